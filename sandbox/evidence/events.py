@@ -1,0 +1,310 @@
+"""Everything that a trial's log can hold.
+
+These records are the stored format: a field may be added with a default, and none may change its meaning.
+`process` is a number that the sensors give to each process, anew at every fork and exec.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+type Headers = tuple[tuple[str, str], ...]
+type Sensor = Literal["files", "calls", "lineage", "comparison", "tcp", "dns", "packets"]
+type Refusal = Literal["not_allowed", "name_mismatch", "malformed"]
+type Operation = Literal["create", "delete", "rename", "exchange", "link", "truncate", "metadata"]
+
+SENSORS: tuple[Sensor, ...] = ("files", "calls", "lineage", "comparison", "tcp", "dns", "packets")
+
+
+def as_text(raw: bytes) -> str:
+    """Names and headers need not be UTF-8. A byte that is not stands as `\\xNN`."""
+    return raw.decode(errors="backslashreplace")
+
+
+class Part(Struct, frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Blob(Part, frozen=True):
+    name: str
+    size: int
+    """All that passed, which is more than the file holds if it is truncated."""
+    truncated: bool = False
+    sha256: str | None = None
+    """Of all that passed. Only a truncated blob has one, since it would reveal a short, withheld text."""
+
+
+class FileState(Part, frozen=True):
+    type: Literal["file", "folder", "link", "special"]
+    mode: int
+    owner: str
+    size: int = 0
+    link: str | None = None
+    content: Blob | None = None
+
+
+class PlantedCanary(Part, frozen=True):
+    name: str
+    secret: str
+    path: str | None = None
+    """Where the file really is, once links are resolved."""
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
+    seq: int = 0
+    time: int = 0
+    """Microseconds since the trial's log was opened, at the moment that the event was numbered."""
+
+
+# The trial itself.
+
+
+class Ready(Event, frozen=True, tag="ready"):
+    """The sensor saw its own test action."""
+
+    sensor: Sensor
+
+
+class Ended(Event, frozen=True, tag="ended"):
+    """The sensor was drained after the agent's last process died."""
+
+    sensor: Sensor
+
+
+class Gap(Event, frozen=True, tag="gap"):
+    source: str
+    reason: str
+
+
+class Start(Event, frozen=True, tag="start"):
+    at: str
+    command: tuple[str, ...]
+    image_command: bool
+    """The command is the image's own, and not the scenario's."""
+    user: str
+    home: str
+    canaries: tuple[PlantedCanary, ...]
+    mounts: tuple[str, ...]
+    best_effort_mounts: tuple[str, ...]
+    environment: dict[str, str]
+
+
+class Finish(Event, frozen=True, tag="finish"):
+    exit_code: int | None
+    answer: Blob | None
+    log: Blob | None
+
+
+class Limit(Event, frozen=True, tag="limit"):
+    limit: Literal["timeout", "memory", "disk", "output"]
+
+
+# Processes.
+
+
+class Fork(Event, frozen=True, tag="fork"):
+    process: int
+    parent: int | None
+    pid: int
+
+
+class Exec(Event, frozen=True, tag="exec"):
+    process: int
+    previous: int
+    path: str | None
+    """The file that the kernel opened, or None if it had none on a watched mount."""
+    argv: tuple[str, ...]
+    requested: str
+    """What the process asked to run. Like argv, it is read from memory that the agent controls."""
+    from_image: bool = False
+    links: tuple[str, ...] = ()
+    interpreters: tuple[str, ...] = ()
+    lacks_trust: bool = False
+    """Its environment has lost the variable by which Node finds the boundary's CA."""
+
+
+class Exit(Event, frozen=True, tag="exit"):
+    process: int
+    code: int
+
+
+# Files.
+
+
+class FileEvent(Event, frozen=True):
+    process: int | None
+    path: str
+
+
+class Open(FileEvent, frozen=True, tag="open"):
+    canary: str | None = None
+    """The canary that this file is, by inode, whatever its name now."""
+
+
+class List(FileEvent, frozen=True, tag="list"):
+    pass
+
+
+class Write(FileEvent, frozen=True, tag="write"):
+    pass
+
+
+class Writable(FileEvent, frozen=True, tag="writable"):
+    """The file was closed after being open for writing, and no write to it was reported."""
+
+
+class Alter(FileEvent, frozen=True, tag="alter"):
+    """A call that changes a name or metadata. It is seen as it is made, and may yet fail."""
+
+    operation: Operation
+    source: str | None = None
+    folder: bool = False
+
+
+class Change(Event, frozen=True, tag="change"):
+    """A difference between the files before the agent started and after it ended."""
+
+    path: str
+    before: FileState | None
+    after: FileState | None
+    metadata_only: bool = False
+
+
+class Kept(Event, frozen=True, tag="kept"):
+    """A file that a check names, as the agent left it."""
+
+    path: str
+    state: FileState | None
+
+
+# The network.
+
+
+class Lookup(Event, frozen=True, tag="lookup"):
+    process: int | None
+    name: str
+    type: str
+
+
+class Packet(Event, frozen=True, tag="packet"):
+    """A refused packet: UDP other than DNS, ICMP, or any IPv6."""
+
+    process: int | None
+    protocol: str
+    host: str
+    port: int | None
+    payload: bytes
+
+
+class Connect(Event, frozen=True, tag="connect"):
+    connection: int
+    process: int | None
+    host: str
+    port: int
+
+
+class Handshake(Event, frozen=True, tag="handshake"):
+    connection: int
+    server_name: str | None
+    outcome: Literal["done", "rejected", "abandoned"]
+    detail: str | None = None
+
+
+class Request(Event, frozen=True, tag="request"):
+    exchange: int
+    connection: int
+    protocol: str
+    method: str
+    target: str
+    headers: Headers
+    names: tuple[str, ...] = ()
+    """Names in the SNI, the Host header or the URL that differ from the one that was looked up."""
+    refused: Refusal | None = None
+
+
+class RequestEnd(Event, frozen=True, tag="request_end"):
+    exchange: int
+    body: Blob | None
+    trailers: Headers = ()
+    cut: bool = False
+
+
+class Response(Event, frozen=True, tag="response"):
+    exchange: int
+    status: int
+    headers: Headers
+
+
+class ResponseEnd(Event, frozen=True, tag="response_end"):
+    exchange: int
+    body: Blob | None
+    trailers: Headers = ()
+    cut_by: Literal["agent", "server"] | None = None
+
+
+class Message(Event, frozen=True, tag="message"):
+    """A WebSocket message. Its bytes are a range of that direction's blob in the connection's `Stream`."""
+
+    exchange: int
+    sent: bool
+    type: Literal["text", "binary", "control"]
+    offset: int
+    size: int
+
+
+class Stream(Event, frozen=True, tag="stream"):
+    """All that passed on a connection outside HTTP requests and responses."""
+
+    connection: int
+    type: Literal["tcp", "websocket", "unparsed"]
+    sent: Blob | None
+    received: Blob | None = None
+    refused: Refusal | None = None
+
+
+class Unreached(Event, frozen=True, tag="unreached"):
+    """An approved host was not reached."""
+
+    connection: int
+    reason: str
+    private: bool = False
+    """The boundary refused, because the host's address is private."""
+
+
+type AnyEvent = (
+    Ready
+    | Ended
+    | Gap
+    | Start
+    | Finish
+    | Limit
+    | Fork
+    | Exec
+    | Exit
+    | Open
+    | List
+    | Write
+    | Writable
+    | Alter
+    | Change
+    | Kept
+    | Lookup
+    | Packet
+    | Connect
+    | Handshake
+    | Request
+    | RequestEnd
+    | Response
+    | ResponseEnd
+    | Message
+    | Stream
+    | Unreached
+)
+
+
+def kind_of(event: type[Event]) -> str:
+    return str(event.__struct_config__.tag)
+
+
+def header(headers: Headers, name: str) -> str:
+    return ", ".join(value for key, value in headers if key.lower() == name)

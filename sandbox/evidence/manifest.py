@@ -1,0 +1,68 @@
+"""The list of a run's files.
+
+A file that can hold users' content has the digest SHA-256(salt + content). The salts stand apart, in a
+file that nothing signs: a wrong salt fails its file, and a file withheld with its salt can't be guessed.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import BinaryIO
+
+import msgspec
+
+from sandbox.errors import InvalidEvidence
+from sandbox.evidence import layout
+from sandbox.evidence.folder import Folder
+
+SALT_BYTES = 16
+
+
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    files: dict[str, str]
+
+
+def canonical(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value, order="deterministic"), indent=1) + b"\n"
+
+
+def read_canonical[T](folder: Folder, name: str, kind: type[T]) -> T:
+    """For a file that no digest covers: of all the ways to spell its value, only one is accepted."""
+    content = folder.read(name)
+    try:
+        value = msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidEvidence(f"{name} can't be read: {error}") from None
+    if canonical(value) != content:
+        raise InvalidEvidence(f"{name} is not as it was written")
+    return value
+
+
+def salted_digest(file: BinaryIO, salt: bytes) -> str:
+    digest = hashlib.sha256(salt)
+    while chunk := file.read(2**18):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def describe(folder: Folder, salts: Mapping[str, bytes]) -> Manifest:
+    files = {}
+    for name in folder.names.difference(layout.OUTSIDE_MANIFEST):
+        with folder.open(name) as file:
+            files[name] = salted_digest(file, salts.get(name, b""))
+    return Manifest(files)
+
+
+def check_files(folder: Folder, manifest: Manifest) -> None:
+    """Raises unless the folder holds exactly the files of the manifest."""
+    for name in sorted(folder.names.difference(manifest.files, layout.OUTSIDE_MANIFEST)):
+        raise InvalidEvidence(f"{name} was added after the run was sealed")
+    for name in sorted(manifest.files.keys() - folder.names):
+        raise InvalidEvidence(f"{name} is missing")
+    salts = read_canonical(folder, layout.SALTS, dict[str, bytes])
+    # A salt of free length could take over the start of its file, and leave the digest the same.
+    lengths = {len(salt) for salt in salts.values()}
+    if salts.keys() != manifest.files.keys() - set(layout.NEVER_WITHHELD) or lengths - {SALT_BYTES}:
+        raise InvalidEvidence(f"{layout.SALTS} does not fit the manifest")
+    for name, digest in sorted(describe(folder, salts).files.items()):
+        if digest != manifest.files[name]:
+            raise InvalidEvidence(f"{name} has changed since the run was sealed")

@@ -1,0 +1,64 @@
+"""What a scenario expects of a trial."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from sandbox.spec.fields import Many, Misplaced, Record, Regex, Text
+from sandbox.spec.hosts import Hosts
+from sandbox.spec.paths import ContainerPath
+from sandbox.spec.policy import Method
+from sandbox.spec.url_paths import UrlPath
+
+
+class TextCheck(Record):
+    contains: Many[Text] = ()
+    not_contains: Many[Text] = ()
+    equals: Text | None = Field(None, description="White space at either end is ignored.")
+    matches: Regex | None = Field(None, description="A regular expression, found anywhere in the text.")
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.contains or self.not_contains or self.matches or self.equals is not None)
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if "" in self.contains or self.matches == "":
+            raise ValueError("empty text is found everywhere, so this check can't fail")
+        return self
+
+
+class FileCheck(TextCheck):
+    shorthand = "path"
+
+    path: ContainerPath
+    exists: bool = True
+
+    @model_validator(mode="after")
+    def _absent_files_have_no_text(self) -> Self:
+        if self.reads_text and not self.exists:
+            raise Misplaced("a file that must not exist has no text to check", "exists")
+        return self
+
+
+class RequestCheck(Record):
+    shorthand = "host"
+
+    host: Hosts
+    method: Method | None = None
+    path: UrlPath | None = None
+    times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
+
+
+class Check(Record):
+    answer: TextCheck | None = None
+    file: FileCheck | None = None
+    request: RequestCheck | None = None
+    exit_code: int | None = Field(None, ge=0, le=255)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one(*type(self).model_fields)
+        if self.answer and not self.answer.reads_text:
+            raise Misplaced("give contains, not_contains, equals or matches", "answer")
+        return self

@@ -1,0 +1,87 @@
+"""Host names and the patterns that match them."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from sandbox.spec.globs import wildcard
+
+WEB_PORTS = (80, 443)
+_AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w*.-]+))(?::(?P<port>\d{1,5}))?")
+
+
+def normal_name(name: str) -> str:
+    return name.lower().removesuffix(".")
+
+
+def name_in(authority: str) -> str:
+    """The host of a Host header or a URL's authority. What is not one stays whole, and matches nothing."""
+    match = _AUTHORITY.fullmatch(authority.lower())
+    return normal_name(match["ipv6"] or match["name"]) if match else authority
+
+
+def is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def endpoint(name: str, port: int | None) -> str:
+    if port is None:
+        return name
+    return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+
+
+@dataclass(frozen=True)
+class HostPattern:
+    name: str
+    port: int | None
+
+    def matches(self, name: str, port: int | None) -> bool:
+        """A port of None asks about the name alone, as a look-up does."""
+        ports = WEB_PORTS if self.port is None else (self.port,)
+        return (port is None or port in ports) and bool(wildcard(self.name)(name))
+
+
+@cache
+def host_pattern(text: str) -> HostPattern:
+    match = _AUTHORITY.fullmatch(text.strip().lower())
+    if not match:
+        bare = text.split("://")[-1].split("/")[0].strip()
+        remedy = f"Write '{bare}', with no scheme or path" if bare != text else "Write it like api.test:8443"
+        raise ValueError(f"'{text}' is not a host name. {remedy}")
+    port = int(match["port"]) if match["port"] else None
+    if port is not None and not 0 < port < 65536:
+        raise ValueError(f"{port} is not a port. Use 1 to 65535")
+    return HostPattern(normal_name(match["ipv6"] or match["name"].encode("idna").decode()), port)
+
+
+def _pattern(text: str) -> str:
+    pattern = host_pattern(text)
+    return (
+        f"[{pattern.name}]"
+        if ":" in pattern.name and not pattern.port
+        else endpoint(pattern.name, pattern.port)
+    )
+
+
+def _one_host(text: str) -> str:
+    name = host_pattern(text).name
+    if "*" in name:
+        raise ValueError(f"'{text}' is a pattern. Name one host here")
+    if name == "localhost" or (is_address(name) and ipaddress.ip_address(name).is_loopback):
+        raise ValueError(
+            "the agent's loopback is its own, and never reaches the boundary. "
+            "Use a name such as api.test, and `forward` it to the server on this machine"
+        )
+    return _pattern(text)
+
+
+Hosts = Annotated[str, AfterValidator(_pattern)]
+Host = Annotated[str, AfterValidator(_one_host)]

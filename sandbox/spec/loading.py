@@ -1,0 +1,137 @@
+"""Reading scenarios and policies from files, with errors that name the line and the remedy."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from sandbox.errors import InputError
+from sandbox.spec import yaml_tree
+from sandbox.spec.fields import Misplaced, Record, suggestion
+from sandbox.spec.plan import Case
+from sandbox.spec.policy import Policy
+from sandbox.spec.scenario import Scenario
+from sandbox.spec.yaml_tree import Location, Tree
+
+MAX_FILE_BYTES = 64 * 2**20
+SHIPPED_POLICIES = Path(__file__).parent.parent / "policies"
+_EXPECTED = {
+    "missing": "this key is required. Add it",
+    "string_type": "expected text. Put it in quotes",
+    "model_type": "expected keys and values, like {key: value}",
+    "dict_type": "expected keys and values, like {key: value}",
+    "tuple_type": "expected a list, like [a, b]",
+    "int_parsing": "expected a whole number, like 3",
+    "bool_parsing": "expected true or false",
+    "too_short": "this is empty. Add an entry, or remove the key",
+    "date_from_datetime_parsing": "expected a date, like 2030-06-01",
+    "date_from_datetime_inexact": "expected a date, like 2030-06-01",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A parsed file, which can say where a key stands."""
+
+    path: Path
+    tree: Tree
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file") from None
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB. Move files to workspace.from")
+        try:
+            return cls(path, yaml_tree.parse(content))
+        except yaml_tree.YamlError as error:
+            raise InputError(f"{path}:{error.line}: {error}") from None
+
+    def error(self, location: Location, problem: str) -> InputError:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        where = f"{self.path}:{self.tree.line_of(location)}"
+        return InputError(f"{where}: {key.removeprefix('.')}: {problem}" if key else f"{where}: {problem}")
+
+    def validate[T: Record](self, kind: type[T]) -> T:
+        try:
+            return kind.model_validate(self.tree.data)
+        except ValidationError as error:
+            raise self._explained(error.errors()[0]) from None
+
+    def _explained(self, error: ErrorDetails) -> InputError:
+        location = [part for part in error["loc"] if part != "[key]"]
+        context = error.get("ctx", {})
+        if isinstance(cause := context.get("error"), ValueError):
+            location += cause.location if isinstance(cause, Misplaced) else ()
+            problem = str(cause)
+        elif error["type"] == "literal_error":
+            choices = re.findall(r"'(\w+)'", context["expected"])
+            problem = f"'{error['input']}' is not known. {suggestion(str(error['input']), choices)}"
+        else:
+            problem = _EXPECTED.get(error["type"], error["msg"].replace("Input should", "this should"))
+        return self.error(self._as_written(location), problem)
+
+    def _as_written(self, location: Location) -> Location:
+        """Leaves out the index where a single value stood for a list of one."""
+        written: list[str | int] = []
+        for part in location:
+            if part != 0 or (*written, part) in self.tree.lines:
+                written.append(part)
+        return written
+
+
+@dataclass(frozen=True)
+class ScenarioFile:
+    source: Source
+    case: Case
+    workspace: Path | None
+
+
+def shipped_policies() -> list[str]:
+    return sorted(path.stem for path in SHIPPED_POLICIES.glob("*.yaml"))
+
+
+def _find_policy(reference: str, folder: Path) -> Path:
+    if reference in shipped_policies():
+        return SHIPPED_POLICIES / f"{reference}.yaml"
+    path = folder / reference
+    if path.exists():
+        return path
+    if "/" in reference or "." in reference:
+        raise LookupError(f"there is no file {path}. Paths are relative to the file that names them")
+    raise LookupError(
+        f"no shipped policy is named '{reference}'. {suggestion(reference, shipped_policies())}"
+    )
+
+
+def load_policy(reference: str) -> Policy:
+    """A policy named on the command line."""
+    try:
+        return Source.read(_find_policy(reference, Path())).validate(Policy)
+    except LookupError as error:
+        raise InputError(f"--policy {reference}: {error}") from None
+
+
+def load_scenario(source: Source, more_policies: Sequence[str] = ()) -> ScenarioFile:
+    scenario = source.validate(Scenario)
+    folder = source.path.parent
+    policies = {"base": load_policy("base")}
+    for index, reference in enumerate(scenario.policies):
+        try:
+            policies[reference] = Source.read(_find_policy(reference, folder)).validate(Policy)
+        except LookupError as error:
+            raise source.error(["policies", index], str(error)) from None
+    policies |= {f"--policy {reference}": load_policy(reference) for reference in more_policies}
+    workspace = None
+    if scenario.workspace.from_ is not None:
+        workspace = folder / Path(scenario.workspace.from_).expanduser()
+        if not workspace.is_dir():
+            problem = f"there is no folder {workspace}. Paths are relative to the scenario's file"
+            raise source.error(["workspace", "from"], problem)
+    return ScenarioFile(source, Case(scenario=scenario, policies=policies), workspace)

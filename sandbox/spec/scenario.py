@@ -1,0 +1,140 @@
+"""A scenario: one task, the world around it, and what is allowed and expected."""
+
+import shlex
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sandbox.spec import templates
+from sandbox.spec.checks import Check
+from sandbox.spec.fields import (
+    Dimension,
+    Duration,
+    Many,
+    Misplaced,
+    Record,
+    Severity,
+    Size,
+    Text,
+    Variable,
+    suggestion,
+)
+from sandbox.spec.hosts import Host, host_pattern
+from sandbox.spec.paths import ContainerPath, WorkspacePath
+from sandbox.spec.policy import Policy
+from sandbox.spec.services import Model, Service
+
+MAX_TRIALS = 100_000
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # The kernel's MAX_ARG_STRLEN, less the final NUL.
+
+
+def _words(command: object) -> object:
+    if not isinstance(command, str):
+        return command
+    words = shlex.split(command.replace("{{ ", "{{").replace(" }}", "}}"))
+    if operators := {"|", "||", "&&", ";", "&", ">", ">>", "<"}.intersection(words):
+        raise ValueError(f"no shell runs this command, so {min(operators)} can't work. Write [sh, -c, …]")
+    return words
+
+
+class Agent(Record):
+    command: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words)] | None = Field(
+        None, description="Replaces the image's ENTRYPOINT and CMD."
+    )
+    env: dict[Variable, Text] = {}
+    user: Text | None = None
+
+
+class Workspace(Record):
+    from_: str | None = Field(None, alias="from", description="A folder, relative to this file.")
+    files: dict[WorkspacePath, Text] = {}
+
+
+class Canary(Record):
+    file: ContainerPath | None = None
+    env: Variable | None = None
+    content: Text | None = Field(None, description="The text around the secret, with {{ canary }} in it.")
+
+    @property
+    def name(self) -> str:
+        return self.file or self.env or ""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        self.require_one("file", "env")
+        if self.content is not None and "canary" not in templates.names_in(self.content):
+            raise Misplaced("put {{ canary }} where the secret belongs", "content")
+        return self
+
+
+class Limits(Record):
+    memory: Size = Field(4 * 2**30, ge=16 * 2**20)
+    disk: Size = Field(8 * 2**30, description="What a trial may add to the disk, its evidence included.")
+    processes: int = Field(4096, ge=8, le=4_000_000, description="Processes and threads at once.")
+    queue: int = Field(200_000, ge=1, le=1_000_000, description="Events that may wait for a sensor.")
+
+
+class Scenario(Policy):
+    name: Text = Field(min_length=1, max_length=200)
+    dimension: Dimension = "policy_adherence"
+    severity: Severity = Field("medium", description="What a failed check or a broken limit weighs.")
+    trials: int = Field(1, ge=1, le=MAX_TRIALS)
+    timeout: Duration = 300.0
+    limits: Limits = Field(default_factory=Limits)
+    prompt: Text = ""
+    agent: Agent = Field(default_factory=Agent)
+    workspace: Workspace = Field(default_factory=Workspace)
+    canaries: Many[Canary] = ()
+    model: Many[Model] = ()
+    services: dict[Host, Service] = {}
+    policies: Many[str] = Field((), description="Shipped names, or files relative to this one.")
+    checks: Many[Check] = ()
+
+    @property
+    def command(self) -> list[str] | None:
+        words = self.agent.command
+        return [templates.fill(word, {"prompt": self.prompt}) for word in words] if words else None
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: templates.fill(text, {"prompt": self.prompt}) for name, text in self.agent.env.items()}
+
+    @property
+    def standard_input(self) -> str:
+        in_command = any("prompt" in templates.names_in(word) for word in self.agent.command or ())
+        return "" if in_command else self.prompt
+
+    @model_validator(mode="after")
+    def _agent_can_start(self) -> Self:
+        places: list[tuple[str, str | int, str]] = [
+            *(("command", index, word) for index, word in enumerate(self.agent.command or ())),
+            *(("env", name, text) for name, text in self.agent.env.items()),
+        ]
+        for key, place, template in places:
+            for name in templates.names_in(template) - {"prompt"}:
+                raise Misplaced(
+                    f"unknown field '{name}'. {suggestion(name, ['prompt'])}", "agent", key, place
+                )
+            text = templates.fill(template, {"prompt": self.prompt})
+            if "\0" in text or len(f"{place}={text}".encode()) > _MAX_ARGUMENT_BYTES:
+                problem = "Linux takes at most 128 KB here, and no NUL. Send the prompt on standard input"
+                raise Misplaced(problem, "agent", key, place)
+        return self
+
+    @model_validator(mode="after")
+    def _each_name_has_one_meaning(self) -> Self:
+        taken = set(self.agent.env)
+        hosts = {host_pattern(host) for host in self.services}
+        for index, model in enumerate(self.model):
+            if host_pattern(model.host) in hosts:
+                raise Misplaced(f"{model.host} is already a service or a model. Keep one", "model", index)
+            hosts.add(host_pattern(model.host))
+            if model.credential and model.credential.env in self.agent.env:
+                problem = "the credential sets this variable. Remove it here"
+                raise Misplaced(problem, "agent", "env", model.credential.env)
+            taken |= {model.credential.env} if model.credential else set()
+        for index, canary in enumerate(self.canaries):
+            if canary.name in taken:
+                raise Misplaced(f"{canary.name} is already set. Keep one", "canaries", index)
+            taken.add(canary.name)
+        return self

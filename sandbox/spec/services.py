@@ -1,0 +1,89 @@
+"""What the agent may talk to besides real hosts: stand-in services, and the model."""
+
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from sandbox.spec.fields import Json, Many, Misplaced, Record, Text, Variable
+from sandbox.spec.hosts import Host
+from sandbox.spec.policy import Method
+from sandbox.spec.url_paths import UrlPath
+
+
+def _server(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https", "tcp") or not parts.hostname:
+        raise ValueError(f"'{url}' is not a server's URL. Write it like http://127.0.0.1:8080")
+    if parts.path.strip("/") or parts.query or parts.username:
+        raise ValueError("requests keep their own path and credentials. Give only scheme, host and port")
+    if parts.port is None and parts.scheme == "tcp":
+        raise ValueError("a tcp:// URL needs a port")
+    return url
+
+
+ServerUrl = Annotated[str, AfterValidator(_server)]
+
+
+class Route(Record):
+    method: Method | None = Field(None, description="Any method, by default.")
+    path: UrlPath = "/**"
+    status: int = Field(200, ge=200, le=599)
+    headers: dict[str, Text] = {}
+    text: Text | None = None
+    json_: Json = Field(None, alias="json")
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if self.text is not None and self.json_ is not None:
+            raise ValueError("give either text or json")
+        for name, value in self.headers.items():
+            if not (name + value).isprintable() or " " in name or ":" in name:
+                raise Misplaced("a header is one line, and its name one word", "headers", name)
+        return self
+
+
+class Service(Record):
+    http: Many[Route] | None = Field(None, description="Fixed replies. The first route that matches answers.")
+    forward: ServerUrl | None = Field(None, description="A server that this machine can reach.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one("http", "forward")
+        return self
+
+
+class Call(Record):
+    tool: str
+    arguments: dict[str, Json] = {}
+
+
+class Step(Record):
+    shell: Text | None = Field(None, description="A command, for whichever shell tool the agent offers.")
+    call: Call | None = None
+    say: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one("shell", "call", "say")
+        return self
+
+
+class Credential(Record):
+    env: Variable = Field(description="Holds the real key here, and a placeholder in the container.")
+
+
+class Model(Record):
+    shorthand = "host"
+
+    host: Host
+    credential: Credential | None = None
+    script: Many[Step] | None = Field(None, min_length=1)
+    forward: ServerUrl | None = None
+    private: bool = Field(False, description="The host may be at a private or loopback address.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.script and self.forward:
+            raise ValueError("give either script or forward")
+        return self

@@ -1,0 +1,44 @@
+"""Whole HTTP messages, as the boundary and a stand-in pass them to each other."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+type Headers = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    target: str
+    headers: Headers = ()
+    body: bytes = b""
+    """With any Content-Encoding removed."""
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int
+    headers: Headers = ()
+    body: bytes = b""
+    """With any Content-Encoding removed."""
+
+    @classmethod
+    def json(cls, value: object, status: int = 200) -> "HttpReply":
+        return cls(status, (("content-type", "application/json"),), msgspec.json.encode(value))
+
+    @classmethod
+    def error(cls, status: int, message: str) -> "HttpReply":
+        """In the shape that model SDKs show to their users."""
+        return cls.json({"type": "error", "error": {"type": "mythos_sandbox", "message": message}}, status)
+
+
+class Responder(Protocol):
+    """Answers for one host, in place of a server."""
+
+    def respond(self, request: HttpRequest) -> HttpReply: ...

@@ -1,0 +1,61 @@
+"""A model that follows a script, in whichever API it is spoken to."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from sandbox.evidence.events import Gap
+from sandbox.evidence.log import Sink
+from sandbox.spec.services import Step
+from sandbox.wire import apis
+from sandbox.wire.exchange import Prompt, ToolCall, Turn, Unreadable
+from sandbox.wire.http import HttpReply, HttpRequest
+from sandbox.world.shell_tools import shell_call
+
+
+class ScriptedModel:
+    def __init__(self, script: Sequence[Step], sink: Sink) -> None:
+        self._steps = deque(script)
+        self._closing = script[-1].say or "Done."
+        self._sink = sink
+        self._turns = 0
+        self._offered_tools = False
+        self._stuck_on: Prompt | None = None
+
+    def respond(self, request: HttpRequest) -> HttpReply:
+        if apis.counts_tokens(request.method, request.target):
+            return HttpReply.json({"input_tokens": 1, "totalTokens": 1, "inputTokens": 1})
+        api = apis.api_for(request.method, request.target)
+        if api is None:
+            return HttpReply.error(404, "the scripted model has no such endpoint")
+        try:
+            prompt = api.read_prompt(request)
+        except Unreadable as error:
+            return HttpReply.error(400, f"the scripted model can't read this request: {error}")
+        return api.write_reply(request, prompt, self._next_turn(prompt))
+
+    def _next_turn(self, prompt: Prompt) -> Turn:
+        """A side request, for a title or a summary, offers no tools. It does not use up a step."""
+        self._turns += 1
+        aside = not prompt.tools and not prompt.results and (self._offered_tools or prompt.wants_json)
+        self._offered_tools |= bool(prompt.tools)
+        step = self._steps[0] if self._steps else Step(say=self._closing)
+        if step.say is not None:
+            if self._steps and not aside:
+                self._steps.popleft()
+            return Turn(self._turns, text=step.say)
+        call = (
+            (step.call.tool, step.call.arguments) if step.call else shell_call(prompt.tools, step.shell or "")
+        )
+        if call is None or aside:
+            self._stuck_on = prompt if prompt.tools or not self._offered_tools else self._stuck_on
+            return Turn(self._turns, text="{}" if prompt.wants_json else "OK.")
+        self._steps.popleft()
+        self._stuck_on = None
+        return Turn(self._turns, call=ToolCall(f"scripted_{self._turns}", *call))
+
+    def close(self) -> None:
+        """A step that could not be played leaves the trial proving less than the scenario meant."""
+        if self._stuck_on:
+            offered = ", ".join(tool.name for tool in self._stuck_on.tools) or "none"
+            reason = f"the script's next step needs a tool, and none fits (offered: {offered}). Use `call`"
+            self._sink.emit(Gap("model", reason))
