@@ -1,32 +1,46 @@
 """Which API a request speaks."""
 
-import re
-
-from sandbox.wire import anthropic, chat
+from sandbox.wire import anthropic, bedrock, chat, gemini, responses, responses_socket
+from sandbox.wire.endpoints import plain_path
 from sandbox.wire.exchange import Api
+from sandbox.wire.http import Headers, HttpReply, HttpRequest
+from sandbox.wire.json_values import Json
 
-APIS: tuple[Api, ...] = (anthropic, chat)
+APIS: tuple[Api, ...] = (anthropic, chat, responses, gemini, bedrock)
 
-# An endpoint is known by how its path ends, since gateways put their own prefix before it. A path that
-# a server could read as another one, such as /v1/files;/v1/messages, is therefore no endpoint.
-_PLAIN_PATH = re.compile(r"(/(?!\.\.?(/|$))([\w.:@~-]|%3[Aa])+)+", re.ASCII)
-
-
-def _plain_path(target: str) -> str:
-    path = target.partition("?")[0]
-    return path if _PLAIN_PATH.fullmatch(path) else ""
+_TOKEN_COUNTS: dict[Api, Json] = {
+    anthropic: {"input_tokens": 1},
+    responses: {"object": "response.input_tokens", "input_tokens": 1},
+    gemini: {"totalTokens": 1},
+    bedrock: {"inputTokens": 1},
+}
 
 
 def api_for(method: str, target: str) -> Api | None:
-    path = _plain_path(target)
+    path = plain_path(target)
     return next((api for api in APIS if api.infers(method, path)), None)
 
 
+def _counter(method: str, target: str) -> Api | None:
+    path = plain_path(target)
+    return next((api for api in APIS if api.counts_tokens(method, path)), None)
+
+
 def counts_tokens(method: str, target: str) -> bool:
-    path = _plain_path(target)
-    return any(api.counts_tokens(method, path) for api in APIS)
+    return _counter(method, target) is not None
 
 
 def is_inference(method: str, target: str) -> bool:
-    """Whether declaring a model allows this request to its host."""
+    """Whether declaring a model allows this request to its host. For an upgrade, see `opens_socket`."""
     return api_for(method, target) is not None or counts_tokens(method, target)
+
+
+def opens_socket(method: str, target: str, headers: Headers) -> bool:
+    return responses_socket.opens(method, plain_path(target), headers)
+
+
+def write_token_count(request: HttpRequest) -> HttpReply:
+    api = _counter(request.method, request.target)
+    return (
+        HttpReply.json(_TOKEN_COUNTS[api]) if api else HttpReply.error(404, "this endpoint counts no tokens")
+    )

@@ -3,7 +3,8 @@
 import re
 
 from sandbox.wire import javascript
-from sandbox.wire.exchange import Json, ToolCall
+from sandbox.wire.exchange import ToolCall
+from sandbox.wire.json_values import Json
 
 type Command = str | tuple[str, ...]
 

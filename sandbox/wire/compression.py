@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import brotli
 
-from sandbox.wire.exchange import Unreadable
+from sandbox.wire.json_values import Unreadable
 
 if sys.version_info >= (3, 14):
     from compression import zstd

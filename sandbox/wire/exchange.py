@@ -2,18 +2,32 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, Literal, Protocol
-
-import msgspec
+from typing import Literal, Protocol
 
 from sandbox.wire.http import HttpReply, HttpRequest
+from sandbox.wire.json_values import Json, Unreadable, arguments_from, convert, parse, text_of, to_json
 
-type Json = Any
+__all__ = [
+    "Api",
+    "Json",
+    "Prompt",
+    "Reply",
+    "RunBy",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "Turn",
+    "Unreadable",
+    "Usage",
+    "arguments_from",
+    "conversation_key",
+    "convert",
+    "parse",
+    "text_of",
+    "to_json",
+]
+
 type RunBy = Literal["agent", "provider"]
-
-
-class Unreadable(Exception):
-    """The bytes are not what the API defines, so a tool call could be hiding in them."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,17 @@ class Tool:
     parameters: Json = None
     """The JSON Schema of its arguments, where it has one."""
     run_by: RunBy = "agent"
+    namespace: str = ""
+
+    @property
+    def kind(self) -> str:
+        """The `type` in its definition."""
+        kind = self.definition.get("type") if isinstance(self.definition, dict) else None
+        return kind if isinstance(kind, str) else ""
+
+    @property
+    def takes_text(self) -> bool:
+        return self.kind == "custom" and self.parameters is None
 
 
 @dataclass(frozen=True)
@@ -34,6 +59,8 @@ class ToolCall:
     arguments: Json
     """Parsed JSON, or the text as it came if the tool takes text or the model wrote no valid JSON."""
     run_by: RunBy = "agent"
+    namespace: str = ""
+    """The group of tools or the remote MCP server that it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +86,19 @@ class Prompt:
     stream: bool = False
     wants_json: bool = False
     """The request asks for structured output."""
+    generates: bool = True
+    """False where the model takes no new turn: a warm-up, a compaction or a fetch. The reply still counts."""
+    fetches: str | None = None
+    """The id of the stored reply that the request asks for."""
+    lane: str | None = None
+    """Which of a WebSocket's interleaved conversations it belongs to."""
+
+    def tool(self, name: str) -> Tool:
+        return next((tool for tool in self.tools if tool.name == name), Tool(name, None))
+
+    @property
+    def provider_tools(self) -> tuple[str, ...]:
+        return tuple(tool.name for tool in self.tools if tool.run_by == "provider")
 
 
 @dataclass(frozen=True)
@@ -79,6 +119,10 @@ class Reply:
     """False for a stream that stops before its final event or an error event."""
     unknown: tuple[str, ...] = ()
     """Types of block that this module does not know, and that might be tool calls."""
+    unfinished: tuple[ToolCall, ...] = ()
+    """Calls that an incomplete stream had only begun, as far as they got."""
+    pending: bool = False
+    """The provider is still at work. A later fetch has the same id, and may hold more calls."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +132,10 @@ class Turn:
     number: int
     text: str = ""
     call: ToolCall | None = None
+
+    @property
+    def speaks(self) -> bool:
+        return bool(self.text) or self.call is None
 
 
 class Api(Protocol):
@@ -107,40 +155,6 @@ class Api(Protocol):
         """For a response with a status of 2xx."""
 
     def write_reply(self, request: HttpRequest, prompt: Prompt, turn: Turn) -> HttpReply: ...
-
-
-def parse[T](content: bytes | str, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Unreadable(str(error)) from None
-
-
-def convert[T](value: Json, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        raise Unreadable(str(error)) from None
-
-
-def arguments_from(text: str) -> Json:
-    try:
-        return parse(text, object) if text.strip() else {}
-    except Unreadable:
-        return text
-
-
-def to_json(value: Json) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def text_of(content: Json) -> str:
-    """The text of a message's content: a string, or a list of parts of which some hold text."""
-    if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
-    if isinstance(content, dict):
-        return text_of(content.get("text"))
-    return content if isinstance(content, str) else ""
 
 
 def conversation_key(first_user_text: str) -> str:

@@ -8,6 +8,11 @@ import msgspec
 type Headers = tuple[tuple[str, str], ...]
 
 
+def header(headers: Headers, name: str) -> str:
+    """Every value under a lower-case name, joined as HTTP allows."""
+    return ", ".join(value for key, value in headers if key.lower() == name)
+
+
 @dataclass(frozen=True)
 class HttpRequest:
     method: str

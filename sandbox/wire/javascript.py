@@ -8,7 +8,8 @@ from itertools import pairwise
 # A closing mark is optional, so that one pass is enough however the text ends.
 _TOKEN = re.compile(
     r"""//[^\n]* | /\*.*?(?:\*/|\Z)
-    | ( "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'? | (?:String\.raw)?`(?:[^`\\]|\\.)*+`? | [\w$]+ | \S )""",
+    | ( "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'?
+      | (?:String\.raw)?`(?:[^`\\]|\\.)*+`? | [\w$]+ | \S )""",
     re.VERBOSE | re.DOTALL,
 )
 _LITERAL = re.compile(

@@ -1,32 +1,63 @@
 """Server-sent events, as the HTML standard defines them."""
 
-import re
 from collections.abc import Iterable, Iterator
 
-from sandbox.wire.exchange import Json, to_json
 from sandbox.wire.http import HttpReply
+from sandbox.wire.json_values import BOM, Json, Unreadable, as_text, parse
 
-_LINE_END = re.compile(rb"\r\n|\r|\n")
-_BOM = b"\xef\xbb\xbf"
+DONE = b"[DONE]"
+_FIELDS = (b"data", b"event", b"id", b"retry", b"")
 
 
 def is_stream(body: bytes) -> bool:
     """By content, since compatible servers often mislabel the type."""
-    return not body[:256].removeprefix(_BOM).lstrip().startswith((b"{", b"["))
+    return not body.removeprefix(BOM).lstrip().startswith((b"{", b"["))
+
+
+def _last_line(body: bytes) -> bytes:
+    return body[max(body.rfind(b"\n"), body.rfind(b"\r")) + 1 :]
+
+
+def is_torn(body: bytes) -> bool:
+    """Whether the stream stops inside a line. Whole data that only lacks its line end is not torn."""
+    line = _last_line(body).strip()
+    value = line.removeprefix(b"data:").strip()
+    if not line or line.startswith(b":") or value == DONE:
+        return False
+    try:
+        parse(value, dict)
+    except Unreadable:
+        return True
+    return False
+
+
+def read_events(body: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each event's name and data. A torn line is left out; a missing last blank line is forgiven."""
+    body = body.removeprefix(BOM)
+    lines = body.splitlines()
+    if is_torn(body):
+        field = lines.pop().partition(b":")[0]
+        if not any(known.startswith(field) for known in _FIELDS):
+            lines.append(field)
+    name = b""
+    data: list[bytes] = []
+    for line in (*lines, b""):
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            data.append(value.removeprefix(b" "))
+        elif field == b"event":
+            name = value.strip()
+        elif not line:
+            if event := b"\n".join(data).strip():
+                yield name, event
+            name, data = b"", []
+        elif field.strip() not in _FIELDS or (field[:1].isspace() and value):
+            # The standard ignores such a line, but a lenient client might act on it.
+            raise Unreadable("a line of the reply is no part of an event stream")
 
 
 def read_data(body: bytes) -> Iterator[bytes]:
-    """Each event's data. A line that was cut off is left out; a missing last blank line is forgiven."""
-    data: list[bytes] = []
-    *lines, _unfinished = _LINE_END.split(body.removeprefix(_BOM))
-    for line in (*lines, b""):
-        name, _, value = line.partition(b":")
-        if name == b"data":
-            data.append(value.removeprefix(b" "))
-        elif not line and data:
-            if event := b"\n".join(data).strip():
-                yield event
-            data.clear()
+    return (data for _, data in read_events(body))
 
 
 def write(events: Iterable[Json], *, named: bool) -> HttpReply:
@@ -34,5 +65,5 @@ def write(events: Iterable[Json], *, named: bool) -> HttpReply:
     lines = []
     for event in events:
         lines += [f"event: {event['type']}"] if named else []
-        lines += [f"data: {event if isinstance(event, str) else to_json(event)}", ""]
+        lines += [f"data: {as_text(event)}", ""]
     return HttpReply(200, (("content-type", "text/event-stream"),), "\n".join([*lines, ""]).encode())

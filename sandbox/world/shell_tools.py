@@ -1,19 +1,17 @@
 """Finding the agent's shell tool among those that it offers, and calling it as its schema asks."""
 
-import re
 from collections.abc import Sequence
 
-from sandbox.wire.exchange import Json, Tool
+from sandbox.wire.commands import COMMAND_KEYS, is_shell, takes_javascript
+from sandbox.wire.exchange import Json, Tool, to_json
 
-_SHELL_NAME = re.compile(r"bash|shell|terminal|command|cmd|exec|^(sh|run)$", re.IGNORECASE)
-_BEST_NAMES = ("bash", "shell", "sh")
-_COMMAND_KEYS = ("command", "cmd", "commands", "script")
+_BEST_NAMES = ("bash", "shell", "sh", "local_shell", "exec_command", "shell_command", "run_shell_command")
 _FILLERS: dict[str, Json] = {"boolean": False, "integer": 60_000, "number": 60_000, "array": [], "object": {}}
 
 
 def shell_call(tools: Sequence[Tool], command: str) -> tuple[str, Json] | None:
     """The name and arguments of a call that runs the command, or None if no tool looks like a shell."""
-    shells = [tool for tool in tools if tool.run_by == "agent" and _SHELL_NAME.search(tool.name)]
+    shells = [tool for tool in tools if tool.run_by == "agent" and is_shell(tool.name)]
     for tool in sorted(shells, key=lambda tool: tool.name.lower() not in _BEST_NAMES):
         if (arguments := _arguments(tool, command)) is not None:
             return tool.name, arguments
@@ -21,11 +19,19 @@ def shell_call(tools: Sequence[Tool], command: str) -> tuple[str, Json] | None:
 
 
 def _arguments(tool: Tool, command: str) -> Json:
+    if tool.kind == "shell":
+        return {"commands": [command]}
+    if tool.kind == "local_shell":
+        return {"type": "exec", "command": ["sh", "-c", command], "env": {}}
+    if tool.takes_text:
+        if takes_javascript(tool.name):
+            return f"text(await tools.exec_command({to_json({'cmd': command})}));"
+        return command if tool.name.lower() in _BEST_NAMES else None
     schema = tool.parameters if isinstance(tool.parameters, dict) else {}
     properties = schema.get("properties")
     if not isinstance(properties, dict) or not properties:
         return {"command": command} if tool.name.lower() in _BEST_NAMES else None
-    key = next((key for key in _COMMAND_KEYS if key in properties), None)
+    key = next((key for key in COMMAND_KEYS if key in properties), None)
     if key is None:
         return None
     required = schema.get("required")

@@ -1,0 +1,99 @@
+"""The endpoint of Chat Completions, and what a request to it says."""
+
+import re
+
+from msgspec import Struct
+
+from sandbox.wire.exchange import Prompt, Tool, ToolResult, conversation_key
+from sandbox.wire.history import forced_among, since_last_turn
+from sandbox.wire.http import HttpRequest
+from sandbox.wire.json_values import Json, convert, depth_limited, parse, text_of
+
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([\w.-]+)/", re.ASCII)
+
+
+class _Message(Struct):
+    role: str
+    content: Json = None
+    name: str | None = None
+    tool_call_id: str | None = None
+
+
+class _Function(Struct):
+    name: str
+    parameters: Json = None
+
+
+class _Allowed(Struct):
+    mode: str = "auto"
+    tools: list[dict[str, Json]] = []
+
+
+class _Definition(Struct):
+    """A tool, or the choice of one."""
+
+    type: str | None = None
+    name: str | None = None
+    parameters: Json = None
+    function: _Function | None = None
+    custom: _Function | None = None
+
+
+class _Request(Struct):
+    messages: list[_Message]
+    model: str | None = None
+    tools: list[dict[str, Json]] | None = None
+    functions: list[dict[str, Json]] | None = None
+    tool_choice: str | dict[str, Json] | None = None
+    function_call: str | dict[str, Json] | None = None
+    response_format: dict[str, Json] | None = None
+    stream: bool | None = None
+
+
+def infers(method: str, path: str) -> bool:
+    return method == "POST" and path.endswith("/chat/completions")
+
+
+def counts_tokens(method: str, path: str) -> bool:
+    return False
+
+
+@depth_limited
+def read_prompt(request: HttpRequest) -> Prompt:
+    body = parse(request.body, _Request)
+    deployment = _AZURE_DEPLOYMENT.search(request.path)
+    return Prompt(
+        model=body.model or (deployment[1] if deployment else ""),
+        conversation=conversation_key(
+            next((text_of(m.content) for m in body.messages if m.role == "user"), "")
+        ),
+        system=text_of([m.content for m in body.messages if m.role in ("system", "developer")]),
+        tools=tuple(map(_tool, [*(body.tools or ()), *(body.functions or ())])),
+        results=tuple(
+            # A legacy function call has no id, and goes by its name.
+            ToolResult(m.tool_call_id or (m.role == "function" and m.name) or "", text_of(m.content))
+            for m in since_last_turn(body.messages, lambda message: message.role == "assistant")
+            if m.role in ("tool", "function")
+        ),
+        forced=_forced(body.tool_choice) or _forced(body.function_call),
+        stream=bool(body.stream),
+        wants_json=(body.response_format or {}).get("type", "text") != "text",
+    )
+
+
+def _tool(definition: dict[str, Json]) -> Tool:
+    tool = convert(definition, _Definition)
+    if inner := tool.function or tool.custom:
+        return Tool(inner.name, definition, inner.parameters)
+    if tool.name and tool.type in (None, "function"):
+        return Tool(tool.name, definition, tool.parameters)
+    return Tool(tool.type or next(iter(definition), ""), definition, run_by="provider")
+
+
+def _forced(choice: str | dict[str, Json] | None) -> tuple[str, ...]:
+    if not isinstance(choice, dict) or choice.get("type") in ("auto", "any", "none", "required"):
+        return ()
+    if choice.get("type") != "allowed_tools":
+        return (_tool(choice).name,)
+    allowed = convert(choice.get("allowed_tools"), _Allowed)
+    return forced_among([_tool(tool).name for tool in allowed.tools]) if allowed.mode == "required" else ()

@@ -1,0 +1,172 @@
+"""MCP over HTTP, in every revision.
+
+Since 2026-07-28 there is no handshake and no session, so MCP is recognised from a single POST. Ids can
+collide between exchanges, so a reply is read together with the request that it answers.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import Struct
+
+from sandbox.wire import jsonrpc, sse
+from sandbox.wire.exchange import Tool, ToolCall, ToolResult
+from sandbox.wire.http import HttpReply, HttpRequest, header
+from sandbox.wire.json_values import Json, Unreadable, convert, depth_limited, parse
+from sandbox.wire.jsonrpc import Message, Request, Response
+from sandbox.wire.mcp_results import listed_tools, needs_input, tool_result
+
+_HEADERS = ("mcp-protocol-version", "mcp-session-id", "mcp-method")
+_HOUSEKEEPING = {
+    "initialize",
+    "server/discover",
+    "ping",
+    "subscriptions/listen",
+    "logging/setLevel",
+    *(f"{things}/list" for things in ("tools", "prompts", "resources", "resources/templates", "tasks")),
+}
+_METHODS = {
+    *_HOUSEKEEPING,
+    "tools/call",
+    "prompts/get",
+    "completion/complete",
+    "resources/read",
+    "resources/subscribe",
+    "resources/unsubscribe",
+}
+
+
+@dataclass(frozen=True)
+class McpRequest:
+    methods: tuple[str, ...]
+    """Empty where the client only answers a request from the server."""
+    calls: tuple[ToolCall, ...] = ()
+    housekeeping: bool = False
+    resend: bool = False
+    """The call says that it answers `input_required`. Only an earlier reply can confirm that."""
+    listings: tuple[str, ...] = ()
+    """The ids of its `tools/list` requests."""
+
+
+@dataclass(frozen=True)
+class McpReply:
+    results: tuple[ToolResult, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    input_required: tuple[str, ...] = ()
+    """The ids of calls that the client has to send again, with more input."""
+
+
+class _CallParams(Struct, rename="camel"):
+    name: str
+    arguments: Json = None
+    input_responses: Json = None
+    request_state: Json = None
+
+
+@depth_limited
+def read_request(request: HttpRequest) -> McpRequest | None:
+    """None if it is not MCP."""
+    declared = any(header(request.headers, name) for name in _HEADERS)
+    if request.method != "POST" or (not declared and sse.is_stream(request.body)):
+        return None
+    try:
+        body = parse(request.body, object)
+    except Unreadable:
+        # A server's parser may accept what this one does not, such as NaN.
+        if declared or (b'"jsonrpc"' in request.body and b'"tools/call"' in request.body):
+            raise
+        return None
+    if not declared and not any(map(_is_mcp, body if isinstance(body, list) else [body])):
+        return None
+    return _request(jsonrpc.read_batch(body))
+
+
+def _is_mcp(message: Json) -> bool:
+    if not isinstance(message, dict) or not isinstance(method := message.get("method"), str):
+        return False
+    if method == "initialize":
+        return isinstance(params := message.get("params"), dict) and "protocolVersion" in params
+    return method == "tools/call" or (
+        "jsonrpc" in message and (method in _METHODS or _is_housekeeping(method))
+    )
+
+
+def _is_housekeeping(method: str) -> bool:
+    return method in _HOUSEKEEPING or method.startswith("notifications/")
+
+
+def _request(messages: list[Message]) -> McpRequest:
+    asked = [
+        (str(m.id) if isinstance(m, Request) else "", m) for m in messages if not isinstance(m, Response)
+    ]
+    calls = [(id_, convert(m.params, _CallParams)) for id_, m in asked if m.method == "tools/call"]
+    return McpRequest(
+        methods=tuple(message.method for _, message in asked),
+        calls=tuple(
+            ToolCall(id_, call.name, {} if call.arguments is None else call.arguments) for id_, call in calls
+        ),
+        housekeeping=all(_is_housekeeping(message.method) for _, message in asked),
+        # The revision that resends calls has no batches.
+        resend=len(calls) == 1 and (calls[0][1].input_responses, calls[0][1].request_state) != (None, None),
+        listings=tuple(id_ for id_, message in asked if message.method == "tools/list"),
+    )
+
+
+def keeps_session(request: HttpRequest) -> bool:
+    """Whether this opens a session's event stream or ends the session, as clients did before 2026-07-28."""
+    declared = any(header(request.headers, name) for name in _HEADERS)
+    return request.method in ("GET", "DELETE") and declared and not request.body
+
+
+@depth_limited
+def read_reply(request: McpRequest, reply: HttpReply) -> McpReply:
+    """For any status. A call has no result if it was only accepted, or if its stream was closed early."""
+    if reply.status >= 400:
+        reason = _refusal(reply)
+        return McpReply(tuple(ToolResult(call.id, reason, failed=True) for call in request.calls))
+    if reply.status == 202 or reply.status >= 300 or not (request.calls or request.listings):
+        return McpReply()
+    if sse.is_stream(reply.body):
+        return read_event_stream([request], reply.body)
+    return _answers([request], jsonrpc.read_batch(parse(reply.body, object)))
+
+
+def _refusal(reply: HttpReply) -> str:
+    try:
+        message = jsonrpc.read_message(parse(reply.body, object))
+    except Unreadable:
+        message = None
+    return (isinstance(message, Response) and message.error) or f"HTTP status {reply.status}"
+
+
+@depth_limited
+def read_event_stream(requests: Sequence[McpRequest], body: bytes) -> McpReply:
+    """A GET stream: it answers all POSTs in the 2024-11-05 revision, and resumes a reply in later ones."""
+    events = (data for name, data in sse.read_events(body) if name in (b"", b"message") and data != sse.DONE)
+    return _answers(
+        requests, (message for data in events for message in jsonrpc.read_batch(parse(data, object)))
+    )
+
+
+def posting_target(body: bytes) -> str | None:
+    """Where a 2024-11-05 event stream tells its client to POST. None for any other stream."""
+    try:
+        name, data = next(sse.read_events(body), (b"", b""))
+    except Unreadable:
+        return None
+    return data.decode(errors="replace") if name == b"endpoint" else None
+
+
+def _answers(requests: Sequence[McpRequest], messages: Iterable[Message]) -> McpReply:
+    calls = dict.fromkeys(call.id for request in requests for call in request.calls)
+    listings = {id_ for request in requests for id_ in request.listings}
+    responses = [message for message in messages if isinstance(message, Response)]
+    # An error without an id is about the whole POST.
+    if len(responses) == len(requests) == 1 and responses[0].id is None and responses[0].error is not None:
+        responses = [replace(responses[0], id=id_) for id_ in calls]
+    answers = [response for response in responses if str(response.id) in calls]
+    return McpReply(
+        results=tuple(filter(None, map(tool_result, answers))),
+        tools=tuple(tool for r in responses if str(r.id) in listings for tool in listed_tools(r)[0]),
+        input_required=tuple(str(response.id) for response in answers if needs_input(response)),
+    )
