@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from sandbox.wire import mcp, mcp_stdio
+from sandbox.wire.exchange import ToolCall, ToolResult, Unreadable
+from sandbox.wire.http import HttpReply, HttpRequest
+from tests.wire.traffic import encoded, stream
+
+CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "a"}}
+SESSION = (("Mcp-Session-Id", "s"),)
+
+
+def read(body, headers=()):
+    return mcp.read_request(HttpRequest("POST", "/any", headers, encoded(body)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"a=1",
+        b"{cut",
+        [],
+        [1],
+        {"method": "ping"},
+        {"jsonrpc": "2.0", "id": 1, "method": "eth_call"},
+        {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"rootUri": None}},
+    ],
+)
+def test_other_traffic_is_not_mcp(body):
+    assert read(body) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [(b"{cut", SESSION), (CALL | {"params": {}}, ()), (CALL | {"x": float("nan")}, ()), ([CALL, 1], ())],
+)
+def test_a_damaged_call_is_unreadable(body, headers):
+    with pytest.raises(Unreadable):
+        read(body, headers)
+
+
+def test_a_batch_gives_each_call_and_pairs_results_by_id():
+    request = read([{"jsonrpc": "2.0", "id": 0, "method": "ping"}, CALL, CALL | {"id": "b"}])
+    assert (request.calls, request.housekeeping) == ((ToolCall("1", "a", {}), ToolCall("b", "a", {})), False)
+    answers = [
+        {"id": "b", "error": {"code": 1, "message": "no"}},
+        {"id": 0, "result": {}},
+        {"id": 1, "result": {"content": [], "structuredContent": {"n": 1}}},
+    ]
+    reply = mcp.read_reply(request, HttpReply(200, body=encoded(answers)))
+    assert reply.results == (ToolResult("b", "no", True), ToolResult("1", '{"n":1}'))
+
+
+def test_a_call_dressed_as_a_notification_is_still_a_call():
+    assert read({"method": "tools/call", "params": {"name": "a"}}).calls == (ToolCall("", "a", {}),)
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"), [("subscriptions/listen", True), ("resources/read", False), ("vendor/run", False)]
+)
+def test_housekeeping_is_only_what_is_known_to_be(method, expected):
+    assert read({"jsonrpc": "2.0", "id": 1, "method": method}, SESSION).housekeeping is expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "results"),
+    [
+        (HttpReply(502, body=b"<html>"), (ToolResult("1", "HTTP status 502", True),)),
+        (
+            HttpReply(200, body=encoded({"id": None, "error": {"message": "no"}})),
+            (ToolResult("1", "no", True),),
+        ),
+        (HttpReply(202, body=b"Accepted"), ()),
+        (HttpReply(200, body=stream({"id": 1, "method": "ping"}) + b'data: {"id": 1, "res'), ()),
+        (HttpReply(200, body=encoded({"id": 1, "result": {"task": {"taskId": "t"}}})), ()),
+    ],
+)
+def test_a_call_without_an_answer_never_reads_as_a_success(reply, results):
+    assert mcp.read_reply(read(CALL), reply).results == results
+
+
+def test_a_stdio_client_tells_a_servers_request_from_a_notification():
+    ping = mcp_stdio.read_line(b'{"jsonrpc": "2.0", "id": 4, "method": "ping"}\n')
+    assert json.loads(mcp_stdio.answer(ping)) == {"jsonrpc": "2.0", "id": 4, "result": {}}
+    assert json.loads(mcp_stdio.answer(mcp_stdio.Request(5, "roots/list")))["error"]["code"] == -32601
+    assert mcp_stdio.read_line(b'{"method": "notifications/message"}') == mcp_stdio.Notification(
+        "notifications/message"
+    )
+    assert json.loads(mcp_stdio.list_tools(1, "next"))["params"] == {"cursor": "next"}
+    with pytest.raises(Unreadable):
+        mcp_stdio.read_line(b"Server started\n")
