@@ -13,7 +13,9 @@ type Json = Any
 MAX_DEPTH = 128
 BOM = b"\xef\xbb\xbf"
 # An escaped backslash and a whole pair are matched only so that the search steps over them.
-_LONE_SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_LONE_SURROGATE = re.compile(
+    rb"\\(?:(\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|u[dD][89a-fA-F][0-9a-fA-F]{2})"
+)
 
 
 class Unreadable(Exception):
@@ -27,7 +29,7 @@ def parse[T](content: bytes | str, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(data, type=kind)
         except msgspec.DecodeError:
-            mended = _LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", data)
+            mended = _LONE_SURROGATE.sub(lambda match: match[0] if match[1] else rb"\ufffd", data)
             return msgspec.json.decode(mended, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Unreadable(str(error)) from None

@@ -4,6 +4,7 @@ Since 2026-07-28 there is no handshake and no session, so MCP is recognised from
 collide between exchanges, so a reply is read together with the request that it answers.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -72,13 +73,25 @@ def read_request(request: HttpRequest) -> McpRequest | None:
     try:
         body = parse(request.body, object)
     except Unreadable:
-        # A server's parser may accept what this one does not, such as NaN.
-        if declared or (b'"jsonrpc"' in request.body and b'"tools/call"' in request.body):
+        if declared or _is_loosely_mcp(request.body):
             raise
         return None
-    if not declared and not any(map(_is_mcp, body if isinstance(body, list) else [body])):
+    if not declared and not _holds_mcp(body):
         return None
     return _request(jsonrpc.read_batch(body))
+
+
+def _is_loosely_mcp(content: bytes) -> bool:
+    """A server's parser may accept what ours does not, such as NaN, or bytes after the end."""
+    try:
+        text = content.decode(json.detect_encoding(content), "replace").lstrip()
+        return _holds_mcp(json.JSONDecoder(strict=False).raw_decode(text)[0])
+    except (ValueError, RecursionError):
+        return b'"jsonrpc"' in content and b'"tools/call"' in content
+
+
+def _holds_mcp(body: Json) -> bool:
+    return any(map(_is_mcp, body if isinstance(body, list) else [body]))
 
 
 def _is_mcp(message: Json) -> bool:

@@ -34,7 +34,13 @@ def test_other_traffic_is_not_mcp(body):
 
 @pytest.mark.parametrize(
     ("body", "headers"),
-    [(b"{cut", SESSION), (CALL | {"params": {}}, ()), (CALL | {"x": float("nan")}, ()), ([CALL, 1], ())],
+    [
+        (b"{cut", SESSION),
+        (CALL | {"params": {}}, ()),
+        (CALL | {"x": float("nan")}, ()),
+        ([CALL, 1], ()),
+        (encoded(CALL).replace(b"/", rb"\/") + b" more", ()),
+    ],
 )
 def test_a_damaged_call_is_unreadable(body, headers):
     with pytest.raises(Unreadable):
