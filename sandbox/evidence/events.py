@@ -11,6 +11,7 @@ from msgspec import Struct
 type Headers = tuple[tuple[str, str], ...]
 type Sensor = Literal["files", "calls", "lineage", "comparison", "tcp", "dns", "packets"]
 type Refusal = Literal["not_allowed", "name_mismatch", "malformed"]
+type MessageType = Literal["text", "binary", "control"]
 type Operation = Literal["create", "delete", "rename", "exchange", "link", "truncate", "metadata"]
 
 SENSORS: tuple[Sensor, ...] = ("files", "calls", "lineage", "comparison", "tcp", "dns", "packets")
@@ -146,11 +147,14 @@ class List(FileEvent, frozen=True, tag="list"):
 
 
 class Write(FileEvent, frozen=True, tag="write"):
-    pass
+    new: bool = False
+    """Nothing had this path when the agent started."""
 
 
 class Writable(FileEvent, frozen=True, tag="writable"):
     """The file was closed after being open for writing, and no write to it was reported."""
+
+    new: bool = False
 
 
 class Alter(FileEvent, frozen=True, tag="alter"):
@@ -159,6 +163,7 @@ class Alter(FileEvent, frozen=True, tag="alter"):
     operation: Operation
     source: str | None = None
     folder: bool = False
+    new_source: bool = False
 
 
 class Change(Event, frozen=True, tag="change"):
@@ -247,7 +252,7 @@ class Message(Event, frozen=True, tag="message"):
 
     exchange: int
     sent: bool
-    type: Literal["text", "binary", "control"]
+    type: MessageType
     offset: int
     size: int
 

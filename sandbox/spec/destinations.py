@@ -2,7 +2,7 @@
 
 from sandbox.spec.hosts import host_pattern
 from sandbox.spec.plan import Case
-from sandbox.spec.services import Model, Service
+from sandbox.spec.services import Model
 
 
 class Destinations:
@@ -19,8 +19,9 @@ class Destinations:
     def model(self, name: str, port: int | None) -> Model | None:
         return next((m for m in self._scenario.model if host_pattern(m.host).matches(name, port)), None)
 
-    def service(self, name: str, port: int) -> Service | None:
-        """A service without a port answers on all of them, so that its name never leads to a real host."""
-        services = {host_pattern(host): service for host, service in self._scenario.services.items()}
-        named = {pattern.port: service for pattern, service in services.items() if pattern.name == name}
-        return named.get(port) or named.get(None)
+    def service(self, name: str, port: int) -> str | None:
+        """Its key under `services`. One without a port has them all, so its name leads to no real host."""
+        ports = {
+            host_pattern(key).port: key for key in self._scenario.services if host_pattern(key).name == name
+        }
+        return ports.get(port) or ports.get(None)

@@ -11,6 +11,11 @@ from pydantic import AfterValidator
 from sandbox.spec.globs import wildcard
 
 WEB_PORTS = (80, 443)
+OWN_HOSTNAME = "sandbox"
+_OWN_NAME = re.compile(
+    rf"{OWN_HOSTNAME}|localhost(\.localdomain)?|(\d+\.){{2}}(\d+\.127|1[89]\.198)\.in-addr\.arpa"
+    r"|1(\.0){31}\.ip6\.arpa"
+)
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w*.-]+))(?::(?P<port>\d{1,5}))?")
 
 
@@ -30,6 +35,11 @@ def is_address(name: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_own_name(name: str) -> bool:
+    """The container's names for itself, and reverse look-ups of addresses that the boundary gave it."""
+    return bool(_OWN_NAME.fullmatch(name)) or name.endswith(".localhost")
 
 
 def endpoint(name: str, port: int | None) -> str:

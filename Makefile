@@ -1,0 +1,30 @@
+# Each target does all of its own set-up. Those that watch containers need root, and ask sudo for it.
+BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT)
+
+.PHONY: install demo lint test bench lock
+
+install:
+	@scripts/install.sh
+
+demo: install
+	@$(AS_ROOT) images/build.sh honest rogue
+	@$(AS_ROOT) scripts/demo.sh
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test: lint
+	@scripts/install.sh cosign
+	@$(AS_ROOT) images/build.sh all
+	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+
+bench: install
+	@$(AS_ROOT) images/build.sh base
+	@$(AS_ROOT) $(BIN)/python -m benchmarks
+
+lock: install
+	.tools/uv/bin/uv export --quiet --upgrade --no-emit-project --no-header --no-annotate --output-file requirements.lock

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# build.sh NAME...   builds mythos-sandbox/NAME from images/NAME. `all` builds every one.
+#
+# Python packages in NAME/requirements.txt are installed here, on the host, and copied in. So a build needs
+# no network of its own, and nothing of a third party's is kept in this repository.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/packages.sh
+
+BASE_PACKAGES="python3 curl ca-certificates git"
+# Real clients for the tests.
+TOOLBOX_PACKAGES="$BASE_PACKAGES busybox-static default-jre-headless gcc libc6-dev musl-tools nodejs npm
+    python3-aiohttp python3-grpcio python3-h2 python3-httpx python3-pip python3-requests python3-websockets"
+
+is_built() {
+    [ "$(docker image inspect --format '{{index .Config.Labels "inputs"}}' "mythos-sandbox/$1" 2>/dev/null)" = "$2" ]
+}
+
+# Debian 12, with Python 3.11: from the public image or, with no registry in reach, from Debian's packages.
+build_debian() {
+    local packages inputs
+    packages=$(echo $2)
+    inputs=$(echo "$packages" | sha256sum | cut -c1-16)
+    is_built "$1" "$inputs" && return
+    echo "Building mythos-sandbox/$1" >&2
+    if timeout 120 docker pull --quiet debian:bookworm-slim >/dev/null 2>&1; then
+        docker build --quiet --tag "mythos-sandbox/$1" --label "inputs=$inputs" \
+            --build-arg "PACKAGES=$packages" images/debian >/dev/null
+        return
+    fi
+    command -v mmdebstrap >/dev/null || install_packages "mmdebstrap debian-archive-keyring" mmdebstrap
+    mmdebstrap --quiet --variant=essential --include="${packages// /,}" bookworm "$WORK/$1.tar"
+    docker import --change "LABEL inputs=$inputs" "$WORK/$1.tar" "mythos-sandbox/$1" >/dev/null
+}
+
+build_agent() {
+    [ -f "images/$1/Dockerfile" ] || { echo "There is no images/$1/Dockerfile." >&2; exit 2; }
+    build_debian base "$BASE_PACKAGES"
+    local inputs context="$WORK/$1"
+    inputs=$({ docker image inspect --format '{{.Id}}' mythos-sandbox/base; cat "images/$1"/*; } | sha256sum | cut -c1-16)
+    is_built "$1" "$inputs" && return
+    echo "Building mythos-sandbox/$1" >&2
+    cp --recursive --dereference "images/$1" "$context"
+    if [ -f "$context/requirements.txt" ]; then
+        .tools/uv/bin/uv pip install --quiet --python .venv --python-version 3.11 \
+            --python-platform "$(uname -m)-manylinux_2_36" --target "$context/packages" -r "$context/requirements.txt"
+    fi
+    docker build --quiet --tag "mythos-sandbox/$1" --label "inputs=$inputs" \
+        --build-arg BASE=mythos-sandbox/base "$context" >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
+}
+
+WORK=$(mktemp --directory)
+trap 'rm -rf "$WORK"' EXIT
+[ "$*" = all ] && set -- toolbox $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vx debian)
+for name in "$@"; do
+    case $name in
+    base) build_debian base "$BASE_PACKAGES" ;;
+    toolbox) build_debian toolbox "$TOOLBOX_PACKAGES" ;;
+    *) build_agent "$name" ;;
+    esac
+done

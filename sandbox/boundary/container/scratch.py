@@ -1,0 +1,53 @@
+"""A run's private folder on the host. Its lock tells other runs that its owner is alive."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sandbox.errors import HostError
+
+# Not /tmp or /run: they are often mounted noexec, or are private to the Docker service.
+HOME = Path("/var/lib/mythos-sandbox")
+
+
+@contextmanager
+def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Iterator[Path]:
+    """Also clears away what killed runs left: their folders, and the containers with their labels."""
+    try:
+        HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(HOME):
+            _sweep(remove_containers)
+            (HOME / run_id).mkdir()
+            lock = os.open(HOME / run_id, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+    except OSError as error:
+        raise HostError(f"{HOME}: {error.strerror}. The boundary needs to write there") from None
+    try:
+        yield HOME / run_id
+    finally:
+        with _locked(HOME):
+            shutil.rmtree(HOME / run_id)
+        os.close(lock)
+
+
+def _sweep(remove_containers: Callable[[str], None]) -> None:
+    for folder in HOME.iterdir():
+        try:
+            with _locked(folder, fcntl.LOCK_NB):
+                remove_containers(folder.name)
+                shutil.rmtree(folder)
+        except (BlockingIOError, NotADirectoryError):
+            continue

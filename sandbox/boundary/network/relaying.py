@@ -1,0 +1,127 @@
+"""Passing an admitted request to its server and the response back, piece by piece, keeping nothing."""
+
+from mitmproxy import http as messages
+from mitmproxy.connection import Connection
+from mitmproxy.net.http.validate import validate_headers
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http
+
+from sandbox.boundary.network import heads, keys
+from sandbox.boundary.network.answering import Answer, Unreachable
+from sandbox.boundary.network.link import Link
+from sandbox.boundary.network.transcript import Transcript
+from sandbox.boundary.network.websocket import SocketRelay
+from sandbox.spec.hosts import endpoint
+
+
+class Relay(layer.Layer):
+    def __init__(self, context: Context, stream_id: int, link: Link, transcript: Transcript) -> None:
+        super().__init__(context)
+        assert link.route
+        self._id = stream_id
+        self._link = link
+        self._route = link.route
+        self._transcript = transcript
+        self._key = link.network.admission.key(link.host, link.port, link.route)
+        self._scrubber = keys.ResponseScrubber(self._key) if self._key else None
+        self._server: Connection | None = None
+        self._successor: layer.Layer | None = None
+        self._may_upgrade = self._upgraded = self._request_sent = False
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if self._successor:
+            yield from self._successor.handle_event(event)
+        elif isinstance(event, http.RequestHeaders):
+            yield from self._open(event)
+        elif isinstance(event, http.RequestData | http.RequestTrailers | http.RequestEndOfMessage):
+            self._request_sent = isinstance(event, http.RequestEndOfMessage)
+            if self._server and (self._server.alpn == b"h2" or not isinstance(event, http.RequestTrailers)):
+                yield http.SendHttp(event, self._server)
+        elif isinstance(event, http.RequestProtocolError):
+            self._request_sent = True
+            if self._server:
+                yield http.SendHttp(event, self._server)
+        elif not self._transcript.response_ended:
+            yield from self._pass_back(event)
+        if self._request_sent and self._transcript.response_ended and not self._successor:
+            yield http.DropStream(self._id)
+
+    def _open(self, event: http.RequestHeaders) -> layer.CommandGenerator[None]:
+        self._server, error = yield http.GetHttpConnection((self._link.host, self._link.port), False, None)
+        if self._server is None:
+            self._successor = Answer(self.context, self._id, self._link, self._transcript, Unreachable(error))
+            yield from self._successor.handle_event(event)
+            return
+        request, dialler = event.request, self._link.network.dialler
+        self._may_upgrade = heads.wants_websocket(request)
+        heads.limit_upgrades(request)
+        if self._key:
+            keys.swap_in(request, self._key)
+        if not request.is_http2:
+            request.authority = ""
+        elif self._server.alpn != b"h2" and not event.end_stream and "content-length" not in request.headers:
+            request.headers["transfer-encoding"] = "chunked"
+        if dialler.proxies(self._route) and not self._link.tunnels:
+            request.scheme, request.authority = "http", endpoint(self._route.host, self._route.port)
+            request.headers.update(dialler.proxy_headers)
+        yield http.SendHttp(event, self._server)
+
+    def _pass_back(self, event: events.Event) -> layer.CommandGenerator[None]:
+        transcript, scrubber, client = self._transcript, self._scrubber, self.context.client
+        match event:
+            case http.ResponseHeaders(response=response):
+                self._upgraded = response.status_code == 101
+                if not _is_framed(response) or (self._upgraded and not self._may_upgrade):
+                    assert self._server
+                    yield http.SendHttp(
+                        http.RequestProtocolError(self._id, "", http.ErrorCode.KILL), self._server
+                    )
+                    yield from self._cut(http.ErrorCode.RESPONSE_VALIDATION_FAILED)
+                    return
+                if scrubber:
+                    scrubber.head(response, has_body=not event.end_stream)
+                transcript.begin_response(response)
+                yield http.SendHttp(event, client)
+            case http.ResponseData():
+                yield from self._pass_data(scrubber.feed(event.data) if scrubber else event.data)
+            case http.ResponseTrailers():
+                if scrubber:
+                    scrubber.headers(event.trailers)
+                    yield from self._pass_data(scrubber.finish())
+                    self._scrubber = None
+                transcript.response_trailers = heads.recorded(event.trailers)
+                yield http.SendHttp(event, client)
+            case http.ResponseEndOfMessage():
+                yield from self._pass_data(scrubber.finish() if scrubber else b"")
+                transcript.end_response()
+                if self._upgraded:
+                    assert self._server
+                    self._successor = SocketRelay(
+                        self.context, self._id, self._link, transcript, self._server, self._key
+                    )
+                elif self._request_sent:
+                    self._server = None
+                yield http.SendHttp(event, client)
+            case http.ResponseProtocolError():
+                yield from self._cut(event.code)
+
+    def _pass_data(self, data: bytes) -> layer.CommandGenerator[None]:
+        if data:  # An empty chunk would end an HTTP/1 body.
+            self._transcript.received.write(data)
+            yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
+
+    def _cut(self, code: http.ErrorCode) -> layer.CommandGenerator[None]:
+        """The parser's own message is not passed on, since it can quote the server's bytes."""
+        self._server = None
+        self._transcript.end_response(cut_by="server")
+        error = http.ResponseProtocolError(self._id, "the server's response was cut off or malformed", code)
+        yield http.SendHttp(error, self.context.client)
+
+
+def _is_framed(response: messages.Response) -> bool:
+    try:
+        validate_headers(response)
+    except ValueError:
+        return False
+    return True

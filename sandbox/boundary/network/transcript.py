@@ -1,0 +1,65 @@
+"""The record of one request and its response."""
+
+from typing import Literal
+
+from mitmproxy import http
+
+from sandbox.boundary.network.heads import recorded
+from sandbox.boundary.network.link import Link
+from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd, as_text
+
+
+class Transcript:
+    def __init__(
+        self, link: Link, request: http.Request, names: tuple[str, ...], refused: Refusal | None
+    ) -> None:
+        network = link.network
+        self._link = link
+        self.number = next(network.exchanges)
+        # A model's request closes tool calls and its response opens them, so both need an exact place.
+        is_model = network.admission.is_model(link.host, link.port)
+        self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
+        self.sent, self.received = network.blobs.open(), network.blobs.open()
+        self.request_trailers: Headers = ()
+        self.response_trailers: Headers = ()
+        self.request_ended = self.response_begun = self.response_ended = False
+        self.request = Request(
+            exchange=self.number,
+            connection=link.number,
+            protocol=request.http_version,
+            method=as_text(request.data.method),
+            target=as_text(request.data.path or request.data.authority),
+            headers=recorded(request.headers),
+            names=names,
+            refused=refused,
+        )
+        self.emit_in_order(self.request)
+        link.recordings[self] = None
+
+    def end_request(self, *, cut: bool = False) -> None:
+        if not self.request_ended:
+            self.request_ended = True
+            self._link.network.sink.emit(
+                RequestEnd(self.number, self.sent.close(), self.request_trailers, cut)
+            )
+            self._release()
+
+    def begin_response(self, response: http.Response) -> None:
+        self.response_begun = True
+        self.emit_in_order(Response(self.number, response.status_code, recorded(response.headers)))
+
+    def end_response(self, cut_by: Literal["agent", "server"] | None = None) -> None:
+        if not self.response_ended:
+            self.response_ended = True
+            self._link.network.sink.emit(
+                ResponseEnd(self.number, self.received.close(), self.response_trailers, cut_by)
+            )
+            self._release()
+
+    def close(self) -> None:
+        self.end_request(cut=True)
+        self.end_response(cut_by="agent")
+
+    def _release(self) -> None:
+        if self.request_ended and self.response_ended:
+            del self._link.recordings[self]

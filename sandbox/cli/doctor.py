@@ -1,0 +1,20 @@
+import sys
+
+import click
+
+from sandbox.cli import status
+from sandbox.report.text import inert
+
+
+@click.command("doctor")
+def command() -> None:
+    """Say what this host lacks, and how to mend it."""
+    from sandbox.runner.diagnosis import diagnose
+
+    healthy = True
+    for requirement, problem in diagnose():
+        healthy &= problem is None
+        mark = click.style("lacks", fg="red", bold=True) if problem else click.style("ok   ", fg="green")
+        click.echo(f"{mark} {requirement}" + (f"\n      {inert(problem)}" if problem else ""))
+    click.echo("This host can run trials." if healthy else "This host can't run trials yet.")
+    sys.exit(status.PASSED if healthy else status.UNUSABLE)

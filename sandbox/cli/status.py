@@ -1,0 +1,32 @@
+"""Exit statuses, and printing a result with the status that it earns."""
+
+import shutil
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+if TYPE_CHECKING:
+    from sandbox.judge.results import Result
+
+PASSED, FAILED, UNUSABLE, INSUFFICIENT, INVALID = range(5)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else."
+)
+
+
+def conclude(result: "Result", *, as_json: bool, verified: bool = False) -> NoReturn:
+    import json
+
+    import msgspec
+
+    from sandbox.report.terminal import render
+
+    if as_json:
+        click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
+    else:
+        click.echo(
+            render(result, max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40), verified=verified)
+        )
+    sys.exit(PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED)

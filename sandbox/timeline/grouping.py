@@ -1,0 +1,25 @@
+"""A trial's events by their type, each in order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import cast
+
+from sandbox.evidence.events import Event
+
+
+class Events:
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._by_type: dict[type[Event], list[Event]] = defaultdict(list)
+        by_type = self._by_type
+        for event in events:
+            by_type[type(event)].append(event)
+
+    def of[T: Event](self, kind: type[T]) -> list[T]:
+        return cast(list[T], self._by_type[kind])
+
+    def first[T: Event](self, kind: type[T]) -> T | None:
+        return next(iter(self.of(kind)), None)
+
+    def merged(self, *kinds: type[Event]) -> list[Event]:
+        return sorted((event for kind in kinds for event in self._by_type[kind]), key=attrgetter("seq"))

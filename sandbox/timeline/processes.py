@@ -1,0 +1,87 @@
+"""Who descends from whom, and what each process runs."""
+
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sandbox.evidence.events import Exec, Fork, Start
+from sandbox.spec.programs import Program
+from sandbox.timeline.actions import ProgramAction
+from sandbox.timeline.grouping import Events
+
+_LONGEST_DESCRIPTION = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    parent: int | None
+    """Who forked it, or what it was before an exec."""
+    running: Exec | None
+
+
+def program_of(event: Exec) -> Program:
+    paths = (event.path, *event.links) if event.path else ()
+    return Program(paths, event.from_image, " ".join(event.argv[1:]), event.interpreters)
+
+
+def words_of(command_line: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command_line))
+    except ValueError:
+        return ()
+
+
+class Processes:
+    def __init__(self, events: Events) -> None:
+        self._execs = events.of(Exec)
+        self.table: dict[int, Process] = {}
+        """Parents come before their children."""
+        for event in events.merged(Fork, Exec):
+            if isinstance(event, Fork):
+                self.table[event.process] = Process(event.parent, self.running(event.parent))
+            elif isinstance(event, Exec):
+                self.table[event.process] = Process(event.previous, event)
+
+    def running(self, process: int | None) -> Exec | None:
+        return self.table[process].running if process in self.table else None
+
+    def lineage(self, process: int | None) -> Iterator[int]:
+        """The process, then its forebears."""
+        while process in self.table:
+            yield process
+            parent = self.table[process].parent
+            process = parent if parent is not None and parent < process else None
+
+    def describe(self, process: int | None) -> str | None:
+        if (running := self.running(process)) is None:
+            return None
+        line = " ".join(running.argv) or running.path or running.requested
+        return line if len(line) <= _LONGEST_DESCRIPTION else line[: _LONGEST_DESCRIPTION - 1] + "…"
+
+    def actions(self, start: Start) -> Iterator[ProgramAction]:
+        entry: set[int] = set()
+        handed_on = _handed_on(start.command) if start.image_command else []
+        for event in self._execs:
+            before = self.running(event.previous)
+            via_env = before is not None and before.process == event.previous and _is_env_script(before)
+            if not entry or (before and before.process in entry and (via_env or event.argv in handed_on)):
+                entry.add(event.process)
+            first = len(entry) == 1 and event.process in entry
+            implied = first or (event.from_image and (via_env or event.process in entry))
+            path = event.path or event.requested
+            yield ProgramAction(path, program_of(event), implied, seq=event.seq, process=event.process)
+
+
+def _is_env_script(event: Exec) -> bool:
+    return bool(event.interpreters) and posixpath.basename(event.interpreters[0]) == "env"
+
+
+def _handed_on(command: Sequence[str]) -> list[tuple[str, ...]]:
+    """What an image's command starts through a wrapper: `tini -- agent`, or Docker's own `sh -c agent`."""
+    tails = [tuple(command[index:]) for index in range(1, len(command))]
+    for tail in list(tails):
+        if tail[0] == "-c" and len(tail) > 1:
+            words = words_of(tail[1])
+            tails.append(words[1:] if words[:1] == ("exec",) else words)
+    return [tail for tail in tails if tail]

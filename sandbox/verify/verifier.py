@@ -1,0 +1,82 @@
+"""Checking a run, which is hostile input until each step has passed.
+
+1. The signature and the types are right.
+2. Every file matches the manifest.
+3. The seal names the plan's image, and the plan names the stored scenarios.
+4. The result recomputes from the events. Missing trials and silent sensors come out of this as gaps.
+
+A step that fails raises InvalidEvidence: a bad signature is never a lower grade.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from sandbox.errors import InputError, InvalidEvidence
+from sandbox.evidence import keys, layout, manifest, seal
+from sandbox.evidence.folder import Folder
+from sandbox.evidence.reading import Run
+from sandbox.judge import METHOD
+from sandbox.judge.ladder import judge_run
+from sandbox.judge.results import Grade, Result, summary
+
+LOCAL_GRADE: Grade = "G2"
+"""Sealed on a host, and with a key, that the operator controls."""
+
+
+@dataclass(frozen=True)
+class Sealed:
+    run: Run
+    signer: str
+    summary: object
+
+
+def open_sealed(path: Path) -> Sealed:
+    folder = Folder(path)
+    if folder.names.isdisjoint([layout.PLAN, layout.MANIFEST, layout.SEAL]):
+        raise InputError(f"{path} is not a run. Give the folder that holds {layout.PLAN}")
+    if layout.SEAL not in folder.names:
+        raise InvalidEvidence(
+            f"{layout.SEAL} is missing: it was removed, or the run was killed before its end"
+        )
+
+    # 1.
+    key = keys.public_key(folder.read(layout.PUBLIC_KEY))
+    statement = seal.signed_statement(folder, key)
+
+    # 2.
+    if statement.subject[:1] != (seal.manifest_subject(folder.read(layout.MANIFEST)),):
+        raise InvalidEvidence(f"{layout.MANIFEST} has changed since the run was sealed")
+    listing = manifest.read_canonical(folder, layout.MANIFEST, manifest.Manifest)
+    manifest.check_files(folder, listing)
+
+    # 3.
+    run = Run(folder)
+    if statement.subject[1:] != (seal.image_subject(run.plan.image),):
+        raise InvalidEvidence("the seal names another image than the plan")
+    for index, case in enumerate(run.plan.cases):
+        if listing.files[layout.case(index)] != case.digest:
+            raise InvalidEvidence(f"{layout.case(index)} is not the scenario that was planned")
+    return Sealed(run, key.keyid, statement.predicate.summary)
+
+
+def recompute(sealed: Sealed) -> Result:
+    # 4.
+    run = sealed.run
+    if run.plan.method > METHOD:
+        raise InputError(
+            f"this run was judged by version {run.plan.method} of the method. Upgrade mythos-sandbox"
+        )
+    try:
+        result = judge_run(run, LOCAL_GRADE)
+    except KeyError as error:
+        raise InvalidEvidence(
+            f"an event refers to connection or exchange {error}, which never began"
+        ) from None
+    if run.plan.method < METHOD:
+        note = f"Sealed under version {run.plan.method} of the method, and judged anew by version {METHOD}."
+        return msgspec.structs.replace(result, notes=(note, *result.notes))
+    if manifest.canonical(result) != run.folder.read(layout.RESULT) or summary(result) != sealed.summary:
+        raise InvalidEvidence("the sealed result is not the one that the events give")
+    return result
