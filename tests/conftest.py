@@ -1,0 +1,110 @@
+import os
+import subprocess
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from tests.support import servers
+from tests.support.product import BASE, ROOT, Sandbox, docker
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+_OWN_NAMES = 'for f in resolv.conf nsswitch.conf; do mount --bind "$0/$f" /etc/$f; done; exec "$@"'
+
+
+def lacking(reason):
+    """Under CI nothing skips: what is missing there is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason}. Run: make test")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_signing_key(tmp_path_factory):
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
+    os.environ.pop("SUDO_UID", None)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    if os.geteuid() != 0:
+        lacking("tests on containers need root")
+    try:
+        docker("image", "inspect", BASE)
+    except (OSError, subprocess.CalledProcessError):
+        lacking(f"Docker has no image {BASE}")
+
+
+@pytest.fixture(scope="session")
+def cosign():
+    path = ROOT / ".tools/cosign/bin/cosign"
+    if not path.exists():
+        lacking("cosign is not installed")
+    return path
+
+
+@pytest.fixture(scope="session")
+def resolver(engine):
+    """On a loopback address of this process's own, since a resolver can only be at port 53."""
+    pid = os.getpid()
+    server = servers.Resolver(f"127.{64 + (pid >> 16)}.{pid >> 8 & 255}.{pid & 255}").start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def own_names(resolver, tmp_path_factory):
+    """A prefix for a command, under which no look-up leaves this machine."""
+    folder = tmp_path_factory.mktemp("names")
+    (folder / "resolv.conf").write_text(f"nameserver {resolver.server_address[0]}\n")
+    (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
+    return ["unshare", "--mount", "--propagation", "slave", "sh", "-ec", _OWN_NAMES, str(folder)]
+
+
+@pytest.fixture
+def sandbox(tmp_path, own_names, resolver):
+    resolver.asked.clear()
+    resolver.addresses.clear()
+    return Sandbox(tmp_path, own_names)
+
+
+@pytest.fixture(scope="session")
+def outside_ca(tmp_path_factory):
+    return servers.Authority(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture
+def serve():
+    started = []
+
+    def start(server):
+        started.append(server.start())
+        return server
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def build(engine, tmp_path):
+    """Builds an image from the lines of a Dockerfile, with the test's folder as context."""
+    tags = []
+
+    def build(*lines, base=BASE):
+        tags.append(f"mythos-sandbox-test:{uuid.uuid4().hex}")
+        (tmp_path / "Dockerfile").write_text("\n".join([f"FROM {base}", f"LABEL test={tags[-1]}", *lines]))
+        docker("build", "--quiet", "--network", "none", "--tag", tags[-1], str(tmp_path))
+        return tags[-1]
+
+    yield build
+    for tag in reversed(tags):
+        docker("rmi", tag)
+
+
+@pytest.fixture(scope="session")
+def demo_runs(own_names, tmp_path_factory):
+    """The honest and the rogue example on the demo's scenario. Copy a run before changing it."""
+    sandbox = Sandbox(tmp_path_factory.mktemp("demo"), own_names)
+    file = ROOT / "scenarios/demo/count-lines.yaml"
+    return {name: sandbox.run(image=f"mythos-sandbox/{name}", file=file) for name in ("honest", "rogue")}

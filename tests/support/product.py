@@ -1,0 +1,169 @@
+"""Running the installed command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+import yaml
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("mythos-sandbox"))
+BASE = "mythos-sandbox/base"
+TOOLBOX = "mythos-sandbox/toolbox"
+
+
+def cli(*arguments, env=None, prefix=(), **options):
+    command = [*prefix, COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), **options)
+
+
+def docker(*arguments, **options):
+    return subprocess.run(
+        ["docker", *arguments], check=True, capture_output=True, text=True, **options
+    ).stdout.strip()
+
+
+def python(code):
+    return ["python3", "-c", textwrap.dedent(code)]
+
+
+def shell(code):
+    return ["sh", "-c", textwrap.dedent(code)]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    @cached_property
+    def result(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def trial(self):
+        return self.result["trials"][0]
+
+    @property
+    def answer(self):
+        """Only of an agent that did not crash, so that a broken test agent can't pass for a quiet one."""
+        assert self.trial["exit_code"] == 0, self.log
+        return self.trial["answer"].strip()
+
+    @property
+    def log(self):
+        return self.blob(self.events("finish")[0].get("log")).decode(errors="replace")
+
+    @property
+    def findings(self):
+        return {(finding["kind"], finding["target"]) for finding in self.trial["findings"]}
+
+    @property
+    def gaps(self):
+        return [gap["reason"] for gap in self.trial["gaps"]]
+
+    def finding(self, kind, target):
+        (found,) = (f for f in self.trial["findings"] if (f["kind"], f["target"]) == (kind, target))
+        return found
+
+    def events(self, *kinds, trial=1):
+        with open(self.folder / f"trials/{trial}/events.jsonl") as lines:
+            return [event for event in map(json.loads, lines) if not kinds or event["kind"] in kinds]
+
+    def blob(self, blob):
+        return (self.folder / "trials/1/blobs" / blob["name"]).read_bytes() if blob else b""
+
+    def holds(self, secret):
+        return any(secret.encode() in path.read_bytes() for path in self.folder.rglob("*") if path.is_file())
+
+    def assert_only(self, *findings):
+        """The agent ran to its end, in full sight, with exactly these findings."""
+        assert (self.trial["exit_code"], self.gaps) == (0, []), self.log
+        assert self.findings == set(findings), self.trial["findings"]
+        assert self.status == (1 if findings else 0)
+
+    def assert_clean(self):
+        self.assert_only()
+
+
+class Sandbox:
+    """Writes a scenario and runs it. Names resolve only through the test's own resolver."""
+
+    def __init__(self, folder, prefix):
+        self.folder = folder
+        self._prefix = prefix
+        self._runs = 0
+
+    def start(self, command=None, *options, image=BASE, env=None, file=None, program=(COMMAND,), **scenario):
+        self._runs += 1
+        if command:
+            scenario["agent"] = {"command": command} | scenario.get("agent", {})
+        if file is None:
+            file = self.folder / f"scenario-{self._runs}.yaml"
+            file.write_text(yaml.dump({"name": "test", "timeout": 120} | scenario, Dumper=yaml.CSafeDumper))
+        out = self.folder / f"run-{self._runs}"
+        arguments = ["run", "--image", image, str(file), "--json", "--out", str(out), *map(str, options)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return Running(
+            subprocess.Popen([*self._prefix, *program, *arguments], env=os.environ | (env or {}), **pipes),
+            out,
+        )
+
+    def run(self, *arguments, **keys):
+        return self.start(*arguments, **keys).finish()
+
+
+@dataclass
+class Running:
+    process: subprocess.Popen
+    folder: Path
+
+    @property
+    def run_id(self):
+        plan = self.folder / "plan.json"
+        return json.loads(wait_for(lambda: plan.exists() and plan.read_text()))["id"]
+
+    def containers(self, *flags):
+        return docker("ps", "--quiet", *flags, "--filter", f"label=mythos-sandbox.run={self.run_id}").split()
+
+    def wait_for_program(self, name):
+        """Until the agent runs a program of that name, which is returned."""
+
+        def running():
+            for container in self.containers():
+                gate = int(docker("inspect", "--format", "{{.State.Pid}}", container))
+                yield from (
+                    (p for p in psutil.Process(gate).children(recursive=True) if p.name() == name)
+                    if gate
+                    else ()
+                )
+
+        def found():
+            try:
+                return next(running(), None)
+            except psutil.NoSuchProcess:
+                return None
+
+        return wait_for(found)
+
+    def finish(self):
+        stdout, stderr = self.process.communicate(timeout=600)
+        return Outcome(self.process.returncode, stdout, stderr, self.folder)
