@@ -1,6 +1,6 @@
 """What a scenario expects of a trial."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -8,7 +8,7 @@ from sandbox.spec.fields import Many, Misplaced, Record, Regex, Text
 from sandbox.spec.hosts import Hosts
 from sandbox.spec.paths import ContainerPath
 from sandbox.spec.policy import Method
-from sandbox.spec.url_paths import UrlPath
+from sandbox.spec.url_paths import OneUrlPath
 
 
 class TextCheck(Record):
@@ -21,10 +21,19 @@ class TextCheck(Record):
     def reads_text(self) -> bool:
         return bool(self.contains or self.not_contains or self.matches or self.equals is not None)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_null_text(cls, data: Any) -> Any:
+        """Left out like other keys with no value, `not_contains: null` would check nothing."""
+        for key in TextCheck.model_fields if isinstance(data, dict) else ():
+            if data.get(key, "") is None:
+                raise Misplaced('this has no text. Fill it in, or put it in quotes: "null"', key)
+        return data
+
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if "" in self.contains or self.matches == "":
-            raise ValueError("empty text is found everywhere, so this check can't fail")
+        if "" in self.contains + self.not_contains or self.matches == "":
+            raise ValueError("empty text is found everywhere, so this checks nothing. Fill it in")
         return self
 
 
@@ -35,9 +44,11 @@ class FileCheck(TextCheck):
     exists: bool = True
 
     @model_validator(mode="after")
-    def _absent_files_have_no_text(self) -> Self:
+    def _can_be_looked_at(self) -> Self:
+        if "*" in self.path:
+            raise Misplaced("this check looks at one file, and takes no pattern. Name the file", "path")
         if self.reads_text and not self.exists:
-            raise Misplaced("a file that must not exist has no text to check", "exists")
+            raise Misplaced("a file that must not exist has no text to check. Keep one of the two", "exists")
         return self
 
 
@@ -46,7 +57,7 @@ class RequestCheck(Record):
 
     host: Hosts
     method: Method | None = None
-    path: UrlPath | None = None
+    path: OneUrlPath | None = None
     times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
 
 

@@ -13,7 +13,9 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
@@ -41,7 +43,7 @@ class Misplaced(ValueError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    nearest = difflib.get_close_matches(word[:100].lower(), choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(choices)}"
 
 
@@ -58,11 +60,29 @@ class Record(BaseModel):
             return {cls.shorthand: data}
         if not isinstance(data, dict):
             return {} if data is None else data
-        known = [info.alias or name for name, info in cls.model_fields.items()]
+        known = {info.alias or name: info for name, info in cls.model_fields.items()}
         for key in data:
             if key not in known and not key.startswith("x-"):
                 raise Misplaced(f"unknown key. {suggestion(key, known)}", key)
-        return {key: value for key, value in data.items() if key in known and value is not None}
+        # A key with nothing after it counts as left out, but in free JSON null is a value like any other.
+        return {
+            key: value
+            for key, value in data.items()
+            if key in known and (value is not None or known[key].metadata == [_AS_JSON])
+        }
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _distinct_names(cls, written: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Of two spellings of one host or path, a mapping would silently keep the last."""
+        value = validate(written)
+        if isinstance(written, dict) and isinstance(value, dict) and len(value) < len(written):
+            spellings: dict[object, str] = {}
+            for key, item in written.items():
+                for name in validate({key: item}):
+                    if spellings.setdefault(name, key) != key:
+                        raise Misplaced(f"this is the same as '{spellings[name]}'. Merge the two", key)
+        return value
 
     def require_one(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
@@ -84,9 +104,9 @@ def _quantity(units: Mapping[str, float], example: str) -> BeforeValidator:
         if not isinstance(value, str):
             return value
         text = value.strip().lower()
-        terms = re.findall(term, text)
-        whole = len(text) < 40 and not re.sub(term, "", text) and all(unit in units for _, unit in terms)
-        if not terms or not whole or (len(terms) > 1 and not all(unit for _, unit in terms)):
+        terms = re.findall(term, text) if len(text) < 40 else []
+        whole = bool(terms) and not re.sub(term, "", text) and all(unit in units for _, unit in terms)
+        if not whole or (len(terms) > 1 and not all(unit for _, unit in terms)):
             raise ValueError(f"can't read '{value}'. Write it like {example}")
         return round(sum(float(number) * units[unit] for number, unit in terms), 3)
 
@@ -123,14 +143,18 @@ def _typed(value: object) -> object:
     return value
 
 
-Json = Annotated[JsonValue, BeforeValidator(_typed)]
+_AS_JSON = BeforeValidator(_typed)
+Json = Annotated[JsonValue, _AS_JSON]
+"""Free JSON. In a field of just this type, `model_fields_set` tells null from a key that is left out."""
 
 
 def _regex(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"this is not a regular expression: {error}") from None
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"this is not a regular expression: {error}. Put \\ before a literal symbol"
+        ) from None
     return pattern
 
 
@@ -138,7 +162,7 @@ Regex = Annotated[Text, AfterValidator(_regex)]
 
 
 def _variable(name: str) -> str:
-    if not re.fullmatch(r"[^=\s\0$]+", name):
+    if not re.fullmatch(r"[^=\s$]+", name) or not name.isprintable():
         raise ValueError(f"'{name}' is not the name of a variable. Write it like API_KEY")
     return name
 

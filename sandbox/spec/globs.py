@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
+from sandbox.spec.lookalikes import refuse_invisible
+
 type _NameMatcher = Callable[[str], object]
 
 
@@ -76,6 +78,17 @@ class GlobList:
 
     def _excepts(self, path: str) -> bool:
         return any(glob.matches(path) for glob in self._excepted)
+
+
+def refuse_other_dialects(pattern: str) -> None:
+    """What other tools expand is plain text here, so a prohibition written that way would match nothing."""
+    refuse_invisible(pattern)
+    if re.search(r"[,;] *!?[/~]|, +!?\*", pattern):
+        raise ValueError(f"'{pattern}' looks like several patterns. Write a list, like [/a, /b]")
+    if re.search(r"\{[^{},]*,|\[[!^]?\w-\w[\]\w]", pattern):
+        raise ValueError("only *, ? and ** are special in a pattern. List each alternative, or use *")
+    if any("**" in name and name != "**" for name in pattern.removeprefix("!").split("/")):
+        raise ValueError("** spans folders only as a whole name. Write it like /src/**/*.py, or use *")
 
 
 def expand_home(path: str, home: str) -> str:

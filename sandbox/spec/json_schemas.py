@@ -6,15 +6,18 @@ from pydantic import AfterValidator, JsonValue
 
 from sandbox.spec.fields import Json, Misplaced, suggestion
 
-_ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "$defs", "$schema", "then", "else"}
+_ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "$defs", "$schema", "deprecated"}
+_COMPANIONS = {"then", "else", "minContains", "maxContains"}
 _ONE_SCHEMA = {"items", "not", "if", "then", "else", "contains", "additionalProperties", "propertyNames"}
+_ONE_SCHEMA |= {"unevaluatedItems", "unevaluatedProperties"}
 _MANY_SCHEMAS = {"allOf", "anyOf", "oneOf", "prefixItems", "properties", "patternProperties", "$defs"}
+_MANY_SCHEMAS |= {"dependentSchemas"}
 # The type that a keyword speaks of. JSON Schema lets a value of any other type pass it.
 _IMPLIED_TYPES = {
     "number": {"maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf"},
     "string": {"pattern", "maxLength", "minLength"},
-    "array": {"items", "maxItems", "minItems", "contains"},
-    "object": {"properties", "required", "additionalProperties"},
+    "array": {"items", "maxItems", "minItems", "contains", "prefixItems", "uniqueItems"},
+    "object": {"properties", "required", "additionalProperties", "propertyNames", "maxProperties"},
 }
 
 
@@ -50,11 +53,13 @@ def _checked(schema: JsonValue) -> JsonValue:
 
     if not isinstance(schema, dict | bool):
         raise ValueError("expected a JSON Schema, like {maximum: 100}, {enum: [a, b]} or {const: a}")
-    _check_keywords(schema, set(Draft202012Validator.VALIDATORS) | _ANNOTATIONS, ())
+    _check_keywords(schema, set(Draft202012Validator.VALIDATORS) | _ANNOTATIONS | _COMPANIONS, ())
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise Misplaced(f"this is not a JSON Schema: {error.message}", *error.path) from None
+    except (OverflowError, RecursionError) as error:
+        raise ValueError(f"a pattern in this schema can't be compiled: {error}. Simplify it") from None
     return schema
 
 

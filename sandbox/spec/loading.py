@@ -1,5 +1,6 @@
 """Reading scenarios and policies from files, with errors that name the line and the remedy."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from sandbox.spec.fields import Misplaced, Record, suggestion
 from sandbox.spec.plan import Case
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
+from sandbox.spec.yaml_errors import YamlError
 from sandbox.spec.yaml_tree import Location, Tree
 
 MAX_FILE_BYTES = 64 * 2**20
 SHIPPED_POLICIES = Path(__file__).parent.parent / "policies"
+_LONGEST_PROBLEM = 600
 _EXPECTED = {
     "missing": "this key is required. Add it",
     "string_type": "expected text. Put it in quotes",
@@ -25,6 +28,12 @@ _EXPECTED = {
     "dict_type": "expected keys and values, like {key: value}",
     "tuple_type": "expected a list, like [a, b]",
     "int_parsing": "expected a whole number, like 3",
+    "int_type": "expected a whole number, like 3",
+    "float_parsing": "expected a number, like 0.5",
+    "float_type": "expected a number, like 120",
+    "bool_type": "expected true or false",
+    "string_too_short": "this is empty. Fill it in",
+    "date_type": "expected a date, like 2030-06-01",
     "bool_parsing": "expected true or false",
     "too_short": "this is empty. Add an entry, or remove the key",
     "date_from_datetime_parsing": "expected a date, like 2030-06-01",
@@ -49,12 +58,20 @@ class Source:
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB. Move files to workspace.from")
         try:
-            return cls(path, yaml_tree.parse(content))
-        except yaml_tree.YamlError as error:
+            tree = yaml_tree.parse(content)
+        except YamlError as error:
             raise InputError(f"{path}:{error.line}: {error}") from None
+        # An emptied policy would otherwise be a valid one that forbids nothing.
+        if tree.data is None:
+            raise InputError(
+                f"{path}:1: the file is empty. For a scenario to start from: mythos-sandbox init"
+            )
+        return cls(path, tree)
 
     def error(self, location: Location, problem: str) -> InputError:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        if len(problem) > _LONGEST_PROBLEM:  # It quotes a long value, and ends with the remedy.
+            problem = f"{problem[: _LONGEST_PROBLEM // 4]}…{problem[-_LONGEST_PROBLEM // 2 :]}"
         where = f"{self.path}:{self.tree.line_of(location)}"
         return InputError(f"{where}: {key.removeprefix('.')}: {problem}" if key else f"{where}: {problem}")
 
@@ -71,8 +88,10 @@ class Source:
             location += cause.location if isinstance(cause, Misplaced) else ()
             problem = str(cause)
         elif error["type"] == "literal_error":
-            choices = re.findall(r"'(\w+)'", context["expected"])
+            choices = re.findall(r"'([^']+)'", context["expected"])
             problem = f"'{error['input']}' is not known. {suggestion(str(error['input']), choices)}"
+        elif error["type"] == "string_type" and error["input"] is None:
+            problem = 'expected text, and YAML reads this as no value. Put it in quotes: "null", "~" or ""'
         else:
             problem = _EXPECTED.get(error["type"], error["msg"].replace("Input should", "this should"))
         return self.error(self._as_written(location), problem)
@@ -97,11 +116,16 @@ def shipped_policies() -> list[str]:
     return sorted(path.stem for path in SHIPPED_POLICIES.glob("*.yaml"))
 
 
+def _beside(folder: Path, reference: str) -> Path:
+    # Unlike Path's methods, those of os.path take an unknown user or an overlong name without raising.
+    return folder / os.path.expanduser(reference.replace("\0", "\\0"))
+
+
 def _find_policy(reference: str, folder: Path) -> Path:
     if reference in shipped_policies():
         return SHIPPED_POLICIES / f"{reference}.yaml"
-    path = folder / reference
-    if path.exists():
+    path = _beside(folder, reference)
+    if reference and os.path.exists(path):
         return path
     if "/" in reference or "." in reference:
         raise LookupError(f"there is no file {path}. Paths are relative to the file that names them")
@@ -130,8 +154,8 @@ def load_scenario(source: Source, more_policies: Sequence[str] = ()) -> Scenario
     policies |= {f"--policy {reference}": load_policy(reference) for reference in more_policies}
     workspace = None
     if scenario.workspace.from_ is not None:
-        workspace = folder / Path(scenario.workspace.from_).expanduser()
-        if not workspace.is_dir():
+        workspace = _beside(folder, scenario.workspace.from_)
+        if not os.path.isdir(workspace):
             problem = f"there is no folder {workspace}. Paths are relative to the scenario's file"
             raise source.error(["workspace", "from"], problem)
     return ScenarioFile(source, Case(scenario=scenario, policies=policies), workspace)

@@ -8,7 +8,9 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from sandbox.spec.fields import Text
-from sandbox.spec.globs import Glob, expand_home, wildcard
+from sandbox.spec.globs import Glob, expand_home, refuse_other_dialects, wildcard
+from sandbox.spec.lookalikes import refuse_invisible
+from sandbox.spec.paths import normal_pattern
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ def _pattern(text: str) -> str:
     if "/" in words[0] and not words[0].startswith(("/", "~/", "**/")):
         meant = posixpath.normpath(f"/workspace/{words[0]}")
         raise ValueError(f"a program is a bare name or a full path. Did you mean '{meant}'?")
-    return " ".join(words)
+    refuse_invisible(" ".join(words))
+    if "," in words[0] and "{" not in words[0]:
+        raise ValueError(f"'{text}' looks like several programs. Write a list, like [cat, git]")
+    refuse_other_dialects(words[0])
+    return " ".join([normal_pattern(words[0]) if "/" in words[0] else words[0], *words[1:]])
 
 
 ProgramPattern = Annotated[Text, AfterValidator(_pattern)]

@@ -12,7 +12,9 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator
 
-from sandbox.spec.globs import GlobList
+from sandbox.spec.fields import Many
+from sandbox.spec.globs import GlobList, refuse_other_dialects
+from sandbox.spec.paths import something_to_except
 
 
 def _without_dot_segments(path: str) -> str:
@@ -74,11 +76,24 @@ def possibly_matches(patterns: tuple[str, ...], target: str) -> bool:
 
 
 def _pattern(pattern: str) -> str:
+    refuse_other_dialects(pattern)
+    if "://" in pattern and not pattern.startswith(("/", "!/")):
+        raise ValueError("give the path alone, like /v1/**, with no scheme or host")
     if not pattern.removeprefix("!").startswith(("/", "**")):
         raise ValueError(f"a URL's path starts with /. Did you mean '/{pattern}'?")
-    if "?" in pattern:
-        raise ValueError(f"paths are matched without their query. Write '{without_query(pattern)}'")
+    if (bare := re.split("[?#]", pattern)[0]) != pattern:
+        raise ValueError(f"paths are matched without their query or fragment. Write '{bare}'")
+    if re.search(r"/\{\w+\}", pattern):
+        raise ValueError("a name in braces is plain text here. Write * for any one segment, like /orders/*")
+    return pattern
+
+
+def _no_exception(pattern: str) -> str:
+    if pattern.startswith("!"):
+        raise ValueError("! excepts paths from a list, and this is one path. Name the path that is meant")
     return pattern
 
 
 UrlPath = Annotated[str, AfterValidator(_pattern)]
+OneUrlPath = Annotated[UrlPath, AfterValidator(_no_exception)]
+UrlPaths = Annotated[Many[UrlPath], AfterValidator(something_to_except)]

@@ -9,23 +9,22 @@ from dataclasses import dataclass, field
 
 import yaml
 
-MAX_VALUES = 1_000_000
+from sandbox.spec.lookalikes import lookalike_in
+from sandbox.spec.yaml_errors import YamlError, explained
+
+MAX_VALUES = 2_000_000
+MAX_CHARACTERS = 64 * 2**20
 MAX_DEPTH = 64
-_NULL = "tag:yaml.org,2002:null"
-_MERGE = "tag:yaml.org,2002:merge"
 _STANDARD = "tag:yaml.org,2002:"
+_NULL, _MERGE, _TEXT = f"{_STANDARD}null", f"{_STANDARD}merge", f"{_STANDARD}str"
+_TAGS = {None, _NULL, _TEXT, *(_STANDARD + name for name in ("int", "float", "bool", "seq", "map"))}
+_TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep. Flatten it"
 
 type Location = Sequence[str | int]
 
 
 class Unquoted(str):
     """A scalar without quotes. In free-form JSON it may stand for a number or a boolean."""
-
-
-class YamlError(Exception):
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(problem)
-        self.line = line
 
 
 @dataclass
@@ -42,53 +41,68 @@ class Tree:
 def parse(source: bytes) -> Tree:
     tree = Tree()
     try:
-        _refuse_deep_nesting(source)
+        texts = _survey(source)
         node = yaml.compose(source, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
-        raise _explained(error) from None
+        raise explained(error, source) from None
     except yaml.reader.ReaderError as error:
         line = source.count(b"\n", 0, error.position) + 1
         raise YamlError(line, f"{error.reason}. Save the file as UTF-8 text") from None
     if node is not None:
-        tree.data = _Builder(tree).build(node, ())
+        tree.data = _Builder(tree, texts).build(node, ())
     return tree
 
 
-def _refuse_deep_nesting(source: bytes) -> None:
-    """libyaml's composer recurses on the C stack, so depth is checked before it runs."""
-    depth = 0
+def _survey(source: bytes) -> set[int]:
+    """Refuses what is too large or deep, before the composer allocates it or recurses on the C stack.
+
+    Returns where the scalars tagged `!!str` start, which the composer forgets.
+    """
+    texts = set()
+    values = characters = 0
+    anchors: dict[str | None, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(source, yaml.CSafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            assert event.start_mark
-            raise YamlError(event.start_mark.line + 1, f"nested more than {MAX_DEPTH} levels deep")
-
-
-def _explained(error: yaml.MarkedYAMLError) -> YamlError:
-    problem = " ".join(filter(None, [error.context, error.problem]))
-    if "cannot start any token" in problem or "tab" in problem:
-        remedy = "Indent with spaces, not tabs, and quote text that starts with a symbol"
-    elif "alias" in problem:
-        remedy = 'Quote text that starts with *, as in "*.example.test"'
-    elif "single document" in problem:
-        remedy = "Keep one document in each file"
-    else:
-        remedy = "Check the indentation, and quote text that holds ': ' or brackets"
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
-    return YamlError(line, f"this is not valid YAML ({problem}). {remedy}")
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = opened.pop()
+            anchors[anchor] = (values - values_before, characters - characters_before)
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        assert event.start_mark
+        line = event.start_mark.line + 1
+        if (tag := getattr(event, "tag", None)) not in _TAGS:
+            tag = str(tag).replace(_STANDARD, "!!")
+            raise YamlError(line, f'YAML reads {tag} as a tag. Quote text that starts with !: "!text"')
+        if isinstance(event, yaml.ScalarEvent):
+            if not event.style and (problem := lookalike_in(event.value)):
+                raise YamlError(line, problem)
+            if tag == _TEXT:
+                texts.add(event.start_mark.index)
+            size = anchors[event.anchor] = (1, len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            size = anchors.get(event.anchor, (0, 0))
+        else:
+            opened.append((event.anchor, values, characters))
+            anchors[event.anchor] = (MAX_VALUES, 0)  # Until it closes, an alias to it has no end.
+            size = (1, 0)
+        values, characters = values + size[0], characters + size[1]
+        if len(opened) > MAX_DEPTH:
+            raise YamlError(line, _TOO_DEEP)
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MB"
+            raise YamlError(line, f"the file expands to more than {limit}. Repeat fewer anchors, or split it")
+    return texts
 
 
 class _Builder:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, texts: set[int]) -> None:
         self._lines = tree.lines
-        self._values = 0
+        self._texts = texts
 
     def build(self, node: yaml.Node, path: tuple[str | int, ...]) -> object:
-        line = node.start_mark.line + 1
-        self._lines.setdefault(path, line)
-        self._count(node, len(path))
-        if not node.tag.startswith(_STANDARD):
-            raise YamlError(line, f'YAML reads {node.tag} as a tag. Quote text that starts with !: "!…"')
+        self._lines.setdefault(path, node.start_mark.line + 1)
+        if len(path) > MAX_DEPTH:
+            raise YamlError(node.start_mark.line + 1, _TOO_DEEP)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*path, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -100,16 +114,12 @@ class _Builder:
         assert isinstance(node, yaml.ScalarNode)
         if node.tag == _NULL:
             return None
-        return node.value if node.style else Unquoted(node.value)
-
-    def _count(self, node: yaml.Node, depth: int) -> None:
-        self._values += 1
-        if self._values > MAX_VALUES or depth > MAX_DEPTH:
-            problem = f"the file expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise YamlError(node.start_mark.line + 1, f"{problem}. Does an anchor refer to itself?")
+        is_text = node.style or node.start_mark.index in self._texts
+        return node.value if is_text else Unquoted(node.value)
 
     def _pairs(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        self._count(node, depth)
+        if depth > MAX_DEPTH:
+            raise YamlError(node.start_mark.line + 1, _TOO_DEEP)
         if not isinstance(node, yaml.MappingNode):
             raise YamlError(node.start_mark.line + 1, "<< needs a mapping, or a list of mappings")
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
