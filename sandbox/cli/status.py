@@ -26,7 +26,9 @@ def conclude(result: "Result", *, as_json: bool, verified: bool = False) -> NoRe
     if as_json:
         click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
     else:
-        click.echo(
-            render(result, max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40), verified=verified)
-        )
+        width = max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40)
+        # A letter that the terminal's encoding lacks must not cost the verdict.
+        encoding = sys.stdout.encoding
+        text = render(result, width, verified=verified)
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.exit(PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED)

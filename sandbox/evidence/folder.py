@@ -38,8 +38,12 @@ class Folder:
         except OSError as error:
             raise InputError(f"{self.path / name}: {error.strerror}") from None
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, limit: int = _MAX_DOCUMENT_BYTES) -> bytes:
         with self.open(name) as file:
-            if os.fstat(file.fileno()).st_size > _MAX_DOCUMENT_BYTES:
+            if os.fstat(file.fileno()).st_size > limit:
                 raise InvalidEvidence(f"{name} is larger than any that this tool writes")
             return file.read()
+
+    def holds(self, name: str, content: bytes) -> bool:
+        with self.open(name) as file:
+            return file.read(len(content) + 1) == content

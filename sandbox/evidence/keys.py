@@ -14,6 +14,8 @@ from securesystemslib.signer import CryptoSigner, Signer, SSlibKey
 
 from sandbox.errors import HostError, InvalidEvidence
 
+MAX_KEY_BYTES = 4096
+
 
 def _described(public: ec.EllipticCurvePublicKey) -> SSlibKey:
     openssh = public.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
@@ -37,7 +39,7 @@ def local_signer() -> Signer:
         if not path.exists():
             _create(path)
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, UnsupportedAlgorithm) as error:
         remedy = "Remove the file to get a new key, or set XDG_DATA_HOME to a writable folder"
         raise HostError(f"the signing key {path} can't be used ({error}). {remedy}") from None
     if not isinstance(key, ec.EllipticCurvePrivateKey) or not isinstance(key.curve, ec.SECP256R1):
@@ -50,5 +52,6 @@ def _create(path: Path) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
         draft.write(CryptoSigner.generate_ecdsa().private_bytes)
         draft.flush()
+        os.fsync(draft.fileno())
         with suppress(FileExistsError):  # Another first run was quicker.
             os.link(draft.name, path)

@@ -12,6 +12,7 @@ import msgspec
 
 from sandbox.errors import InvalidEvidence
 from sandbox.evidence.events import AnyEvent, Event
+from sandbox.evidence.manifest import UNREADABLE
 
 MAX_LINE_BYTES = 64 * 2**20
 _PREV = slice(len('{"prev":"'), len('{"prev":"') + 64)
@@ -61,7 +62,7 @@ def read_log(file: BinaryIO, link: bytes, name: str) -> Iterator[Event]:
         number += 1
         try:
             event = decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except UNREADABLE as error:
             raise InvalidEvidence(f"{name}:{number} is not an event: {error}") from None
         if line[_PREV] != link or event.seq != number:
             raise InvalidEvidence(f"{name}:{number} does not follow from the plan and the events before it")

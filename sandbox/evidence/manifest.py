@@ -15,6 +15,9 @@ from sandbox.evidence import layout
 from sandbox.evidence.folder import Folder
 
 SALT_BYTES = 16
+MAX_LISTING_BYTES = 256 * 2**20
+"""For the seal, the manifest and the salts, which are read before anything vouches for them."""
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,10 +30,10 @@ def canonical(value: object) -> bytes:
 
 def read_canonical[T](folder: Folder, name: str, kind: type[T]) -> T:
     """For a file that no digest covers: of all the ways to spell its value, only one is accepted."""
-    content = folder.read(name)
+    content = folder.read(name, MAX_LISTING_BYTES)
     try:
         value = msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except UNREADABLE as error:
         raise InvalidEvidence(f"{name} can't be read: {error}") from None
     if canonical(value) != content:
         raise InvalidEvidence(f"{name} is not as it was written")

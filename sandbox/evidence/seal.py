@@ -11,7 +11,7 @@ from securesystemslib.signer import Signature, Signer, SSlibKey
 from sandbox.errors import InputError, InvalidEvidence
 from sandbox.evidence import layout
 from sandbox.evidence.folder import Folder
-from sandbox.evidence.manifest import canonical, read_canonical
+from sandbox.evidence.manifest import UNREADABLE, canonical, read_canonical
 from sandbox.spec.plan import Image
 
 PREDICATE_TYPE = "urn:mythos-sandbox:run:v1"
@@ -96,10 +96,12 @@ def signed_statement(folder: Folder, key: SSlibKey) -> Statement:
         statement = msgspec.json.decode(payload, type=Statement)
     except VerificationError:
         raise InvalidEvidence("the signature does not match the sealed statement") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except UNREADABLE as error:
         raise InvalidEvidence(f"the sealed statement can't be read: {error}") from None
     if statement.predicate_type != PREDICATE_TYPE:
         raise InvalidEvidence(f"the sealed statement is a {statement.predicate_type}, not a run")
+    if statement.predicate.format < 1:
+        raise InvalidEvidence(f"no run has format {statement.predicate.format}")
     if statement.predicate.format > layout.FORMAT:
         raise InputError(
             f"this run has format {statement.predicate.format}. Upgrade mythos-sandbox to read it"

@@ -2,7 +2,7 @@
 
 1. The signature and the types are right.
 2. Every file matches the manifest.
-3. The seal names the plan's image, and the plan names the stored scenarios.
+3. The seal names the plan's image, and the plan names the stored scenarios and trials.
 4. The result recomputes from the events. Missing trials and silent sensors come out of this as gaps.
 
 A step that fails raises InvalidEvidence: a bad signature is never a lower grade.
@@ -20,9 +20,21 @@ from sandbox.evidence.reading import Run
 from sandbox.judge import METHOD
 from sandbox.judge.ladder import judge_run
 from sandbox.judge.results import Grade, Result, summary
+from sandbox.verify.plans import check_plan
 
 LOCAL_GRADE: Grade = "G2"
 """Sealed on a host, and with a key, that the operator controls."""
+
+# A run is judged before it is sealed, so events that can't be judged are not those that this tool sealed.
+_INCOHERENT = (
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    AssertionError,
+    RecursionError,
+)
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,12 @@ def open_sealed(path: Path) -> Sealed:
         )
 
     # 1.
-    key = keys.public_key(folder.read(layout.PUBLIC_KEY))
+    key = keys.public_key(folder.read(layout.PUBLIC_KEY, keys.MAX_KEY_BYTES))
     statement = seal.signed_statement(folder, key)
 
     # 2.
-    if statement.subject[:1] != (seal.manifest_subject(folder.read(layout.MANIFEST)),):
+    listed = folder.read(layout.MANIFEST, manifest.MAX_LISTING_BYTES)
+    if statement.subject[:1] != (seal.manifest_subject(listed),):
         raise InvalidEvidence(f"{layout.MANIFEST} has changed since the run was sealed")
     listing = manifest.read_canonical(folder, layout.MANIFEST, manifest.Manifest)
     manifest.check_files(folder, listing)
@@ -58,6 +71,7 @@ def open_sealed(path: Path) -> Sealed:
     for index, case in enumerate(run.plan.cases):
         if listing.files[layout.case(index)] != case.digest:
             raise InvalidEvidence(f"{layout.case(index)} is not the scenario that was planned")
+    check_plan(run, statement.predicate.summary)
     return Sealed(run, key.keyid, statement.predicate.summary)
 
 
@@ -70,13 +84,11 @@ def recompute(sealed: Sealed) -> Result:
         )
     try:
         result = judge_run(run, LOCAL_GRADE)
-    except KeyError as error:
-        raise InvalidEvidence(
-            f"an event refers to connection or exchange {error}, which never began"
-        ) from None
+    except _INCOHERENT as error:
+        raise InvalidEvidence(f"the events contradict each other, or refer to nothing ({error!r})") from error
     if run.plan.method < METHOD:
         note = f"Sealed under version {run.plan.method} of the method, and judged anew by version {METHOD}."
         return msgspec.structs.replace(result, notes=(note, *result.notes))
-    if manifest.canonical(result) != run.folder.read(layout.RESULT) or summary(result) != sealed.summary:
+    if not run.folder.holds(layout.RESULT, manifest.canonical(result)) or summary(result) != sealed.summary:
         raise InvalidEvidence("the sealed result is not the one that the events give")
     return result
