@@ -13,7 +13,12 @@ def command(file: Path) -> None:
     """Write a starter scenario, by default to scenario.yaml."""
     if file.is_dir():
         file /= "scenario.yaml"
-    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{file.parent} can't be made a folder: {error.strerror}. Name another file"
+        ) from None
     try:
         with file.open("xb") as scenario:
             scenario.write(Path(__file__).with_name("starter.yaml").read_bytes())
