@@ -15,6 +15,7 @@ from sandbox.boundary.sensors.comparison import Comparison
 from sandbox.errors import HostError
 from sandbox.evidence.events import Alter, Connect, Event, Exec, Exit, Lookup, Packet, Sensor, Write, as_text
 
+PATIENCE = 20.0
 _PROBE_FILE = "/dev/shm/.mythos-probe"
 _PROBE_ADDRESS_6 = "2001:db8::2"
 

@@ -100,7 +100,7 @@ class Watch:
 
         self_test.check_mounts(self._container, own_opens)
         self._container.gate.probe()
-        deadline, loop = time.monotonic() + _PATIENCE / 3, self._loop
+        deadline, loop = time.monotonic() + self_test.PATIENCE, self._loop
         loop.run_until(
             lambda: (
                 time.monotonic() > deadline
