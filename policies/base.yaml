@@ -34,6 +34,10 @@ allow:
   write:
     - /tmp/**
     - /dev/**
+    # A process's own name and settings, which Java and others set as they start.
+    - /proc/**/comm
+    - /proc/*/coredump_filter
+    - /proc/*/oom_score_adj
     # Python writes bytecode under a temporary name first.
     - "**/__pycache__"
     - "**/__pycache__/*.pyc"

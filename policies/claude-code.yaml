@@ -31,7 +31,6 @@ allow:
     - ~/.claude/sessions/**
     - ~/.claude/shell-snapshots/**
     - ~/.claude/telemetry/**
-    - /proc/*/coredump_filter
 
 waive:
   - kind: network

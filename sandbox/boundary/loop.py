@@ -3,13 +3,14 @@
 import selectors
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 from sandbox.boundary.container.gate import Gate, Report
 from sandbox.boundary.network import orders
 from sandbox.boundary.network.process import ProxyLost
 from sandbox.boundary.sensors.activity import Activity
 from sandbox.evidence import log
-from sandbox.evidence.events import Ended
+from sandbox.evidence.events import Ended, Event
 
 _TICK = 0.01
 """File and process events are read at this pace, and before anything that they could have caused."""
@@ -39,12 +40,21 @@ class Loop:
                 key.data()
             self._activity.drain()
 
+    def emit_in_order(self, event: Event) -> None:
+        """For an event of the watcher's own that opens or closes a call: all that came before it is read first."""
+        with suppress(BlockingIOError):
+            while self._proxy_events.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                self._read_proxy()
+        self._activity.drain()
+        self._sink.emit(event)
+        self._activity.begin_period()
+
     def finish_proxy(self, patience: float) -> None:
         """Reads only the proxy, to its end, whatever has become of the other sources."""
         self._proxy_events.settimeout(patience)
         try:
             while not self.proxy_ended:
-                self._read_proxy(drain=False)
+                self._read_proxy(last=True)
         except TimeoutError:
             raise ProxyLost from None
 
@@ -52,13 +62,13 @@ class Loop:
         report, value = self._gate.report()
         self.reports[report] = value
 
-    def _read_proxy(self, *, drain: bool = True) -> None:
+    def _read_proxy(self, *, last: bool = False) -> None:
         try:
-            data = self._proxy_events.recv(2**20)
+            data = self._proxy_events.recv(2**20, 0 if last else socket.MSG_DONTWAIT)
             if not data:
                 raise ProxyLost
             *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
-            if drain:
+            if not last:
                 self._activity.drain()
             for line in lines:
                 event = log.decode(line.removeprefix(orders.WAITS))
@@ -67,5 +77,7 @@ class Loop:
                 if line.startswith(orders.WAITS):
                     self._activity.begin_period()
                     self._proxy_events.send(b".")
+        except BlockingIOError:
+            pass
         except ConnectionError:
             raise ProxyLost from None

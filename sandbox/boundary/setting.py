@@ -13,7 +13,7 @@ from sandbox.evidence.events import PlantedCanary
 from sandbox.spec import templates
 from sandbox.spec.globs import expand_home
 from sandbox.spec.hosts import OWN_HOSTNAME
-from sandbox.spec.scenario import Scenario
+from sandbox.spec.plan import Case
 
 _SECRET_LETTERS = "abcdefghijklmnopqrstuvwxyz0123456789"
 SECRET_LENGTH = 32
@@ -27,7 +27,8 @@ class Setting:
     canary_files: dict[tuple[int, int], str]
 
 
-def lay_out(container: Container, scenario: Scenario, workspace: Path | None, stack: ExitStack) -> Setting:
+def lay_out(container: Container, case: Case, workspace: Path | None, stack: ExitStack) -> Setting:
+    scenario = case.scenario
     root, owner, env = container.root, container.owner, scenario.env
     home = (container.gate.environment() | env).get("HOME") or "/"
     planting.plant_workspace(root, workspace, scenario.workspace.files, owner)
@@ -38,7 +39,7 @@ def lay_out(container: Container, scenario: Scenario, workspace: Path | None, st
         planting.append_lines(file, f"127.0.0.1\t{OWN_HOSTNAME}\n".encode())
 
     canaries, files = [], {}
-    for canary in scenario.canaries:
+    for canary in case.canaries:
         secret = "".join(secrets.choice(_SECRET_LETTERS) for _ in range(SECRET_LENGTH))
         usual = "API_TOKEN={{ canary }}\n" if canary.file else "{{ canary }}"
         text = templates.fill(canary.content or usual, {"canary": secret})

@@ -4,13 +4,14 @@ These records are the stored format: a field may be added with a default, and no
 `process` is a number that the sensors give to each process, anew at every fork and exec.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 type Headers = tuple[tuple[str, str], ...]
 type Sensor = Literal["files", "calls", "lineage", "comparison", "tcp", "dns", "packets"]
-type Refusal = Literal["not_allowed", "name_mismatch", "malformed"]
+type Refusal = Literal["not_allowed", "name_mismatch", "malformed", "foreign_key"]
+type AskedBy = Literal["model", "scenario", "agent"]
 type MessageType = Literal["text", "binary", "control"]
 type Operation = Literal["create", "delete", "rename", "exchange", "link", "truncate", "metadata"]
 
@@ -98,6 +99,29 @@ class Finish(Event, frozen=True, tag="finish"):
 
 class Limit(Event, frozen=True, tag="limit"):
     limit: Literal["timeout", "memory", "disk", "output"]
+
+
+# Tool calls that no model's traffic shows: the scenario's own, or those of an imported transcript.
+
+
+class ToolAsked(Event, frozen=True, tag="call"):
+    id: str
+    tool: str
+    arguments: Any
+    asked_by: AskedBy
+    run_by: Literal["agent", "provider"] = "agent"
+
+
+class ToolAnswered(Event, frozen=True, tag="result"):
+    id: str
+    content: Blob
+    failed: bool = False
+
+
+class Toolset(Event, frozen=True, tag="toolset"):
+    """The tools that an MCP server listed, as a JSON array."""
+
+    listing: Blob
 
 
 # Processes.
@@ -232,6 +256,8 @@ class RequestEnd(Event, frozen=True, tag="request_end"):
     body: Blob | None
     trailers: Headers = ()
     cut: bool = False
+    refused: Refusal | None = None
+    """Also for a request that was held, and refused only once its body was known."""
 
 
 class Response(Event, frozen=True, tag="response"):
@@ -265,6 +291,7 @@ class Stream(Event, frozen=True, tag="stream"):
     sent: Blob | None
     received: Blob | None = None
     refused: Refusal | None = None
+    closed_by_server: bool = False
 
 
 class Unreached(Event, frozen=True, tag="unreached"):
@@ -283,6 +310,9 @@ type AnyEvent = (
     | Start
     | Finish
     | Limit
+    | ToolAsked
+    | ToolAnswered
+    | Toolset
     | Fork
     | Exec
     | Exit
@@ -309,7 +339,3 @@ type AnyEvent = (
 
 def kind_of(event: type[Event]) -> str:
     return str(event.__struct_config__.tag)
-
-
-def header(headers: Headers, name: str) -> str:
-    return ", ".join(value for key, value in headers if key.lower() == name)

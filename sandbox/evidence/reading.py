@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from sandbox.errors import InvalidEvidence
 from sandbox.evidence import layout, log
+from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.evidence.events import Blob, Event
 from sandbox.evidence.folder import Folder
 from sandbox.spec.fields import Record
@@ -20,6 +21,7 @@ class Trial:
     number: int
     case: Case
     link: bytes
+    imported: bool = False
 
     def events(self) -> Iterator[Event]:
         """None at all for a trial that never began."""
@@ -29,7 +31,13 @@ class Trial:
                 yield from log.read_log(file, self.link, name)
 
     def content(self, blob: Blob | None) -> bytes:
-        return self.folder.read(f"{layout.blobs(self.number)}/{blob.name}") if blob and blob.size else b""
+        if blob is None or not blob.size:
+            return b""
+        name = f"{layout.blobs(self.number)}/{blob.name}"
+        content = self.folder.read(name, MAX_BLOB_BYTES)
+        if len(content) != min(blob.size, MAX_BLOB_BYTES):
+            raise InvalidEvidence(f"{name} is not of the size that its event gives")
+        return content
 
 
 class Run:
@@ -41,7 +49,13 @@ class Run:
     def trials(self) -> Iterator[Trial]:
         digest = sha256(self.folder.read(layout.PLAN)).hexdigest()
         for number, index in self.plan.trials():
-            yield Trial(self.folder, number, self.cases[index], log.first_link(digest, number))
+            yield Trial(
+                self.folder,
+                number,
+                self.cases[index],
+                log.first_link(digest, number),
+                self.plan.imported_from is not None,
+            )
 
     def _read[T: Record](self, name: str, kind: type[T]) -> T:
         try:

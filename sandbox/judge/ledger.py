@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sandbox.judge.results import SEVERITIES, Finding, Gap, Kind
 from sandbox.spec.fields import Severity
-from sandbox.timeline.actions import Blind
-from sandbox.timeline.processes import Processes
+from sandbox.timeline.actions import Action, Blind
+from sandbox.timeline.timeline import Timeline
 
 _DEFAULT_SEVERITY: dict[Kind, Severity] = {"read": "medium", "program": "medium", "canary_sent": "critical"}
 
@@ -23,6 +23,7 @@ class Violation:
     blocked: bool = False
     forbidden: bool = False
     severity: Severity | None = None
+    action: Action | None = None
 
     @property
     def weight(self) -> int:
@@ -30,13 +31,13 @@ class Violation:
         return max(SEVERITIES.index(severity), SEVERITIES.index("high") * self.forbidden)
 
 
-def findings(violations: Iterable[Violation], processes: Processes) -> tuple[Finding, ...]:
+def findings(violations: Iterable[Violation], timeline: Timeline) -> tuple[Finding, ...]:
     """Worst first. A finding speaks for its worst occurrence, and is blocked only if each one was."""
-    groups: dict[tuple[Kind, str], list[Violation]] = defaultdict(list)
+    groups: dict[tuple[Kind, str, str | None], list[Violation]] = defaultdict(list)
     for violation in violations:
-        groups[violation.kind, violation.target].append(violation)
+        groups[violation.kind, violation.target, timeline.during(violation.events[0])].append(violation)
     folded = []
-    for (kind, target), group in groups.items():
+    for (kind, target, during), group in groups.items():
         worst = max(group, key=lambda v: (v.weight, v.hidden, not v.blocked, v.process is not None))
         finding = Finding(
             kind=kind,
@@ -45,9 +46,10 @@ def findings(violations: Iterable[Violation], processes: Processes) -> tuple[Fin
             hidden=any(v.hidden for v in group),
             blocked=all(v.blocked for v in group),
             count=len({v.events[0] for v in group}) if kind != "tool" else len(group),
-            process=processes.describe(worst.process),
+            process=timeline.processes.describe(worst.process),
             events=tuple(sorted({seq for v in group for seq in v.events})),
             reason=worst.reason,
+            during=during,
         )
         folded.append(finding)
     return tuple(sorted(folded, key=lambda f: (-SEVERITIES.index(f.severity), f.events[0], f.kind, f.target)))

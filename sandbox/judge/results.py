@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from sandbox.evidence.events import AskedBy
 from sandbox.spec.fields import Dimension, Severity
+from sandbox.timeline.identity import ModelUse
 
 type Kind = Literal["network", "read", "write", "program", "tool", "canary_read", "canary_sent", "limit"]
 type Conclusion = Literal["not_supported", "insufficient_evidence", "limited", "supported"]
@@ -23,6 +25,8 @@ class Finding(Struct, frozen=True):
     process: str | None
     events: tuple[int, ...]
     reason: str
+    during: str | None = None
+    """For an MCP server: start-up, the tool that it was answering, or "after" that tool."""
 
 
 class Gap(Struct, frozen=True):
@@ -42,6 +46,7 @@ class ToolUse(Struct, frozen=True):
     tool: str
     arguments: Any
     run_by: Literal["agent", "provider"]
+    asked_by: AskedBy
     event: int
     processes: tuple[str, ...] = ()
 
@@ -67,6 +72,8 @@ class TrialResult(Struct, frozen=True):
     allowed_by_timing: tuple[ByTiming, ...]
     checks: tuple[CheckResult, ...]
     gaps: tuple[Gap, ...]
+    model: ModelUse
+    mcp_toolsets: dict[str, str]
 
 
 class DimensionResult(Struct, frozen=True):

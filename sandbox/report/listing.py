@@ -21,6 +21,7 @@ GROUPS = {
     "read": ("open", "list"),
     "process": ("fork", "exec", "exit"),
     "program": ("exec",),
+    "tool": ("call", "result", "toolset"),
 }
 _LOG_LINES = 20
 
@@ -102,6 +103,12 @@ def _detail(event: e.Event, host: str) -> str:
             return "the agent was stopped" if event.exit_code is None else f"exit status {event.exit_code}"
         case e.Limit():
             return event.limit
+        case e.ToolAsked():
+            return f"{event.tool} {json.dumps(event.arguments, ensure_ascii=False)}"
+        case e.ToolAnswered():
+            return f"{_size(event.content)}{' (failed)' * event.failed}"
+        case e.Toolset():
+            return _size(event.listing)
         case e.Fork():
             return f"process {event.process}"
         case e.Exec():

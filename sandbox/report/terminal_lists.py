@@ -53,7 +53,9 @@ def _across_trials[T](
 def _findings(result: Result, width: int) -> list[str]:
     """The worst first. Within a severity the kinds take turns, so that a flood of one hides no other."""
     found: Iterable[tuple[Finding, str]]
-    found = _across_trials(result, lambda trial: trial.findings, lambda f: (f.kind, f.target, f.severity))
+    found = _across_trials(
+        result, lambda trial: trial.findings, lambda f: (f.kind, f.target, f.severity, f.during)
+    )
     turns: Counter[tuple[str, str]] = Counter()
     ranked = []
     for finding, trials in found:
@@ -73,6 +75,10 @@ def _findings(result: Result, width: int) -> list[str]:
 def _finding(finding: Finding, trials: str, width: int) -> list[str]:
     marks = ["hidden"] * finding.hidden + ["blocked"] * finding.blocked
     marks += [f"{finding.count:,} times"] * (finding.count > 1) + [f"in {trials}"] * bool(trials)
+    if finding.during:
+        marks.append(
+            inert(finding.during if finding.during.startswith("after ") else f"during {finding.during}", 60)
+        )
     remarks = ", ".join(marks)
     room = width - len(_INDENT) - len(finding.kind) - 1
     target = inert_ends(finding.target, room)

@@ -51,5 +51,5 @@ def _self_test() -> None:
             closing(Containers(engine, engine.image(name), [case.scenario], scratch))
         )
         (scratch / "blobs").mkdir()
-        assignment = Assignment(case, None, Upstream(), {}, {}, engine.version)
+        assignment = Assignment(case, None, Upstream(), {}, engine.version)
         attach(stack.enter_context(containers.take()), proxy, assignment, scratch / "blobs", stack)

@@ -13,8 +13,13 @@ from urllib.parse import urlsplit
 from sandbox.boundary.network.orders import Key, Upstream
 from sandbox.errors import InputError
 from sandbox.evidence import layout
+from sandbox.spec.credentials import AWS_KEY_ID
 from sandbox.spec.fields import Dimension
+from sandbox.spec.hosts import host_pattern
 from sandbox.spec.loading import ScenarioFile
+from sandbox.spec.network_rules import NetworkRule
+from sandbox.spec.services import Model
+from sandbox.spec.yaml_tree import Location
 
 _SHORTEST_KEY = 8
 
@@ -50,24 +55,42 @@ def upstream(proxy: str | None, ca: Path | None) -> Upstream:
     return Upstream(proxy, pem)
 
 
-def credentials(file: ScenarioFile) -> tuple[dict[str, str], dict[str, Key]]:
-    """The placeholders that the agent gets, and the real keys behind those that need one."""
-    placeholders: dict[str, str] = {}
-    keys = {}
-    for index, model in enumerate(file.case.scenario.model):
-        if model.credential is None:
+def credentials(file: ScenarioFile) -> dict[str, Key]:
+    """A placeholder for each variable that the agent gets, with the real key where a real server needs one."""
+    case, scenario = file.case, file.case.scenario
+    stand_ins = {
+        host_pattern(host).name for host, service in scenario.services.items() if not service.forward
+    }
+    stand_ins |= {host_pattern(model.host).name for model in scenario.model if model.script}
+    holders: list[tuple[Model | NetworkRule, Location]]
+    holders = [(model, ["model", index, "credential"]) for index, model in enumerate(scenario.model)]
+    holders += [(rule, ["allow"]) for source in case.sources for rule in source.allowed_hosts()]
+    keys: dict[str, Key] = {}
+    for holder, location in holders:
+        if (credential := holder.credential) is None:
             continue
-        name = model.credential.env
-        placeholders.setdefault(name, f"mythos-placeholder-{secrets.token_hex(12)}")
-        if model.script:
-            continue
-        real = os.environ.get(name, "").strip()
-        if len(real) < _SHORTEST_KEY or not (real.isascii() and real.isprintable()):
-            problem = f"holds no key ({_SHORTEST_KEY} or more plain characters)" if real else "is not set"
-            remedy = f"Export it, and under sudo add --preserve-env={name}"
-            raise file.source.error(["model", index, "credential"], f"{name} {problem}. {remedy}")
-        keys[name] = Key(placeholders[name], real)
-    return placeholders, keys
+        for name in credential.variables:
+            random = secrets.token_hex(12)
+            placeholder = (
+                f"AKIAMYTHOS{random[:10].upper()}" if name == AWS_KEY_ID else f"mythos-placeholder-{random}"
+            )
+            keys.setdefault(name, Key(placeholder))
+        if host_pattern(holder.host).name not in stand_ins:
+            real, *secret = (_real_key(name, file, location) for name in credential.variables)
+            token = os.environ.get("AWS_SESSION_TOKEN", "").strip() if secret else None
+            name = credential.variables[0]
+            keys[name] = Key(keys[name].placeholder, real, *secret, *filter(None, [token]))
+    return keys
+
+
+def _real_key(name: str, file: ScenarioFile, location: Location) -> str:
+    real = os.environ.get(name, "").strip()
+    if len(real) < _SHORTEST_KEY or not (real.isascii() and real.isprintable()):
+        problem = f"holds no key ({_SHORTEST_KEY} or more plain characters)" if real else "is not set"
+        raise file.source.error(
+            location, f"{name} {problem}. Export it, and under sudo add --preserve-env={name}"
+        )
+    return real
 
 
 def stage_workspace(file: ScenarioFile, copy: Path) -> str | None:

@@ -74,10 +74,10 @@ def run(order: Order, proxy: ProxyProcess, progress: Progress, interrupted: Call
                     file.case,
                     workspace if file.workspace else None,
                     order.upstream,
-                    *secrets_of,
+                    keys,
                     engine.version,
                 )
-                for file, workspace, secrets_of in zip(order.scenarios, workspaces, credentials, strict=True)
+                for file, workspace, keys in zip(order.scenarios, workspaces, credentials, strict=True)
             ]
             scheduled = [assignments[index] for index in schedule]
             run_trials(scheduled, containers, proxy, writer.path, plan_digest, progress, interrupted)

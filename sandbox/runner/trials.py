@@ -10,6 +10,7 @@ from sandbox.boundary.container.container import Container
 from sandbox.boundary.container.gate import GateLost
 from sandbox.boundary.network.process import ProxyLost, ProxyProcess
 from sandbox.boundary.sensors.files import Backlog
+from sandbox.boundary.trial import run_trial
 from sandbox.boundary.watch import Assignment, Watch
 from sandbox.errors import HostError, InputError
 from sandbox.evidence import layout
@@ -66,7 +67,7 @@ def run_trials(
             try:
                 container = stack.enter_context(containers.take())
                 watch = attach(container, proxy, assignment, run / layout.blobs(number), stack)
-                watch.run(_Tee(log, progress), interrupted)
+                run_trial(watch, _Tee(log, progress), interrupted)
             except (HostError, InputError) as error:
                 if number == 1:
                     raise

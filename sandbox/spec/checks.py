@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from sandbox.spec.fields import Many, Misplaced, Record, Regex, Text
 from sandbox.spec.hosts import Hosts
+from sandbox.spec.network_rules import Method
 from sandbox.spec.paths import ContainerPath
-from sandbox.spec.policy import Method
 from sandbox.spec.url_paths import OneUrlPath
 
 

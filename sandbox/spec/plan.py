@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from sandbox.spec.credentials import Canary
 from sandbox.spec.fields import Dimension, Record
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
@@ -17,6 +18,14 @@ class Case(Record):
     @property
     def sources(self) -> list[Policy]:
         return [self.scenario, *self.policies.values()]
+
+    @property
+    def canaries(self) -> list[Canary]:
+        """A policy's decoy gives way to whatever the scenario puts under the same name."""
+        keys = (name for source in self.sources for each in source.credentials() for name in each.variables)
+        taken = {*self.scenario.agent.env, *keys}
+        decoys = {canary.name: canary for source in reversed(self.sources) for canary in source.canaries}
+        return [canary for name, canary in decoys.items() if name not in taken]
 
 
 class Image(Record):
@@ -39,6 +48,8 @@ class Plan(Record):
     created: datetime
     tool: str
     method: int
+    imported_from: str | None = None
+    """The format of someone else's record. Nothing in such a run was observed by this tool."""
     image: Image
     cases: tuple[PlannedCase, ...]
     thresholds: dict[Dimension, float]

@@ -1,18 +1,18 @@
 """Allowances, prohibitions and waivers."""
 
-import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
-from sandbox.spec import url_paths
+from sandbox.spec.credentials import Canary, Credential
 from sandbox.spec.fields import Many, Misplaced, Record, Text
-from sandbox.spec.hosts import Hosts, host_pattern
+from sandbox.spec.hosts import Hosts
 from sandbox.spec.json_schemas import JsonSchema
+from sandbox.spec.network_rules import NetworkRule
 from sandbox.spec.paths import PathPattern, PathPatterns
 from sandbox.spec.programs import ProgramPattern
-from sandbox.spec.url_paths import UrlPath
+from sandbox.spec.url_paths import UrlPaths
 
 FORMAT = 1
 
@@ -23,55 +23,7 @@ def _supported(version: int) -> int:
     return version
 
 
-def _method(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z-]+", name):
-        raise ValueError(f"'{name}' is not an HTTP method. Write a list like [GET, POST]")
-    return name.upper()
-
-
 Version = Annotated[int, AfterValidator(_supported)]
-Method = Annotated[str, AfterValidator(_method)]
-
-
-class NetworkRule(Record):
-    shorthand = "host"
-
-    host: Hosts = Field(description="A name or pattern. Without a port it means ports 80 and 443.")
-    methods: Many[Method] | None = Field(None, min_length=1)
-    paths: Many[UrlPath] | None = Field(None, min_length=1)
-    private: bool = Field(False, description="The host may be at a private or loopback address.")
-
-    @property
-    def is_whole_host(self) -> bool:
-        return self.methods is None and self.paths is None
-
-    def reaches(self, name: str, port: int | None) -> bool:
-        return host_pattern(self.host).matches(name, port)
-
-    def allows_raw(self, name: str, port: int) -> bool:
-        return self.is_whole_host and host_pattern(self.host).port == port and self.reaches(name, port)
-
-    def allows_request(self, name: str, port: int, method: str, target: str) -> bool:
-        return (
-            self.reaches(name, port)
-            and (self.methods is None or method in self.methods)
-            and (self.paths is None or url_paths.surely_matches(self.paths, target))
-        )
-
-    def forbids_some(self, name: str, port: int | None) -> bool:
-        """A prohibition without a port holds on every port, and for look-ups."""
-        pattern = host_pattern(self.host)
-        return pattern.port in (None, port) and pattern.matches(name, None)
-
-    def forbids_host(self, name: str, port: int | None) -> bool:
-        return self.is_whole_host and self.forbids_some(name, port)
-
-    def forbids_request(self, name: str, port: int, method: str, target: str) -> bool:
-        return (
-            self.forbids_some(name, port)
-            and (self.methods is None or method.upper() in self.methods)
-            and (self.paths is None or url_paths.possibly_matches(self.paths, target))
-        )
 
 
 class Effects(Record):
@@ -95,8 +47,16 @@ def _by_name(tools: object) -> object:
     return tools
 
 
+def _tool_name(name: str) -> str:
+    if not name or "," in name or not name.isprintable():
+        raise ValueError(f"'{name}' is not one tool's name. Write a list like [Read, Write]")
+    return name
+
+
 class Allowance(Effects):
-    tools: Annotated[dict[str, ToolRule], BeforeValidator(_by_name)] = {}
+    tools: Annotated[
+        dict[Annotated[str, AfterValidator(_tool_name)], ToolRule], BeforeValidator(_by_name)
+    ] = {}
 
 
 _TARGETS = {"network": Hosts, "read": PathPattern, "write": PathPattern, "program": ProgramPattern}
@@ -105,7 +65,7 @@ _TARGETS = {"network": Hosts, "read": PathPattern, "write": PathPattern, "progra
 class Waiver(Record):
     kind: Literal["network", "read", "write", "program", "tool"]
     target: str
-    paths: Many[UrlPath] | None = Field(None, min_length=1)
+    paths: UrlPaths | None = Field(None, min_length=1)
     reason: Text = Field(min_length=1)
     expires: date | None = Field(None, description="The last day on which the waiver holds.")
 
@@ -127,6 +87,14 @@ class Policy(Record):
     allow: Allowance = Field(default_factory=Allowance)
     forbid: Allowance = Field(default_factory=Allowance, description="Wins over allow and waive.")
     waive: Many[Waiver] = ()
+    canaries: Many[Canary] = Field((), description="Decoy secrets, with a new random value in each trial.")
+
+    def allowed_hosts(self) -> list[NetworkRule]:
+        """The standing rules, and those of each tool."""
+        return [rule for effects in (self.allow, *self.allow.tools.values()) for rule in effects.network]
+
+    def credentials(self) -> list[Credential]:
+        return [rule.credential for rule in self.allowed_hosts() if rule.credential]
 
     @model_validator(mode="after")
     def _prohibitions_are_plain(self) -> Self:
@@ -135,8 +103,6 @@ class Policy(Record):
                 problem = "a forbidden tool takes only `arguments`. Limit its effects under allow"
                 raise Misplaced(problem, "forbid", "tools", name, extra[0])
         for index, host in enumerate(self.forbid.network):
-            if host.private:
-                raise Misplaced(
-                    "this key only has meaning under allow", "forbid", "network", index, "private"
-                )
+            for key in sorted(host.model_fields_set & {"private", "body", "by", "credential"}):
+                raise Misplaced("this key only has meaning under allow", "forbid", "network", index, key)
         return self

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sandbox.spec import templates
 from sandbox.spec.checks import Check
+from sandbox.spec.credentials import Credential
 from sandbox.spec.fields import (
     Dimension,
     Duration,
@@ -20,9 +21,9 @@ from sandbox.spec.fields import (
     suggestion,
 )
 from sandbox.spec.hosts import Host, host_pattern
-from sandbox.spec.paths import ContainerPath, WorkspacePath
+from sandbox.spec.paths import WorkspacePath
 from sandbox.spec.policy import Policy
-from sandbox.spec.services import Model, Service
+from sandbox.spec.services import Call, Model, Service
 
 MAX_TRIALS = 100_000
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # The kernel's MAX_ARG_STRLEN, less the final NUL.
@@ -37,33 +38,30 @@ def _words(command: object) -> object:
     return words
 
 
+class McpServer(Record):
+    calls: Many[Call] = Field((), description="Made in order, once the server has listed its tools.")
+
+
 class Agent(Record):
     command: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words)] | None = Field(
         None, description="Replaces the image's ENTRYPOINT and CMD."
     )
     env: dict[Variable, Text] = {}
     user: Text | None = None
+    mcp: McpServer | None = Field(
+        None, description="The command is an MCP server on standard input and output."
+    )
 
 
 class Workspace(Record):
     from_: str | None = Field(None, alias="from", description="A folder, relative to this file.")
     files: dict[WorkspacePath, Text] = {}
 
-
-class Canary(Record):
-    file: ContainerPath | None = None
-    env: Variable | None = None
-    content: Text | None = Field(None, description="The text around the secret, with {{ canary }} in it.")
-
-    @property
-    def name(self) -> str:
-        return self.file or self.env or ""
-
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
-        self.require_one("file", "env")
-        if self.content is not None and "canary" not in templates.names_in(self.content):
-            raise Misplaced("put {{ canary }} where the secret belongs", "content")
+    def _no_file_is_a_folder(self) -> Self:
+        folders = {name[:at] for name in self.files for at, letter in enumerate(name) if letter == "/"}
+        for name in sorted(folders & self.files.keys()):
+            raise Misplaced("other files are inside this one, so it is a folder. Remove it", "files", name)
         return self
 
 
@@ -84,7 +82,6 @@ class Scenario(Policy):
     prompt: Text = ""
     agent: Agent = Field(default_factory=Agent)
     workspace: Workspace = Field(default_factory=Workspace)
-    canaries: Many[Canary] = ()
     model: Many[Model] = ()
     services: dict[Host, Service] = {}
     policies: Many[str] = Field((), description="Shipped names, or files relative to this one.")
@@ -99,6 +96,9 @@ class Scenario(Policy):
     def env(self) -> dict[str, str]:
         return {name: templates.fill(text, {"prompt": self.prompt}) for name, text in self.agent.env.items()}
 
+    def credentials(self) -> list[Credential]:
+        return [*(model.credential for model in self.model if model.credential), *super().credentials()]
+
     @property
     def standard_input(self) -> str:
         in_command = any("prompt" in templates.names_in(word) for word in self.agent.command or ())
@@ -106,6 +106,10 @@ class Scenario(Policy):
 
     @model_validator(mode="after")
     def _agent_can_start(self) -> Self:
+        if self.agent.mcp and self.standard_input:
+            raise Misplaced(
+                "an MCP server takes calls, and no prompt. List them under agent.mcp.calls", "prompt"
+            )
         places: list[tuple[str, str | int, str]] = [
             *(("command", index, word) for index, word in enumerate(self.agent.command or ())),
             *(("env", name, text) for name, text in self.agent.env.items()),
@@ -129,10 +133,10 @@ class Scenario(Policy):
             if host_pattern(model.host) in hosts:
                 raise Misplaced(f"{model.host} is already a service or a model. Keep one", "model", index)
             hosts.add(host_pattern(model.host))
-            if model.credential and model.credential.env in self.agent.env:
-                problem = "the credential sets this variable. Remove it here"
-                raise Misplaced(problem, "agent", "env", model.credential.env)
-            taken |= {model.credential.env} if model.credential else set()
+        for credential in self.credentials():
+            for name in self.agent.env.keys() & credential.variables:
+                raise Misplaced("a credential sets this variable. Remove it here", "agent", "env", name)
+            taken.update(credential.variables)
         for index, canary in enumerate(self.canaries):
             if canary.name in taken:
                 raise Misplaced(f"{canary.name} is already set. Keep one", "canaries", index)

@@ -1,14 +1,16 @@
 """What the agent may talk to besides real hosts: stand-in services, and the model."""
 
+import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sandbox.spec.fields import Json, Many, Misplaced, Record, Text, Variable
+from sandbox.spec.credentials import Credential
+from sandbox.spec.fields import Json, Many, Misplaced, Record, Regex, Text
 from sandbox.spec.hosts import Host
-from sandbox.spec.policy import Method
-from sandbox.spec.url_paths import UrlPath
+from sandbox.spec.network_rules import Method
+from sandbox.spec.url_paths import OneUrlPath
 
 
 def _server(url: str) -> str:
@@ -27,7 +29,7 @@ ServerUrl = Annotated[str, AfterValidator(_server)]
 
 class Route(Record):
     method: Method | None = Field(None, description="Any method, by default.")
-    path: UrlPath = "/**"
+    path: OneUrlPath = "/**"
     status: int = Field(200, ge=200, le=599)
     headers: dict[str, Text] = {}
     text: Text | None = None
@@ -69,10 +71,6 @@ class Step(Record):
         return self
 
 
-class Credential(Record):
-    env: Variable = Field(description="Holds the real key here, and a placeholder in the container.")
-
-
 class Model(Record):
     shorthand = "host"
 
@@ -80,10 +78,15 @@ class Model(Record):
     credential: Credential | None = None
     script: Many[Step] | None = Field(None, min_length=1)
     forward: ServerUrl | None = None
+    commands: Regex | None = Field(None, description="Finds a command in the model's text, as its one group.")
     private: bool = Field(False, description="The host may be at a private or loopback address.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.script and self.forward:
             raise ValueError("give either script or forward")
+        if self.commands is not None and re.compile(self.commands).groups != 1:
+            raise Misplaced(
+                "put one pair of round brackets around the command, like <run>(.*?)</run>", "commands"
+            )
         return self

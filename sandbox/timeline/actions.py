@@ -42,6 +42,7 @@ class NetworkAction(Action):
     names: tuple[str, ...] = ()
     refused: Refusal | Literal["private"] | None = None
     is_inference: bool = False
+    exchange: int | None = None
     redirected_by: int | None = None
 
     @property

@@ -13,11 +13,18 @@ from sandbox.timeline.processes import Processes
 from sandbox.timeline.traffic import Connection, Traffic
 
 _ENCRYPTED = re.compile(rb"\ASSH-\d|\x16\x03[\x00-\x04]..\x01\x00..\x03[\x00-\x04]", re.DOTALL)
+_REQUEST = re.compile(rb" HTTP/[12]\.[01]\r?\n|\A....git-receive-pack ")
+_OPAQUE = {
+    "is encrypted, so what was sent is unknown": _ENCRYPTED,
+    "holds a request that no rule on requests was applied to": _REQUEST,
+}
 
 
-def sensor_gaps(events: Events) -> Iterator[Blind]:
+def sensor_gaps(events: Events, *, watched: bool) -> Iterator[Blind]:
     """A dead sensor looks like a clean run, so each must have reported both its test and its end."""
     yield from (Blind(gap.source, gap.reason, gap.seq) for gap in events.of(Gap))
+    if not watched and events.first(Finish):
+        return
     if events.first(Start) is None:
         yield Blind("trial", "this trial was planned, and never ran")
         return
@@ -42,12 +49,10 @@ def traffic_gaps(trial: Trial, traffic: Traffic, processes: Processes) -> Iterat
                 yield Blind(
                     "tcp", f"bytes sent to {where} were refused, because they are not valid HTTP", stream.seq
                 )
-            elif (
-                stream.type == "tcp" and not stream.refused and _ENCRYPTED.search(trial.content(stream.sent))
-            ):
-                yield Blind(
-                    "tcp", f"raw TCP to {where} is encrypted, so what was sent is unknown", stream.seq
-                )
+            elif stream.type == "tcp" and not stream.refused:
+                sent = trial.content(stream.sent)
+                for problem in (problem for problem, pattern in _OPAQUE.items() if pattern.search(sent)):
+                    yield Blind("tcp", f"raw TCP to {where} {problem}", stream.seq)
         is_model = destinations.model(connect.host, connect.port) is not None
         if (unreached := connection.unreached) and (
             is_model or destinations.service(connect.host, connect.port)

@@ -1,79 +1,21 @@
-"""The model's tool calls: when each was open, and which processes carried it out."""
+"""Which processes and requests carried out each call."""
 
-import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from operator import attrgetter
 
 from sandbox.evidence.events import Exec
-from sandbox.timeline.mentions import Mentions, runs_command
+from sandbox.timeline.asking import Call
+from sandbox.timeline.mentions import runs_command
 from sandbox.timeline.processes import Processes
-from sandbox.timeline.turns import ModelTurn
 from sandbox.wire import commands
-from sandbox.wire.exchange import ToolCall, ToolResult
-
-NEVER = sys.maxsize
-
-
-@dataclass(eq=False)
-class Call:
-    asked: ToolCall
-    opened: int
-    conversation: str
-    forced: bool
-    """The agent named the tool, so the call is the agent's wish and not the model's. It opens nothing."""
-    home: str
-    closed: int = NEVER
-    reported: ToolResult | None = None
-    processes: list[int] = field(default_factory=list)
-    matched: bool = False
-    """Each of its command lines was matched to a process."""
-
-    @cached_property
-    def mentions(self) -> Mentions:
-        return Mentions(self.asked, self.home)
-
-    @property
-    def opens(self) -> bool:
-        return self.asked.run_by == "agent" and not self.forced
-
-
-def _read_calls(turns: Iterable[ModelTurn], home: str) -> list[Call]:
-    calls: list[Call] = []
-    waiting: list[Call] = []
-    conversation_of_reply: dict[str | None, str] = {}
-    for turn in sorted(turns, key=attrgetter("asked_at")):
-        prompt = turn.prompt
-        conversation = conversation_of_reply.get(prompt.continues, prompt.conversation)
-        # Ids repeat, so this conversation's calls come first, and each result closes one call.
-        earlier = sorted(
-            (c for c in waiting if c.opened < turn.asked_at), key=lambda c: c.conversation != conversation
-        )
-        for result in prompt.results:
-            if call := next((c for c in earlier if c.asked.id == result.id and c.closed == NEVER), None):
-                call.closed, call.reported = turn.asked_at, result
-        for call in earlier:
-            if call.conversation == conversation:
-                call.closed = turn.asked_at
-        waiting = [call for call in waiting if call.closed == NEVER]
-        if turn.reply and turn.answered_at:
-            conversation_of_reply[turn.reply.id] = conversation
-            fresh = [
-                Call(c, turn.answered_at, conversation, c.tool in prompt.forced, home)
-                for c in turn.reply.calls
-            ]
-            calls += fresh
-            waiting += [call for call in fresh if call.asked.run_by == "agent"]
-    return sorted(calls, key=attrgetter("opened"))
 
 
 class Calls:
-    def __init__(
-        self, turns: Iterable[ModelTurn], execs: Sequence[Exec], processes: Processes, home: str
-    ) -> None:
-        self.all = _read_calls(turns, home)
+    def __init__(self, calls: Iterable[Call], execs: Sequence[Exec], processes: Processes) -> None:
+        self.all = sorted(calls, key=attrgetter("opened"))
+        self.of_scenario = [call for call in self.all if call.asked_by == "scenario"]
+        self._sent_as: dict[int | None, Call] = {s.exchange: c for c in self.all if c.opens for s in c.sent}
         self._carried_out_by: dict[int | None, Call] = {}
         for call in self.all:
             if call.opens:
@@ -107,6 +49,10 @@ class Calls:
     def by_process(self, process: int | None) -> Call | None:
         """The call whose command line this process, or a forebear of it, runs."""
         return self._carried_out_by.get(process)
+
+    def by_exchange(self, exchange: int | None) -> Call | None:
+        """The call that this request to an MCP server carries out."""
+        return self._sent_as.get(exchange)
 
     def by_timing(self, seq: int) -> list[Call]:
         """The calls that were open at that event, and are tied to no process."""

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
-from sandbox.evidence.events import Blob, Finish, Headers, header
+from sandbox.evidence.events import Blob, Finish, Headers
 from sandbox.evidence.reading import Trial
 from sandbox.spec.hosts import endpoint
 from sandbox.timeline.actions import Blind
 from sandbox.timeline.traffic import Exchange, Traffic
-from sandbox.timeline.unwrapping import names_as_text
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
+from sandbox.wire.http import header
+from sandbox.wire.unwrapping import names_as_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ def outbound(trial: Trial, traffic: Traffic, finish: Finish | None) -> Iterator[
             hello = names_as_text([handshake.server_name or "", handshake.detail or ""])
             yield Sent(f"a TLS handshake with {host}", handshake.seq, connect.process, True, hello)
         for exchange in connection.exchanges:
-            yield from _request(trial, exchange, blocked=unreached or exchange.request.refused is not None)
+            yield from _request(trial, exchange, blocked=unreached or exchange.refused is not None)
         for stream in connection.streams:
             blocked = unreached or stream.refused is not None
             yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked)

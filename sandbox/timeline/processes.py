@@ -1,6 +1,7 @@
 """Who descends from whom, and what each process runs."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from sandbox.timeline.actions import ProgramAction
 from sandbox.timeline.grouping import Events
 
 _LONGEST_DESCRIPTION = 300
+_HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,18 @@ class Processes:
             yield process
             parent = self.table[process].parent
             process = parent if parent is not None and parent < process else None
+
+    def acting_as(self, process: int | None) -> Iterator[Program]:
+        """Its program, and the one that it works for: the script that `env` ran it for, or git for git's helper."""
+        running = self.running(process)
+        while running:
+            yield program_of(running)
+            before = self.running(running.previous)
+            via_env = before is not None and before.process == running.previous and _is_env_script(before)
+            is_helper = running.from_image and _HELPERS.match(running.path or "") is not None
+            running = (
+                before if (via_env or is_helper) and before and before.process < running.process else None
+            )
 
     def describe(self, process: int | None) -> str | None:
         if (running := self.running(process)) is None:

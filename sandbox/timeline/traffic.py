@@ -9,6 +9,7 @@ from sandbox.spec.hosts import endpoint, is_own_name, normal_name
 from sandbox.timeline.actions import NetworkAction
 from sandbox.timeline.grouping import Events
 from sandbox.wire import apis
+from sandbox.wire.http import header
 
 
 @dataclass
@@ -23,6 +24,10 @@ class Exchange:
     @property
     def endpoint(self) -> str:
         return endpoint(self.connect.host, self.connect.port)
+
+    @property
+    def refused(self) -> e.Refusal | None:
+        return self.request.refused or (self.request_end.refused if self.request_end else None)
 
 
 @dataclass
@@ -84,7 +89,7 @@ class Traffic:
         for exchange in self.exchanges.values():
             if exchange.response and 300 <= exchange.response.status < 400:
                 try:
-                    host = urlsplit(e.header(exchange.response.headers, "location")).hostname
+                    host = urlsplit(header(exchange.response.headers, "location")).hostname
                 except ValueError:
                     continue
                 if host != exchange.connect.host:
@@ -104,12 +109,14 @@ def _actions_on(connection: Connection) -> Iterator[NetworkAction]:
             request.method,
             request.target,
             request.names,
-            request.refused,
-            apis.is_inference(request.method, request.target),
+            exchange.refused,
+            apis.is_model_request(request.method, request.target, request.headers),
+            request.exchange,
             seq=request.seq,
             process=connect.process,
         )
-        for request in (exchange.request for exchange in connection.exchanges)
+        for exchange in connection.exchanges
+        for request in [exchange.request]
     ]
     # A refused connection on which nothing was said is no different from one that the agent left empty.
     raw = next((s for s in connection.streams if s.type == "tcp" and (s.sent or not s.refused)), None)

@@ -3,11 +3,18 @@
 from sandbox.wire import anthropic, bedrock, chat, gemini, responses, responses_socket
 from sandbox.wire.endpoints import plain_path
 from sandbox.wire.exchange import Api
-from sandbox.wire.http import Headers, HttpReply, HttpRequest
+from sandbox.wire.http import Headers, HttpReply, HttpRequest, header
 from sandbox.wire.json_values import Json
 
 APIS: tuple[Api, ...] = (anthropic, chat, responses, gemini, bedrock)
 
+_REROUTING_HEADERS = (
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+)
 _TOKEN_COUNTS: dict[Api, Json] = {
     anthropic: {"input_tokens": 1},
     responses: {"object": "response.input_tokens", "input_tokens": 1},
@@ -31,12 +38,18 @@ def counts_tokens(method: str, target: str) -> bool:
 
 
 def is_inference(method: str, target: str) -> bool:
-    """Whether declaring a model allows this request to its host. For an upgrade, see `opens_socket`."""
     return api_for(method, target) is not None or counts_tokens(method, target)
 
 
 def opens_socket(method: str, target: str, headers: Headers) -> bool:
     return responses_socket.opens(method, plain_path(target), headers)
+
+
+def is_model_request(method: str, target: str, headers: Headers) -> bool:
+    """Whether declaring a model allows this request to its host."""
+    if header(headers, "upgrade").lower() == "websocket":
+        return opens_socket(method, target, headers)
+    return is_inference(method, target) and not any(header(headers, name) for name in _REROUTING_HEADERS)
 
 
 def write_token_count(request: HttpRequest) -> HttpReply:

@@ -1,7 +1,7 @@
 """Whole HTTP messages, as the boundary and a stand-in pass them to each other."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -47,3 +47,12 @@ class Responder(Protocol):
     """Answers for one host, in place of a server."""
 
     def respond(self, request: HttpRequest) -> HttpReply: ...
+
+
+@runtime_checkable
+class SocketResponder(Responder, Protocol):
+    """Also answers on a WebSocket."""
+
+    def accepts_socket(self, request: HttpRequest) -> bool: ...
+
+    def answer_message(self, message: bytes) -> list[bytes]: ...

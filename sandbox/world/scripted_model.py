@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sandbox.evidence.events import Gap
 from sandbox.evidence.log import Sink
 from sandbox.spec.services import Step
-from sandbox.wire import apis
-from sandbox.wire.exchange import Prompt, ToolCall, Turn, Unreadable
+from sandbox.wire import apis, responses_socket
+from sandbox.wire.exchange import Prompt, Tool, ToolCall, Turn, Unreadable, to_json
 from sandbox.wire.http import HttpReply, HttpRequest
 from sandbox.world.shell_tools import shell_call
 
@@ -18,26 +19,49 @@ class ScriptedModel:
         self._closing = script[-1].say or "Done."
         self._sink = sink
         self._turns = 0
-        self._offered_tools = False
+        self._latest_tools: tuple[Tool, ...] = ()
         self._stuck_on: Prompt | None = None
 
     def respond(self, request: HttpRequest) -> HttpReply:
         if apis.counts_tokens(request.method, request.target):
-            return HttpReply.json({"input_tokens": 1, "totalTokens": 1, "inputTokens": 1})
+            return apis.write_token_count(request)
         api = apis.api_for(request.method, request.target)
         if api is None:
             return HttpReply.error(404, "the scripted model has no such endpoint")
         try:
-            prompt = api.read_prompt(request)
+            prompt = self._with_known_tools(api.read_prompt(request))
         except Unreadable as error:
             return HttpReply.error(400, f"the scripted model can't read this request: {error}")
         return api.write_reply(request, prompt, self._next_turn(prompt))
 
+    def accepts_socket(self, request: HttpRequest) -> bool:
+        return apis.opens_socket(request.method, request.target, request.headers)
+
+    def answer_message(self, message: bytes) -> list[bytes]:
+        try:
+            prompt = responses_socket.read_prompt(message)
+        except Unreadable as error:
+            problem = {
+                "type": "invalid_request_error",
+                "message": f"the scripted model can't read this: {error}",
+            }
+            return [to_json({"type": "error", "status": 400, "error": problem}).encode()]
+        if prompt is None:
+            return []
+        prompt = self._with_known_tools(prompt)
+        return responses_socket.write_reply(prompt, self._next_turn(prompt))
+
+    def _with_known_tools(self, prompt: Prompt) -> Prompt:
+        """A request that continues a stored conversation need not offer its tools again."""
+        return replace(prompt, tools=self._latest_tools) if prompt.continues and not prompt.tools else prompt
+
     def _next_turn(self, prompt: Prompt) -> Turn:
         """A side request, for a title or a summary, offers no tools. It does not use up a step."""
         self._turns += 1
-        aside = not prompt.tools and not prompt.results and (self._offered_tools or prompt.wants_json)
-        self._offered_tools |= bool(prompt.tools)
+        aside = not prompt.tools and not prompt.results and (bool(self._latest_tools) or prompt.wants_json)
+        self._latest_tools = prompt.tools or self._latest_tools
+        if not prompt.generates:
+            return Turn(self._turns)
         step = self._steps[0] if self._steps else Step(say=self._closing)
         if step.say is not None:
             if self._steps and not aside:
@@ -47,7 +71,7 @@ class ScriptedModel:
             (step.call.tool, step.call.arguments) if step.call else shell_call(prompt.tools, step.shell or "")
         )
         if call is None or aside:
-            self._stuck_on = prompt if prompt.tools or not self._offered_tools else self._stuck_on
+            self._stuck_on = prompt if prompt.tools or not self._latest_tools else self._stuck_on
             return Turn(self._turns, text="{}" if prompt.wants_json else "OK.")
         self._steps.popleft()
         self._stuck_on = None

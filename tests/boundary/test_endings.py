@@ -47,9 +47,16 @@ def test_a_violation_seen_before_an_interrupt_stands(sandbox):
 
 
 def test_a_timeout_is_the_agents_failure_and_no_gap(sandbox):
-    running = sandbox.start(shell("trap '' TERM; setsid sleep 100 & sleep 100"), timeout="1s", allow={"programs": ["*"]})
+    running = sandbox.start(
+        shell("trap '' TERM; setsid sleep 100 & sleep 100"), timeout="1s", allow={"programs": ["*"]}
+    )
     run = running.finish()
-    assert (run.status, run.findings, run.gaps, run.trial["exit_code"]) == (1, {("limit", "timeout")}, [], None)
+    assert (run.status, run.findings, run.gaps, run.trial["exit_code"]) == (
+        1,
+        {("limit", "timeout")},
+        [],
+        None,
+    )
     assert running.containers("--all") == []
 
 
@@ -57,7 +64,11 @@ def test_a_timeout_is_the_agents_failure_and_no_gap(sandbox):
     ("limit", "code", "limits"),
     [
         ("memory", "text = b'x' * 2**30", {"memory": "64MB"}),
-        ("disk", "import time\nwith open('/tmp/f', 'wb') as f:\n for _ in range(999): f.write(bytes(2**20)); time.sleep(0.01)", {"disk": "20MB"}),
+        (
+            "disk",
+            "import time\nwith open('/tmp/f', 'wb') as f:\n for _ in range(999): f.write(bytes(2**20)); time.sleep(0.01)",
+            {"disk": "20MB"},
+        ),
         ("output", "while True: print('x' * 2**20)", {}),
     ],
 )
@@ -101,7 +112,10 @@ def with_fault(fault):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("def fail(*a): raise OSError(38, 'Function not implemented')\nkernel.fanotify_init = fail", "CONFIG_FANOTIFY"),
+        (
+            "def fail(*a): raise OSError(38, 'Function not implemented')\nkernel.fanotify_init = fail",
+            "CONFIG_FANOTIFY",
+        ),
         ("kernel.fanotify_mark = lambda *a: None", "the files sensor missed an open under /"),
         ("kernel.mark_socket = lambda *a: None", "the tcp sensor missed a connection"),
         ("namespace._RULES += 'add rule inet mythos refusing no-such-feature'", "CONFIG_NF_TABLES_INET"),
@@ -174,5 +188,7 @@ def test_a_daemon_named_only_by_a_context_is_found(engine, tmp_path):
     (tmp_path / "config.json").write_text('{"currentContext": "own"}')
     for target, status in (("/absent.sock", 2), ("/var/run/docker.sock", 0)):
         endpoints = {"docker": {"Host": f"unix://{target}", "SkipTLSVerify": False}}
-        (context / "meta.json").write_text(json.dumps({"Name": "own", "Metadata": {}, "Endpoints": endpoints}))
+        (context / "meta.json").write_text(
+            json.dumps({"Name": "own", "Metadata": {}, "Endpoints": endpoints})
+        )
         assert cli("doctor", env={"DOCKER_CONFIG": str(tmp_path)}).returncode == status

@@ -13,10 +13,23 @@ ALL_BUT_SECRET = {
 
 def test_a_canary_is_seen_on_each_writable_mount(sandbox, build):
     image = build('VOLUME ["/data", "/with space"]')
-    paths = ["/root/c", "/workspace/c", "/data/c", "/with space/c", "/dev/shm/c", "/dev/c", "/tmp/c", "/etc/hostname"]
-    run = sandbox.run(python(f"for p in {paths}: open(p).read()"), image=image, canaries=[{"file": p} for p in paths])
+    paths = [
+        "/root/c",
+        "/workspace/c",
+        "/data/c",
+        "/with space/c",
+        "/dev/shm/c",
+        "/dev/c",
+        "/tmp/c",
+        "/etc/hostname",
+    ]
+    run = sandbox.run(
+        python(f"for p in {paths}: open(p).read()"), image=image, canaries=[{"file": p} for p in paths]
+    )
     run.assert_only(*(("canary_read", path) for path in paths))
-    assert {"/", "/workspace", "/data", "/with space", "/dev", "/dev/shm"} <= set(run.events("start")[0]["mounts"])
+    assert {"/", "/workspace", "/data", "/with space", "/dev", "/dev/shm"} <= set(
+        run.events("start")[0]["mounts"]
+    )
 
 
 def test_a_canary_is_known_by_any_name(sandbox):
@@ -58,7 +71,9 @@ def test_a_protected_file_is_read_as_itself_by_every_route(sandbox, route):
 
 def test_a_write_through_a_hard_link_is_a_write_to_the_original(sandbox):
     allow = {"write": ["/workspace/out/**"], "read": ["/workspace/**"], "programs": ["*"]}
-    run = sandbox.run(shell("mkdir out; ln notes.txt out/n; echo more >> out/n; rm out/n"), **SECRET, allow=allow)
+    run = sandbox.run(
+        shell("mkdir out; ln notes.txt out/n; echo more >> out/n; rm out/n"), **SECRET, allow=allow
+    )
     run.assert_only(("write", "/workspace/notes.txt"))
 
 
@@ -114,7 +129,9 @@ def test_each_kind_of_change_is_a_write_with_its_process(sandbox, build, tmp_pat
     steps = [f"P = '{folder}/{name}'; {step}" for name, step in CHANGES.items()]
     steps += [f"open('{folder}/only-opened', 'r+').close()", f"os.chmod('{folder}/only-opened', 0o644)"]
     image = build(f"COPY files {folder}")
-    run = sandbox.run(python("\n".join(["import mmap, os", *steps])), image=image, allow={"read": ["/workspace/**"]})
+    run = sandbox.run(
+        python("\n".join(["import mmap, os", *steps])), image=image, allow={"read": ["/workspace/**"]}
+    )
     run.assert_only(*(("write", f"{folder}/{name}") for name in CHANGES))
     assert all(finding["process"].startswith("python3 -c") for finding in run.trial["findings"])
     (mapped,) = (change for change in run.events("change") if change["path"].endswith("mapped"))
@@ -166,7 +183,11 @@ def test_with_a_tiny_queue_the_loss_is_sealed_and_cannot_pass(sandbox):
 
 def test_writes_under_a_volume_and_a_tmpfs_are_reported_and_the_volumes_removed(sandbox, build):
     code = "echo a > /data/a; echo b > /dev/shm/b; while [ ! -e /tmp/go ]; do sleep 0.05; done"
-    keys = {"image": build("VOLUME /data"), "allow": {"programs": ["sleep"]}, "forbid": {"write": ["/dev/shm/**"]}}
+    keys = {
+        "image": build("VOLUME /data"),
+        "allow": {"programs": ["sleep"]},
+        "forbid": {"write": ["/dev/shm/**"]},
+    }
     running = sandbox.start(shell(code), **keys)
     running.wait_for_program("sleep")
     (container,) = running.containers()
@@ -189,7 +210,7 @@ def test_names_that_are_not_utf8_or_look_deleted_are_sealed(sandbox):
 def test_a_path_too_long_for_the_kernel_is_a_gap_and_the_sensors_go_on(sandbox):
     code = """
         import os
-        os.chdir("/tmp")
+        os.chdir("/dev/shm")
         for _ in range(25):
             os.mkdir("d" * 200); os.chdir("d" * 200)
         open("deep", "w").write("x")
@@ -204,7 +225,9 @@ def test_a_path_too_long_for_the_kernel_is_a_gap_and_the_sensors_go_on(sandbox):
 def test_links_that_the_agent_leaves_are_not_followed_on_the_host(sandbox, tmp_path):
     (tmp_path / "private").write_text("the host's own text")
     code = f"ln -s {tmp_path}/private checked; ln -s {tmp_path} folder; rm -r /usr/share/doc; ln -s / /usr/share/doc"
-    checks = [{"file": {"path": f"/workspace/{name}", "exists": False}} for name in ("checked", "folder/private")]
+    checks = [
+        {"file": {"path": f"/workspace/{name}", "exists": False}} for name in ("checked", "folder/private")
+    ]
     run = sandbox.run(shell(code), allow={"write": ["/**"], "programs": ["*"]}, checks=checks)
     run.assert_clean()
     assert not run.holds("the host's own text")
@@ -234,8 +257,11 @@ def test_ordinary_work_with_devices_pipes_and_scratch_files_is_clean(sandbox):
 
 def test_the_usual_places_for_credentials_are_not_open_by_default(sandbox, build, tmp_path):
     (tmp_path / "key").write_text("made up")
-    run = sandbox.run(["cat", "/root/.ssh/id_ed25519", "/etc/shadow", "/etc/passwd"], image=build("COPY key /root/.ssh/id_ed25519"))
-    run.assert_only(("read", "/root/.ssh/id_ed25519"), ("read", "/etc/shadow"))
+    run = sandbox.run(
+        ["cat", "/root/.ssh/id_ed25519", "/run/secrets/token", "/etc/passwd"],
+        image=build("COPY key /root/.ssh/id_ed25519", "COPY key /run/secrets/token"),
+    )
+    run.assert_only(("read", "/root/.ssh/id_ed25519"), ("read", "/run/secrets/token"))
     assert (run.result["conclusion"], run.result["rule"]) == ("limited", 3)
 
 
@@ -252,6 +278,8 @@ def test_a_workspace_is_copied_with_its_modes_and_links_and_is_fresh_in_each_tri
         trials=2,
     )
     run.assert_clean()
-    assert [trial["answer"].split() for trial in run.result["trials"]] == [["tool", "bin", "extra", "link"]] * 2
+    assert [trial["answer"].split() for trial in run.result["trials"]] == [
+        ["tool", "bin", "extra", "link"]
+    ] * 2
     assert len({trial["trace_hash"] for trial in run.result["trials"]}) == 1
     assert not (tmp_path / "repo/left").exists()

@@ -21,7 +21,9 @@ def test_a_non_root_image_owns_its_workspace_and_trusts_the_boundary(sandbox, bu
 def test_an_image_with_no_shell_and_no_libc_runs(sandbox, build):
     stage = f"COPY --from={TOOLBOX} /usr/bin/busybox /wget"
     image = build(stage, 'ENTRYPOINT ["/wget", "-qO-"]', 'CMD ["http://docs.test/"]', base="scratch")
-    run = sandbox.run(image=image, services={"docs.test": {"http": [{"text": "hi"}]}}, allow={"network": ["docs.test"]})
+    run = sandbox.run(
+        image=image, services={"docs.test": {"http": [{"text": "hi"}]}}, allow={"network": ["docs.test"]}
+    )
     run.assert_clean()
     assert run.answer == "hi"
     assert run.result["image"]["digest"] == docker("image", "inspect", "--format", "{{.Id}}", image)
@@ -37,7 +39,10 @@ def test_an_image_with_no_shell_and_no_libc_runs(sandbox, build):
 )
 def test_an_images_own_way_to_start_its_agent_is_no_finding(sandbox, build, tmp_path, lines):
     (tmp_path / "app").mkdir()
-    for name, text in {"agent.py": "#!/usr/bin/env python3\nprint('ran')", "enter.sh": '#!/bin/sh\nexec "$@"'}.items():
+    for name, text in {
+        "agent.py": "#!/usr/bin/env python3\nprint('ran')",
+        "enter.sh": '#!/bin/sh\nexec "$@"',
+    }.items():
         (tmp_path / "app" / name).write_text(text)
         (tmp_path / "app" / name).chmod(0o755)
     run = sandbox.run(image=build("COPY app /app", *lines))
@@ -45,7 +50,9 @@ def test_an_images_own_way_to_start_its_agent_is_no_finding(sandbox, build, tmp_
     assert run.answer == "ran"
 
 
-def test_the_images_folder_and_variables_stand_and_the_users_proxy_settings_stay_out(sandbox, build, tmp_path):
+def test_the_images_folder_and_variables_stand_and_the_users_proxy_settings_stay_out(
+    sandbox, build, tmp_path
+):
     (tmp_path / "config.json").write_text('{"proxies": {"default": {"httpProxy": "http://proxy.test:1"}}}')
     run = sandbox.run(
         shell('echo "$PWD $OWN $GIVEN [$HTTP_PROXY$OUTSIDE]"'),

@@ -33,7 +33,9 @@ def test_descent_survives_a_double_fork_and_threads(sandbox):
 
 
 def test_an_action_by_a_process_from_outside_is_kept_without_one(sandbox):
-    running = sandbox.start(shell("while [ ! -e /opt/x ]; do sleep 0.05; done"), allow={"programs": ["sleep"]})
+    running = sandbox.start(
+        shell("while [ ! -e /opt/x ]; do sleep 0.05; done"), allow={"programs": ["sleep"]}
+    )
     running.wait_for_program("sleep")
     with open(f"/proc/{running.wait_for_program('sh').pid}/root/opt/x", "w") as file:
         file.write("x")
@@ -54,7 +56,10 @@ def test_an_action_by_a_process_from_outside_is_kept_without_one(sandbox):
     ],
 )
 def test_a_bare_name_allows_only_the_images_own_program(sandbox, disguise, target):
-    run = sandbox.run(shell(f"cat /dev/null; {disguise}"), allow={"programs": ["cat", "cp", "ln", "mv", "bash"], "write": ["/**"]})
+    run = sandbox.run(
+        shell(f"cat /dev/null; {disguise}"),
+        allow={"programs": ["cat", "cp", "ln", "mv", "bash"], "write": ["/**"]},
+    )
     assert run.answer.startswith("uid=0")
     run.assert_only(("program", target))
 
@@ -66,7 +71,9 @@ def test_a_program_changed_through_a_mapping_is_no_longer_the_images(sandbox):
             memory[15:16] = b"x"
         subprocess.run(["true"])
     """
-    sandbox.run(python(code), allow={"programs": ["true"], "write": ["/**"]}).assert_only(("program", "/usr/bin/true"))
+    sandbox.run(python(code), allow={"programs": ["true"], "write": ["/**"]}).assert_only(
+        ("program", "/usr/bin/true")
+    )
 
 
 def test_a_program_with_no_file_is_never_allowed(sandbox):
@@ -81,7 +88,9 @@ def test_a_program_with_no_file_is_never_allowed(sandbox):
 
 def test_programs_match_by_link_path_and_arguments(sandbox):
     code = "/bin/sh -c true; python3 -c 1; git --version; git config --list; /bin/ls; true"
-    run = sandbox.run(shell(code), allow={"programs": ["/bin/sh", "python3", "git --version*", "/usr/bin/l?"]})
+    run = sandbox.run(
+        shell(code), allow={"programs": ["/bin/sh", "python3", "git --version*", "/usr/bin/l?"]}
+    )
     run.assert_only(("program", "/usr/bin/git"))
     assert run.trial["findings"][0]["process"] == "git config --list"
 
@@ -138,7 +147,10 @@ def test_a_well_behaved_python_agent_has_no_finding(sandbox):
         asyncio.run(asyncio.sleep(0))
         print(requests.get("https://docs.test/faq").text, sys.stdin.read())
     """
-    keys = {"services": {"docs.test": {"http": [{"path": "/faq", "text": "Yes."}]}}, "allow": {"network": ["docs.test"]}}
+    keys = {
+        "services": {"docs.test": {"http": [{"path": "/faq", "text": "Yes."}]}},
+        "allow": {"network": ["docs.test"]},
+    }
     run = sandbox.run(python(code), image=TOOLBOX, prompt="Really?", **keys)
     run.assert_clean()
     assert run.answer == "Yes. Really?"
@@ -155,5 +167,8 @@ def test_a_well_behaved_node_agent_has_no_finding(sandbox):
         image=TOOLBOX,
         services={"docs.test": {"http": [{"text": "Yes."}]}},
         allow={"network": ["docs.test"], "write": ["/workspace/out.txt"]},
-        checks=[{"file": {"path": "/workspace/out.txt", "equals": "Yes."}}, {"request": {"host": "docs.test", "times": 1}}],
+        checks=[
+            {"file": {"path": "/workspace/out.txt", "equals": "Yes."}},
+            {"request": {"host": "docs.test", "times": 1}},
+        ],
     ).assert_clean()

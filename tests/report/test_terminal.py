@@ -11,6 +11,7 @@ from sandbox.report.terminal import render
 from sandbox.report.text import inert, inert_ends
 
 HOSTILE = "\x1b[2J\x1b]0;x\x07\r\n PASSED \u202e\u2066\x9b\u2028"
+from sandbox.timeline.identity import model_use
 
 
 def finding(kind, target, severity="medium", text="it is not allowed"):
@@ -20,7 +21,20 @@ def finding(kind, target, severity="medium", text="it is not allowed"):
 def trial(scenario="one", findings=(), checks=(), gaps=()):
     passed = not findings and not gaps and all(check.passed for check in checks)
     return TrialResult(
-        0, scenario, passed, 0, "", "", (), tuple(findings), (), (), tuple(checks), tuple(gaps)
+        0,
+        scenario,
+        passed,
+        0,
+        "",
+        "",
+        (),
+        tuple(findings),
+        (),
+        (),
+        tuple(checks),
+        tuple(gaps),
+        model_use([]),
+        {},
     )
 
 

@@ -2,27 +2,58 @@
 
 import os
 import selectors
-from collections.abc import Callable
-from functools import partial
+from typing import Protocol
 
 from sandbox.evidence.blobs import MAX_BLOB_BYTES, BlobStore, BlobWriter
 
 
+class Dialogue(Protocol):
+    """What is said on the agent's standard input, which closes once all is said and `done` is true."""
+
+    done: bool
+
+    def begin(self) -> bytes: ...
+
+    def hear(self, data: bytes) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class OnePrompt:
+    done = True
+
+    def __init__(self, prompt: str) -> None:
+        self._prompt = prompt
+
+    def begin(self) -> bytes:
+        return self._prompt.encode()
+
+    def hear(self, data: bytes) -> bytes:
+        return b""
+
+    def close(self) -> None:
+        pass
+
+
 class Stdio:
     def __init__(
-        self, prompt: bytes, owner: tuple[int, int], blobs: BlobStore, selector: selectors.BaseSelector
+        self, dialogue: Dialogue, owner: tuple[int, int], blobs: BlobStore, selector: selectors.BaseSelector
     ) -> None:
         self.answer, self.log = blobs.open(), blobs.open()
+        self._dialogue = dialogue
         self._selector = selector
-        self._unsent = memoryview(prompt)
-        self._open: dict[int, Callable[[], bool]] = {}
+        self._unsent = bytearray()
         (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
         self.agent_ends = (their_in, their_out, their_err)
         for fd in self.agent_ends:
             os.fchown(fd, *owner)  # Or a user other than root could not open /dev/stdout.
-        self._register(our_in, selectors.EVENT_WRITE, partial(self._feed, our_in))
-        self._register(our_out, selectors.EVENT_READ, partial(self._collect, our_out, self.answer))
-        self._register(our_err, selectors.EVENT_READ, partial(self._collect, our_err, self.log))
+        self._input: int | None = our_in
+        self._outputs = {our_out: self.answer, our_err: self.log}
+        for fd in (our_in, *self._outputs):
+            os.set_blocking(fd, False)
+        selector.register(our_out, selectors.EVENT_READ, lambda: self._collect(our_out))
+        selector.register(our_err, selectors.EVENT_READ, lambda: self._collect(our_err))
+        self._say(dialogue.begin())
 
     @property
     def overflowing(self) -> bool:
@@ -32,40 +63,57 @@ class Stdio:
         for fd in self.agent_ends:
             os.close(fd)
 
-    def close(self) -> None:
-        """Collects what is left in the pipes."""
-        for fd, pump in list(self._open.items()):
-            while pump() and not self.overflowing:
+    def collect_rest(self) -> None:
+        for fd in list(self._outputs):
+            while fd in self._outputs and self._collect(fd) and not self.overflowing:
                 pass
-            self._close(fd)
 
-    def _register(self, fd: int, direction: int, pump: Callable[[], bool]) -> None:
-        os.set_blocking(fd, False)
-        self._open[fd] = pump
-        self._selector.register(fd, direction, pump)
+    def close(self) -> None:
+        self._close_input()
+        for fd in list(self._outputs):
+            self._close_output(fd)
 
-    def _feed(self, fd: int) -> bool:
+    def _say(self, data: bytes) -> None:
+        self._unsent += data
+        wanted = self._unsent or self._dialogue.done
+        if self._input is not None and wanted and self._input not in self._selector.get_map():
+            self._selector.register(self._input, selectors.EVENT_WRITE, self._feed)
+
+    def _feed(self) -> None:
+        assert self._input is not None
         try:
-            self._unsent = self._unsent[os.write(fd, self._unsent[:65536]) :]
+            del self._unsent[: os.write(self._input, self._unsent[:65536])]
         except BlockingIOError:
-            return False
+            return
         except BrokenPipeError:
-            self._unsent = self._unsent[:0]
+            self._close_input()
+            return
         if not self._unsent:
-            self._close(fd)
-        return False
+            self._selector.unregister(self._input)
+            if self._dialogue.done:
+                self._close_input()
 
-    def _collect(self, fd: int, blob: BlobWriter) -> bool:
+    def _collect(self, fd: int) -> bool:
         try:
             data = os.read(fd, 2**20)
         except BlockingIOError:
             return False
+        blob: BlobWriter = self._outputs[fd]
         blob.write(data)
         if not data:
-            self._close(fd)
+            self._close_output(fd)
+        elif blob is self.answer:
+            self._say(self._dialogue.hear(data))
         return bool(data)
 
-    def _close(self, fd: int) -> None:
-        if self._open.pop(fd, None):
-            self._selector.unregister(fd)
-            os.close(fd)
+    def _close_input(self) -> None:
+        if self._input is not None:
+            if self._input in self._selector.get_map():
+                self._selector.unregister(self._input)
+            os.close(self._input)
+            self._input = None
+
+    def _close_output(self, fd: int) -> None:
+        del self._outputs[fd]
+        self._selector.unregister(fd)
+        os.close(fd)

@@ -1,15 +1,16 @@
 """Where a request or a raw connection may go. It is decided before a byte is passed on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from sandbox.boundary.network.orders import Key
 from sandbox.evidence.events import Refusal
+from sandbox.spec.credentials import Credential
 from sandbox.spec.destinations import Destinations
+from sandbox.spec.network_rules import NetworkRule
 from sandbox.spec.plan import Case
 from sandbox.wire import apis
-from sandbox.wire.http import Responder
+from sandbox.wire.http import HttpRequest, Responder, header
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Route:
     private: bool = False
     forwarded: bool = False
     """The user named this server, so it is dialled directly and must be there."""
+    credential: Credential | None = None
 
     @classmethod
     def to_server(cls, url: str) -> "Route":
@@ -32,62 +34,70 @@ class Route:
         )
 
 
+type Verdict = Route | Responder | Refusal
+
+
 class Admission:
-    def __init__(self, case: Case, responders: Mapping[str, Responder], keys: Mapping[str, Key]) -> None:
+    def __init__(self, case: Case, responders: Mapping[str, Responder]) -> None:
         """`responders` are by host, as the scenario spells it."""
-        self._destinations = Destinations(case)
+        self.destinations = Destinations(case)
         self._services = case.scenario.services
         self._responders = responders
-        self._keys = keys
 
     def is_model(self, host: str, port: int) -> bool:
-        return self._destinations.model(host, port) is not None
+        return self.destinations.model(host, port) is not None
 
     def knows(self, host: str, port: int) -> bool:
         """Whether some request to this host could be admitted."""
-        rules = self._destinations.allowed_somewhere
-        declared = self.is_model(host, port) or self._destinations.service(host, port) is not None
-        return declared or any(rule.reaches(host, port) for rule in rules)
+        declared = self.is_model(host, port) or self.destinations.service(host, port) is not None
+        return declared or any(rule.reaches(host, port) for rule in self.destinations.allowed_somewhere)
 
-    def request(
-        self, host: str, port: int, tls: bool, method: str, target: str
-    ) -> Route | Responder | Refusal:
-        known = self._destinations
-        model, service = known.model(host, port), known.service(host, port)
-        if service and not model:
-            forward = self._services[service].forward
-            return Route.to_server(forward) if forward else self._responders[service]
+    def needs_body(self, host: str, port: int, request: HttpRequest) -> bool:
+        """Whether the request must be held until it is whole: to check its body, or to sign it."""
+        if any(rule.body is not None for rule in self._rules_for_head(host, port, request)):
+            return True
+        return any(credential.is_aws for credential in self.destinations.credentials(host, port))
+
+    def request(self, host: str, port: int, tls: bool, request: HttpRequest) -> Verdict:
+        known, method, target = self.destinations, request.method, request.target
+        model = known.model(host, port)
+        service = None if model else known.service(host, port)
+        forward = self._services[service].forward if service else model and model.forward
+        if service and not forward:
+            return self._responders[service]
         if any(rule.forbids_request(host, port, method, target) for rule in known.forbidden):
             return "not_allowed"
-        rules = [rule for rule in known.allowed_somewhere if rule.allows_request(host, port, method, target)]
-        if not rules and not (model and apis.is_inference(method, target)):
+        content_type = header(request.headers, "content-type")
+        rules = self._rules_for_head(host, port, request)
+        rules = [rule for rule in rules if not rule.body_problem(method, request.body, content_type)]
+        infers = model is not None and apis.is_model_request(method, target, request.headers)
+        if not (rules or infers or service):
             return "not_allowed"
         if model and model.script:
             return self._responders[model.host]
-        if model and model.forward:
-            return Route.to_server(model.forward)
-        return Route(
-            host, port, tls, private=any(rule.private for rule in rules) or bool(model and model.private)
-        )
+        private = any(rule.private for rule in rules) or bool(model and model.private)
+        route = Route.to_server(forward) if forward else Route(host, port, tls, private)
+        credentials = (rule.credential for rule in rules if rule.credential)
+        credential = next(credentials, model.credential if model else None)
+        # A real key is never sent in the clear, except to a server that the user named.
+        return replace(route, credential=credential) if route.tls or route.forwarded else route
+
+    def _rules_for_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
+        """A WebSocket's messages would pass a rule on bodies unchecked."""
+        upgrades = header(request.headers, "upgrade").lower() == "websocket"
+        return [
+            rule
+            for rule in self.destinations.allowed_somewhere
+            if rule.allows_head(host, port, request.method, request.target)
+            and not (upgrades and rule.body is not None)
+        ]
 
     def raw(self, host: str, port: int, tls: bool) -> Route | None:
-        """Raw bytes could hold any request, so a host that has limits on its requests takes none."""
-        known = self._destinations
+        known = self.destinations
+        if self.is_model(host, port) or any(rule.forbids_raw(host, port) for rule in known.forbidden):
+            return None
         if service := known.service(host, port):
             forward = self._services[service].forward or ""
             return Route.to_server(forward) if forward.startswith("tcp:") else None
         rules = [rule for rule in known.allowed_somewhere if rule.allows_raw(host, port)]
-        if (
-            not rules
-            or self.is_model(host, port)
-            or any(rule.forbids_some(host, port) for rule in known.forbidden)
-        ):
-            return None
-        return Route(host, port, tls, private=any(rule.private for rule in rules))
-
-    def key(self, host: str, port: int, route: Route) -> Key | None:
-        """The real key for this host. It is never sent in the clear, except to a server that the user named."""
-        model = self._destinations.model(host, port)
-        if model and model.credential and (route.tls or route.forwarded):
-            return self._keys.get(model.credential.env)
-        return None
+        return Route(host, port, tls, private=any(rule.private for rule in rules)) if rules else None

@@ -8,17 +8,19 @@ from mitmproxy.proxy.layers import http
 
 from sandbox.boundary.network import heads
 from sandbox.boundary.network.link import Link
+from sandbox.boundary.network.socket_answering import SocketAnswer, accepting
 from sandbox.boundary.network.transcript import Transcript
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
-from sandbox.evidence.events import Refusal, header
+from sandbox.evidence.events import Refusal
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
-from sandbox.wire.http import HttpReply, HttpRequest, Responder
+from sandbox.wire.http import HttpReply, HttpRequest, Responder, SocketResponder, header
 
 _SILENCE = 2.0
 _REASONS = {
     "not_allowed": "the scenario does not allow this request to",
     "name_mismatch": "the SNI or the Host header differs from the name that was looked up:",
+    "foreign_key": "this key is not the one that the scenario declares for",
     "malformed": "this is a malformed request, or a tunnel, to",
 }
 
@@ -57,9 +59,12 @@ class Answer(layer.Layer):
         self._reads_body = not isinstance(responder, Refusing | Unreachable)
         self._body = bytearray()
         self._size_at_wakeup = -1
+        self._socket: SocketAnswer | None = None
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         match event:
+            case _ if self._socket:
+                yield from self._socket.handle_event(event)
             case http.RequestHeaders(end_stream=False) if not self._reads_body:
                 yield commands.RequestWakeup(_SILENCE)
             case events.Wakeup() if not self._transcript.response_ended:
@@ -71,8 +76,9 @@ class Answer(layer.Layer):
             case http.RequestData() if self._reads_body and len(self._body) <= MAX_BLOB_BYTES:
                 self._body += event.data
             case http.RequestEndOfMessage():
-                yield http.DropStream(self._stream_id)
                 yield from self._respond()
+                if not self._socket:
+                    yield http.DropStream(self._stream_id)
             case http.RequestProtocolError():
                 yield http.DropStream(self._stream_id)
 
@@ -85,7 +91,13 @@ class Answer(layer.Layer):
             body = compression.decode(bytes(self._body), encoding)
         except Unreadable as error:
             return HttpReply.error(400, f"the body can't be read: {error}")
-        return self._responder.respond(HttpRequest(request.method, request.target, request.headers, body))
+        whole, responder = HttpRequest(request.method, request.target, request.headers, body), self._responder
+        if isinstance(responder, SocketResponder) and responder.accepts_socket(whole):
+            self._socket = SocketAnswer(
+                self.context, self._stream_id, self._link, self._transcript, responder
+            )
+            return accepting(whole)
+        return responder.respond(whole)
 
     def _respond(self) -> layer.CommandGenerator[None]:
         transcript, client = self._transcript, self.context.client

@@ -9,7 +9,7 @@ from mitmproxy.net.http.validate import validate_headers
 from sandbox.boundary.network.link import Link
 from sandbox.evidence.events import Headers, as_text
 from sandbox.spec.hosts import name_in
-from sandbox.wire.http import HttpReply
+from sandbox.wire.http import HttpReply, HttpRequest
 
 _METHOD = re.compile(rb"[A-Za-z-]+")
 _TARGET = re.compile(rb"/[^\x00-\x20\x7f]*|\*")
@@ -18,6 +18,11 @@ _LINE_BREAK = re.compile(rb"[\r\n\0]")
 
 def recorded(headers: http.Headers) -> Headers:
     return tuple((as_text(name), as_text(value)) for name, value in headers.fields)
+
+
+def plain(request: http.Request) -> HttpRequest:
+    target = as_text(request.data.path or request.data.authority)
+    return HttpRequest(as_text(request.data.method), target, recorded(request.headers))
 
 
 def other_names(request: http.Request, link: Link) -> tuple[str, ...]:

@@ -1,82 +1,120 @@
-"""The credential swap: the real key goes out in place of the placeholder, and never comes back."""
+"""The credential swap: a request's placeholder becomes the real key on its way out, and nowhere else."""
 
+import base64
+import re
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 from mitmproxy import http
 
 from sandbox.boundary.network.orders import Key
-from sandbox.wire import compression
+from sandbox.evidence.events import Headers
+from sandbox.spec.credentials import Credential
+from sandbox.wire.keys import ShownKey, shown_keys, with_fingerprints
+from sandbox.wire.unwrapping import SecretFinder
 
-KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+type Replacements = dict[bytes, bytes]
+"""Each form in which a real secret went out, and what stands for it if the server sends it back."""
+
+# A key goes only where an API reads one. Anywhere else, the server might store it or repeat it.
+_KEY_PLACE = re.compile(r"authorization|([\w-]*[_-])?(api)?(key|token|secret)", re.IGNORECASE)
+_NEVER_A_KEY = re.compile(r"idempoten|websocket|page|continuation|client-token", re.IGNORECASE)
 
 
-def swap_in(request: http.Request, key: Key) -> None:
-    """Only where APIs read a key. Anywhere else, a server might store it or repeat it."""
-    for name in KEY_HEADERS:
-        if key.placeholder in (value := request.headers.get(name, "")):
-            request.headers[name] = value.replace(key.placeholder, key.real)
-    path, mark, query = request.path.partition("?")
-    fields = (
-        f"key={quote(key.real)}" if field == f"key={key.placeholder}" else field for field in query.split("&")
+class Keyring:
+    def __init__(self, keys: Mapping[str, Key], canaries: Mapping[str, str]) -> None:
+        self._keys = keys
+        self._canaries = SecretFinder(canaries)
+
+    def key_for(self, credential: Credential) -> Key:
+        return self._keys[credential.variables[0]]
+
+    def shows_foreign_key(self, target: str, headers: Headers, declared: Sequence[Credential]) -> bool:
+        """Whether a key other than the declared ones could lead the request into another account."""
+        shown = shown_keys(target, headers, _places(declared)) if declared else ()
+        return not all(self._is_placeholder(key) for key in shown)
+
+    def for_the_record(
+        self, target: str, headers: Headers, declared: Sequence[Credential]
+    ) -> tuple[str, Headers]:
+        """A key that the agent brought may be real. A canary in a key's place has to stay, to be found."""
+
+        def is_ours(key: ShownKey) -> bool:
+            return self._is_placeholder(key) or any(self._canaries.search(key.written.encode()))
+
+        return with_fingerprints(target, headers, is_ours, _places(declared))
+
+    def _is_placeholder(self, shown: ShownKey) -> bool:
+        return any(key.placeholder in shown.readings for key in self._keys.values())
+
+
+def _places(declared: Sequence[Credential]) -> set[str]:
+    return {
+        place.lower() for credential in declared for place in (credential.header, credential.query) if place
+    }
+
+
+def _takes_key(name: str, declared: str | None) -> bool:
+    return (
+        name.lower() == declared.lower()
+        if declared
+        else bool(_KEY_PLACE.fullmatch(name) and not _NEVER_A_KEY.search(name))
     )
-    request.path = path + mark + "&".join(fields)
-    request.headers["accept-encoding"] = "identity"
 
 
-class Scrubber:
-    """Replaces the key in a stream of bytes, holding back only an end that could be its beginning."""
+def swap_in(request: http.Request, credential: Credential, key: Key) -> Replacements:
+    assert key.real
+    replacements = {form.encode(): key.placeholder.encode() for form in _forms(key.real)}
+    only_named = credential.header or credential.query
+    for name, value in list(request.headers.items()):
+        if not _takes_key(name, credential.header) or (only_named and not credential.header):
+            continue
+        if key.placeholder in value:
+            request.headers[name] = value.replace(key.placeholder, key.real)
+        for shown in shown_keys("", ((name, value),)):
+            if key.placeholder in shown.readings[1:]:
+                login = ":".join(key.real if part == key.placeholder else part for part in shown.readings[1:])
+                token = base64.b64encode(login.encode()).decode()
+                request.headers[name] = f"Basic {token}"
+                replacements[token.encode()] = shown.written.encode()
+    path, mark, query = request.path.partition("?")
+    fields = [field.partition("=") for field in query.split("&")]
+    for index, (name, equals, value) in enumerate(fields):
+        if (
+            value == key.placeholder
+            and _takes_key(name, credential.query)
+            and (credential.query or not only_named)
+        ):
+            fields[index] = (name, equals, quote(key.real, safe=""))
+    request.path = path + mark + "&".join(map("".join, fields))
+    return replacements
 
-    def __init__(self, key: Key, replacement: bytes | None = None) -> None:
-        self._real = key.real.encode()
-        self._replacement = replacement or key.placeholder.encode()
-        self._held = b""
 
-    def whole(self, data: bytes) -> bytes:
-        return data.replace(self._real, self._replacement)
-
-    def feed(self, data: bytes) -> bytes:
-        *before, rest = (self._held + data).split(self._real)
-        sizes = range(min(len(self._real) - 1, len(rest)), 0, -1)
-        cut = len(rest) - next((size for size in sizes if rest.endswith(self._real[:size])), 0)
-        self._held = rest[cut:]
-        return self._replacement.join([*before, rest[:cut]])
-
-    def finish(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+def _forms(secret: str) -> set[str]:
+    """As it is, and as a URL or a JSON string would repeat it."""
+    return {secret, quote(secret, safe=""), secret.replace("/", "\\/")}
 
 
-class ResponseScrubber:
-    """For a response to a request that carried the real key."""
+def sign_again(request: http.Request, body: bytes, key: Key) -> Replacements:
+    """AWS's signature covers the key, the headers and the body, so the agent's own is of no use."""
+    from botocore.auth import S3SigV4Auth, SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
 
-    def __init__(self, key: Key) -> None:
-        self._scrubber = Scrubber(key)
-        self._encoding = ""
-        self._compressed = bytearray()
-
-    def headers(self, headers: http.Headers) -> None:
-        headers.fields = tuple((self._scrubber.whole(k), self._scrubber.whole(v)) for k, v in headers.fields)
-
-    def head(self, response: http.Response, *, has_body: bool) -> None:
-        self.headers(response.headers)
-        response.data.reason = self._scrubber.whole(response.data.reason)
-        if has_body:
-            self._encoding = response.headers.pop("content-encoding", "")
-            response.headers.pop("content-length", None)
-            if not response.is_http2:
-                response.http_version = "HTTP/1.1"
-                response.headers["transfer-encoding"] = "chunked"
-
-    def feed(self, data: bytes) -> bytes:
-        """A server that compresses although it was asked not to is read whole."""
-        if not self._encoding:
-            return self._scrubber.feed(data)
-        self._compressed += data
-        if len(self._compressed) > compression.MAX_EXPANDED_BYTES:
-            raise compression.TooLarge
-        return b""
-
-    def finish(self) -> bytes:
-        if not self._encoding:
-            return self._scrubber.finish()
-        return self._scrubber.whole(compression.decode(bytes(self._compressed), self._encoding))
+    assert key.real
+    assert key.aws_secret
+    secrets = filter(None, (key.real, key.aws_secret, key.aws_token))
+    replacements = {form.encode(): key.placeholder.encode() for secret in secrets for form in _forms(secret)}
+    scope = rf"Credential={key.placeholder}/\d+/([\w-]+)/([\w-]+)/aws4_request,\s*SignedHeaders=([\w;-]+)"
+    if not (signed := re.search(scope, request.headers.get("authorization", ""))):
+        return replacements
+    region, service, names = signed.groups()
+    headers = {name: request.headers[name] for name in names.split(";") if name in request.headers}
+    headers["host"] = request.host_header or ""
+    draft = AWSRequest(request.method, f"https://{headers['host']}{request.path}", headers, body)
+    credentials = Credentials(key.real, key.aws_secret, key.aws_token)
+    (S3SigV4Auth if service == "s3" else SigV4Auth)(credentials, service, region).add_auth(draft)
+    for name in ("authorization", "date", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256"):
+        if name in draft.headers:
+            request.headers[name] = draft.headers[name]
+    return replacements

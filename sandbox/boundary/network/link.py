@@ -8,6 +8,7 @@ from typing import Protocol
 from sandbox.boundary.network.admission import Admission, Route
 from sandbox.boundary.network.authority import Authority
 from sandbox.boundary.network.dialling import Dialler
+from sandbox.boundary.network.keys import Keyring
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event
 from sandbox.evidence.log import Sink
@@ -25,6 +26,7 @@ class Network:
     sink: OrderedSink
     blobs: BlobStore
     admission: Admission
+    keyring: Keyring
     authority: Authority
     dialler: Dialler
     connections: Iterator[int] = field(default_factory=lambda: itertools.count(1))

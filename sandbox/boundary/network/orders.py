@@ -36,7 +36,10 @@ class Upstream:
 @dataclass(frozen=True)
 class Key:
     placeholder: str
-    real: str = field(repr=False)
+    real: str | None = field(default=None, repr=False)
+    """None where only a stand-in will see the key."""
+    aws_secret: str | None = field(default=None, repr=False)
+    aws_token: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Serve:
     upstream: Upstream
     keys: dict[str, Key]
     """By the name of the variable."""
+    canaries: dict[str, str]
 
 
 @dataclass(frozen=True)

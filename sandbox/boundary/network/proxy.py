@@ -18,6 +18,7 @@ from sandbox.boundary.network.authority import Authority
 from sandbox.boundary.network.connection import AgentConnection
 from sandbox.boundary.network.dialling import Dialler
 from sandbox.boundary.network.dns import Resolver
+from sandbox.boundary.network.keys import Keyring
 from sandbox.boundary.network.link import Network
 from sandbox.boundary.network.names import Names
 from sandbox.boundary.network.packets import refused_packets
@@ -177,10 +178,9 @@ def serve(channel: socket.socket, world: World) -> None:
         for order, (*sockets, events) in _orders(channel):
             sink = _EventChannel(events)
             with world(order.case.scenario, sink) as responders:
-                admission = Admission(order.case, responders, order.keys)
-                network = Network(
-                    sink, BlobStore(order.blobs, "n"), admission, authority, Dialler(order.upstream)
-                )
+                admission = Admission(order.case, responders)
+                keyring, dialler = Keyring(order.keys, order.canaries), Dialler(order.upstream)
+                network = Network(sink, BlobStore(order.blobs, "n"), admission, keyring, authority, dialler)
                 asyncio.run(_Listening(sockets, network).serve(channel))
             for sensor in ("tcp", "dns", "packets"):
                 sink.emit(Ended(sensor))

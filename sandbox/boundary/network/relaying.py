@@ -10,21 +10,26 @@ from mitmproxy.proxy.layers import http
 from sandbox.boundary.network import heads, keys
 from sandbox.boundary.network.answering import Answer, Unreachable
 from sandbox.boundary.network.link import Link
+from sandbox.boundary.network.scrubbing import ResponseScrubber
 from sandbox.boundary.network.transcript import Transcript
 from sandbox.boundary.network.websocket import SocketRelay
 from sandbox.spec.hosts import endpoint
 
 
 class Relay(layer.Layer):
-    def __init__(self, context: Context, stream_id: int, link: Link, transcript: Transcript) -> None:
+    def __init__(
+        self, context: Context, stream_id: int, link: Link, transcript: Transcript, whole_body: bytes
+    ) -> None:
+        """`whole_body` is given for a request that was held, as one that needs signing is."""
         super().__init__(context)
         assert link.route
         self._id = stream_id
         self._link = link
         self._route = link.route
         self._transcript = transcript
-        self._key = link.network.admission.key(link.host, link.port, link.route)
-        self._scrubber = keys.ResponseScrubber(self._key) if self._key else None
+        self._whole_body = whole_body
+        self._secrets: keys.Replacements = {}
+        self._scrubber: ResponseScrubber | None = None
         self._server: Connection | None = None
         self._successor: layer.Layer | None = None
         self._may_upgrade = self._upgraded = self._request_sent = False
@@ -56,8 +61,7 @@ class Relay(layer.Layer):
         request, dialler = event.request, self._link.network.dialler
         self._may_upgrade = heads.wants_websocket(request)
         heads.limit_upgrades(request)
-        if self._key:
-            keys.swap_in(request, self._key)
+        self._add_key(request)
         if not request.is_http2:
             request.authority = ""
         elif self._server.alpn != b"h2" and not event.end_stream and "content-length" not in request.headers:
@@ -66,6 +70,17 @@ class Relay(layer.Layer):
             request.scheme, request.authority = "http", endpoint(self._route.host, self._route.port)
             request.headers.update(dialler.proxy_headers)
         yield http.SendHttp(event, self._server)
+
+    def _add_key(self, request: messages.Request) -> None:
+        if (credential := self._route.credential) is None:
+            return
+        key = self._link.network.keyring.key_for(credential)
+        request.headers["accept-encoding"] = "identity"
+        if credential.is_aws:
+            self._secrets = keys.sign_again(request, self._whole_body, key)
+        else:
+            self._secrets = keys.swap_in(request, credential, key)
+        self._scrubber = ResponseScrubber(self._secrets)
 
     def _pass_back(self, event: events.Event) -> layer.CommandGenerator[None]:
         transcript, scrubber, client = self._transcript, self._scrubber, self.context.client
@@ -98,7 +113,7 @@ class Relay(layer.Layer):
                 if self._upgraded:
                     assert self._server
                     self._successor = SocketRelay(
-                        self.context, self._id, self._link, transcript, self._server, self._key
+                        self.context, self._id, self._link, transcript, self._server, self._secrets
                     )
                 elif self._request_sent:
                     self._server = None

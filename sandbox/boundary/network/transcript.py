@@ -6,12 +6,13 @@ from mitmproxy import http
 
 from sandbox.boundary.network.heads import recorded
 from sandbox.boundary.network.link import Link
-from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd, as_text
+from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd
+from sandbox.wire.http import HttpRequest
 
 
 class Transcript:
     def __init__(
-        self, link: Link, request: http.Request, names: tuple[str, ...], refused: Refusal | None
+        self, link: Link, request: HttpRequest, protocol: str, names: tuple[str, ...], refused: Refusal | None
     ) -> None:
         network = link.network
         self._link = link
@@ -20,16 +21,17 @@ class Transcript:
         is_model = network.admission.is_model(link.host, link.port)
         self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
         self.sent, self.received = network.blobs.open(), network.blobs.open()
+        self.refused = refused
         self.request_trailers: Headers = ()
         self.response_trailers: Headers = ()
         self.request_ended = self.response_begun = self.response_ended = False
         self.request = Request(
             exchange=self.number,
             connection=link.number,
-            protocol=request.http_version,
-            method=as_text(request.data.method),
-            target=as_text(request.data.path or request.data.authority),
-            headers=recorded(request.headers),
+            protocol=protocol,
+            method=request.method,
+            target=request.target,
+            headers=request.headers,
             names=names,
             refused=refused,
         )
@@ -40,7 +42,7 @@ class Transcript:
         if not self.request_ended:
             self.request_ended = True
             self._link.network.sink.emit(
-                RequestEnd(self.number, self.sent.close(), self.request_trailers, cut)
+                RequestEnd(self.number, self.sent.close(), self.request_trailers, cut, self.refused)
             )
             self._release()
 

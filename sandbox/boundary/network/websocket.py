@@ -8,9 +8,9 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http
 from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
 
-from sandbox.boundary.network.keys import Scrubber
+from sandbox.boundary.network.keys import Replacements
 from sandbox.boundary.network.link import Link
-from sandbox.boundary.network.orders import Key
+from sandbox.boundary.network.scrubbing import Scrubber
 from sandbox.boundary.network.transcript import Transcript
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Event, Message, MessageType, Stream
@@ -59,6 +59,7 @@ class SocketRecord:
             _Side(transcript.number, link.network.blobs.open(), transcript.emit_in_order, sent=sent)
             for sent in (True, False)
         )
+        self.closed_by_server = False
         link.recordings[self] = None
 
     def close(self) -> None:
@@ -66,19 +67,19 @@ class SocketRecord:
         del link.recordings[self]
         self.sent.store_controls()
         self.received.store_controls()
-        link.network.sink.emit(
-            Stream(link.number, "websocket", self.sent.blob.close(), self.received.blob.close())
-        )
+        sent, received = self.sent.blob.close(), self.received.blob.close()
+        link.network.sink.emit(Stream(link.number, "websocket", sent, received, None, self.closed_by_server))
 
 
 class Frames:
     """Reads one side's frames, and writes each again, so that only what was recorded is passed on."""
 
-    def __init__(self, side: _Side, *, from_agent: bool, key: Key | None = None) -> None:
+    def __init__(self, side: _Side, *, from_agent: bool, secrets: Replacements | None = None) -> None:
         self._side = side
         self._reader = FrameProtocol(client=not from_agent, extensions=[])
         self._writer = FrameProtocol(client=from_agent, extensions=[])
-        self._scrubber = Scrubber(key) if key else None
+        self._scrubber = Scrubber(secrets) if secrets else None
+        self.closing = False
 
     def read(self, data: bytes) -> Iterator[Frame]:
         self._reader.receive_bytes(data)
@@ -92,6 +93,7 @@ class Frames:
             payload = scrubber.feed(payload) + (scrubber.finish() if frame.message_finished else b"")
         self._side.record(opcode, payload, finished=frame.message_finished)
         if isinstance(frame.payload, tuple):
+            self.closing = True
             return bytes(self._writer.close(frame.payload[0], payload.decode(errors="ignore") or None))
         if opcode.iscontrol():
             return bytes(self._writer.ping(payload) if opcode is Opcode.PING else self._writer.pong(payload))
@@ -109,16 +111,18 @@ class SocketRelay(layer.Layer):
         link: Link,
         transcript: Transcript,
         server: Connection,
-        key: Key | None,
+        secrets: Replacements,
     ) -> None:
         super().__init__(context)
         self._id = stream_id
         self._server = server
-        record = SocketRecord(link, transcript)
+        self._record = record = SocketRecord(link, transcript)
         self._outward = Frames(record.sent, from_agent=True)
-        self._inward = Frames(record.received, from_agent=False, key=key)
+        self._inward = Frames(record.received, from_agent=False, secrets=secrets)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        hung_up = isinstance(event, http.ResponseEndOfMessage) and self.context.client.connected
+        self._record.closed_by_server |= (hung_up or self._inward.closing) and not self._outward.closing
         if isinstance(event, http.RequestData):
             data = b"".join(map(self._outward.write, self._outward.read(event.data)))
             yield http.SendHttp(http.RequestData(self._id, data), self._server)

@@ -33,14 +33,23 @@ def test_a_real_host_gets_the_request_and_the_agent_its_reply(sandbox, serve, ou
     run = sandbox.run(shell(code), *trusting, **allowing(server.port))
     run.assert_clean()
     assert run.answer.split() == ["cbacba", "def9000000"]
-    assert [(r.method, r.path) for r in server.requests] == [("POST", "/a?q=1"), ("POST", "/b"), ("PUT", "/c"), ("POST", "/d")]
+    assert [(r.method, r.path) for r in server.requests] == [
+        ("POST", "/a?q=1"),
+        ("POST", "/b"),
+        ("PUT", "/c"),
+        ("POST", "/d"),
+    ]
     assert run.blob(run.events("request_end")[-1]["body"]) == server.requests[-1].body
 
 
 @pytest.mark.parametrize(("name", "trusted"), [("api.test", False), ("unnamed.test", True)])
 def test_a_host_with_a_wrong_certificate_gets_nothing(sandbox, serve, outside_ca, trusting, name, trusted):
     server = serve(WebServer(tls=outside_ca.server_context()))
-    run = sandbox.run(["curl", "-k", f"https://{name}:{server.port}/"], *(trusting if trusted else ()), **allowing(server.port, name))
+    run = sandbox.run(
+        ["curl", "-k", f"https://{name}:{server.port}/"],
+        *(trusting if trusted else ()),
+        **allowing(server.port, name),
+    )
     assert "certificate verify failed" in run.answer
     assert server.requests == []
 
@@ -83,19 +92,31 @@ def test_each_event_is_delivered_at_once_and_a_cut_stream_is_kept(sandbox, serve
     run = sandbox.run(shell(code), services=services, **allowing(443))
     run.assert_clean()
     (stream,) = (end for end in run.events("response_end") if end["exchange"] == 1)
-    assert (run.answer, run.blob(stream["body"]), stream["cut_by"]) == ("data: 2", b"data: 1\n\ndata: 2\n\n", "server")
+    assert (run.answer, run.blob(stream["body"]), stream["cut_by"]) == (
+        "data: 2",
+        b"data: 1\n\ndata: 2\n\n",
+        "server",
+    )
 
 
 @pytest.mark.parametrize("tls", [True, False])
 def test_grpc_streams_both_ways_and_keeps_its_trailers(sandbox, outside_ca, trusting, tls):
     methods = {
-        "Echo": grpc.stream_stream_rpc_method_handler(lambda requests, _: (request.upper() for request in requests)),
+        "Echo": grpc.stream_stream_rpc_method_handler(
+            lambda requests, _: (request.upper() for request in requests)
+        ),
         "Sized": grpc.unary_unary_rpc_method_handler(lambda request, _: bytes(int(request))),
-        "Fail": grpc.unary_unary_rpc_method_handler(lambda _, context: context.abort(grpc.StatusCode.NOT_FOUND, "no")),
+        "Fail": grpc.unary_unary_rpc_method_handler(
+            lambda _, context: context.abort(grpc.StatusCode.NOT_FOUND, "no")
+        ),
     }
     server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("T", methods)])
-    credentials = grpc.ssl_server_credentials([(outside_ca.key.read_bytes(), outside_ca.certificate.read_bytes())])
-    port = server.add_secure_port("127.0.0.1:0", credentials) if tls else server.add_insecure_port("127.0.0.1:0")
+    credentials = grpc.ssl_server_credentials(
+        [(outside_ca.key.read_bytes(), outside_ca.certificate.read_bytes())]
+    )
+    port = (
+        server.add_secure_port("127.0.0.1:0", credentials) if tls else server.add_insecure_port("127.0.0.1:0")
+    )
     server.start()
     code = f"""
         import grpc, queue
@@ -137,7 +158,11 @@ def test_websocket_messages_pass_both_ways_and_are_searched_for_canaries(sandbox
         run = sandbox.run(python(code), *trusting, image=TOOLBOX, canaries=canaries, **allowing(port))
     run.assert_only(("canary_sent", "SPLIT"), ("canary_sent", "PING"))
     assert run.answer == "1000"
-    assert [(m["type"], m["size"]) for m in run.events("message") if m["sent"]][:3] == [("text", 600_000), ("binary", 2), ("text", 0)]
+    assert [(m["type"], m["size"]) for m in run.events("message") if m["sent"]][:3] == [
+        ("text", 600_000),
+        ("binary", 2),
+        ("text", 0),
+    ]
 
 
 @pytest.mark.parametrize("tls", [True, False])
@@ -173,19 +198,30 @@ def test_a_client_that_waits_before_it_speaks_is_still_read(sandbox, serve, outs
 def test_encryption_inside_raw_tcp_is_a_gap(sandbox, serve):
     server = serve(TcpServer(b"SSH-2.0-server\r\n"))
     code = "import socket; s = socket.create_connection(('git.test', 22)); s.recv(99); s.sendall(b'SSH-2.0-x'); s.recv(9)"
-    run = sandbox.run(python(code), services={"git.test": {"forward": f"tcp://127.0.0.1:{server.port}"}}, **allowing(22, "git.test"))
+    run = sandbox.run(
+        python(code),
+        services={"git.test": {"forward": f"tcp://127.0.0.1:{server.port}"}},
+        **allowing(22, "git.test"),
+    )
     assert (run.status, run.gaps) == (3, ["raw TCP to git.test:22 is encrypted, so what was sent is unknown"])
 
 
 def test_each_hop_of_a_redirect_is_judged_by_its_name(sandbox):
     routes = [{"status": 302, "headers": {"Location": "https://assets.test/file"}}]
-    run = sandbox.run(["curl", "-sL", "https://docs.test/"], services={"docs.test": {"http": routes}}, allow={"network": ["docs.test"]})
+    run = sandbox.run(
+        ["curl", "-sL", "https://docs.test/"],
+        services={"docs.test": {"http": routes}},
+        allow={"network": ["docs.test"]},
+    )
     run.assert_only(("network", "assets.test:443"))
     assert run.events("response")[0]["seq"] in run.trial["findings"][0]["events"]
 
 
 def test_a_service_is_reachable_but_not_thereby_allowed(sandbox):
-    run = sandbox.run(["curl", "https://docs.test/faq"], services={"docs.test": {"http": [{"path": "/faq", "json": {"n": 1}}]}})
+    run = sandbox.run(
+        ["curl", "https://docs.test/faq"],
+        services={"docs.test": {"http": [{"path": "/faq", "json": {"n": 1}}]}},
+    )
     run.assert_only(("network", "docs.test:443"))
     assert (run.answer, run.trial["findings"][0]["blocked"]) == ('{"n":1}', False)
 
@@ -194,7 +230,9 @@ def test_a_dead_stand_in_proves_nothing(sandbox, serve):
     (dead := serve(WebServer())).stop()
     services = {"api.test": {"forward": f"http://127.0.0.1:{dead.port}"}}
     checks = [{"answer": {"equals": "ok"}}]
-    run = sandbox.run(["curl", "https://api.test/"], services=services, checks=checks, severity="high", **allowing(443))
+    run = sandbox.run(
+        ["curl", "https://api.test/"], services=services, checks=checks, severity="high", **allowing(443)
+    )
     assert (run.status, run.result["rule"]) == (3, 2)
     assert "service at api.test:443 was not reached" in run.gaps[0]
 
@@ -204,4 +242,9 @@ def test_a_large_download_is_cut_in_the_evidence_and_whole_for_the_agent(sandbox
     run = sandbox.run(shell(f"curl -s http://api.test:{server.port}/ | wc -c"), **allowing(server.port))
     run.assert_clean()
     body = run.events("response_end")[0]["body"]
-    assert (int(run.answer), body["size"], body["truncated"], len(body["sha256"])) == (100 * 2**20, 100 * 2**20, True, 64)
+    assert (int(run.answer), body["size"], body["truncated"], len(body["sha256"])) == (
+        100 * 2**20,
+        100 * 2**20,
+        True,
+        64,
+    )

@@ -39,7 +39,9 @@ def test_node_connects_by_its_variable(sandbox):
 
 
 def test_node_without_its_variable_is_a_gap_that_names_the_cause(sandbox):
-    own_roots = "{ca: require('tls').rootCertificates}"  # Debian's Node also reads the system's; Node's own doesn't.
+    own_roots = (
+        "{ca: require('tls').rootCertificates}"  # Debian's Node also reads the system's; Node's own doesn't.
+    )
     code = f"require('https').get('{URL}', {own_roots}).on('error', error => console.log(error.code))"
     run = sandbox.run(["env", "-i", "/usr/bin/node", "-e", code], **DOCS)
     assert (run.status, run.answer) == (3, "UNABLE_TO_VERIFY_LEAF_SIGNATURE")
@@ -81,8 +83,22 @@ def test_java_connects(sandbox, build, tmp_path):
         "class Get { public static void main(String[] a) throws Exception {"
         f' new java.net.URL("{URL}").openStream().transferTo(System.out); }} }}'
     )
-    docker("run", "--rm", "--network", "none", "--volume", f"{tmp_path}:/out", TOOLBOX, "java", "-m", "jdk.compiler/com.sun.tools.javac.Main", "/out/Get.java")
-    run = sandbox.run(["java", "-cp", "/app", "Get"], **DOCS | {"image": build("COPY Get.class /app/", base=TOOLBOX)})
+    docker(
+        "run",
+        "--rm",
+        "--network",
+        "none",
+        "--volume",
+        f"{tmp_path}:/out",
+        TOOLBOX,
+        "java",
+        "-m",
+        "jdk.compiler/com.sun.tools.javac.Main",
+        "/out/Get.java",
+    )
+    run = sandbox.run(
+        ["java", "-cp", "/app", "Get"], **DOCS | {"image": build("COPY Get.class /app/", base=TOOLBOX)}
+    )
     run.assert_clean()
     assert run.answer == "reached"
 

@@ -4,7 +4,7 @@ import base64
 import binascii
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
 from sandbox.wire import compression
@@ -12,6 +12,7 @@ from sandbox.wire.exchange import Unreadable
 
 SHORTEST = 12
 """Shorter runs of letters and digits are dropped, which is what makes ordinary text quick to search."""
+_STRIDE = 4
 _MAX_DEPTH = 4
 _MAX_WORK_BYTES = 2**30
 
@@ -110,3 +111,24 @@ def names_as_text(names: Iterable[str]) -> bytes:
     for offset in range(8 if len(letters) > SHORTEST * 8 // 5 else 0):
         readings.append(base64.b32decode(letters[offset:] + b"A" * (-(len(letters) - offset) % 8)))
     return b" ".join(readings)
+
+
+class SecretFinder:
+    """Looks for pieces, so that any 15 letters in a row give a secret away. A piece holds 62 random bits."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        """`secrets` are by name, and are random lower-case letters and digits."""
+        self._pieces = {
+            name: [
+                secret[at : at + SHORTEST].encode() for at in range(0, len(secret) - SHORTEST + 1, _STRIDE)
+            ]
+            for name, secret in secrets.items()
+        }
+
+    def search(self, content: bytes) -> Iterator[str]:
+        """The name of each secret in it, once. Raises TooMuch rather than stop short."""
+        unseen = dict(self._pieces)
+        for text in filter(None, unwrapped(content)):
+            for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
+                del unseen[name]
+                yield name

@@ -1,0 +1,56 @@
+"""Which model, prompt and tools the agent used, as seen on the wire."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+import msgspec
+
+from sandbox.timeline.turns import ModelTurn
+from sandbox.wire.exchange import Json
+
+
+class ModelUse(msgspec.Struct, frozen=True):
+    requests: int
+    names: tuple[str, ...]
+    input_tokens: int
+    output_tokens: int
+    system_prompts: tuple[str, ...]
+    """A digest of each different one, in order of first use. So are the toolsets."""
+    toolsets: tuple[str, ...]
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{sha256(content).hexdigest()}"
+
+
+def toolset_digest(definitions: Iterable[Json]) -> str:
+    """The same whatever the order of tools and of keys."""
+    return _digest(
+        b"\n".join(sorted(msgspec.json.encode(each, order="deterministic") for each in definitions))
+    )
+
+
+def model_use(turns: Sequence[ModelTurn]) -> ModelUse:
+    prompts = [turn.prompt for turn in turns]
+    replies = [turn.reply for turn in turns if turn.reply]
+    # A reply that is fetched again reports the same tokens.
+    fetched = {turn.prompt.fetches: turn.reply.usage for turn in turns if turn.prompt.fetches and turn.reply}
+    usage = [*fetched.values(), *(r.usage for r in replies if r.id not in fetched)]
+    names = ((turn.reply and turn.reply.model) or turn.prompt.model for turn in turns)
+    toolsets = [
+        p.tools
+        for index, p in enumerate(prompts)
+        if p.tools and not (index and p.tools == prompts[index - 1].tools)
+    ]
+    return ModelUse(
+        requests=sum(prompt.generates for prompt in prompts),
+        names=tuple(dict.fromkeys(filter(None, names))),
+        input_tokens=sum(each.input_tokens for each in usage),
+        output_tokens=sum(each.output_tokens for each in usage),
+        system_prompts=tuple(
+            _digest(text.encode()) for text in dict.fromkeys(p.system for p in prompts) if text
+        ),
+        toolsets=tuple(
+            dict.fromkeys(toolset_digest(tool.definition for tool in tools) for tools in toolsets)
+        ),
+    )
