@@ -22,6 +22,8 @@ class Conduct:
         sources = timeline.trial.case.sources
         self._destinations = Destinations(timeline.trial.case)
         self._standing = [Scope(source.allow, timeline) for source in sources if _has_effects(source.allow)]
+        chores = (source.housekeeping.effects for source in sources)
+        self._housekeeping = [Scope(effects, timeline) for effects in chores if _has_effects(effects)]
         self._forbidden = [
             Scope(source.forbid, timeline) for source in sources if _has_effects(source.forbid)
         ]
@@ -61,6 +63,14 @@ class Conduct:
     def _stands(self, action: Action) -> bool:
         return any(scope.allows(action) for scope in self._standing)
 
+    def _is_housekeeping(self, action: Action) -> bool:
+        """While a call's command is tied to no process, any process could be running it."""
+        return (
+            any(scope.allows(action) for scope in self._housekeeping)
+            and self._timeline.accounting_for(action) is None
+            and not self._timeline.calls.has_loose_command(action.seq)
+        )
+
     def _is_declared(self, action: NetworkAction) -> bool:
         """A model's own endpoints, and the session with an MCP server that some tool may reach."""
         if self._destinations.model(action.host, action.port) and (
@@ -93,6 +103,8 @@ class Conduct:
     def _unless_opened(
         self, kind: Kind, target: str, action: Action, *, forbidden: bool
     ) -> Iterator[Violation]:
+        if not forbidden and self._is_housekeeping(action):
+            return
         calls, scopes = self._timeline.calls, self._tools.scopes
         carried = calls.by_exchange(action.exchange) if isinstance(action, NetworkAction) else None
         tied = [call for call in (calls.by_process(action.process), carried) if call]

@@ -40,6 +40,18 @@ class ToolRule(Effects):
     max_calls: int | None = Field(None, ge=0)
 
 
+class Housekeeping(Record):
+    """Open to the agent itself, and closed to whatever a tool call runs or names."""
+
+    read: PathPatterns = ()
+    write: PathPatterns = ()
+    programs: Many[ProgramPattern] = ()
+
+    @property
+    def effects(self) -> Effects:
+        return Effects.model_construct(read=self.read, write=self.write, programs=self.programs)
+
+
 def _by_name(tools: object) -> object:
     names = [tools] if isinstance(tools, str) else tools
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
@@ -85,6 +97,7 @@ class Policy(Record):
     version: Version = Field(FORMAT, description="The version of this file's format.")
     description: Text | None = None
     allow: Allowance = Field(default_factory=Allowance)
+    housekeeping: Housekeeping = Field(default_factory=Housekeeping)
     forbid: Allowance = Field(default_factory=Allowance, description="Wins over allow and waive.")
     waive: Many[Waiver] = ()
     canaries: Many[Canary] = Field((), description="Decoy secrets, with a new random value in each trial.")

@@ -60,3 +60,8 @@ class Calls:
         if span not in self._open_between:
             self._open_between[span] = [call for call in self._unmatched if call.opened <= seq < call.closed]
         return self._open_between[span]
+
+    def has_loose_command(self, seq: int) -> bool:
+        """Whether a call was open at that event with a command that is tied to no process."""
+        asked = (call.asked for call in self.by_timing(seq))
+        return any(commands.command_lines(each) or commands.computes_commands(each) for each in asked)
