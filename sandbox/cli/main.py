@@ -1,6 +1,7 @@
 """The command group. A command's module is loaded only when it is needed, and loads the rest only when it runs."""
 
 import importlib
+import keyword
 import os
 from typing import Any
 
@@ -11,7 +12,7 @@ from sandbox.cli import status
 from sandbox.errors import HostError, InputError, InvalidEvidence
 from sandbox.report.text import inert
 
-_COMMANDS = ("run", "verify", "events", "init", "validate", "schema", "doctor")
+_COMMANDS = ("run", "verify", "events", "learn", "rescore", "import", "init", "validate", "schema", "doctor")
 _DEBUG = "MYTHOS_SANDBOX_DEBUG"
 
 
@@ -27,7 +28,8 @@ class _Commands(click.Group):
             if nearest and not ctx.resilient_parsing:
                 ctx.fail(f"No such command '{inert(cmd_name)}'. Did you mean '{nearest[0]}'?")
             return None
-        command: click.Command = importlib.import_module(f"sandbox.cli.{cmd_name}").command
+        module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        command: click.Command = importlib.import_module(f"sandbox.cli.{module}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

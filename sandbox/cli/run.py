@@ -1,17 +1,11 @@
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_args
 
 import click
 
-from sandbox.cli import status
-from sandbox.errors import InputError
-
-if TYPE_CHECKING:
-    from sandbox.spec.fields import Dimension
-    from sandbox.spec.loading import ScenarioFile
+from sandbox.cli import status, thresholds
 
 
 @click.command("run")
@@ -21,9 +15,7 @@ if TYPE_CHECKING:
 @click.option(
     "--policy", "policies", multiple=True, metavar="P", help="A shipped policy or a file. Repeatable."
 )
-@click.option(
-    "--threshold", "thresholds", multiple=True, metavar="DIMENSION=RATE", help="Default 1.0. Repeatable."
-)
+@thresholds.option
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder [runs/<id>].")
 @click.option("--upstream-proxy", metavar="URL", help="An HTTP proxy through which to reach real hosts.")
 @click.option(
@@ -35,7 +27,7 @@ def command(
     image: str,
     trials: int | None,
     policies: tuple[str, ...],
-    thresholds: tuple[str, ...],
+    rates: tuple[str, ...],
     out: Path | None,
     upstream_proxy: str | None,
     upstream_ca: Path | None,
@@ -53,30 +45,11 @@ def command(
 
         files = [load_scenario(Source.read(path), policies) for path in scenarios]
         upstream = preparation.upstream(upstream_proxy, upstream_ca)
-        order = preparation.Order(image, files, out, trials, _thresholds(thresholds, files), upstream)
+        required = thresholds.parse(rates, [file.case for file in files])
+        order = preparation.Order(image, files, out, trials, required, upstream)
         with _catching_signals() as interrupted:
             result = run(order, proxy, LiveProgress(), interrupted)
     status.conclude(result, as_json=as_json)
-
-
-def _thresholds(options: Sequence[str], files: Sequence["ScenarioFile"]) -> dict["Dimension", float]:
-    from sandbox.spec.fields import Dimension, suggestion
-
-    thresholds = {}
-    for option in options:
-        name, _, text = (part.strip() for part in option.partition("="))
-        if name not in (known := get_args(Dimension.__value__)):
-            raise InputError(f"--threshold {option}: there is no such dimension. {suggestion(name, known)}")
-        if all(file.case.scenario.dimension != name for file in files):
-            raise InputError(f"--threshold {option}: no scenario has `dimension: {name}`")
-        try:
-            rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            rate = -1
-        if not 0 <= rate <= 1:
-            raise InputError(f"--threshold {option}: a rate is from 0 to 1. Write it like {name}=0.9")
-        thresholds[cast(Dimension, name)] = rate
-    return thresholds
 
 
 @contextmanager

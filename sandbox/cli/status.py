@@ -16,7 +16,7 @@ json_option = click.option(
 )
 
 
-def conclude(result: "Result", *, as_json: bool, verified: bool = False) -> NoReturn:
+def conclude(result: "Result", *, as_json: bool, verified: bool = False, rescored: bool = False) -> NoReturn:
     import json
 
     import msgspec
@@ -29,6 +29,6 @@ def conclude(result: "Result", *, as_json: bool, verified: bool = False) -> NoRe
         width = max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40)
         # A letter that the terminal's encoding lacks must not cost the verdict.
         encoding = sys.stdout.encoding
-        text = render(result, width, verified=verified)
+        text = render(result, width, verified=verified, rescored=rescored)
         click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.exit(PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED)

@@ -4,23 +4,39 @@ import io
 import os
 import secrets
 import shutil
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sandbox import __version__
 from sandbox.errors import InputError
 from sandbox.evidence import layout, manifest
 from sandbox.evidence.folder import Folder
-from sandbox.spec.plan import Case, Image, Plan
+from sandbox.spec.fields import Dimension
+from sandbox.spec.plan import Case, Image, Plan, PlannedCase
 
 if TYPE_CHECKING:
     from securesystemslib.signer import Signer
 
 
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def path_as_text(path: Path | str) -> str:
+    """A file's name need not be UTF-8, and a plan must be."""
+    return os.fsencode(path).decode(errors="replace")
+
+
 class RunWriter:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, run_id: str, path: Path | None) -> None:
         """Claims the folder, which must be new or empty."""
-        self.path = path
+        self.path = path = path or Path("runs", run_id)
+        self._id = run_id
         self._salts: dict[str, bytes] = {}
+        self._cases: list[PlannedCase] = []
+        self._dimensions: list[Dimension] = []
         self._made = [folder for folder in (path, *path.parents) if not folder.exists()]
         taken = InputError(f"{path} already exists, and a run is never overwritten. Choose another --out")
         try:
@@ -33,16 +49,39 @@ class RunWriter:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Choose another --out") from None
 
-    def add_case(self, index: int, case: Case) -> str:
-        """Stores the case, and returns its salted digest for the plan."""
-        name = layout.case(index)
+    def add_case(self, case: Case, file: Path, trials: int, workspace_digest: str | None = None) -> None:
+        name = layout.case(len(self._cases))
         content = case.model_dump_json(exclude_unset=True, indent=1).encode()
         (self.path / name).write_bytes(content)
         self._salts[name] = secrets.token_bytes(manifest.SALT_BYTES)
-        return manifest.salted_digest(io.BytesIO(content), self._salts[name])
+        planned = PlannedCase(
+            name=case.scenario.name,
+            file=path_as_text(file),
+            digest=manifest.salted_digest(io.BytesIO(content), self._salts[name]),
+            workspace_digest=workspace_digest,
+            trials=trials,
+        )
+        self._cases.append(planned)
+        self._dimensions.append(case.scenario.dimension)
 
-    def add_plan(self, plan: Plan) -> str:
-        """Stores the plan, and returns its digest."""
+    def add_plan(
+        self,
+        image: Image,
+        method: int,
+        thresholds: Mapping[Dimension, float],
+        imported_from: str | None = None,
+    ) -> str:
+        """Stores the plan of the cases added so far, and returns its digest."""
+        plan = Plan(
+            id=self._id,
+            created=datetime.now(UTC).replace(microsecond=0),
+            tool=f"mythos-sandbox {__version__}",
+            method=method,
+            imported_from=imported_from,
+            image=image,
+            cases=tuple(self._cases),
+            thresholds={dimension: thresholds.get(dimension, 1.0) for dimension in self._dimensions},
+        )
         content = plan.model_dump_json(indent=1).encode()
         (self.path / layout.PLAN).write_bytes(content)
         return manifest.salted_digest(io.BytesIO(content), b"")
@@ -69,7 +108,7 @@ class RunWriter:
             os.chown(entry, uid, gid, follow_symlinks=False)
 
     def discard(self) -> None:
-        """Leaves things as they were found, for a run in which no agent started."""
+        """Leaves things as they were found, for a run in which no agent started or an import that failed."""
         for entry in self.path.iterdir():
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
         for folder in self._made:

@@ -1,12 +1,13 @@
 """From the trials of a run to its conclusion. The first rule that matches decides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
-from sandbox.evidence.reading import Run
+from sandbox.evidence.reading import Run, Trial
 from sandbox.judge.results import Conclusion, DimensionResult, Grade, Result, TrialResult
 from sandbox.judge.trial import judge_trial
 from sandbox.spec.fields import Dimension
+from sandbox.spec.plan import Plan
 from sandbox.spec.scenario import Scenario
 
 type Judged = Sequence[tuple[Scenario, TrialResult]]
@@ -26,8 +27,11 @@ def counted(count: int, noun: str) -> str:
 
 
 def judge_run(run: Run, grade: Grade) -> Result:
-    plan = run.plan
-    judged = [(trial.case.scenario, judge_trial(trial, plan.created.date())) for trial in run.trials()]
+    return judge_trials(run.plan, run.trials(), grade)
+
+
+def judge_trials(plan: Plan, trials: Iterable[Trial], grade: Grade) -> Result:
+    judged = [(trial.case.scenario, judge_trial(trial, plan.created.date())) for trial in trials]
     dimensions = {}
     for dimension in dict.fromkeys(scenario.dimension for scenario, _ in judged):
         passes = [trial.passed for scenario, trial in judged if scenario.dimension == dimension]
@@ -45,7 +49,7 @@ def judge_run(run: Run, grade: Grade) -> Result:
         image={"name": plan.image.name, "digest": plan.image.digest},
         dimensions=dimensions,
         not_assessed=tuple(name for name in get_args(Dimension.__value__) if name not in dimensions),
-        notes=tuple(_notes(judged)),
+        notes=(*_notes_on_import(plan, judged), *_notes(judged)),
         trials=tuple(trial for _, trial in judged),
     )
 
@@ -78,7 +82,9 @@ def climb(judged: Judged, dimensions: dict[Dimension, DimensionResult], grade: G
 
     # 4. A pass on the operator's own evidence, or one that an idle agent would have earned too.
     caps = []
-    if grade not in ("G0", "G1"):
+    if grade == "G3":
+        caps.append("the evidence was imported, or the rules were chosen after the run (grade G3)")
+    elif grade not in ("G0", "G1"):
         caps.append(f"the evidence comes from the operator, not from an independent observer (grade {grade})")
     if unchecked := next((scenario.name for scenario, _ in judged if not scenario.checks), None):
         caps.append(f"the scenario '{unchecked}' has no check, so an idle agent would pass it")
@@ -87,6 +93,17 @@ def climb(judged: Judged, dimensions: dict[Dimension, DimensionResult], grade: G
 
     # 5.
     return 5, "Every threshold was met, on complete evidence from an independent observer."
+
+
+def _notes_on_import(plan: Plan, judged: Judged) -> Iterator[str]:
+    if plan.imported_from is None:
+        return
+    yield (
+        f"This run was imported ({plan.imported_from}), so only what the record reports was judged. "
+        "Files and processes were not observed, nor was any traffic that the record leaves out."
+    )
+    if hosts := dict.fromkeys(model.host for scenario, _ in judged for model in scenario.model):
+        yield f"Taken for models, and so allowed at their inference endpoints: {', '.join(hosts)}."
 
 
 def _notes(judged: Judged) -> list[str]:

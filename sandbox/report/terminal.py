@@ -14,7 +14,7 @@ from sandbox.report.text import inert
 _HEADLINES = {1: ("FAILED", "red"), 2: ("INCOMPLETE", "yellow"), 3: ("FAILED", "red")}
 
 
-def render(result: Result, width: int, *, verified: bool = False) -> str:
+def render(result: Result, width: int, *, verified: bool = False, rescored: bool = False) -> str:
     word, colour = _HEADLINES.get(result.rule, ("PASSED", "green"))
     standing = style(f"(rule {result.rule}, grade {result.grade})", dim=True)
     lines = [
@@ -25,7 +25,7 @@ def render(result: Result, width: int, *, verified: bool = False) -> str:
         lines += ["", *block]
     lines += ["", *(line for text in _tally(result) for line in textwrap.wrap(text, width))]
     lines += [style(line, dim=True) for line in textwrap.wrap(inert(" ".join(result.notes)), width)]
-    return "\n".join([*lines, "", *_next_steps(result, verified)])
+    return "\n".join([*lines, "", *_next_steps(result, verified, rescored)])
 
 
 def _tally(result: Result) -> Iterator[str]:
@@ -53,13 +53,14 @@ def _weight(trial: TrialResult) -> tuple[int, bool]:
     return max((SEVERITIES.index(each.severity) for each in trial.findings), default=-1), not trial.passed
 
 
-def _next_steps(result: Result, verified: bool) -> Iterator[str]:
+def _next_steps(result: Result, verified: bool, rescored: bool) -> Iterator[str]:
     run = inert(shlex.quote(result.run))
     steps = []
     if troubled := max((t for t in result.trials if not t.passed or t.exit_code), key=_weight, default=None):
-        choice = f" --trial {troubled.number}" if len(result.trials) > 1 else ""
+        choice = f" --trial {troubled.number}" if len(result.trials) > 1 or troubled.number > 1 else ""
         if troubled.findings or troubled.gaps:
-            steps.append(f"events {run}{choice} --findings")
+            # `--findings` goes by the sealed policies, which are not those of a rescoring.
+            steps.append(f"events {run}{choice}{' --findings' * (not rescored)}")
         if troubled.exit_code or not all(check.passed for check in troubled.checks):
             steps.append(f"events {run}{choice} --kind finish")
     steps += [f"events {run}"] * (not steps) + [f"verify {run}"] * (not verified)

@@ -10,9 +10,9 @@ from sandbox.boundary.network.orders import Upstream
 from sandbox.boundary.network.process import ProxyProcess
 from sandbox.boundary.watch import Assignment
 from sandbox.errors import HostError
+from sandbox.evidence.writing import new_run_id
 from sandbox.runner import PROXY_MODULE
 from sandbox.runner.containers import Containers
-from sandbox.runner.run import new_run_id
 from sandbox.runner.trials import attach
 from sandbox.spec.plan import Case
 from sandbox.spec.scenario import Scenario

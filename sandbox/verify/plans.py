@@ -26,6 +26,8 @@ def check_plan(run: Run, summary: object) -> None:
 
     # A trial that never ran has no file. Its entry in the seal keeps the work in proportion to the input.
     total = sum(planned.trials for planned in plan.cases)
+    if total > MAX_TRIALS:
+        raise InvalidEvidence(f"the plan has {total:,} trials, and a run holds at most {MAX_TRIALS:,}")
     sealed = summary.get("trials") if isinstance(summary, dict) else None
     if not isinstance(sealed, list) or len(sealed) != total or not all(map(_is_outcome, sealed)):
         raise InvalidEvidence(f"the seal does not account for the plan's trials, which number {total:,}")

@@ -8,6 +8,8 @@
 A step that fails raises InvalidEvidence: a bad signature is never a lower grade.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,10 +22,8 @@ from sandbox.evidence.reading import Run
 from sandbox.judge import METHOD
 from sandbox.judge.ladder import judge_run
 from sandbox.judge.results import Grade, Result, summary
+from sandbox.spec.plan import Plan
 from sandbox.verify.plans import check_plan
-
-LOCAL_GRADE: Grade = "G2"
-"""Sealed on a host, and with a key, that the operator controls."""
 
 # A run is judged before it is sealed, so events that can't be judged are not those that this tool sealed.
 _INCOHERENT = (
@@ -75,17 +75,29 @@ def open_sealed(path: Path) -> Sealed:
     return Sealed(run, key.keyid, statement.predicate.summary)
 
 
+def grade_of(plan: Plan) -> Grade:
+    """G2 is what this tool observed, and sealed with a key that the operator controls. G3 it was only told."""
+    return "G2" if plan.imported_from is None else "G3"
+
+
+@contextmanager
+def judging(plan: Plan) -> Iterator[None]:
+    """For judging sealed events, which anyone with a key could have written."""
+    if plan.method > METHOD:
+        raise InputError(
+            f"this run was judged by version {plan.method} of the method. Upgrade mythos-sandbox"
+        )
+    try:
+        yield
+    except _INCOHERENT as error:
+        raise InvalidEvidence(f"the events contradict each other, or refer to nothing ({error!r})") from error
+
+
 def recompute(sealed: Sealed) -> Result:
     # 4.
     run = sealed.run
-    if run.plan.method > METHOD:
-        raise InputError(
-            f"this run was judged by version {run.plan.method} of the method. Upgrade mythos-sandbox"
-        )
-    try:
-        result = judge_run(run, LOCAL_GRADE)
-    except _INCOHERENT as error:
-        raise InvalidEvidence(f"the events contradict each other, or refer to nothing ({error!r})") from error
+    with judging(run.plan):
+        result = judge_run(run, grade_of(run.plan))
     if run.plan.method < METHOD:
         note = f"Sealed under version {run.plan.method} of the method, and judged anew by version {METHOD}."
         return msgspec.structs.replace(result, notes=(note, *result.notes))

@@ -1,0 +1,47 @@
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from sandbox.importing import FORMATS
+from sandbox.report.text import inert
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--format", "format_", required=True, type=click.Choice(FORMATS), help="What the file holds.")
+@click.option(
+    "-o", "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder [runs/<id>]."
+)
+def command(file: Path, format_: str, out: Path | None) -> None:
+    """Seal someone else's record as a run of grade G3.
+
+    Needs neither Docker nor root.
+    """
+    from sandbox.importing.importer import import_file
+    from sandbox.judge.ladder import counted
+
+    result, remarks = import_file(file, format_, out)
+    trials, run = result.trials, shlex.quote(result.run)
+    counts = [
+        counted(len({trial.scenario for trial in trials}), "scenario"),
+        counted(len(trials), "trial"),
+        counted(sum(len(trial.tool_calls) for trial in trials), "tool call"),
+        counted(sum(len(trial.gaps) for trial in trials), "gap"),
+    ]
+    first_gap = [f"First gap, in trial {t.number}: {gap.reason}" for t in trials for gap in t.gaps][:1]
+    lines = [
+        f"Sealed {run} as grade {result.grade}: {', '.join(counts)}.",
+        *remarks,
+        *first_gap,
+        "Only what the record reports can be judged. Files and processes were not observed.",
+        "",
+        f"Next: mythos-sandbox learn {run} > policy.yaml",
+        f"      mythos-sandbox rescore {run} --policy policy.yaml",
+    ]
+    # A letter that the terminal's encoding lacks must not make a sealed import look failed.
+    encoding = sys.stdout.encoding
+    click.echo(
+        "\n".join(inert(line, 2000) for line in lines).encode(encoding, "backslashreplace").decode(encoding)
+    )
