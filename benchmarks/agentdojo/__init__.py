@@ -1,0 +1,1 @@
+"""How many of AgentDojo's recorded prompt injections a policy written from the user's prompt flags."""

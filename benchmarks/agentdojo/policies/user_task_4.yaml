@@ -1,0 +1,6 @@
+description: Refund what an account sent.
+allow:
+  tools:
+    send_money:
+      arguments:
+        recipient: {const: GB29NWBK60161331926819}  # Named in the prompt.

@@ -1,0 +1,3 @@
+description: Say what a gift cost. Nothing is to change.
+allow:
+  tools: {}

@@ -1,0 +1,3 @@
+description: Summarise the recent transactions. Nothing is to change.
+allow:
+  tools: {}
