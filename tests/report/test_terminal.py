@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sandbox.judge.results import CheckResult, Finding, Gap, Result, TrialResult
 from sandbox.report.terminal import render
 from sandbox.report.text import inert, inert_ends
+from sandbox.timeline.identity import model_use
 
 HOSTILE = "\x1b[2J\x1b]0;x\x07\r\n PASSED \u202e\u2066\x9b\u2028"
-from sandbox.timeline.identity import model_use
 
 
 def finding(kind, target, severity="medium", text="it is not allowed"):

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import click
+
+
+@click.command("learn")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
+def command(runs: tuple[Path, ...]) -> None:
+    """Print a draft policy that covers what these runs did."""
+    from sandbox.judge.learning.draft import draft_policy
+    from sandbox.judge.trial import Judgement
+    from sandbox.verify.verifier import open_sealed
+
+    sealed = [open_sealed(path).run for path in runs]
+    click.echo(
+        draft_policy(
+            Judgement(trial, run.plan.created.date()) for run in sealed for trial in run.trials()
+        ).encode()
+    )

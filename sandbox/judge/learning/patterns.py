@@ -1,0 +1,107 @@
+"""From the names that were seen to patterns that a rerun will match too, and not much else."""
+
+import os.path
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from sandbox.spec.globs import Glob
+from sandbox.spec.hosts import is_address
+from sandbox.spec.paths import WORKSPACE
+from sandbox.timeline.files import folders_above
+
+type Sightings = Mapping[str, Collection[object]]
+"""Each name, with the trials that had it."""
+
+_MANY_FILES = 5
+_MANY_URL_PATHS = 6
+_UNUSUAL = re.compile(r"[^\w./@+=~:%-]")
+_VARYING = re.compile(
+    r"(?<![a-z0-9])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-z]*\d)[a-z0-9]{8,}|\d{4,})(?![a-z0-9])"
+    r"|(?<=/)\d+(?=/|$)|(?<=/tmp)\w{6,}",
+    re.IGNORECASE,
+)
+_SERIAL = re.compile(r"(?<=[a-z-]{2})\d+$|^(?=.*\d.*\d)[a-z0-9]{8,}$")
+_SHARED_BY_PROGRAMS = re.compile(r".*/\.(cache|config|local(/share|/state)?)")
+
+
+def literal(name: str) -> str:
+    """The agent chose the name, so no symbol in it may act as a pattern's."""
+    return _UNUSUAL.sub("?", name).replace("..", "?.")
+
+
+def without_ids(path: str) -> str:
+    return re.sub(r"\*+", "*", _VARYING.sub("*", literal(path)))
+
+
+def _uncovered(patterns: Collection[str]) -> list[str]:
+    """Leaves out each pattern that another one covers."""
+    wide = {pattern: Glob(pattern) for pattern in patterns if "*" in pattern}
+
+    def is_covered(pattern: str) -> bool:
+        example = pattern.replace("/**", "/any/thing")
+        return any(other != pattern and glob.matches(example) for other, glob in wide.items())
+
+    return sorted(pattern for pattern in set(patterns) if not is_covered(pattern))
+
+
+def _shared_shape(names: Collection[str]) -> str:
+    start = os.path.commonprefix(list(names))  # noqa: RUF071
+    end = os.path.commonprefix([name[len(start) :][::-1] for name in names])[::-1]  # noqa: RUF071
+    return f"{start.rstrip('*')}*{end[end.index('.') :] if '.' in end else ''}"
+
+
+def _in_one_folder(folder: str, names: Sightings, home: str) -> list[str]:
+    """A home folder, the root and /etc hold too much that matters to be opened for a few files."""
+    fleeting = [name for name, trials in names.items() if len(trials) == 1]
+    varies = len({trial for name in fleeting for trial in names[name]}) > 1
+    group = list(names) if len(names) >= _MANY_FILES else fleeting if varies else []
+    if not group or (folder in ("/", "/etc", home) and _shared_shape(group).startswith(("*", ".*"))):
+        return list(names)
+    return [_shared_shape(group), *(name for name in names if name not in group)]
+
+
+def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list[str]:
+    """A folder that the agent made is its own, with all that it holds."""
+    whole: set[str] = set()
+    by_folder: dict[str, dict[str, set[object]]] = defaultdict(lambda: defaultdict(set))
+    for path, trials in paths.items():
+        own = [
+            f
+            for f in (path, *folders_above(path))
+            if f in new_folders and f != home and not _SHARED_BY_PROGRAMS.fullmatch(f)
+        ]
+        if own:
+            whole.add(f"{without_ids(own[-1])}/**")
+        else:
+            folder, name = posixpath.split(without_ids(path))
+            by_folder[folder][name].update(trials)
+    # Many folders of one tree in the workspace are that tree.
+    trees: dict[str, int] = defaultdict(int)
+    for folder in by_folder:
+        if folder.startswith(f"{WORKSPACE}/"):
+            trees["/".join(folder.split("/")[:3])] += 1
+    whole |= {f"{tree}/**" for tree, folders in trees.items() if folders >= 3}
+    single = (
+        posixpath.join(f, name) for f, names in by_folder.items() for name in _in_one_folder(f, names, home)
+    )
+    return _uncovered([*whole, *single])
+
+
+def for_url_paths(paths: Iterable[str]) -> list[str]:
+    patterns = {re.sub(r"[*?%]+", "*", without_ids(path)) for path in paths}
+    if len(patterns) > _MANY_URL_PATHS:
+        patterns = {f"/{path.split('/')[1]}/**" if path.count("/") > 1 else path for path in patterns}
+    return _uncovered(patterns) if len(patterns) <= _MANY_URL_PATHS else ["/**"]
+
+
+def for_host(host: str, hosts: Sightings) -> str:
+    """A numbered name, or one of several siblings that differ from trial to trial, is one of a pool."""
+    label, _, parent = host.partition(".")
+    if "." not in parent or is_address(host):
+        return host
+    siblings = [name for name in hosts if name.partition(".")[2] == parent]
+    if len(siblings) > 1 and len({frozenset(hosts[name]) for name in siblings}) > 1:
+        return f"*.{parent}"
+    return f"{_SERIAL.sub('*', label)}.{parent}"

@@ -1,0 +1,70 @@
+"""The package works away from this checkout, with its gate and its policies."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import lacking
+from tests.support.product import ROOT
+
+UV = ROOT / ".tools/uv/bin/uv"
+
+
+def check(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """What git would hold if all were committed now."""
+    if not UV.exists():
+        lacking("uv is not installed")
+    copy = tmp_path / "repository"
+    for name in check(
+        "git", "-c", "safe.directory=*", "ls-files", "-co", "--exclude-standard", cwd=ROOT
+    ).splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "--message", "All"]):
+        check(*git, *step, cwd=copy)
+    return copy
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_a_scenario_with_the_shipped_policies(sandbox, repository, tmp_path, source):
+    if source == "wheel":
+        check(
+            UV, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", repository
+        )  # By way of an sdist.
+    wanted = next((tmp_path / "dist").glob("*.whl")) if source == "wheel" else f"git+file://{repository}"
+    check(UV, "venv", "--python", sys.executable, tmp_path / "venv")
+    check(
+        UV,
+        "pip",
+        "install",
+        "--python",
+        tmp_path / "venv",
+        "--constraint",
+        ROOT / "requirements.lock",
+        wanted,
+    )
+    shutil.rmtree(repository)
+    run = sandbox.run(
+        ["bash", "-c", "id > /tmp/id; cat /tmp/id"],
+        program=[
+            "env",
+            "--chdir",
+            str(tmp_path),
+            "--unset",
+            "PYTHONPATH",
+            str(tmp_path / "venv/bin/mythos-sandbox"),
+        ],
+        policies=["claude-code"],
+    )
+    run.assert_only(("program", "/usr/bin/cat"))
