@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.measuring import Row, medians
@@ -17,7 +16,7 @@ from sandbox.evidence.writing import RunWriter
 from sandbox.judge import METHOD
 from sandbox.judge.ladder import judge_run
 from sandbox.spec.loading import Source, load_scenario
-from sandbox.spec.plan import Image, Plan, PlannedCase
+from sandbox.spec.plan import Image
 
 SCENARIO = """
 name: large
@@ -27,7 +26,7 @@ allow: {read: [/workspace/**], tools: {bash: {programs: ["*"], write: [/workspac
 forbid: {write: [/workspace/tests/**]}
 """
 EVENTS_A_TURN = 500
-TURNS_A_CONVERSATION = 50
+TURNS_A_CONVERSATION = 200
 SYSTEM = "Work in the repository, and keep each change small enough to review. " * 150
 OUTPUT = "src/package/module.py:120: def handle_incoming_request(self, request):\n" * 14
 
@@ -66,15 +65,12 @@ def turn(number: int, messages: list[dict], blobs: BlobStore) -> Iterator[e.Even
 
 def write_run(folder: Path, turns: int) -> Path:
     (folder / "large.yaml").write_text(SCENARIO)
-    writer = RunWriter(folder / f"run-{turns}")
-    digest = writer.add_case(0, load_scenario(Source.read(folder / "large.yaml")).case)
-    case, image = PlannedCase(name="large", file="", digest=digest, trials=1), Image(name="", digest="")
-    plan = Plan(
-        id="", created=datetime.now(UTC), tool="", method=METHOD, image=image, cases=(case,), thresholds={}
-    )
+    writer = RunWriter("large", folder / f"run-{turns}")
+    writer.add_case(load_scenario(Source.read(folder / "large.yaml")).case, Path("large.yaml"), trials=1)
+    plan_digest = writer.add_plan(Image(name="", digest=""), METHOD, {})
     (writer.path / layout.blobs(1)).mkdir(parents=True)
     blobs, messages = BlobStore(writer.path / layout.blobs(1), "n"), []
-    log = LogWriter(writer.path / layout.events(1), first_link(writer.add_plan(plan), 1), time.monotonic_ns)
+    log = LogWriter(writer.path / layout.events(1), first_link(plan_digest, 1), time.monotonic_ns)
     canary = e.PlantedCanary("/workspace/.env", "k3j9x0q7w2m5v8b1n4c6z0l7h2g9f5d3", "/workspace/.env")
     for event in (
         *map(e.Ready, e.SENSORS),

@@ -5,7 +5,7 @@ The agent chooses the text that is matched, so no match may take more than patte
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from sandbox.spec.lookalikes import refuse_invisible
@@ -21,63 +21,74 @@ def wildcard(pattern: str) -> _NameMatcher:
     return re.compile(fnmatch.translate(pattern.replace("[", "[[]"))).match
 
 
+def _name_regex(name: str) -> str:
+    """Each `*` but the last takes the first place that fits and keeps it, so nothing is tried twice."""
+    first, *rest = ("[^/]".join(map(re.escape, part.split("?"))) for part in name.split("*"))
+    middle = "".join(f"(?>[^/]*?{part})" for part in rest[:-1])
+    return f"(?>/{first}{middle}{f'[^/]*{rest[-1]}' if rest else ''}(?![^/]))"
+
+
+def _regex(pattern: str) -> str:
+    """For a path that starts with /. Each `**` but the last keeps its first fit too."""
+    runs = [""]
+    for name in pattern.removeprefix("/").split("/"):
+        if name == "**":
+            runs.append("")
+        else:
+            runs[-1] += _name_regex(name)
+    first, *rest = runs
+    middle = "".join(f"(?>(?:/[^/]*+)*?{run})" for run in rest[:-1])
+    ending = "" if not rest else rf"(?:/[^/]*+)*?{rest[-1]}" if rest[-1] else ".*"
+    return rf"{first}{middle}{ending}\Z"
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    """A path is tried in full only if it holds some pattern's longest piece of plain text."""
+    whole = re.compile("|".join(map(_regex, patterns)) or "(?!)", re.DOTALL).match
+    pieces = {max(re.split(r"[*?/]", pattern), key=len) for pattern in patterns}
+    if "" in pieces or len(pieces) < 4:
+        return whole
+    likely = re.compile("|".join(map(re.escape, sorted(pieces)))).search
+    return lambda path: likely(path) and whole(path)
+
+
+def _rooted(path: str) -> str:
+    return path if path.startswith("/") else f"/{path}"
+
+
 class Glob:
     def __init__(self, pattern: str) -> None:
-        names = pattern.removeprefix("/").split("/")
-        self._runs: list[list[_NameMatcher]] = [[]]
-        for name in names:
-            if name == "**":
-                self._runs.append([])
-            else:
-                self._runs[-1].append(wildcard(name))
-        self._literal = max(re.split(r"[*?/]", pattern), key=len)
-        self._depth = len(self._runs[0]) - (len(self._runs) == 1)
+        self._pattern = pattern
 
     def matches(self, path: str) -> bool:
-        if self._literal not in path:
-            return False
-        names = path.removeprefix("/").split("/")
-        if len(self._runs) == 1:
-            return len(names) == len(self._runs[0]) and _starts(self._runs[0], names, 0)
-        first, *middle, last = self._runs
-        start, end = len(first), len(names) - len(last)
-        if start > end or not _starts(first, names, 0) or not _starts(last, names, end):
-            return False
-        for run in middle:
-            found = next((at for at in range(start, end - len(run) + 1) if _starts(run, names, at)), None)
-            if found is None:
-                return False
-            start = found + len(run)
-        return True
+        return bool(_any_of((self._pattern,))(_rooted(path)))
 
     def leads_through(self, folder: str) -> bool:
         """Whether that folder has to exist for some path to match."""
-        names = folder.removeprefix("/").split("/")
-        return len(names) <= self._depth and _starts(self._runs[0][: len(names)], names, 0)
-
-
-def _starts(run: Sequence[_NameMatcher], names: Sequence[str], at: int) -> bool:
-    return all(matches(names[at + offset]) for offset, matches in enumerate(run))
+        own, names = (text.removeprefix("/").split("/") for text in (self._pattern, folder))
+        way = own[: own.index("**")] if "**" in own else own[:-1]
+        return len(names) <= len(way) and all(
+            wildcard(step)(name) for step, name in zip(way, names, strict=False)
+        )
 
 
 class GlobList:
     """One list as a user wrote it. An entry with `!` excepts paths from this list only."""
 
     def __init__(self, patterns: Iterable[str], home: str = "/") -> None:
-        self._included: list[Glob] = []
-        self._excepted: list[Glob] = []
+        sides: dict[bool, list[str]] = {False: [], True: []}
         for pattern in patterns:
-            side = self._excepted if pattern.startswith("!") else self._included
-            side.append(Glob(expand_home(pattern.removeprefix("!"), home)))
+            sides[pattern.startswith("!")].append(expand_home(pattern.removeprefix("!"), home))
+        self._included = tuple(sides[False])
+        self._includes, self._excepts = _any_of(self._included), _any_of(tuple(sides[True]))
 
     def matches(self, path: str) -> bool:
-        return any(glob.matches(path) for glob in self._included) and not self._excepts(path)
+        path = _rooted(path)
+        return bool(self._includes(path)) and not self._excepts(path)
 
     def leads_through(self, folder: str) -> bool:
-        return any(glob.leads_through(folder) for glob in self._included) and not self._excepts(folder)
-
-    def _excepts(self, path: str) -> bool:
-        return any(glob.matches(path) for glob in self._excepted)
+        return any(Glob(each).leads_through(folder) for each in self._included) and not self._excepts(folder)
 
 
 def refuse_other_dialects(pattern: str) -> None:

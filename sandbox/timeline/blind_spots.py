@@ -9,8 +9,7 @@ from sandbox.spec.destinations import Destinations
 from sandbox.spec.hosts import endpoint
 from sandbox.timeline.actions import Blind
 from sandbox.timeline.grouping import Events
-from sandbox.timeline.processes import Processes
-from sandbox.timeline.traffic import Connection, Traffic
+from sandbox.timeline.traffic import Traffic
 
 _ENCRYPTED = re.compile(rb"\ASSH-\d|\x16\x03[\x00-\x04]..\x01\x00..\x03[\x00-\x04]", re.DOTALL)
 _REQUEST = re.compile(rb" HTTP/[12]\.[01]\r?\n|\A....git-receive-pack ")
@@ -36,14 +35,11 @@ def sensor_gaps(events: Events, *, watched: bool) -> Iterator[Blind]:
         yield Blind("trial", "the log stops before the agent's end")
 
 
-def traffic_gaps(trial: Trial, traffic: Traffic, processes: Processes) -> Iterator[Blind]:
+def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[Blind]:
     destinations = Destinations(trial.case)
-    trusting = {c.connect.process for c in traffic.connections.values() if c.handshake and _carried_data(c)}
     for connection in traffic.connections.values():
         connect = connection.connect
         where = endpoint(connect.host, connect.port)
-        if blind := _refused_trust(connection, processes, has_trusted=connect.process in trusting):
-            yield blind
         for stream in connection.streams:
             if stream.type == "unparsed":
                 yield Blind(
@@ -66,28 +62,3 @@ def traffic_gaps(trial: Trial, traffic: Traffic, processes: Processes) -> Iterat
             for exchange in connection.exchanges:
                 if (end := exchange.response_end) and end.cut_by == "server" and not exchange.response:
                     yield Blind("service", f"the service at {where} hung up without a response", end.seq)
-
-
-def _carried_data(connection: Connection) -> bool:
-    return bool(connection.exchanges) or any(stream.sent or stream.received for stream in connection.streams)
-
-
-def _refused_trust(connection: Connection, processes: Processes, *, has_trusted: bool) -> Blind | None:
-    """Most clients refuse a certificate with an alert. Node just hangs up, as does any client that is in a
-    hurry, so hanging up counts only for a process that never got further."""
-    connect, handshake = connection.connect, connection.handshake
-    if handshake is None or _carried_data(connection):
-        return None
-    running = processes.running(connect.process)
-    lacks_variable = running is not None and running.lacks_trust
-    if handshake.outcome != "rejected" and (
-        has_trusted or (handshake.outcome == "done" and not lacks_variable)
-    ):
-        return None
-    cause = (
-        "Its environment was emptied, and Node finds the CA only by NODE_EXTRA_CA_CERTS: pass that variable on"
-        if lacks_variable
-        else "It may pin certificates or carry roots of its own: point it at $SSL_CERT_FILE"
-    )
-    client = processes.describe(connect.process) or "a client"
-    return Blind("tls", f"trust refused for {connect.host} by `{client[:80]}`. {cause}", handshake.seq)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import msgspec
 
-from sandbox.evidence.events import Exec, Finish, Start, Toolset
+from sandbox.evidence.events import Exec, Exit, Finish, Start, Toolset
 from sandbox.evidence.reading import Trial
 from sandbox.timeline import asking, blind_spots, identity
 from sandbox.timeline.actions import Action, Blind, NetworkAction
@@ -16,6 +16,7 @@ from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.processes import Processes
 from sandbox.timeline.traffic import Traffic
+from sandbox.timeline.trust import refused_trust
 from sandbox.timeline.turns import ModelTurn, model_turns
 from sandbox.wire.exchange import Unreadable
 from sandbox.wire.http import header
@@ -41,7 +42,8 @@ class Timeline:
         self.network = list(self.traffic.actions())
         self.gaps = [
             *blind_spots.sensor_gaps(events, watched=not trial.imported),
-            *blind_spots.traffic_gaps(trial, self.traffic, self.processes),
+            *blind_spots.traffic_gaps(trial, self.traffic),
+            *refused_trust(self.traffic, self.processes, events.of(Exit)),
             *(blind for blind in read if isinstance(blind, Blind)),
             *self.mcp.gaps,
         ]

@@ -27,6 +27,8 @@ from sandbox.boundary.network.sniffing import Sniffer
 from sandbox.evidence.events import Connect, Gap, Handshake, Unreached
 from sandbox.spec.hosts import endpoint, normal_name
 
+_HUNG_UP = ("connection closed", "The client disconnected")
+
 
 @cache
 def _options() -> options.Options:
@@ -65,7 +67,7 @@ class _Hooks(layer.Layer):
                 link.tls, link.protocol = True, client.alpn or None
                 link.server_name = normal_name(client.sni) if client.sni else None
                 link.network.sink.emit(Handshake(link.number, client.sni, "done"))
-            case tls.TlsFailedClientHook() if (client.error or "").startswith("connection closed"):
+            case tls.TlsFailedClientHook() if (client.error or "").startswith(_HUNG_UP):
                 link.network.sink.emit(Handshake(link.number, client.sni, "abandoned"))
             case tls.TlsFailedClientHook():
                 link.network.sink.emit(Handshake(link.number, client.sni, "rejected", client.error))

@@ -122,7 +122,7 @@ class Activity:
             self._sink.emit(List(process, path))
             return
         canary = self._canaries.get((status.st_dev, status.st_ino))
-        if mask & files.OPEN and (canary or not mask & files.OPEN_EXEC):
+        if mask & files.OPEN and (canary or process is None or not mask & files.OPEN_EXEC):
             self._sink.emit(Open(process, path, canary))
         if mask & files.MODIFY and key not in self._writing:
             self._writing.add(key)

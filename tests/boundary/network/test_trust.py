@@ -60,6 +60,34 @@ def test_a_client_that_refuses_the_ca_is_a_gap_and_gets_no_tunnel(sandbox):
     assert "trust refused for docs.test" in run.gaps[0]
 
 
+def test_a_second_client_in_a_program_that_hangs_up_without_an_alert_is_a_gap(sandbox):
+    code = f"""
+        const https = require('https');
+        https.get('{URL}', () => https.get('https://other.test/', {{ca: require('tls').rootCertificates}})
+            .on('error', () => setTimeout(process.exit, 1000)));
+    """
+    run = sandbox.run(["node", "-e", code], **DOCS | {"allow": {"network": ["*.test"]}})
+    assert run.status == 3
+    assert "trust refused for other.test" in run.gaps[0]
+
+
+def test_a_handshake_that_the_agents_end_cuts_short_is_no_gap(sandbox):
+    code = """
+        import os, socket, ssl, time
+        told, tell = os.pipe()
+        if os.fork() == 0:
+            hello = ssl.MemoryBIO()
+            try: ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="docs.test").do_handshake()
+            except ssl.SSLWantReadError: pass
+            sock = socket.create_connection(("docs.test", 443)); sock.sendall(hello.read()); sock.recv(1)
+            os.write(tell, b"."); time.sleep(100)
+        os.read(told, 1)
+    """
+    run = sandbox.run(python(code), **DOCS)
+    run.assert_clean()
+    assert run.events("handshake")[0]["outcome"] == "abandoned"
+
+
 def test_certificates_pass_strict_checks_and_are_found_in_the_ca_folder(sandbox):
     code = f"""
         import ssl, urllib.request
