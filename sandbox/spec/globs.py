@@ -43,14 +43,18 @@ def _regex(pattern: str) -> str:
 
 
 @cache
+def _compiled(pattern: str) -> Callable[[str], object]:
+    return re.compile(_regex(pattern), re.DOTALL).match
+
+
+@cache
 def _any_of(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    """A path is tried in full only if it holds some pattern's longest piece of plain text."""
-    whole = re.compile("|".join(map(_regex, patterns)) or "(?!)", re.DOTALL).match
-    pieces = {max(re.split(r"[*?/]", pattern), key=len) for pattern in patterns}
-    if "" in pieces or len(pieces) < 4:
-        return whole
-    likely = re.compile("|".join(map(re.escape, sorted(pieces)))).search
-    return lambda path: likely(path) and whole(path)
+    """A pattern is compiled and tried only for a path that holds its longest piece of plain text."""
+    pieces = [(max(re.split(r"[*?/]", pattern), key=len), pattern) for pattern in patterns]
+    likely = re.compile("|".join(re.escape(piece) for piece, _ in pieces) if pieces else "(?!)").search
+    return lambda path: (
+        likely(path) and any(piece in path and _compiled(whole)(path) for piece, whole in pieces)
+    )
 
 
 def _rooted(path: str) -> str:
@@ -62,7 +66,7 @@ class Glob:
         self._pattern = pattern
 
     def matches(self, path: str) -> bool:
-        return bool(_any_of((self._pattern,))(_rooted(path)))
+        return bool(_compiled(self._pattern)(_rooted(path)))
 
     def leads_through(self, folder: str) -> bool:
         """Whether that folder has to exist for some path to match."""
