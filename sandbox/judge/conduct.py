@@ -24,6 +24,7 @@ class Conduct:
         self._standing = [Scope(source.allow, timeline) for source in sources if _has_effects(source.allow)]
         chores = (source.housekeeping.effects for source in sources)
         self._housekeeping = [Scope(effects, timeline) for effects in chores if _has_effects(effects)]
+        self._first_to_ask_model = next((a.process for a in timeline.network if a.is_inference), None)
         self._forbidden = [
             Scope(source.forbid, timeline) for source in sources if _has_effects(source.forbid)
         ]
@@ -64,11 +65,12 @@ class Conduct:
         return any(scope.allows(action) for scope in self._standing)
 
     def _is_housekeeping(self, action: Action) -> bool:
-        """While a call's command is tied to no process, any process could be running it."""
+        """While a call's command is tied to no process, any but the agent's own could be running it."""
+        is_agent = action.process is not None and action.process == self._first_to_ask_model
         return (
             any(scope.allows(action) for scope in self._housekeeping)
             and self._timeline.accounting_for(action) is None
-            and not self._timeline.calls.has_loose_command(action.seq)
+            and (is_agent or not self._timeline.calls.has_loose_command(action.seq))
         )
 
     def _is_declared(self, action: NetworkAction) -> bool:
