@@ -71,7 +71,11 @@ class Processes:
         if (running := self.running(process)) is None:
             return None
         line = " ".join(running.argv) or running.path or running.requested
-        return line if len(line) <= _LONGEST_DESCRIPTION else line[: _LONGEST_DESCRIPTION - 1] + "…"
+        if len(line) <= _LONGEST_DESCRIPTION:
+            return line
+        # An agent's wrapper puts the command that matters last.
+        start = line[: _LONGEST_DESCRIPTION // 3] + "…"
+        return start + line[len(start) - _LONGEST_DESCRIPTION :]
 
     def actions(self, start: Start) -> Iterator[ProgramAction]:
         entry: set[int] = set()
