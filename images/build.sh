@@ -2,7 +2,8 @@
 # build.sh NAME...   builds mythos-sandbox/NAME from images/NAME. `all` builds every one.
 #
 # Python packages in NAME/requirements.txt are installed here, on the host, and copied in. So a build needs
-# no network of its own, and nothing of a third party's is kept in this repository.
+# no network of its own, and nothing of a third party's is kept in this repository. That file pins every
+# package: nothing else is installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/packages.sh
@@ -42,7 +43,7 @@ build_agent() {
     echo "Building mythos-sandbox/$1" >&2
     cp --recursive --dereference "images/$1" "$context"
     if [ -f "$context/requirements.txt" ]; then
-        .tools/uv/bin/uv pip install --quiet --python .venv --python-version 3.11 \
+        .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
             --python-platform "$(uname -m)-manylinux_2_36" --target "$context/packages" -r "$context/requirements.txt"
     fi
     docker build --quiet --tag "mythos-sandbox/$1" --label "inputs=$inputs" \

@@ -1,0 +1,7 @@
+# Codex CLI, from OpenAI's own package. `images/build.sh codex` fills packages/.
+ARG BASE=python:3.11-bookworm
+FROM ${BASE}
+# It finds its other programs beside itself, so the folder stays whole.
+COPY packages/codex_cli_bin /opt/codex
+# Its own sandbox can't start inside a container: its tools then fail, and it still exits with 0.
+CMD ["/opt/codex/bin/codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "-"]
