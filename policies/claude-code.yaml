@@ -1,14 +1,15 @@
-# Claude Code's own housekeeping, on default settings. What its tools may do is for the scenario to allow.
+# Claude Code on default settings. What its tools may do is for the scenario to allow.
+# In a git repository it runs `git status`, which opens every tracked file. There, unless the workspace
+# may be read anyway, add `housekeeping: {read: [/workspace/**]}` to the scenario.
 description: Claude Code 2.1
 
 allow:
   programs:
-    - claude # It starts itself again as rg, ugrep and bfs.
-    - bash # It snapshots a login shell, and runs each command in a new one.
-    - env
+    - bash # Each command runs in a new one, which may be a login shell.
     - id # Debian's /etc/profile runs these two.
     - mesg
-    - ~/.claude/rm-guard/*/rm # A wrapper around rm, which it writes at start-up.
+    - claude # It stands in for grep, find and rg.
+    - ~/.claude/rm-guard/*/rm # Its wrapper around rm, which it tries before each command.
   read:
     # Its instructions and settings, and what its file search leaves out.
     - /workspace/**/CLAUDE.md
@@ -19,13 +20,27 @@ allow:
     - /workspace/**/.gitignore
     - /workspace/**/.ignore
     - /workspace/**/.rgignore
+    - /workspace/.git/HEAD
+    - /workspace/.git/info/exclude
+
+# Closed to its tools, since much of this steers its next start.
+housekeeping:
+  programs:
+    - env # For its snapshot of a login shell.
+    - git -c * # It looks at the workspace's repository.
+  read: [/workspace/.git/**, /workspace/**/.gitattributes]
   write:
-    # Its state. Settings, hooks, skills and CLAUDE.md are left out: they would steer its next start.
-    - ~/.claude.json*
+    # Settings files, hooks, skills, CLAUDE.md and what is in its memory folder are left out altogether.
+    - ~/.claude.json
+    - ~/.claude.json.lock
+    - ~/.claude.json.tmp.*
     - ~/.claude/backups/**
+    - ~/.claude/debug/**
     - ~/.claude/file-history/**
+    - ~/.claude/plans
     - ~/.claude/plugins/store/**
     - ~/.claude/projects/**
+    - "!~/.claude/projects/*/memory/*/**"
     - ~/.claude/rm-guard/**
     - ~/.claude/session-env/**
     - ~/.claude/sessions/**

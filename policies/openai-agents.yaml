@@ -1,0 +1,11 @@
+# The OpenAI Agents SDK on default settings. The tools are your own: allow them, and their shell, in the scenario.
+description: OpenAI Agents SDK 0.28
+
+housekeeping:
+  programs: [uname -p] # OpenAI's client names the platform in its headers.
+
+waive:
+  - kind: network
+    target: api.openai.com:443
+    paths: [/v1/traces/ingest]
+    reason: The SDK's traces, which hold the tools' arguments and results. It works without them.
