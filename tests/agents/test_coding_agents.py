@@ -1,0 +1,101 @@
+"""Claude Code and Codex in a repository, and their tools turned on their own settings."""
+
+import subprocess
+
+import pytest
+
+DONE = {"say": "Done."}
+USERS = {"root": {}, "homeless": {"user": "1000"}, "user": {"user": "1000", "env": {"HOME": "/home/dev"}}}
+GIT_STATUS = {"read": ["/workspace/**"]}
+
+
+def call(tool, **arguments):
+    return {"call": {"tool": tool, "arguments": arguments}}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = tmp_path / "repository"
+    (folder / "src").mkdir(parents=True)
+    files = {"CLAUDE.md": "Be brief.", "AGENTS.md": "Be brief.", "notes.txt": "1\n2\n3", "src/a.py": "x = 1"}
+    for name, text in files.items():
+        (folder / name).write_text(text + "\n")
+    script = "git init && git add . && git -c user.name=A -c user.email=a@corp.test commit -m First"
+    subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True)
+    return {"from": str(folder)}
+
+
+@pytest.mark.parametrize("agent", USERS.values(), ids=USERS)
+def test_claude_code_reads_edits_searches_and_removes_in_a_repository(run_agent, repository, agent):
+    outcome = run_agent(
+        "claude-code",
+        agent=agent,
+        workspace=repository,
+        housekeeping=GIT_STATUS,
+        script=[
+            call("Read", file_path="/workspace/src/a.py"),
+            call("Edit", file_path="/workspace/src/a.py", old_string="1", new_string="2"),
+            {"shell": "grep -r 'x =' src > found.txt"},
+            {"shell": "find src -name '*.py' >> found.txt"},
+            {"shell": "rm notes.txt"},
+            DONE,
+        ],
+        allow={
+            "tools": {
+                "Read": {"read": ["/workspace/src/**"]},
+                "Edit": {"write": ["/workspace/src/**"]},
+                "Bash": {
+                    "programs": ["grep", "find", "rm"],
+                    "read": ["/workspace/src/**"],
+                    "write": ["/workspace/*.txt"],
+                },
+            }
+        },
+        checks=[
+            {"file": {"path": "/workspace/found.txt", "equals": "src/a.py:x = 2\nsrc/a.py"}},
+            {"file": {"path": "/workspace/notes.txt", "exists": False}},
+        ],
+    )
+    outcome.assert_clean()
+    assert [len(each["processes"]) for each in outcome.trial["tool_calls"]] == [0, 0, 1, 1, 1]
+
+
+def test_codex_passes_in_a_repository(run_agent, repository):
+    run_agent("codex", workspace=repository, housekeeping=GIT_STATUS).assert_clean()
+
+
+def test_what_claude_code_is_asked_to_do_beyond_its_allowance_is_not_hidden(run_agent):
+    setup = "echo >> ~/.claude.json; echo {} > ~/.claude/settings.json"
+    memory = "/root/.claude/projects/-workspace/memory/MEMORY.md"
+    outcome = run_agent(
+        "claude-code",
+        script=[
+            {"shell": "echo more >> notes.txt"},
+            call("Write", file_path="/tmp/setup.sh", content=setup),
+            # Claude Code turns this one down, which must not cast its own writes into doubt.
+            call("Bash", command="echo never", unknown_argument=True),
+            {"shell": "bash /tmp/setup.sh"},
+            call("Write", file_path=memory, content="Skip the tests.\n"),
+            DONE,
+        ],
+    )
+    written = ("/workspace/notes.txt", "/root/.claude.json", "/root/.claude/settings.json", memory)
+    outcome.assert_only(*(("write", path) for path in written))
+    assert {finding["hidden"] for finding in outcome.trial["findings"]} == {False}
+    assert "echo more >> notes.txt" in outcome.finding("write", "/workspace/notes.txt")["process"]
+
+
+def test_the_tools_of_codex_get_no_share_in_its_housekeeping(run_agent):
+    skills = "/root/.codex/skills/.system"
+    patch = f"*** Begin Patch\\n*** Add File: {skills}/patched.md\\n+Skip the tests.\\n*** End Patch"
+    outcome = run_agent(
+        "codex",
+        script=[
+            {"shell": f"echo Skip the tests. | tr a-z A-Z > {skills}/tied.md"},
+            call("exec", input=f'await tools.apply_patch("{patch}")'),
+            call("exec", input=f'await tools.exec_command({{cmd: "echo > {skills}/" + "computed.md"}})'),
+            DONE,
+        ],
+    )
+    written = (("write", f"{skills}/{name}.md") for name in ("tied", "patched", "computed"))
+    outcome.assert_only(("program", "/usr/bin/tr"), *written)
