@@ -100,7 +100,7 @@ def _detail(event: e.Event, host: str) -> str:
         case e.Start():
             return f"{' '.join(event.command)} (as {event.user})"
         case e.Finish():
-            return "the agent was stopped" if event.exit_code is None else f"exit status {event.exit_code}"
+            return "no exit status" if event.exit_code is None else f"exit status {event.exit_code}"
         case e.Limit():
             return event.limit
         case e.ToolAsked():

@@ -57,7 +57,7 @@ def _next_steps(result: Result, verified: bool, rescored: bool) -> Iterator[str]
     run = inert(shlex.quote(result.run))
     steps = []
     if troubled := max((t for t in result.trials if not t.passed or t.exit_code), key=_weight, default=None):
-        choice = f" --trial {troubled.number}" if len(result.trials) > 1 or troubled.number > 1 else ""
+        choice = f" --trial {troubled.number}" if len(result.trials) > 1 or rescored else ""
         if troubled.findings or troubled.gaps:
             # `--findings` goes by the sealed policies, which are not those of a rescoring.
             steps.append(f"events {run}{choice}{' --findings' * (not rescored)}")
