@@ -17,7 +17,7 @@ _PIECE = SHORTEST_REPEATED // 2
 _SECRET_NAME = re.compile(
     r"auth(orization|entication)?$|key$|token|secret|passw|signature|^sig$|credential|jwt"
 )
-_NO_SECRET = re.compile(r"idempoten|websocket|page|ratelimit|tokens|^access-control-")
+_NO_SECRET = re.compile(r"idempoten|websocket|page|cache|surrogate|ratelimit|tokens|^access-control-")
 _URL_HEADERS = ("referer", "location", "content-location")
 _COOKIE = re.compile(r"(^|;)([^=;]*=)?([^;]*)")
 _SET_COOKIE = re.compile(r"(^)([^=;\n]*=)?([^;\n]*)", re.MULTILINE)
