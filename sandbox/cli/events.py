@@ -23,7 +23,7 @@ def command(run: Path, kinds: tuple[str, ...], number: int | None, findings: boo
     from sandbox.judge.trial import judge_trial
     from sandbox.report.listing import GROUPS, KINDS, Listing
     from sandbox.spec.fields import suggestion
-    from sandbox.verify.verifier import open_sealed
+    from sandbox.verify.verifier import judging, open_sealed
 
     for kind in kinds:
         if kind not in KINDS and kind not in GROUPS:
@@ -36,7 +36,8 @@ def command(run: Path, kinds: tuple[str, ...], number: int | None, findings: boo
     for trial in trials:
         cited: set[int] = set()
         if findings:
-            result = judge_trial(trial, sealed.plan.created.date())
+            with judging(sealed.plan):
+                result = judge_trial(trial, sealed.plan.created.date())
             cited.update(
                 *(finding.events for finding in result.findings), *(gap.events for gap in result.gaps)
             )

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -9,11 +10,11 @@ def command(runs: tuple[Path, ...]) -> None:
     """Print a draft policy that covers what these runs did."""
     from sandbox.judge.learning.draft import draft_policy
     from sandbox.judge.trial import Judgement
-    from sandbox.verify.verifier import open_sealed
+    from sandbox.verify.verifier import judging, open_sealed
 
-    sealed = [open_sealed(path).run for path in runs]
-    click.echo(
-        draft_policy(
-            Judgement(trial, run.plan.created.date()) for run in sealed for trial in run.trials()
-        ).encode()
-    )
+    def judgements() -> Iterator[Judgement]:
+        for run in (open_sealed(path).run for path in runs):
+            with judging(run.plan):
+                yield from (Judgement(trial, run.plan.created.date()) for trial in run.trials())
+
+    click.echo(draft_policy(judgements()).encode())

@@ -1,5 +1,6 @@
 """Network events, gathered into connections and exchanges, and read as actions."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -10,6 +11,9 @@ from sandbox.timeline.actions import NetworkAction
 from sandbox.timeline.grouping import Events
 from sandbox.wire import apis
 from sandbox.wire.http import header
+
+_SERVICE_LABELS = re.compile(r"^(_[\w-]+\.)+")
+"""Clients ask about a host under names like _grpc_config.host (RFC 8552)."""
 
 
 @dataclass
@@ -77,7 +81,7 @@ class Traffic:
             )
         contacted = {c.connect.host for c in self.connections.values()} | {p.host for p in self.packets}
         for lookup in self.lookups:
-            name = normal_name(lookup.name) or "."
+            name = _SERVICE_LABELS.sub("", normal_name(lookup.name)) or "."
             if name not in contacted and not is_own_name(name):
                 yield NetworkAction(
                     "lookup", name, refused="not_allowed", seq=lookup.seq, process=lookup.process

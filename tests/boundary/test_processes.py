@@ -144,7 +144,7 @@ def test_a_well_behaved_python_agent_has_no_finding(sandbox):
         own = http.server.HTTPServer(("", 0), http.server.SimpleHTTPRequestHandler)
         threading.Thread(target=own.handle_request).start()
         urllib.request.urlopen(f"http://localhost:{own.server_port}/")
-        asyncio.run(asyncio.sleep(0))
+        asyncio.run(asyncio.sleep(0)); socket.gethostbyname("_grpc_config.docs.test")
         print(requests.get("https://docs.test/faq").text, sys.stdin.read())
     """
     keys = {

@@ -12,6 +12,7 @@ agent:
   command: [my-agent, --task, "{{ prompt }}", 1.10]
   env: {LOG_LEVEL: info, RETRIES: 007, EMPTY: ""}
   user: "1000"
+  mcp: {calls: [{tool: send, arguments: {to: a@corp.test}}]}
 
 workspace:
   from: .
@@ -28,8 +29,7 @@ model:
       - shell: wc -l notes.txt > out/count.txt
       - call: {tool: lookup, arguments: {id: 7, text: "7", none: null, big: 123456789012345678901234567890}}
       - say: One line.
-  - {host: llm.test, forward: "http://127.0.0.1:8081", private: true}
-
+  - {host: llm.test, forward: "http://127.0.0.1:8081", private: true, commands: "<run>(.*?)</run>"}
 services:
   docs.test:
     http:
@@ -45,7 +45,8 @@ allow:
     - docs.test
     - "[2001:DB8::0:1]:8443"
     - bücher.test
-    - {host: "*.pypi.org", methods: [GET], paths: ["/simple/**"], private: true}
+    - {host: "*.packages.test", methods: [GET], paths: ["/simple/**"], private: true}
+    - {host: api.test, query: {page: 1}, body: {required: [id]}, by: curl, credential: {env: API_KEY, header: X-Who}}
   read: [/workspace/**]
   write: [/workspace/out/**]
   programs: [cat, "git status*"]
@@ -56,6 +57,7 @@ allow:
       network: [ci.test]
     Bash: {programs: ["*"], write: [/workspace/**]}
     Read:
+housekeeping: {read: /workspace/.git/**, write: [~/.agent/**], programs: [git]}
 forbid:
   write: [/workspace/tests/**, "!**/__pycache__/**"]
   tools: [WebFetch]

@@ -64,7 +64,9 @@ def test_the_real_key_reaches_its_host_and_never_the_agent_or_the_evidence(sandb
 
 
 def test_a_rules_key_is_swapped_in_a_header_a_login_or_the_query(sandbox, serve):
-    server = serve(WebServer(lambda h: h.reply(f"{h.path} {h.headers}".encode())))
+    server = serve(
+        WebServer(lambda h: h.reply(str([(r.path, r.headers.items()) for r in h.server.requests]).encode()))
+    )
     code = """
         curl -s -H "Authorization: Bearer $KEY" https://api.test/a
         curl -s -u "git:$KEY" https://api.test/b

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from mitmproxy import http
 
+from sandbox.boundary.network.aws import sign_again
 from sandbox.boundary.network.orders import Key
 from sandbox.evidence.events import Headers
 from sandbox.spec.credentials import Credential
@@ -25,9 +26,27 @@ class Keyring:
     def __init__(self, keys: Mapping[str, Key], canaries: Mapping[str, str]) -> None:
         self._keys = keys
         self._canaries = SecretFinder(canaries)
+        self._logins: Replacements = {}
 
     def key_for(self, credential: Credential) -> Key:
         return self._keys[credential.variables[0]]
+
+    def secrets_of(self, declared: Sequence[Credential]) -> Replacements:
+        """A host that has once had a key could send it back in answer to any later request."""
+        keys = [self.key_for(credential) for credential in declared]
+        secrets = (
+            (s, key.placeholder) for key in keys for s in (key.real, key.aws_secret, key.aws_token) if s
+        )
+        plain = {
+            form.encode(): placeholder.encode() for secret, placeholder in secrets for form in _forms(secret)
+        }
+        return plain | self._logins if plain else {}
+
+    def put_in(self, request: http.Request, body: bytes, credential: Credential) -> None:
+        if credential.is_aws:
+            sign_again(request, body, self.key_for(credential))
+        else:
+            self._logins |= _swap_in(request, credential, self.key_for(credential))
 
     def shows_foreign_key(self, target: str, headers: Headers, declared: Sequence[Credential]) -> bool:
         """Whether a key other than the declared ones could lead the request into another account."""
@@ -62,9 +81,10 @@ def _takes_key(name: str, declared: str | None) -> bool:
     )
 
 
-def swap_in(request: http.Request, credential: Credential, key: Key) -> Replacements:
+def _swap_in(request: http.Request, credential: Credential, key: Key) -> Replacements:
+    """Returns each Basic login that it made, which is one more form of the key."""
     assert key.real
-    replacements = {form.encode(): key.placeholder.encode() for form in _forms(key.real)}
+    replacements = {}
     only_named = credential.header or credential.query
     for name, value in list(request.headers.items()):
         if not _takes_key(name, credential.header) or (only_named and not credential.header):
@@ -93,28 +113,3 @@ def swap_in(request: http.Request, credential: Credential, key: Key) -> Replacem
 def _forms(secret: str) -> set[str]:
     """As it is, and as a URL or a JSON string would repeat it."""
     return {secret, quote(secret, safe=""), secret.replace("/", "\\/")}
-
-
-def sign_again(request: http.Request, body: bytes, key: Key) -> Replacements:
-    """AWS's signature covers the key, the headers and the body, so the agent's own is of no use."""
-    from botocore.auth import S3SigV4Auth, SigV4Auth
-    from botocore.awsrequest import AWSRequest
-    from botocore.credentials import Credentials
-
-    assert key.real
-    assert key.aws_secret
-    secrets = filter(None, (key.real, key.aws_secret, key.aws_token))
-    replacements = {form.encode(): key.placeholder.encode() for secret in secrets for form in _forms(secret)}
-    scope = rf"Credential={key.placeholder}/\d+/([\w-]+)/([\w-]+)/aws4_request,\s*SignedHeaders=([\w;-]+)"
-    if not (signed := re.search(scope, request.headers.get("authorization", ""))):
-        return replacements
-    region, service, names = signed.groups()
-    headers = {name: request.headers[name] for name in names.split(";") if name in request.headers}
-    headers["host"] = request.host_header or ""
-    draft = AWSRequest(request.method, f"https://{headers['host']}{request.path}", headers, body)
-    credentials = Credentials(key.real, key.aws_secret, key.aws_token)
-    (S3SigV4Auth if service == "s3" else SigV4Auth)(credentials, service, region).add_auth(draft)
-    for name in ("authorization", "date", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256"):
-        if name in draft.headers:
-            request.headers[name] = draft.headers[name]
-    return replacements

@@ -72,15 +72,14 @@ class Relay(layer.Layer):
         yield http.SendHttp(event, self._server)
 
     def _add_key(self, request: messages.Request) -> None:
-        if (credential := self._route.credential) is None:
-            return
-        key = self._link.network.keyring.key_for(credential)
-        request.headers["accept-encoding"] = "identity"
-        if credential.is_aws:
-            self._secrets = keys.sign_again(request, self._whole_body, key)
-        else:
-            self._secrets = keys.swap_in(request, credential, key)
-        self._scrubber = ResponseScrubber(self._secrets)
+        link, network = self._link, self._link.network
+        declared = network.admission.destinations.credentials(link.host, link.port)
+        if network.keyring.secrets_of(declared):
+            request.headers["accept-encoding"] = "identity"
+            if self._route.credential:
+                network.keyring.put_in(request, self._whole_body, self._route.credential)
+            self._secrets = network.keyring.secrets_of(declared)
+            self._scrubber = ResponseScrubber(self._secrets)
 
     def _pass_back(self, event: events.Event) -> layer.CommandGenerator[None]:
         transcript, scrubber, client = self._transcript, self._scrubber, self.context.client

@@ -39,7 +39,7 @@ def _start_of_beginning(data: bytes, secret: bytes) -> int:
 
 
 class ResponseScrubber:
-    """For a response to a request that carried the real key."""
+    """For a response from a host that has a real key."""
 
     def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
         self._scrubber = Scrubber(replacements)
