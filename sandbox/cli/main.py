@@ -1,5 +1,7 @@
 """The command group. A command's module is loaded only when it is needed, and loads the rest only when it runs."""
 
+import atexit
+import gc
 import importlib
 import keyword
 import os
@@ -33,6 +35,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports and events make many objects and little garbage, and at exit none needs collecting.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):

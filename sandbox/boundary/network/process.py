@@ -7,6 +7,11 @@ from collections.abc import Sequence
 
 from sandbox.boundary.network import orders
 
+# Collecting garbage takes a tenth of the time of the imports, which make none.
+_START = (
+    "import gc, runpy, sys; gc.set_threshold(100_000); runpy.run_module(sys.argv[1], run_name='__main__')"
+)
+
 
 class ProxyLost(Exception):
     pass
@@ -24,7 +29,7 @@ class ProxyProcess:
         with theirs:
             # In a session of its own, so that Ctrl-C reaches only the process that ends trials in order.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", self._module],
+                [sys.executable, "-P", "-c", _START, self._module],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import os
 import resource
 import socket
@@ -172,6 +173,8 @@ def _orders(channel: socket.socket) -> Iterator[tuple[orders.Serve, list[socket.
 def serve(channel: socket.socket, world: World) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    gc.freeze()
+    gc.set_threshold(2_000)  # A connection leaves cycles that hold its buffers.
     authority = Authority()
     with suppress(EOFError, ConnectionError):
         orders.send(channel, authority.certificate)
