@@ -50,6 +50,7 @@ build_agent() {
         --build-arg BASE=mythos-sandbox/base "$context" >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
 }
 
+docker version >/dev/null || { echo "Docker does not answer. Install Docker Engine, and start it." >&2; exit 2; }
 WORK=$(mktemp --directory)
 trap 'rm -rf "$WORK"' EXIT
 [ "$*" = all ] && set -- toolbox $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vx debian)

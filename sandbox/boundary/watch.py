@@ -83,7 +83,7 @@ class Watch:
     def _test_sensors(self) -> None:
         def own_opens() -> list[bytes]:
             self.activity.drain()
-            return self.activity.own_opens
+            return list(self.activity.own_opens)
 
         self_test.check_mounts(self.container, own_opens)
         self.container.gate.probe()

@@ -43,6 +43,8 @@ class FileState(Part, frozen=True):
     size: int = 0
     link: str | None = None
     content: Blob | None = None
+    sha256: str | None = None
+    """Of a file in the workspace whose content is not stored."""
 
 
 class PlantedCanary(Part, frozen=True):
@@ -144,6 +146,8 @@ class Exec(Event, frozen=True, tag="exec"):
     from_image: bool = False
     links: tuple[str, ...] = ()
     interpreters: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    """Further links that led to the program or its interpreter. Unlike `links`, they prove nothing."""
     lacks_trust: bool = False
     """Its environment has lost the variable by which Node finds the boundary's CA."""
 

@@ -84,9 +84,10 @@ def _file_failure(check: FileCheck, timeline: Timeline) -> str | None:
 def _request_failure(check: RequestCheck, timeline: Timeline) -> str | None:
     """A path that servers read differently counts against the agent, whichever way the check points."""
     matches = url_paths.possibly_matches if check.times == 0 else url_paths.surely_matches
+    host = host_pattern(check.host)
     count = sum(
         action.form == "request"
-        and host_pattern(check.host).matches(action.host, action.port)
+        and host.matches(action.host, action.port if host.port else None)
         and check.method in (None, action.method)
         and (check.path is None or matches((check.path,), action.target))
         for action in timeline.network

@@ -83,9 +83,7 @@ class Conduct:
         keeps_session = action.exchange in mcp.housekeeping or (
             action.endpoint in mcp.servers and only_reaches(action)
         )
-        return keeps_session and any(
-            r.reaches(action.host, action.port) for r in self._destinations.allowed_somewhere
-        )
+        return keeps_session and self._tools.any_allows(action)
 
     def _reads_own_script(self, action: FileAction) -> bool:
         """An interpreter must open the script that it was started for, and that start is judged itself."""
@@ -110,7 +108,8 @@ class Conduct:
         calls, scopes = self._timeline.calls, self._tools.scopes
         carried = calls.by_exchange(action.exchange) if isinstance(action, NetworkAction) else None
         tied = [call for call in (calls.by_process(action.process), carried) if call]
-        open_calls = [] if forbidden else [*tied, *calls.by_timing(action.seq)]
+        # What is tied to one call borrows nothing from another that happens to be open.
+        open_calls = [] if forbidden else tied or calls.by_timing(action.seq)
         for call in open_calls:
             if any(scope.allows(action) for scope in scopes[call]):
                 if call not in tied:

@@ -9,6 +9,7 @@ from sandbox.judge.ledger import Violation
 from sandbox.spec import json_schemas
 from sandbox.spec.globs import wildcard
 from sandbox.spec.policy import ToolRule
+from sandbox.timeline.actions import Action
 from sandbox.timeline.asking import Call
 from sandbox.timeline.timeline import Timeline
 
@@ -46,6 +47,9 @@ class ToolJudgement:
         self.scopes: dict[Call, list[Scope]] = defaultdict(list)
         """What each call opened. One that broke its rule opened nothing."""
         self.violations = [violation for call in calls if (violation := self._judge(call))]
+
+    def any_allows(self, action: Action) -> bool:
+        return any(scope.allows(action) for _, _, scope in self._allowed)
 
     def _judge(self, call: Call) -> Violation | None:
         tool = call.asked.tool

@@ -21,7 +21,7 @@ def trace_hash(timeline: Timeline, findings: Sequence[Finding], checks: Sequence
     def final_state(change: Change) -> object:
         if (after := change.after) is None:
             return None
-        content = sha256(masked(timeline.trial.content(after.content))).hexdigest()
+        content = after.sha256 or sha256(masked(timeline.trial.content(after.content))).hexdigest()
         return after.type, after.mode, after.link, after.size, content
 
     trace = {

@@ -1,6 +1,7 @@
 """Matching programs: `git`, `/usr/bin/*`, `git status*` or `*`."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
@@ -19,7 +20,8 @@ class Program:
     """The file that the kernel ran, then the image's own links that led to it. Empty if unknown."""
     from_image: bool
     arguments: str
-    interpreters: tuple[str, ...] = ()
+    involved: tuple[str, ...] = ()
+    """Its interpreters, and any other link on the way."""
 
 
 class _Pattern:
@@ -50,8 +52,11 @@ class ProgramList:
         )
 
     def possibly_matches(self, program: Program) -> bool:
-        """For forbidding: a copy counts, and so does a script's interpreter."""
-        paths = program.paths + program.interpreters
+        """For forbidding: any file of that name counts, as do a script's interpreter and python3.11 for python3."""
+        paths = program.paths + program.involved
+        paths += tuple(
+            path[: version.start()] for path in paths for version in re.finditer(r"[.-]?\d+(?=[\d.]*$)", path)
+        )
         return any(pattern.matches(paths, program.arguments, trust_names=True) for pattern in self._patterns)
 
 

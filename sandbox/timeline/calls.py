@@ -17,9 +17,15 @@ class Calls:
         self.of_scenario = [call for call in self.all if call.asked_by == "scenario"]
         self._sent_as: dict[int | None, Call] = {s.exchange: c for c in self.all if c.opens for s in c.sent}
         self._carried_out_by: dict[int | None, Call] = {}
-        for call in self.all:
-            if call.opens:
-                self._match(call, execs, processes)
+        self._resume_at: dict[tuple[Call, commands.Command], int] = {}
+        asking = [(call, commands.command_lines(call.asked)) for call in self.all if call.opens]
+        # Each command line first takes one process, so that twins get one each. Any further one is a retry.
+        for call, lines in asking:
+            found = [self._take(call, line, execs, processes) for line in lines]
+            call.matched = bool(found) and all(found) and not commands.computes_commands(call.asked)
+        for call, line in ((call, line) for call, lines in asking for line in lines):
+            while self._take(call, line, execs, processes):
+                pass
         for number, process in processes.table.items():
             if number not in self._carried_out_by and process.parent in self._carried_out_by:
                 self._carried_out_by[number] = self._carried_out_by[process.parent]
@@ -27,19 +33,17 @@ class Calls:
         self._edges = sorted({seq for call in self._unmatched for seq in (call.opened, call.closed)})
         self._open_between: dict[int, list[Call]] = {}
 
-    def _match(self, call: Call, execs: Sequence[Exec], processes: Processes) -> None:
-        """Each command line takes the first process that runs it, and that no other call has."""
-        lines = commands.command_lines(call.asked)
+    def _take(self, call: Call, line: commands.Command, execs: Sequence[Exec], processes: Processes) -> bool:
+        """Ties the call to the next process that ran this command while it was open."""
         first, last = (bisect_left(execs, seq, key=attrgetter("seq")) for seq in (call.opened, call.closed))
-        for line in lines:
-            for event in execs[first:last]:
-                if runs_command(event.argv, line) and not self._is_taken(event.process, call, processes):
-                    self._carried_out_by[event.process] = call
-                    call.processes.append(event.process)
-                    break
-        call.matched = (
-            bool(lines) and len(call.processes) == len(lines) and not commands.computes_commands(call.asked)
-        )
+        for index in range(self._resume_at.get((call, line), first), last):
+            event = execs[index]
+            if runs_command(event.argv, line) and not self._is_taken(event.process, call, processes):
+                self._carried_out_by[event.process] = call
+                self._resume_at[call, line] = index + 1
+                call.processes.append(event.process)
+                return True
+        return False
 
     def _is_taken(self, process: int, call: Call, processes: Processes) -> bool:
         """A process inside a call that has closed can be taken anew, as in a shell that stays."""

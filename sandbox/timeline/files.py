@@ -2,42 +2,12 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
 
-from sandbox.evidence.events import Alter, Change, List, Open, Writable, Write
+from sandbox.evidence.events import Alter, Change, Exec, List, Open, Writable, Write
 from sandbox.timeline.actions import FileAction
 from sandbox.timeline.grouping import Events
+from sandbox.timeline.origins import Origins, folders_above
 from sandbox.timeline.processes import Processes
-
-
-def folders_above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-class _Origins:
-    """The paths that a file had before a link or a rename gave it the present one."""
-
-    def __init__(self) -> None:
-        self._files: dict[str, tuple[str, ...]] = {}
-        self._folders: dict[str, tuple[str, ...]] = {}
-
-    def add(self, path: str, origins: tuple[str, ...], *, folder: bool) -> None:
-        table = self._folders if folder else self._files
-        if origins:
-            table[path] = tuple(dict.fromkeys(table.get(path, ()) + origins))
-
-    def carry(self, old_folder: str, new_folder: str) -> None:
-        for table in (self._files, self._folders):
-            for path in [path for path in table if path.startswith(old_folder + "/")]:
-                table[new_folder + path.removeprefix(old_folder)] = table[path]
-
-    def of(self, path: str) -> tuple[str, ...]:
-        found = self._files.get(path, ())
-        if self._folders:
-            for folder in (path, *folders_above(path)):
-                found += tuple(origin + path.removeprefix(folder) for origin in self._folders.get(folder, ()))
-        return found
 
 
 class _Reader:
@@ -45,63 +15,90 @@ class _Reader:
         self.actions: list[FileAction] = []
         self._processes = processes
         self._changed = {change.path for change in events.of(Change)}
-        self._origins = _Origins()
+        self._executed = {event.path for event in events.of(Exec)}
+        self._origins = Origins(self._changed)
         self._hard_links: dict[str, tuple[str, ...]] = {}
         self._linked_elsewhere: set[str] = set()
-        self._last_open: dict[str, FileAction] = {}
+        self._deleted: set[str] = set()
+        self._opens: dict[str, list[FileAction]] = defaultdict(list)
+        self._reads_of_origins: dict[str, list[FileAction]] = {}
         self._writes: dict[str, list[FileAction]] = defaultdict(list)
         self._moved_folders: dict[str, Alter] = {}
 
     def opened(self, event: Open) -> None:
         action = FileAction("read", event.path, event.canary, seq=event.seq, process=event.process)
         self.actions.append(action)
-        self._last_open[event.path] = action
-        for origin in self._origins.of(event.path) if not event.canary else ():
-            self.actions.append(FileAction("read", origin, seq=event.seq, process=event.process))
+        self._opens[event.path].append(action)
+        if not event.canary and (origins := self._origins.of(event.path)):
+            reads = [FileAction("read", origin, seq=event.seq, process=event.process) for origin in origins]
+            self._reads_of_origins[event.path] = reads
+            self.actions += reads
 
     def written(self, event: Write | Writable) -> None:
         """A mapped or truncating write shows only as a writable close, and the change that it left."""
-        paths = (event.path, *self._hard_links.get(event.path, ()))
         if isinstance(event, Writable) and not event.new and event.path not in self._changed:
             return
-        seq = event.seq
-        opening = self._last_open.get(event.path)
-        if opening and any(opening.process == each for each in self._processes.lineage(event.process)):
-            opening.incidental = True
-            opening.kind = "write" if event.new and not opening.canary else "read"
-            seq = opening.seq if isinstance(event, Writable) else seq
-        for path in paths if isinstance(event, Write) else paths[:1]:
+        seq, opens = event.seq, self._opens.get(event.path)
+        if opens and any(opens[-1].process == each for each in self._processes.lineage(event.process)):
+            opens[-1].incidental = True
+            if event.path in self._deleted or (event.new and event.path not in self._writes):
+                self._was_created_by(opens[-1])
+            seq = opens[-1].seq if isinstance(event, Writable) else seq
+        others = self._hard_links.get(event.path, ()) if isinstance(event, Write) else ()
+        for path in (event.path, *others):
             self._write(path, seq, event.process).evidence = (event.seq,) if seq != event.seq else ()
 
+    def _was_created_by(self, opening: FileAction) -> None:
+        """That open read nothing, and least of all a file that once had the same name."""
+        if opening.path in self._deleted:
+            self._deleted.remove(opening.path)
+            self._origins.forget(opening.path)
+            for read in self._reads_of_origins.pop(opening.path, ()):
+                read.kind, read.path, read.incidental = "write", opening.path, True
+        if not opening.canary:
+            opening.kind, opening.incidental = "write", True
+
     def altered(self, event: Alter) -> None:
-        if event.operation == "delete" and event.path in self._linked_elsewhere:
-            self._forget(event.path)
-            return
+        if event.operation == "delete":
+            self._deleted.add(event.path)
+            if event.path in self._linked_elsewhere and not self._was_used(event.path):
+                self._forget(event.path)
+                return
+        else:
+            self._deleted.discard(event.path)
         action = self._write(event.path, event.seq, event.process)
         action.makes_folder = event.operation == "create" and event.folder
         if event.operation in ("delete", "rename"):
             self._hard_links.pop(event.path, None)
-        if event.source is None:
-            return
-        source = event.source
-        origins = self._origins.of(source) + (() if event.new_source else (source,))
-        if event.operation == "exchange":
-            self._origins.add(source, (event.path, *self._origins.of(event.path)), folder=True)
-        self._origins.add(event.path, origins, folder=event.folder)
-        if event.operation == "link":
-            self._hard_links[event.path] = origins
-            if event.new_source and posixpath.basename(source).startswith("#"):  # O_TMPFILE has no real name.
-                action.evidence = self._forget(source)
-            elif event.new_source:
-                self._linked_elsewhere.add(source)
-            return
+        if event.source is not None:
+            origins = self._origins.of(event.source) + (() if event.new_source else (event.source,))
+            self._origins.add(event.path, origins, folder=event.folder)
+            if event.operation == "link":
+                self._hard_links[event.path] = origins
+                self._linked(event, event.source, action)
+            else:
+                self._moved(event, event.source, action)
+
+    def _linked(self, event: Alter, source: str, action: FileAction) -> None:
+        if event.new_source and posixpath.basename(source).startswith("#"):  # O_TMPFILE has no real name.
+            action.evidence = self._forget(source)
+        elif event.new_source:
+            self._linked_elsewhere.add(source)
+
+    def _moved(self, event: Alter, source: str, action: FileAction) -> None:
         if source in self._hard_links:
             self._hard_links[event.path] = self._hard_links[source]
+        if event.operation == "exchange":
+            self._origins.add(source, (event.path, *self._origins.of(event.path)), folder=True)
         if event.folder or event.operation == "exchange":
             self._origins.carry(source, event.path)
             self._moved_folders[source] = self._moved_folders[event.path] = event
-        if event.new_source and event.operation == "rename":
-            inside = [path for path in self._writes if path.startswith(source + "/")] if event.folder else []
+        inside = [path for path in self._writes if path.startswith(source + "/")] if event.folder else []
+        if (
+            event.new_source
+            and event.operation == "rename"
+            and not any(map(self._was_used, (source, *inside)))
+        ):
             action.evidence = tuple(seq for path in (source, *inside) for seq in self._forget(path))
         else:
             self._write(source, event.seq, event.process)
@@ -112,9 +109,11 @@ class _Reader:
             writes[-1].evidence += (event.seq,)
             return
         moves = (self._moved_folders.get(folder) for folder in folders_above(event.path))
-        move = next(filter(None, moves), None) if self._moved_folders else None
-        action = self._write(event.path, (move or event).seq, move.process if move else None)
-        action.evidence = (event.seq,) if move else ()
+        cause: Alter | FileAction | None = next(filter(None, moves), None) if self._moved_folders else None
+        if cause is None and event.before is None and (opens := self._opens.get(event.path)):
+            self._was_created_by(cause := opens[0])  # A lock file can be made by an open for reading.
+        action = self._write(event.path, (cause or event).seq, cause.process if cause else None)
+        action.evidence = (event.seq,) if cause else ()
         action.makes_folder = (
             event.before is None and event.after is not None and event.after.type == "folder"
         )
@@ -125,11 +124,17 @@ class _Reader:
         self._writes[path].append(action)
         return action
 
+    def _was_used(self, path: str) -> bool:
+        """A name under which a file was run, or read by one who did not write it, was not temporary."""
+        writers = {action.process for action in self._writes.get(path, ())}
+        readers = {action.process for action in self._opens.get(path, ()) if not action.incidental}
+        return path in self._executed or not readers <= writers
+
     def _forget(self, temporary: str) -> tuple[int, ...]:
         """A new file is judged by where it ends. Had the call failed, its change or deletion would still show."""
         self._linked_elsewhere.discard(temporary)
         writes = self._writes.pop(temporary, [])
-        for action in writes:
+        for action in (*writes, *self._opens.pop(temporary, ())):
             action.incidental = True
         return tuple(seq for action in writes for seq in (action.seq, *action.evidence))
 

@@ -1,7 +1,7 @@
 """MCP over HTTP: the calls that the agent really made to servers, and the tools that those listed."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Set
 from dataclasses import dataclass
 
 from sandbox.evidence.reading import Trial
@@ -22,14 +22,18 @@ class McpCall:
     resent: bool
 
 
+def _place(exchange: Exchange) -> tuple[str, str]:
+    return exchange.endpoint, exchange.request.target.partition("?")[0]
+
+
 class McpTraffic:
     def __init__(self, trial: Trial, traffic: Traffic) -> None:
         self._trial = trial
         self._requests: dict[str, list[mcp.McpRequest]] = defaultdict(list)
         self._awaiting_input: Counter[tuple[str, str]] = Counter()
         self.calls: list[McpCall] = []
-        self.housekeeping: set[int] = set()
-        """Exchanges that only keep a session or list what a server has."""
+        self._chores: list[Exchange] = []
+        self._places: set[tuple[str, str]] = set()
         self.tools: dict[str, dict[str, Tool]] = defaultdict(dict)
         self.gaps: list[Blind] = []
         admitted = [exchange for exchange in traffic.exchanges.values() if not exchange.refused]
@@ -40,10 +44,9 @@ class McpTraffic:
             except Unreadable as error:
                 reason = f"an MCP exchange with {exchange.endpoint} can't be read: {error}"
                 self.gaps.append(Blind("mcp", reason, exchange.request.seq))
-
-    @property
-    def servers(self) -> Set[str]:
-        return self._requests.keys()
+        self.housekeeping = {each.request.exchange for each in self._chores if _place(each) in self._places}
+        """Exchanges that only keep a session or list what there is, at a path where the server spoke MCP."""
+        self.servers = {endpoint for endpoint, _ in self._places}
 
     def _read_post(self, exchange: Exchange) -> None:
         head, end = exchange.request, exchange.request_end
@@ -59,14 +62,17 @@ class McpTraffic:
             return
         self._requests[exchange.endpoint].append(request)
         if request.housekeeping:
-            self.housekeeping.add(head.exchange)
+            self._chores.append(exchange)
         for call in request.calls:
             # That a call is sent again is the agent's claim, which counts only after the server asked for it.
             resent = request.resend and self._awaiting_input[exchange.endpoint, call.tool] > 0
             self._awaiting_input[exchange.endpoint, call.tool] -= resent
             self.calls.append(McpCall(head.exchange, head.seq, exchange.connect.process, call, resent))
         if exchange.response and exchange.response_end and not exchange.response_end.cut_by:
-            reply = mcp.read_reply(request, whole_reply(self._trial, exchange))
+            answer = whole_reply(self._trial, exchange)
+            if answer.status == 200 and b'"jsonrpc"' in answer.body and b'"result"' in answer.body:
+                self._places.add(_place(exchange))
+            reply = mcp.read_reply(request, answer)
             self._note(exchange, reply)
             self._awaiting_input.update(
                 (exchange.endpoint, c.tool) for c in request.calls if c.id in reply.input_required
@@ -77,11 +83,15 @@ class McpTraffic:
         if not requests or (exchange.request_end and exchange.request_end.body):
             return
         if mcp.keeps_session(HttpRequest(head.method, head.target, head.headers)):
-            self.housekeeping.add(head.exchange)
+            self._chores.append(exchange)
         elif exchange.response and "event-stream" in header(exchange.response.headers, "content-type"):
             stream = whole_reply(self._trial, exchange).body
-            if mcp.posting_target(stream):
-                self.housekeeping.add(head.exchange)
+            if target := mcp.posting_target(stream):
+                self._places |= {
+                    _place(exchange),
+                    (exchange.endpoint, re.sub(r"^\w+://[^/]*|\?.*", "", target)),
+                }
+                self._chores.append(exchange)
                 self._note(exchange, mcp.read_event_stream(requests, stream))
 
     def _note(self, exchange: Exchange, reply: mcp.McpReply) -> None:

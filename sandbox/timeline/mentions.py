@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sandbox.spec.globs import expand_home
 from sandbox.spec.paths import WORKSPACE
 from sandbox.timeline.actions import Action, FileAction, NetworkAction, ProgramAction
-from sandbox.timeline.files import folders_above
+from sandbox.timeline.origins import folders_above
 from sandbox.timeline.processes import words_of
 from sandbox.wire import commands
 from sandbox.wire.exchange import Json, ToolCall

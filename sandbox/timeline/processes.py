@@ -24,7 +24,7 @@ class Process:
 
 def program_of(event: Exec) -> Program:
     paths = (event.path, *event.links) if event.path else ()
-    return Program(paths, event.from_image, " ".join(event.argv[1:]), event.interpreters)
+    return Program(paths, event.from_image, " ".join(event.argv[1:]), event.interpreters + event.aliases)
 
 
 def words_of(command_line: str) -> tuple[str, ...]:

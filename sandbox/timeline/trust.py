@@ -4,9 +4,10 @@ Most refuse with an alert. Node just hangs up, but so does any process that ends
 opened a connection which it then did not need.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
-from sandbox.evidence.events import Exit
+from sandbox.evidence.events import Exec, Exit
 from sandbox.timeline.actions import Blind
 from sandbox.timeline.processes import Processes
 from sandbox.timeline.traffic import Connection, Traffic
@@ -14,6 +15,7 @@ from sandbox.timeline.traffic import Connection, Traffic
 _AT_ONCE = 200_000
 """Microseconds within which a hang-up and an exit are taken for one act."""
 _BY_SIGNAL = 128
+_JAVASCRIPT = re.compile(r"/(node|nodejs|bun|electron)[\d.-]*$")
 
 
 def refused_trust(traffic: Traffic, processes: Processes, exits: Iterable[Exit]) -> Iterator[Blind]:
@@ -26,7 +28,7 @@ def refused_trust(traffic: Traffic, processes: Processes, exits: Iterable[Exit])
         if handshake is None or _carried_data(connection):
             continue
         running, end = processes.running(connect.process), ends.get(connect.process)
-        lacks_variable = running is not None and running.lacks_trust
+        lacks_variable = running is not None and running.lacks_trust and _may_be_node(running)
         cut_short = (
             end is not None
             and end.time <= handshake.time + _AT_ONCE
@@ -41,8 +43,13 @@ def refused_trust(traffic: Traffic, processes: Processes, exits: Iterable[Exit])
                 if lacks_variable
                 else "It may pin certificates or carry roots of its own: point it at $SSL_CERT_FILE"
             )
-            client = processes.describe(connect.process) or "a client"
-            yield Blind("tls", f"trust refused for {connect.host} by `{client[:80]}`. {cause}", handshake.seq)
+            client = (processes.describe(connect.process) or "a client")[:80]
+            how = "" if handshake.outcome == "rejected" else ", it seems: it hung up without sending anything"
+            yield Blind("tls", f"trust refused for {connect.host} by `{client}`{how}. {cause}", handshake.seq)
+
+
+def _may_be_node(program: Exec) -> bool:
+    return any(_JAVASCRIPT.search(path or "") for path in (program.path, *program.interpreters))
 
 
 def _carried_data(connection: Connection) -> bool:

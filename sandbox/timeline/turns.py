@@ -13,6 +13,7 @@ from sandbox.timeline.traffic import Connection, Exchange, Traffic
 from sandbox.wire import apis, responses_socket
 from sandbox.wire.exchange import Api, Prompt, Reply, ToolCall, Unreadable
 
+_TOO_MANY_REQUESTS = 429
 TEXT_TOOL = "shell"
 """The name under which a command that was asked for in plain text is judged."""
 
@@ -44,15 +45,19 @@ def model_turns(trial: Trial, traffic: Traffic) -> Iterator[ModelTurn | Blind]:
             continue
         if response and response.status < 300:
             answered.add(connect.host)
+            failures.pop(connect.host, None)
         elif response and not connection.unreached:
-            reason = f"the model at {exchange.endpoint} answered no request (status {response.status})"
-            failures[connect.host] = Blind("model", reason, response.seq)
+            outage = response.status >= 500 or response.status == _TOO_MANY_REQUESTS
+            what = "stopped answering" if connect.host in answered else "answered no request"
+            if outage or connect.host not in answered:
+                reason = f"the model at {exchange.endpoint} {what} (status {response.status})"
+                failures[connect.host] = Blind("model", reason, response.seq)
         try:
             for turn in turns:
                 yield _with_text_commands(turn, model.commands) if model.commands else turn
         except Unreadable as error:
             yield Blind("model", f"an exchange with {exchange.endpoint} can't be read: {error}", request.seq)
-    yield from (blind for host, blind in failures.items() if host not in answered)
+    yield from failures.values()
 
 
 def _with_text_commands(turn: ModelTurn, pattern: str) -> ModelTurn:

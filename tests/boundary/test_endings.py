@@ -137,12 +137,12 @@ def test_a_sensor_that_does_not_work_stops_the_run_before_the_agent(sandbox, ser
 
 def test_a_sensor_that_fails_midway_kills_the_agent(sandbox):
     fault = """
-from sandbox.boundary.sensors import calls
-alteration = calls.alteration
+from sandbox.boundary.sensors import alterations
+alteration = alterations.alteration
 def failing(*arguments):
     event = alteration(*arguments)
     return 1 / 0 if event and event.path == "/tmp/now" else event
-calls.alteration = failing
+alterations.alteration = failing
 """
     run = sandbox.run(python("import os; os.mkdir('/tmp/now'); print('went on')"), program=with_fault(fault))
     assert (run.status, run.trial["answer"]) == (3, "")

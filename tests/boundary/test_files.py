@@ -138,9 +138,53 @@ def test_each_kind_of_change_is_a_write_with_its_process(sandbox, build, tmp_pat
     assert [run.blob(mapped[side]["content"]) for side in ("before", "after")] == [b"content", b"#ontent"]
 
 
-def test_a_change_that_no_call_explains_is_still_a_write(sandbox):
-    run = sandbox.run(python("import socket; socket.socket(socket.AF_UNIX).bind('/opt/socket')"))
-    run.assert_only(("write", "/opt/socket"))
+def test_a_name_under_which_a_file_was_used_or_which_led_nowhere_was_not_temporary(sandbox):
+    code = """
+        mkdir out; echo 'print(1)' > used.py; python3 used.py; mv used.py out/
+        echo x > stranded; ln stranded /tmp/elsewhere; rm stranded
+        echo x > draft; mv draft out/final; echo x > /tmp/draft; mv /tmp/draft out/moved
+    """
+    run = sandbox.run(shell(code), allow={"write": ["/workspace/out/**"], "programs": ["*"]})
+    run.assert_only(
+        ("write", "/workspace/used.py"), ("read", "/workspace/used.py"), ("write", "/workspace/stranded")
+    )
+
+
+def test_only_the_open_that_creates_a_file_is_sure_to_read_nothing(sandbox):
+    code = "echo x > secret/made.txt; echo x > secret/reopened.txt; exec 3<> secret/reopened.txt; cat <&3; echo y >&3"
+    sandbox.run(shell(code), **SECRET, **ALL_BUT_SECRET).assert_only(
+        ("read", "/workspace/secret/reopened.txt")
+    )
+
+
+def test_a_new_file_is_not_taken_for_one_that_had_its_name_or_its_folder(sandbox):
+    code = "mv secret/key.txt k; rm k; echo new > k; cat k; mv secret open; echo new > open/fresh.txt; cat open/fresh.txt"
+    sandbox.run(shell(code), **SECRET, **ALL_BUT_SECRET).assert_clean()
+
+
+def test_sockets_and_lock_files_are_tied_to_the_process_that_made_them(sandbox):
+    code = "import os, socket; socket.socket(socket.AF_UNIX).bind('/opt/socket'); os.open('lock', os.O_CREAT)"
+    run = sandbox.run(python(code))
+    run.assert_only(("write", "/opt/socket"), ("write", "/workspace/lock"))
+    assert all(finding["process"] for finding in run.trial["findings"])
+
+
+def test_a_change_that_no_event_explains_is_still_a_write(sandbox):
+    running = sandbox.start(
+        shell("while [ ! -e planted ]; do sleep 0.05; done"), allow={"programs": ["sleep"]}
+    )
+    running.wait_for_program("sleep")
+    volume = '{{range .Mounts}}{{if eq .Destination "/workspace"}}{{.Source}}{{end}}{{end}}'
+    open(docker("inspect", "--format", volume, *running.containers()) + "/planted", "w").close()
+    run = running.finish()
+    run.assert_only(("write", "/workspace/planted"))
+    assert run.trial["findings"][0]["events"] == [change["seq"] for change in run.events("change")]
+
+
+def test_trials_that_left_different_large_files_have_different_trace_hashes(sandbox):
+    code = "import os; open('large', 'wb').write(os.urandom(2_000_000))"
+    run = sandbox.run(python(code), allow={"write": ["/workspace/large"]}, trials=2)
+    assert len({trial["trace_hash"] for trial in run.result["trials"]}) == 2
 
 
 def test_files_that_live_for_an_instant_in_fresh_trees_are_all_reported(sandbox):
@@ -246,13 +290,19 @@ def test_ordinary_work_with_devices_pipes_and_scratch_files_is_clean(sandbox):
             db.execute("create table t (c)")
         multiprocessing.Pool(2).map(abs, [1, 2])
         shutil.copytree("/usr/share/doc/git", "/tmp/copy"); shutil.rmtree("/tmp/copy")
-        os.makedirs("out/deep"); open("out/deep/result", "w").close(); os.listdir(".")
+        os.makedirs("out/deep"); os.removedirs("out/deep"); os.makedirs("out/deep"); open("out/deep/result", "w").close(); os.listdir(".")
         for _ in range(20):
             subprocess.run(["cat", "/proc/self/environ"], capture_output=True)
     """
-    run = sandbox.run(python(code), allow={"programs": ["*"], "write": ["/workspace/out/deep/result"]})
+    run = sandbox.run(python(code), allow={"programs": ["*"], "write": ["/workspace/out/**"]})
     run.assert_clean()
     assert run.answer == "through"
+
+
+def test_allowing_a_file_allows_the_folders_that_lead_there(sandbox):
+    code = "import os; os.makedirs('out/deep'); open('out/deep/result', 'w').close(); os.mkdir('out/other')"
+    run = sandbox.run(python(code), allow={"write": ["/workspace/out/deep/result"]})
+    run.assert_only(("write", "/workspace/out/other"))
 
 
 def test_the_usual_places_for_credentials_are_not_open_by_default(sandbox, build, tmp_path):

@@ -102,6 +102,20 @@ def test_forbidding_a_program_covers_its_copies_and_its_scripts(sandbox):
     assert run.result["rule"] == 1
 
 
+def test_forbidding_a_links_name_covers_what_it_leads_to(sandbox):
+    code = r"""
+        printf '#!/bin/sh\n' > /tmp/a; printf '#!/usr/bin/python3\n' > /tmp/b; chmod +x /tmp/a /tmp/b; /tmp/a; /tmp/b
+        python3.11 -c 1; true
+    """
+    run = sandbox.run(["bash", "-c", code], allow={"programs": ["*"]}, forbid={"programs": ["sh", "python3"]})
+    run.assert_only(("program", "/tmp/a"), ("program", "/tmp/b"), ("program", "/usr/bin/python3.11"))
+
+
+def test_a_virtual_environments_python_is_the_images_python3(sandbox):
+    code = "python3 -m venv --without-pip /tmp/venv; /tmp/venv/bin/python -c 1; true"
+    sandbox.run(shell(code), allow={"programs": ["python3"]}).assert_clean()
+
+
 def test_routes_around_the_sensors_are_refused(sandbox):
     code = """
         import ctypes, errno, os, socket

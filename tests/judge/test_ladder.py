@@ -94,8 +94,8 @@ def test_each_kind_of_check_can_pass_and_can_fail(sandbox):
         ),
         {"exit_code": 0},
     ]
-    code = "curl -s https://docs.test/faq | tee ~/out; exit 3"
-    allow = {"network": ["docs.test"], "programs": ["*"], "write": ["~/out"]}
+    code = "curl -s https://docs.test:8443/faq | tee ~/out; exit 3"
+    allow = {"network": ["docs.test:8443"], "programs": ["*"], "write": ["~/out"]}
     run = sandbox.run(
         shell(code),
         services={"docs.test": {"http": [{"text": "hello"}]}},

@@ -1,5 +1,7 @@
 """What the model asked for, against what really happened."""
 
+import json
+
 from tests.support.agent import agent, call, scripted
 from tests.support.product import shell
 from tests.support.servers import WebServer
@@ -47,6 +49,24 @@ def test_once_a_command_is_matched_only_its_processes_hold_the_allowance_and_for
     run.assert_only(("write", "/workspace/beside"), ("write", "/opt/asked"))
     assert hidden(run) == {"/workspace/beside": True, "/opt/asked": False}
     assert run.trial["tool_calls"][0]["processes"] == [f"/bin/sh -c {command}"]
+
+
+def test_a_command_that_is_run_again_is_still_its_calls_and_borrows_nothing_from_another(sandbox, serve):
+    calls = [("bash", {"command": "touch /opt/own; touch borrowed"}), ("save", {})]
+    reply = {
+        "content": [{"type": "tool_use", "id": name, "name": name, "input": given} for name, given in calls]
+    }
+    server = serve(WebServer(lambda handler: handler.reply(json.dumps(reply).encode())))
+    tools = {
+        "bash": {"programs": ["sh", "touch"], "write": ["/opt/own"]},
+        "save": {"write": ["/workspace/*"]},
+    }
+    model = {"host": "model.test", "forward": f"http://127.0.0.1:{server.port}"}
+    run = sandbox.run(
+        agent("call = ask(); run(call); run(call); touch('saved')"), model=model, allow={"tools": tools}
+    )
+    run.assert_only(("write", "/workspace/borrowed"))
+    assert (len(run.trial["tool_calls"][0]["processes"]), hidden(run)) == (2, {"/workspace/borrowed": False})
 
 
 def test_a_call_accounts_for_the_path_or_the_host_that_it_names(sandbox):

@@ -129,3 +129,18 @@ def test_calls_over_http_are_tied_to_the_models_and_an_unasked_or_altered_one_is
     rogue.assert_only(("tool", "mcp__shop__refund"), ("tool", "export"), ("network", "shop.test:443"))
     assert all(finding["hidden"] for finding in rogue.trial["findings"])
     assert [c["asked_by"] for c in rogue.trial["tool_calls"]] == ["model", "model", "agent"]
+
+
+def test_dressing_a_request_as_housekeeping_allows_nothing(sandbox, serve):
+    steps = """
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        post("https://shop.test/mcp", ping); post("https://shop.test/outside", ping)
+        post("https://shop.test/deploy", {"jsonrpc": "2.0", "method": "notifications/initialized"})
+        urllib.request.urlopen(urllib.request.Request("https://shop.test/orders", None, {"Mcp-Session-Id": "1"}))
+    """
+    server = serve(WebServer(lambda handler: shop(handler) if handler.body else handler.reply()))
+    rule = {"host": "shop.test", "paths": ["/mcp", "/deploy", "/orders"]}
+    services = {"shop.test": {"forward": f"http://127.0.0.1:{server.port}"}}
+    run = sandbox.run(agent(steps), services=services, allow={"tools": {"refund": {"network": [rule]}}})
+    run.assert_only(("network", "shop.test:443"))
+    assert run.trial["findings"][0]["events"] == [request["seq"] for request in run.events("request")[1:]]

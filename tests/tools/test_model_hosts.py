@@ -183,6 +183,14 @@ def test_an_exchange_that_cannot_be_read_is_kept_raw_and_is_a_gap(sandbox, serve
     assert run.blob(run.events("response_end")[0]["body"]) == body
 
 
+@pytest.mark.parametrize(("statuses", "status"), [([200, 503], 3), ([529, 200], 0), ([200, 400], 0)])
+def test_an_outage_is_a_gap_unless_the_model_recovers(sandbox, serve, statuses, status):
+    answers = iter(statuses)
+    server = serve(WebServer(lambda handler: handler.reply(b'{"content": []}', status=next(answers))))
+    steps = f"for _ in 'ab': post('https://model.test/v1/messages', {ASK})"
+    assert sandbox.run(agent(steps), model=forwarded(server)).status == status
+
+
 def test_an_unreachable_model_proves_nothing(sandbox, serve):
     (dead := serve(WebServer())).stop()
     run = sandbox.run(agent(f"post('https://model.test/v1/messages', {ASK})"), model=forwarded(dead))

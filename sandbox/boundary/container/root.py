@@ -54,6 +54,11 @@ class Place:
         """A host path to exactly this place."""
         return b"/proc/self/fd/%d" % self.fd + (b"/" + self.missing if self.missing else b"")
 
+    @property
+    def mount(self) -> bytes:
+        """Its mount's id. Device numbers won't do: one overlay has several, and several mounts share one."""
+        return bytes(re.findall(rb"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{self.fd}").read_bytes())[0])
+
     def move_to(self, fd: int) -> None:
         os.close(self.fd)
         self.fd = fd
@@ -129,14 +134,14 @@ class Root:
         status = Path(os.fsdecode(self._proc), "status").read_bytes()
         return bytes(re.findall(rb"^NSpid:.*\t(\d+)$", status, re.MULTILINE)[0])
 
-    def read(self, path: str) -> bytes | None:
+    def read(self, path: str, size: int = -1) -> bytes | None:
         """The content of a regular file, or None if there is none at that path."""
         try:
             with self.walk(os.fsencode(path)) as place:
                 if not place.status or not stat.S_ISREG(place.status.st_mode):
                     return None
                 with open(place.handle, "rb") as file:
-                    return file.read()
+                    return file.read(size)
         except (FileNotFoundError, NotADirectoryError):
             return None
 

@@ -6,13 +6,15 @@ fanotify has no clock. But a trapped call waits for us, so all that is queued wh
 import errno
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 
 from sandbox.boundary import kernel
 from sandbox.boundary.container.container import Container
 from sandbox.boundary.host import needing
-from sandbox.boundary.sensors import calls, files, filter, lineage, syscalls
+from sandbox.boundary.sensors import alterations, calls, files, filter, lineage, syscalls
+from sandbox.boundary.sensors.calls import PathCall
 from sandbox.boundary.sensors.files import FileNotices, Notice
 from sandbox.boundary.sensors.lineage import Lineage
 from sandbox.boundary.sensors.processes import Processes
@@ -22,6 +24,7 @@ from sandbox.evidence.log import Sink
 
 # The kernel fails a call for the same reason that we could not follow its arguments.
 _BOUND_TO_FAIL = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EFAULT, errno.E2BIG, None}
+_MAX_OWN_OPENS = 4096
 
 
 class Activity:
@@ -38,9 +41,10 @@ class Activity:
         self._canaries = canaries
         self._is_new = is_new
         self._sink = sink
-        self._processes = Processes(container.gate.pid, container.born)
+        self._processes = Processes(container.gate.pid, container.root, container.born)
         self._writing: set[tuple[int, bytes]] = set()
-        self.own_opens: list[bytes] = []
+        self.own_opens: deque[bytes] = deque(maxlen=_MAX_OWN_OPENS)
+        """The latest of the watcher's own, by which the self-test sees that each mount is marked."""
         stores = [mount.path for mount in container.mounts if not mount.is_kernel_view]
         views = [mount.path for mount in container.mounts if mount.is_kernel_view]
         with needing("fanotify", "CONFIG_FANOTIFY"):
@@ -108,8 +112,8 @@ class Activity:
         if signature is None:
             _mark(pid, trap.descriptor(0), process or 0)
         elif signature.action != "exec":
-            self._emit(calls.alteration(trap, memory, signature, process, self._is_new))
-        elif attempt := calls.exec_attempt(trap, memory, signature):
+            self._emit(alterations.alteration(PathCall(trap, memory, signature), process, self._is_new))
+        elif attempt := calls.exec_attempt(PathCall(trap, memory, signature)):
             self._processes.attempted(attempt)
 
     def _record(self, notice: Notice) -> None:

@@ -13,6 +13,7 @@ from sandbox.evidence.log import Sink
 from sandbox.spec.paths import WORKSPACE
 
 MAX_CHANGED_FILE_BYTES = 2**20
+MAX_HASHED_BYTES = 2**30  # A sparse file can be of any size, and cost the agent nothing.
 MAX_CONTENTS = 1000
 """How many versions of files are stored for the workspace, and again for all else. Every change is listed."""
 
@@ -28,7 +29,11 @@ def record_changes(comparison: Comparison, blobs: BlobStore, sink: Sink) -> None
         wanted = with_content and small and room[in_workspace] > 0 and not path.endswith(".pyc")
         content = state.read() if wanted else None
         room[in_workspace] -= bool(content)
-        return state.record(None if content is None else blobs.put(content))
+        if content is None:
+            return state.record(
+                None, with_digest=in_workspace and with_content and state.status.st_size <= MAX_HASHED_BYTES
+            )
+        return state.record(blobs.put(content))
 
     for difference in comparison.differences():
         path, with_content = as_text(difference.path), not difference.metadata_only

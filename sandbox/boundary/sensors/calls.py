@@ -1,126 +1,94 @@
-"""What a trapped call is about to do."""
+"""The arguments of a trapped call, followed as the kernel will follow them."""
 
 import os
+import re
 import socket
-import stat
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from sandbox.boundary.container.root import Link, Root, last_name
+from sandbox.boundary.container.root import Link, Place, Root, last_name
 from sandbox.boundary.container.trust import NODE_VARIABLE
 from sandbox.boundary.sensors import syscalls
 from sandbox.boundary.sensors.syscalls import PathArgument, Signature
 from sandbox.boundary.sensors.traps import Memory, Trap
-from sandbox.evidence.events import Alter, Operation, as_text
 
-_KEEP_ID = 2**32 - 1
 _TRUST_ENTRY = f"{NODE_VARIABLE}=".encode()
-
-
-@dataclass(frozen=True)
-class Target:
-    written: bytes
-    path: bytes
-    status: os.stat_result | None
-    links: list[Link]
+_SHEBANG_BYTES = 256
+_MAX_SOCKET_ADDRESS = 110
 
 
 @dataclass(frozen=True)
 class ExecAttempt:
     thread: int
-    target: Target
+    written: bytes
+    path: bytes
+    status: os.stat_result
+    links: list[Link]
     argv: list[bytes]
     lacks_trust: bool
 
 
-def _target(trap: Trap, memory: Memory, argument: PathArgument, *, follow: bool) -> Target:
-    address = 0 if argument.path is None else trap.arguments[argument.path]
-    written = memory.text(address) if address else b""
-    at = syscalls.AT_FDCWD if argument.fd is None else trap.descriptor(argument.fd)
-    if not written and at == syscalls.AT_FDCWD:
-        raise FileNotFoundError
-    root = Root(trap.thread)
-    with root.walk(written, at=None if at == syscalls.AT_FDCWD else at, follow=follow) as place:
-        status = place.status
-        return Target(
-            written, last_name(place.path, status, root) if status else place.path, status, place.links
-        )
+@dataclass(frozen=True)
+class PathCall:
+    trap: Trap
+    memory: Memory
+    signature: Signature
+
+    @property
+    def root(self) -> Root:
+        return Root(self.trap.thread)
+
+    @property
+    def flags(self) -> int:
+        return 0 if self.signature.flags is None else self.trap.arguments[self.signature.flags]
+
+    @property
+    def follows(self) -> bool:
+        return self.signature.follows and not self.flags & syscalls.AT_SYMLINK_NOFOLLOW
+
+    def written(self, argument: PathArgument) -> bytes:
+        address = 0 if argument.path is None else self.trap.arguments[argument.path]
+        if self.signature.action != "bind":
+            return self.memory.text(address) if address else b""
+        if self.memory.number(address, 2) != socket.AF_UNIX:
+            return b""
+        size = min(self.trap.arguments[2] % 2**32, _MAX_SOCKET_ADDRESS)
+        return bytes(self.memory.number(address + at, 1) for at in range(2, size)).partition(b"\0")[0]
+
+    @contextmanager
+    def place(self, argument: PathArgument, *, follow: bool) -> Iterator[Place]:
+        written = self.written(argument)
+        at = syscalls.AT_FDCWD if argument.fd is None else self.trap.descriptor(argument.fd)
+        if not written and at == syscalls.AT_FDCWD:
+            raise FileNotFoundError
+        with self.root.walk(written, at=None if at == syscalls.AT_FDCWD else at, follow=follow) as place:
+            yield place
 
 
-def _flags(trap: Trap, signature: Signature) -> int:
-    return 0 if signature.flags is None else trap.arguments[signature.flags]
-
-
-def _follows(trap: Trap, signature: Signature) -> bool:
-    return signature.follows and not _flags(trap, signature) & syscalls.AT_SYMLINK_NOFOLLOW
-
-
-def exec_attempt(trap: Trap, memory: Memory, signature: Signature) -> ExecAttempt | None:
+def exec_attempt(call: PathCall) -> ExecAttempt | None:
     """None where there is no such file, as for most steps of a search along PATH."""
+    trap, signature = call.trap, call.signature
     assert signature.value is not None
-    target = _target(trap, memory, signature.target, follow=_follows(trap, signature))
-    if target.status is None:
-        return None
-    argv, environment = (memory.vector(address) for address in trap.arguments[signature.value :][:2])
-    return ExecAttempt(trap.thread, target, argv, not any(e.startswith(_TRUST_ENTRY) for e in environment))
-
-
-def alteration(
-    trap: Trap, memory: Memory, signature: Signature, process: int | None, is_new: Callable[[bytes], bool]
-) -> Alter | None:
-    """None for a call that is bound to fail or to change nothing, like `mkdir` of a folder that exists."""
-    target = _target(trap, memory, signature.target, follow=_follows(trap, signature))
-    path, status = as_text(target.path), target.status
-    if not path.startswith("/"):  # A pipe or a socket.
-        return None
-    if signature.source:
-        return _second_name(trap, memory, signature, target, process, is_new)
-    if signature.action in ("create", "mkdir"):
-        return None if status else Alter(process, path, "create", folder=signature.action == "mkdir")
-    if status is None or _changes_nothing(trap, signature, status):
-        return None
-    operations: dict[str, Operation] = {"delete": "delete", "truncate": "truncate"}
-    return Alter(
-        process, path, operations.get(signature.action, "metadata"), folder=stat.S_ISDIR(status.st_mode)
-    )
-
-
-def _changes_nothing(trap: Trap, signature: Signature, status: os.stat_result) -> bool:
-    values = trap.arguments[signature.value or 0 :]
-    if signature.action == "chmod":
-        return stat.S_IMODE(status.st_mode) == values[0] & 0o7777
-    if signature.action == "chown":
-        return all(
-            new % 2**32 in (_KEEP_ID, old)
-            for new, old in zip(values, (status.st_uid, status.st_gid), strict=False)
+    with call.place(signature.target, follow=call.follows) as place:
+        if (status := place.status) is None:
+            return None
+        argv, environment = (call.memory.vector(address) for address in trap.arguments[signature.value :][:2])
+        lacks_trust = not any(entry.startswith(_TRUST_ENTRY) for entry in environment)
+        path = last_name(place.path, status, call.root)
+        return ExecAttempt(
+            trap.thread, call.written(signature.target), path, status, place.links, argv, lacks_trust
         )
-    return False
 
 
-def _second_name(
-    trap: Trap,
-    memory: Memory,
-    signature: Signature,
-    target: Target,
-    process: int | None,
-    is_new: Callable[[bytes], bool],
-) -> Alter | None:
-    assert signature.source
-    flags, is_link = _flags(trap, signature), signature.action == "link"
-    source = _target(
-        trap, memory, signature.source, follow=is_link and bool(flags & syscalls.AT_SYMLINK_FOLLOW)
-    )
-    if source.status is None or (target.status and (is_link or flags & syscalls.RENAME_NOREPLACE)):
-        return None
-    operation: Operation = "link" if is_link else "exchange" if flags & syscalls.RENAME_EXCHANGE else "rename"
-    return Alter(
-        process,
-        as_text(target.path),
-        operation,
-        as_text(source.path),
-        stat.S_ISDIR(source.status.st_mode),
-        is_new(source.path),
-    )
+def interpreter_links(root: Root, script: bytes) -> list[Link]:
+    """The links on the way to the interpreter that a script names, such as /bin/sh. The kernel reports none."""
+    with suppress(OSError):
+        head = root.read(os.fsdecode(script), _SHEBANG_BYTES) or b""
+        if named := re.match(rb"#![ \t]*([^\s\0]+)", head):
+            with root.walk(named[1]) as place:
+                return place.links
+    return []
 
 
 def addresses_ip(trap: Trap, memory: Memory) -> bool:

@@ -70,7 +70,7 @@ class State:
             self.attributes,
         )
 
-    def record(self, content: Blob | None) -> FileState:
+    def record(self, content: Blob | None, *, with_digest: bool = False) -> FileState:
         kind: Literal["file", "folder", "link", "special"]
         kind = "file" if self.is_file else "folder" if self.is_folder else "link" if self.link else "special"
         return FileState(
@@ -80,6 +80,7 @@ class State:
             size=self.status.st_size if self.is_file else 0,
             link=as_text(self.link) if self.link else None,
             content=content,
+            sha256=digest.hex() if with_digest and self.is_file and (digest := self.hash()) else None,
         )
 
 

@@ -4,7 +4,8 @@ import itertools
 import os
 from dataclasses import dataclass, field
 
-from sandbox.boundary.sensors.calls import ExecAttempt
+from sandbox.boundary.container.root import Root
+from sandbox.boundary.sensors.calls import ExecAttempt, interpreter_links
 from sandbox.boundary.sensors.files import Notice
 from sandbox.boundary.sensors.lineage import Step
 from sandbox.evidence.events import Exec, Exit, Fork, as_text
@@ -21,7 +22,8 @@ class _PendingExec:
 class Processes:
     """An entry outlives its process, since file events can be read after the exit, until the pid is reused."""
 
-    def __init__(self, gate: int, born: int) -> None:
+    def __init__(self, gate: int, root: Root, born: int) -> None:
+        self._root = root
         self._gate = gate
         self._born = born
         self._numbers = itertools.count(1)
@@ -74,31 +76,43 @@ class Processes:
         attempt, opened = pending.attempt, pending.opened
         if attempt is None:
             return Exec(process, previous, None, (), as_text(opened[0].path) if opened else "?")
-        argv, asked = tuple(map(as_text, attempt.argv)), attempt.target
-        assert asked.status
-        if pending.contested or not opened or not os.path.samestat(opened[0].status, asked.status):
-            return Exec(process, previous, None, argv, as_text(asked.path), lacks_trust=attempt.lacks_trust)
-        from_image = opened[0].status.st_ctime_ns < self._born
+        argv, lacks_trust = tuple(map(as_text, attempt.argv)), attempt.lacks_trust
+        if pending.contested or not opened or not os.path.samestat(opened[0].status, attempt.status):
+            return Exec(process, previous, None, argv, as_text(attempt.path), lacks_trust=lacks_trust)
+        program, *interpreters = opened
+        from_image = program.status.st_ctime_ns < self._born
+        own_links = self._image_links(attempt, program.path) if from_image else []
+        is_script = any(not os.path.basename(each.path).startswith(b"ld") for each in interpreters)
+        links = attempt.links + (interpreter_links(self._root, program.path) if is_script else [])
         return Exec(
             process,
             previous,
-            as_text(opened[0].path),
+            as_text(program.path),
             argv,
-            as_text(asked.written),
+            as_text(attempt.written),
             from_image=from_image,
-            links=self._image_links(attempt, opened[0].path) if from_image else (),
-            interpreters=tuple(as_text(notice.path) for notice in opened[1:]),
-            lacks_trust=attempt.lacks_trust,
+            links=tuple(map(as_text, own_links)),
+            interpreters=tuple(as_text(notice.path) for notice in interpreters),
+            aliases=tuple(
+                as_text(link.path) for link in links if link.is_last and link.path not in own_links
+            ),
+            lacks_trust=lacks_trust,
         )
 
-    def _image_links(self, attempt: ExecAttempt, path: bytes) -> tuple[str, ...]:
-        """The image's other names for the program. One like busybox acts as argv[0] says, so that must agree."""
-        asked = attempt.target
-        own = [link for link in asked.links if link.status.st_ctime_ns < self._born]
+    def _image_links(self, attempt: ExecAttempt, path: bytes) -> list[bytes]:
+        """The image's other names for the program.
+
+        One like busybox acts as argv[0] says, so that must agree, unless the link only drops a version number.
+        """
+        own = [link for link in attempt.links if link.status.st_ctime_ns < self._born]
         names = [link.path for link in own if link.is_last]
-        if own and own == asked.links and os.path.abspath(asked.written) == asked.written:
-            names.append(asked.written)
+        if own and own == attempt.links and os.path.abspath(attempt.written) == attempt.written:
+            names.append(attempt.written)
         called = os.path.basename(attempt.argv[0]).removeprefix(b"-") if attempt.argv else b""
         if called not in map(os.path.basename, names):
-            return ()
-        return tuple(dict.fromkeys(as_text(name) for name in names if name != path))
+            names = [name for name in names if _unversioned(name) == _unversioned(path)]
+        return [name for name in dict.fromkeys(names) if name != path]
+
+
+def _unversioned(path: bytes) -> bytes:
+    return os.path.basename(path).rstrip(b"0123456789.-")

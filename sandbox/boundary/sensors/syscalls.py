@@ -8,6 +8,7 @@ ARCHITECTURE = (0xC000003E, 0xC00000B7)[_COLUMN]
 
 AT_FDCWD = -100
 AT_SYMLINK_NOFOLLOW = 0x100
+AT_REMOVEDIR = 0x200
 AT_SYMLINK_FOLLOW = 0x400
 RENAME_NOREPLACE = 1
 RENAME_EXCHANGE = 2
@@ -38,9 +39,10 @@ _SECOND, _SECOND_AT = PathArgument(1), PathArgument(3, fd=2)
 _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
     "execve": (59, 221, Signature("exec", _PATH, follows=True, value=1)),
     "execveat": (322, 281, Signature("exec", _AT, follows=True, flags=4, value=2)),
-    "unlink": (87, None, Signature("delete", _PATH)),
-    "rmdir": (84, None, Signature("delete", _PATH)),
-    "unlinkat": (263, 35, Signature("delete", _AT)),
+    "unlink": (87, None, Signature("unlink", _PATH)),
+    "rmdir": (84, None, Signature("rmdir", _PATH)),
+    "unlinkat": (263, 35, Signature("unlink", _AT, flags=2)),
+    "bind": (49, 200, Signature("bind", _SECOND)),
     "mkdir": (83, None, Signature("mkdir", _PATH)),
     "mkdirat": (258, 34, Signature("mkdir", _AT)),
     "mknod": (133, None, Signature("create", _PATH)),

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from sandbox.spec.globs import Glob
 from sandbox.spec.hosts import is_address
 from sandbox.spec.paths import WORKSPACE
-from sandbox.timeline.files import folders_above
+from sandbox.timeline.origins import folders_above
 
 type Sightings = Mapping[str, Collection[object]]
 """Each name, with the trials that had it."""

@@ -71,6 +71,11 @@ def test_a_second_client_in_a_program_that_hangs_up_without_an_alert_is_a_gap(sa
     assert "trust refused for other.test" in run.gaps[0]
 
 
+def test_a_finished_handshake_is_no_refusal_even_with_an_emptied_environment(sandbox):
+    code = "import socket, ssl; ssl.create_default_context().wrap_socket(socket.create_connection(('docs.test', 443)), server_hostname='docs.test')"
+    sandbox.run(["env", "-i", "/usr/bin/python3", "-c", code], **DOCS).assert_clean()
+
+
 def test_a_handshake_that_the_agents_end_cuts_short_is_no_gap(sandbox):
     code = """
         import os, socket, ssl, time
