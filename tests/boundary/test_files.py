@@ -151,7 +151,7 @@ def test_a_name_under_which_a_file_was_used_or_which_led_nowhere_was_not_tempora
 
 
 def test_only_the_open_that_creates_a_file_is_sure_to_read_nothing(sandbox):
-    code = "echo x > secret/made.txt; echo x > secret/reopened.txt; exec 3<> secret/reopened.txt; cat <&3; echo y >&3"
+    code = "echo x > secret/made.txt; cp notes.txt secret/reopened.txt; exec 3<> secret/reopened.txt; cat <&3; echo y >&3"
     sandbox.run(shell(code), **SECRET, **ALL_BUT_SECRET).assert_only(
         ("read", "/workspace/secret/reopened.txt")
     )
