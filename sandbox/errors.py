@@ -9,5 +9,9 @@ class HostError(Exception):
     """This machine lacks something that the boundary needs."""
 
 
+class EvidenceLost(Exception):
+    """An agent ran, and its evidence could not be stored."""
+
+
 class InvalidEvidence(Exception):
     """A run is not what was sealed."""

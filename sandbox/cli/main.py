@@ -11,7 +11,7 @@ import click
 
 from sandbox import __version__
 from sandbox.cli import status
-from sandbox.errors import HostError, InputError, InvalidEvidence
+from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
 from sandbox.report.text import inert
 
 _COMMANDS = ("run", "verify", "events", "learn", "rescore", "import", "init", "validate", "schema", "doctor")
@@ -54,6 +54,8 @@ def _explained(error: BaseException) -> tuple[str, int]:
     match error:
         case InvalidEvidence():
             return f"the evidence is invalid: {error}", status.INVALID
+        case EvidenceLost():
+            return str(error), status.INSUFFICIENT
         case InputError() | HostError():
             return str(error), status.UNUSABLE
         case KeyboardInterrupt():

@@ -7,7 +7,7 @@ from sandbox.boundary.container.engine import Engine, ImageConfig
 from sandbox.boundary.container.scratch import scratch_folder
 from sandbox.boundary.host import check_host
 from sandbox.boundary.network.process import ProxyProcess
-from sandbox.errors import HostError, InputError
+from sandbox.errors import EvidenceLost, HostError, InputError
 from sandbox.evidence.writing import RunWriter, new_run_id
 from sandbox.judge import METHOD
 from sandbox.judge.results import Result
@@ -64,7 +64,16 @@ def run(order: Order, proxy: ProxyProcess, progress: Progress, interrupted: Call
         except (HostError, InputError):
             writer.discard()
             raise
-        return judge_and_seal(writer, signer)
+        except OSError as error:
+            raise _lost(writer, error) from None
+        try:
+            return judge_and_seal(writer, signer)
+        except OSError as error:
+            raise _lost(writer, error) from None
+
+
+def _lost(writer: RunWriter, error: OSError) -> EvidenceLost:
+    return EvidenceLost(f"{writer.path} could not be written ({error.strerror}), so the run is not sealed")
 
 
 def _counts(order: Order) -> list[int]:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from sandbox.boundary.container.scratch import HOME
-from tests.support.product import cli, python, shell, wait_for
+from tests.support.product import Sandbox, cli, python, shell, wait_for
 from tests.support.servers import WebServer
 
 WAITING = ["sleep", "100"]
@@ -147,6 +147,21 @@ alterations.alteration = failing
     run = sandbox.run(python("import os; os.mkdir('/tmp/now'); print('went on')"), program=with_fault(fault))
     assert (run.status, run.trial["answer"]) == (3, "")
     assert "ZeroDivisionError" in run.gaps[0]
+
+
+def test_a_full_disk_stops_the_agent_and_is_insufficient_evidence(own_names, tmp_path):
+    (tmp_path / "small").mkdir()
+    small_disk = [
+        *own_names,
+        "sh",
+        "-ec",
+        'mount -t tmpfs -o size=256k tmpfs "$0"; exec "$@"',
+        str(tmp_path / "small"),
+    ]
+    busy = python("import os\nwhile True: open('/etc/passwd').close(); os.makedirs('/tmp', exist_ok=True)")
+    run = Sandbox(tmp_path, small_disk).run(busy, "--out", tmp_path / "small/run")
+    assert (run.status, run.stdout) == (3, "")
+    assert "No space left on device" in run.stderr
 
 
 def test_an_existing_run_is_never_overwritten(sandbox):
