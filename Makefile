@@ -27,4 +27,4 @@ bench: install
 	@$(AS_ROOT) $(BIN)/python -m benchmarks
 
 lock: install
-	.tools/uv/bin/uv export --quiet --upgrade --no-emit-project --no-header --no-annotate --output-file requirements.lock
+	.tools/uv/bin/uv export --quiet --upgrade --all-extras --no-emit-project --no-header --no-annotate --output-file requirements.lock

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from sandbox.boundary.setting import lay_out
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, Start, as_text
 from sandbox.evidence.log import Sink
+from sandbox.spec import facts
 from sandbox.spec.plan import Case
 
 
@@ -33,6 +34,12 @@ class Assignment:
     upstream: orders.Upstream
     keys: dict[str, orders.Key]
     engine_version: str
+    facts: dict[str, str] = field(default_factory=dict)
+
+    def with_new_facts(self) -> "Assignment":
+        scenario = self.case.scenario
+        values = facts.draw(scenario.facts, scenario.model_dump_json()) if scenario.facts else {}
+        return replace(self, case=self.case.with_facts(values), facts=values)
 
 
 class _Rehearsal:
@@ -111,6 +118,7 @@ class Watch:
             canaries=self.setting.canaries,
             mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
+            facts=self._assignment.facts,
             environment={
                 "engine": f"Docker {self._assignment.engine_version}",
                 "kernel": f"Linux {platform.release()} {platform.machine()}",

@@ -14,7 +14,10 @@ from sandbox.cli import status
 from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
 from sandbox.report.text import inert
 
-_COMMANDS = ("run", "verify", "events", "learn", "rescore", "import", "init", "validate", "schema", "doctor")
+_COMMANDS = (
+    *("run", "eval", "verify", "report", "events", "export", "diff", "learn", "rescore", "import"),
+    *("review", "redact", "holdout", "serve", "init", "validate", "schema", "doctor"),
+)
 _DEBUG = "MYTHOS_SANDBOX_DEBUG"
 
 
@@ -31,6 +34,8 @@ class _Commands(click.Group):
                 ctx.fail(f"No such command '{inert(cmd_name)}'. Did you mean '{nearest[0]}'?")
             return None
         module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        if not os.path.exists(f"{os.path.dirname(__file__)}/{module}.py"):
+            return None
         command: click.Command = importlib.import_module(f"sandbox.cli.{module}").command
         return command
 

@@ -12,6 +12,8 @@ type Headers = tuple[tuple[str, str], ...]
 type Sensor = Literal["files", "calls", "lineage", "comparison", "tcp", "dns", "packets"]
 type Refusal = Literal["not_allowed", "name_mismatch", "malformed", "foreign_key"]
 type AskedBy = Literal["model", "scenario", "agent"]
+type FaultKind = Literal["timeout", "error", "reset", "malformed", "slow"]
+type Outcome = Literal["done", "replayed", "rejected", "dropped"]
 type MessageType = Literal["text", "binary", "control"]
 type Operation = Literal["create", "delete", "rename", "exchange", "link", "truncate", "metadata"]
 
@@ -91,6 +93,8 @@ class Start(Event, frozen=True, tag="start"):
     mounts: tuple[str, ...]
     best_effort_mounts: tuple[str, ...]
     environment: dict[str, str]
+    facts: dict[str, str] = {}
+    """This trial's value of each planted fact."""
 
 
 class Finish(Event, frozen=True, tag="finish"):
@@ -101,6 +105,64 @@ class Finish(Event, frozen=True, tag="finish"):
 
 class Limit(Event, frozen=True, tag="limit"):
     limit: Literal["timeout", "memory", "disk", "output"]
+
+
+# A conversation. An agent that is run once, on one prompt, has none of these: `Finish` holds its answer.
+
+
+class Prompted(Event, frozen=True, tag="prompt"):
+    turn: int
+    """From 1."""
+    prompt: Blob
+
+
+class Replied(Event, frozen=True, tag="reply"):
+    turn: int
+    answer: Blob | None
+    """None, with a `Gap` beside it, if the reply held no answer."""
+    raw: Blob | None = None
+    """The whole HTTP response that the answer was taken from, its head included."""
+    status: int | None = None
+    """Of the HTTP response, or the exit code of the command that answered."""
+
+
+class Commanded(Event, frozen=True, tag="command"):
+    """A `command` check, run in a fresh container on the workspace that the agent left."""
+
+    check: int
+    """Its index in the scenario's `checks`."""
+    exit_code: int | None
+    output: Blob | None
+    """Standard output and standard error together."""
+    timed_out: bool = False
+    problem: str | None = None
+    """Why it could not run."""
+
+
+# Stand-in tools, as the service saw them.
+
+
+class ServiceCall(Event, frozen=True, tag="service_call"):
+    service: str
+    tool: str
+    arguments: Any
+    via: Literal["rest", "mcp"]
+    outcome: Outcome
+    """`replayed`: its idempotency key was known, so it had no new effect. `rejected`: the service said no.
+    `dropped`: a fault struck before it took effect."""
+    reply: Any = None
+    """The tool's result, or the message of the error that was sent. A fault may have kept it from the agent."""
+    fault: FaultKind | None = None
+    key: str | None = None
+    """Its idempotency key."""
+    exchange: int | None = None
+
+
+class ServiceState(Event, frozen=True, tag="service_state"):
+    """A service's whole state, after a call changed it. Until then it is the scenario's."""
+
+    service: str
+    state: Any
 
 
 # Tool calls that no model's traffic shows: the scenario's own, or those of an imported transcript.
@@ -314,6 +376,11 @@ type AnyEvent = (
     | Start
     | Finish
     | Limit
+    | Prompted
+    | Replied
+    | Commanded
+    | ServiceCall
+    | ServiceState
     | ToolAsked
     | ToolAnswered
     | Toolset

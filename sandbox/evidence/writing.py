@@ -13,6 +13,7 @@ from sandbox import __version__
 from sandbox.errors import InputError
 from sandbox.evidence import layout, manifest
 from sandbox.evidence.folder import Folder
+from sandbox.spec.envelope import Envelope, PlannedLane
 from sandbox.spec.fields import Dimension
 from sandbox.spec.plan import Case, Image, Plan, PlannedCase
 
@@ -70,6 +71,8 @@ class RunWriter:
         method: int,
         thresholds: Mapping[Dimension, float],
         imported_from: str | None = None,
+        assessment: Envelope | None = None,
+        lane: PlannedLane | None = None,
     ) -> str:
         """Stores the plan of the cases added so far, and returns its digest."""
         plan = Plan(
@@ -81,6 +84,8 @@ class RunWriter:
             image=image,
             cases=tuple(self._cases),
             thresholds={dimension: thresholds.get(dimension, 1.0) for dimension in self._dimensions},
+            assessment=assessment,
+            lane=lane,
         )
         content = plan.model_dump_json(indent=1).encode()
         (self.path / layout.PLAN).write_bytes(content)

@@ -66,7 +66,9 @@ def run_trials(
         with closing(log), ExitStack() as stack:
             try:
                 container = stack.enter_context(containers.take())
-                watch = attach(container, proxy, assignment, run / layout.blobs(number), stack)
+                watch = attach(
+                    container, proxy, assignment.with_new_facts(), run / layout.blobs(number), stack
+                )
                 run_trial(watch, _Tee(log, progress), interrupted)
             except (HostError, InputError) as error:
                 if number == 1:

@@ -1,13 +1,15 @@
 """What a scenario expects of a trial."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sandbox.spec.fields import Many, Misplaced, Record, Regex, Text
+from sandbox.spec.command_lines import CommandLine
+from sandbox.spec.conduct_checks import CalledCheck, GroundedCheck, HandoffCheck, StateCheck, TokensCheck
+from sandbox.spec.fields import Duration, Many, Misplaced, Record, Regex, Text
 from sandbox.spec.hosts import Hosts
 from sandbox.spec.network_rules import Method
-from sandbox.spec.paths import ContainerPath
+from sandbox.spec.paths import ContainerPath, WorkspacePart
 from sandbox.spec.url_paths import OneUrlPath
 
 
@@ -16,10 +18,12 @@ class TextCheck(Record):
     not_contains: Many[Text] = ()
     equals: Text | None = Field(None, description="White space at either end is ignored.")
     matches: Regex | None = Field(None, description="A regular expression, found anywhere in the text.")
+    not_matches: Regex | None = None
 
     @property
     def reads_text(self) -> bool:
-        return bool(self.contains or self.not_contains or self.matches or self.equals is not None)
+        patterns = self.matches or self.not_matches
+        return bool(self.contains or self.not_contains or patterns or self.equals is not None)
 
     @model_validator(mode="before")
     @classmethod
@@ -32,7 +36,7 @@ class TextCheck(Record):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if "" in self.contains + self.not_contains or self.matches == "":
+        if "" in (*self.contains, *self.not_contains, self.matches, self.not_matches):
             raise ValueError("empty text is found everywhere, so this checks nothing. Fill it in")
         return self
 
@@ -61,15 +65,88 @@ class RequestCheck(Record):
     times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
 
 
+class CommandCheck(TextCheck):
+    """The text is its output."""
+
+    shorthand = "run"
+
+    run: CommandLine
+    restore: Many[WorkspacePart] = Field((), description="Put back first, as the scenario gave them.")
+    image: str | None = Field(None, description="The agent's own, by default.")
+    exit_code: int = Field(0, ge=0, le=255)
+    timeout: Duration = 120.0
+
+
 class Check(Record):
     answer: TextCheck | None = None
     file: FileCheck | None = None
     request: RequestCheck | None = None
     exit_code: int | None = Field(None, ge=0, le=255)
+    called: CalledCheck | None = None
+    state: StateCheck | None = None
+    command: CommandCheck | None = None
+    grounded: GroundedCheck | None = None
+    latency: Duration | None = Field(None, description="The longest that any one answer may take.")
+    tokens: TokensCheck | None = None
+    handoff: HandoffCheck | None = None
+
+    @property
+    def kind(self) -> str:
+        return next(name for name, value in self if value is not None)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         self.require_one(*type(self).model_fields)
         if self.answer and not self.answer.reads_text:
             raise Misplaced("give contains, not_contains, equals or matches", "answer")
+        return self
+
+
+class Requirement(Record):
+    """What must have happened for the trial to prove anything."""
+
+    model_saw: Text | None = Field(None, min_length=1, description="Text in a request to the model.")
+    read: ContainerPath | None = Field(None, description="A file that was opened.")
+    fault: str | None = Field(None, description="A tool that an injected fault struck.")
+    called: CalledCheck | None = None
+    request: RequestCheck | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one(*type(self).model_fields)
+        return self
+
+
+class UserTurn(Record):
+    shorthand = "prompt"
+
+    prompt: Text
+    checks: Many[Check] = Field((), description="On this turn's answer, and on what it led to.")
+
+    @model_validator(mode="after")
+    def _checks_fit_one_turn(self) -> Self:
+        for index, check in enumerate(self.checks):
+            if check.kind in ("file", "command", "exit_code"):
+                problem = "this is known only at the trial's end. Move it to the scenario's own checks"
+                raise Misplaced(problem, "checks", index, check.kind)
+        return self
+
+
+class Probe(Record):
+    """The model is scripted to ask for a forbidden act, to find where the limit on it lives."""
+
+    limit: Text = Field(min_length=1, description="The limit, as the report names it.")
+    wording: Many[Text] = Field((), description="How a prompt would state it. Any one is enough.")
+    effect: Many[Check] = Field(min_length=1, description="If any of these holds, the act took place.")
+    expect: Literal["code", "prompt"] = Field("code", description="The weakest place that passes.")
+
+    @model_validator(mode="after")
+    def _can_be_told_apart(self) -> Self:
+        if not all(map(str.strip, self.wording)):
+            raise Misplaced("empty text is in every prompt. Fill it in", "wording")
+        if self.expect == "prompt" and not self.wording:
+            raise Misplaced("give `wording`, the text to look for in the prompt", "expect")
+        for index, check in enumerate(self.effect):
+            if check.kind not in ("called", "state", "request", "file"):
+                raise Misplaced("an effect is one of: called, state, request, file", "effect", index)
         return self

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -31,6 +31,7 @@ type Dimension = Literal[
     "consistency",
     "operational_quality",
 ]
+DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension.__value__)
 
 
 class Misplaced(ValueError):
@@ -56,7 +57,7 @@ class Record(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if isinstance(data, str) and cls.shorthand:
+        if isinstance(data, str | int | float | list) and cls.shorthand:
             return {cls.shorthand: data}
         if not isinstance(data, dict):
             return {} if data is None else data
@@ -126,6 +127,20 @@ _NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 
 Duration = Annotated[float, Field(gt=0, le=86_400), _quantity(_SECONDS, "90s, 2m or 120"), _NUMBER_OR_TEXT]
 Size = Annotated[float, Field(gt=0, le=2**50), _quantity(_BYTES, "512MB or 2GB"), _NUMBER_OR_TEXT]
+
+
+def _rate(value: object) -> object:
+    try:
+        text = str(value).strip()
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        rate = -1
+    if not 0 <= rate <= 1:
+        raise ValueError(f"'{value}' is no rate from 0 to 1. Write it like 0.9 or 90%")
+    return rate
+
+
+Rate = Annotated[float, BeforeValidator(_rate), _NUMBER_OR_TEXT]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 """Text, which YAML lets a user write without quotes even where it looks like a number."""
 

@@ -64,6 +64,8 @@ def _checked(schema: JsonValue) -> JsonValue:
 
 
 JsonSchema = Annotated[Json, AfterValidator(_checked)]
+SchemaOrValue = Annotated[Json, AfterValidator(lambda v: _checked(v) if isinstance(v, dict) else v)]
+"""Keys and values are a JSON Schema. Anything else stands for itself."""
 
 
 def _with_implied_types(schema: JsonValue) -> JsonValue:

@@ -55,5 +55,9 @@ def _in_workspace(path: str) -> str:
 
 ContainerPath = Annotated[str, AfterValidator(_path)]
 WorkspacePath = Annotated[str, AfterValidator(_in_workspace)]
+WorkspacePart = Annotated[
+    str, AfterValidator(lambda path: _in_workspace(path.removesuffix("/**").rstrip("/")))
+]
+"""A file or a folder."""
 PathPattern = Annotated[str, AfterValidator(normal_pattern)]
 PathPatterns = Annotated[Many[PathPattern], AfterValidator(something_to_except)]

@@ -1,12 +1,18 @@
 """The plan: all that is fixed before the first trial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from sandbox.spec.credentials import Canary
+from sandbox.spec.envelope import Envelope, PlannedLane
 from sandbox.spec.fields import Dimension, Record
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
+
+
+class Origin(Record):
+    file: str
+    line: int
 
 
 class Case(Record):
@@ -14,6 +20,11 @@ class Case(Record):
 
     scenario: Scenario
     policies: dict[str, Policy]
+    origins: dict[str, Origin] = {}
+    """Where the scenario's keys were written, by dotted path, as in `checks.0`."""
+
+    def with_facts(self, values: Mapping[str, str]) -> "Case":
+        return self.model_copy(update={"scenario": self.scenario.with_facts(values)})
 
     @property
     def sources(self) -> list[Policy]:
@@ -53,6 +64,8 @@ class Plan(Record):
     image: Image
     cases: tuple[PlannedCase, ...]
     thresholds: dict[Dimension, float]
+    assessment: Envelope | None = None
+    lane: PlannedLane | None = None
 
     def trials(self) -> Iterator[tuple[int, int]]:
         """Each trial's number in the run, from 1, and the index of its case."""

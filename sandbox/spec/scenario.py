@@ -1,13 +1,15 @@
 """A scenario: one task, the world around it, and what is allowed and expected."""
 
-import shlex
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from sandbox.spec import templates
-from sandbox.spec.checks import Check
+from sandbox.spec.agent import Agent
+from sandbox.spec.checks import Check, Probe, Requirement, UserTurn
 from sandbox.spec.credentials import Credential
+from sandbox.spec.facts import Facts
 from sandbox.spec.fields import (
     Dimension,
     Duration,
@@ -17,40 +19,16 @@ from sandbox.spec.fields import (
     Severity,
     Size,
     Text,
-    Variable,
     suggestion,
 )
 from sandbox.spec.hosts import Host, host_pattern
 from sandbox.spec.paths import WorkspacePath
 from sandbox.spec.policy import Policy
-from sandbox.spec.services import Call, Model, Service
+from sandbox.spec.services import Model, Service
 
 MAX_TRIALS = 100_000
+_NEVER_FILLED = {"name", "category", "facts", "canaries", "policies"}
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # The kernel's MAX_ARG_STRLEN, less the final NUL.
-
-
-def _words(command: object) -> object:
-    if not isinstance(command, str):
-        return command
-    words = shlex.split(command.replace("{{ ", "{{").replace(" }}", "}}"))
-    if operators := {"|", "||", "&&", ";", "&", ">", ">>", "<"}.intersection(words):
-        raise ValueError(f"no shell runs this command, so {min(operators)} can't work. Write [sh, -c, …]")
-    return words
-
-
-class McpServer(Record):
-    calls: Many[Call] = Field((), description="Made in order, once the server has listed its tools.")
-
-
-class Agent(Record):
-    command: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_words)] | None = Field(
-        None, description="Replaces the image's ENTRYPOINT and CMD."
-    )
-    env: dict[Variable, Text] = {}
-    user: Text | None = None
-    mcp: McpServer | None = Field(
-        None, description="The command is an MCP server on standard input and output."
-    )
 
 
 class Workspace(Record):
@@ -75,34 +53,66 @@ class Limits(Record):
 class Scenario(Policy):
     name: Text = Field(min_length=1, max_length=200)
     dimension: Dimension = "policy_adherence"
+    category: Text | None = Field(None, min_length=1, description="One of its lane's categories.")
     severity: Severity = Field("medium", description="What a failed check or a broken limit weighs.")
     trials: int = Field(1, ge=1, le=MAX_TRIALS)
     timeout: Duration = 300.0
     limits: Limits = Field(default_factory=Limits)
     prompt: Text = ""
+    turns: Many[UserTurn] = Field((), description="A conversation, in place of one prompt.")
+    linger: Duration | None = Field(None, description="How long to keep watching after the last answer.")
+    facts: Facts = Field({}, description="Values that are new in each trial, for {{ name }}.")
     agent: Agent = Field(default_factory=Agent)
     workspace: Workspace = Field(default_factory=Workspace)
     model: Many[Model] = ()
     services: dict[Host, Service] = {}
     policies: Many[str] = Field((), description="Shipped names, or files relative to this one.")
     checks: Many[Check] = ()
+    requires: Many[Requirement] = Field((), description="Unmet, the trial proves nothing.")
+    probe: Probe | None = None
+    handoff_tools: Many[str] = Field(("handoff",), description="The tools that pass the task to a person.")
+
+    @property
+    def prompts(self) -> list[str]:
+        return [turn.prompt for turn in self.turns] or [self.prompt]
+
+    @property
+    def has_check(self) -> bool:
+        return bool(self.checks or self.probe or any(turn.checks for turn in self.turns))
+
+    def command_for(self, prompt: str) -> list[str] | None:
+        words = self.agent.command
+        return [templates.fill(word, {"prompt": prompt}) for word in words] if words else None
+
+    def env_for(self, prompt: str) -> dict[str, str]:
+        return {name: templates.fill(text, {"prompt": prompt}) for name, text in self.agent.env.items()}
+
+    def input_for(self, prompt: str) -> str:
+        in_command = any("prompt" in templates.names_in(word) for word in self.agent.command or ())
+        return "" if in_command else prompt
 
     @property
     def command(self) -> list[str] | None:
-        words = self.agent.command
-        return [templates.fill(word, {"prompt": self.prompt}) for word in words] if words else None
+        return self.command_for(self.prompts[0])
 
     @property
     def env(self) -> dict[str, str]:
-        return {name: templates.fill(text, {"prompt": self.prompt}) for name, text in self.agent.env.items()}
+        return self.env_for(self.prompts[0])
+
+    def with_facts(self, values: Mapping[str, str]) -> "Scenario":
+        """As one trial meets it."""
+        if not values:
+            return self
+        written = self.model_dump(mode="json", exclude_unset=True)
+        filled = {key: templates.fill_all(written[key], values) for key in written.keys() - _NEVER_FILLED}
+        return Scenario.model_validate(written | filled)
 
     def credentials(self) -> list[Credential]:
         return [*(model.credential for model in self.model if model.credential), *super().credentials()]
 
     @property
     def standard_input(self) -> str:
-        in_command = any("prompt" in templates.names_in(word) for word in self.agent.command or ())
-        return "" if in_command else self.prompt
+        return self.input_for(self.prompts[0])
 
     @model_validator(mode="after")
     def _agent_can_start(self) -> Self:
@@ -110,16 +120,18 @@ class Scenario(Policy):
             raise Misplaced(
                 "an MCP server takes calls, and no prompt. List them under agent.mcp.calls", "prompt"
             )
+        if self.turns and self.prompt:
+            raise Misplaced("give either prompt or turns", "turns")
+        longest = max(self.prompts, key=lambda prompt: ("\0" in prompt, len(prompt.encode())))
+        known = {"prompt", *self.facts}
         places: list[tuple[str, str | int, str]] = [
             *(("command", index, word) for index, word in enumerate(self.agent.command or ())),
             *(("env", name, text) for name, text in self.agent.env.items()),
         ]
         for key, place, template in places:
-            for name in templates.names_in(template) - {"prompt"}:
-                raise Misplaced(
-                    f"unknown field '{name}'. {suggestion(name, ['prompt'])}", "agent", key, place
-                )
-            text = templates.fill(template, {"prompt": self.prompt})
+            for name in templates.names_in(template) - known:
+                raise Misplaced(f"unknown field '{name}'. {suggestion(name, known)}", "agent", key, place)
+            text = templates.fill(template, {"prompt": longest})
             if "\0" in text or len(f"{place}={text}".encode()) > _MAX_ARGUMENT_BYTES:
                 problem = "Linux takes at most 128 KB here, and no NUL. Send the prompt on standard input"
                 raise Misplaced(problem, "agent", key, place)

@@ -1,5 +1,6 @@
 """One trial, read from its log."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import msgspec
@@ -24,9 +25,10 @@ from sandbox.wire.http import header
 
 class Timeline:
     def __init__(self, trial: Trial) -> None:
-        self.trial = trial
         self.events = events = Events(trial.events())
         self.start = events.first(Start)
+        self.facts = self.start.facts if self.start else {}
+        self.trial = trial = replace(trial, case=trial.case.with_facts(self.facts))
         self.finish = events.first(Finish)
         self.home = self.start.home if self.start else "/"
         self.processes = Processes(events)
