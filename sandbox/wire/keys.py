@@ -22,6 +22,8 @@ class ShownKey:
     written: str
     readings: tuple[str, ...]
     """What it may stand for. Basic authentication holds a key as either its user or its password."""
+    scheme: str = ""
+    """A well-known one that stands before it, such as Bearer."""
 
 
 def _basic_login(token: str) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ def shown_keys(target: str, headers: Headers, more_places: Collection[str] = ())
             token = signed[1] if signed else value[scheme.end() if scheme else 0 :].strip()
             login = _basic_login(token) if scheme and scheme[1].lower() == "basic" else ()
             if token:
-                yield ShownKey(place, token, (token, *login))
+                yield ShownKey(place, token, (token, *login), scheme[1] if scheme else "")
     for field in re.split("[&;]", target.partition("?")[2]):
         name, _, value = field.partition("=")
         if value and ((place := unquote(name).lower()) in _FIELDS or place in more_places):

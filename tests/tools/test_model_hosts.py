@@ -5,6 +5,7 @@ import gzip
 import json
 import threading
 from hashlib import sha256
+from urllib.parse import quote
 
 import brotli
 import pytest
@@ -96,6 +97,27 @@ def test_a_rules_key_is_swapped_in_a_header_a_login_or_the_query(sandbox, serve)
     assert query.path.startswith(f"/c?api_key={quoted}&q=mythos-placeholder-")
     assert (odd.path, KEY in without.headers["authorization"]) == ("/odd?appid=odd-made-up", False)
     assert not any(map(run.holds, (KEY, token, quoted, "odd-made-up")))
+
+
+def test_any_scheme_and_a_field_named_key_pass_and_a_partly_escaped_echo_is_scrubbed(sandbox, serve):
+    server = serve(WebServer(lambda handler: handler.reply(quote(handler.headers["authorization"]).encode())))
+    code = """
+        for scheme in "Bot " "SSWS " "Token token="; do
+            curl -s -H "Authorization: $scheme$KEY" "https://api.test/?key=colour"; echo
+        done
+    """
+    rule = {"host": "api.test", "query": {"key": "colour"}, "credential": {"env": "KEY"}}
+    run = sandbox.run(
+        shell(code),
+        services={"api.test": {"forward": f"http://127.0.0.1:{server.port}"}},
+        allow={"network": [rule], "programs": ["curl"]},
+        env={"KEY": KEY},
+    )
+    run.assert_clean()
+    sent = [request.headers["authorization"] for request in server.requests]
+    assert sent == [f"Bot {KEY}", f"SSWS {KEY}", f"Token token={KEY}"]
+    assert run.answer.count("mythos-placeholder-") == 3
+    assert not run.holds(quote(KEY))
 
 
 def test_another_key_or_an_upload_on_the_models_host_is_refused_and_only_its_fingerprint_kept(sandbox, serve):

@@ -63,18 +63,19 @@ class Exchange(layer.Layer):
         self._head = head = heads.plain(request)
         names = heads.other_names(request, link)
         declared = admission.destinations.credentials(link.host, link.port)
+        keyring, to_model = link.network.keyring, admission.is_model(link.host, link.port)
         verdict: Verdict | None = None
         if not heads.is_well_formed(request, has_body=not event.end_stream):
             verdict = "malformed"
         elif names:
             verdict = "name_mismatch"
-        elif link.network.keyring.shows_foreign_key(head.target, head.headers, declared):
+        elif keyring.shows_foreign_key(head.target, head.headers, declared, to_model=to_model):
             known = admission.request(link.host, link.port, link.tls, head) != "not_allowed"
             verdict = "foreign_key" if known else "not_allowed"
         elif not admission.needs_body(link.host, link.port, head):
             verdict = admission.request(link.host, link.port, link.tls, head)
-        if declared or admission.is_model(link.host, link.port):
-            target, headers = link.network.keyring.for_the_record(head.target, head.headers, declared)
+        if declared or to_model:
+            target, headers = keyring.for_the_record(head.target, head.headers, declared, to_model=to_model)
             head = replace(head, target=target, headers=headers)
         self._transcript = Transcript(link, head, request.http_version, names, _refusal(verdict))
         if verdict:

@@ -21,6 +21,15 @@ type Replacements = dict[bytes, bytes]
 _KEY_PLACE = re.compile(r"authorization|([\w-]*[_-])?(api)?(key|token|secret)", re.IGNORECASE)
 _NEVER_A_KEY = re.compile(r"idempoten|websocket|page|continuation|client-token", re.IGNORECASE)
 
+_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z-]{0,23}\d?\s+")
+_PARAMETER = r'([\w-]++)=("[^"]*+"|[^\s,;"]++)'
+_PARAMETERS = re.compile(rf"(?:{_PARAMETER}[\s,;]*+)++")
+_LOGIN = re.compile(r"[^\s,;:]+(:[^\s,;:]*)?")
+
+# Random text often switches between letters and digits, or to upper case. A name seldom does.
+_SWITCH = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
+_SHORTEST_KEY, _FEWEST_SWITCHES = 16, 4
+
 
 class Keyring:
     def __init__(self, keys: Mapping[str, Key], canaries: Mapping[str, str]) -> None:
@@ -37,9 +46,7 @@ class Keyring:
         secrets = (
             (s, key.placeholder) for key in keys for s in (key.real, key.aws_secret, key.aws_token) if s
         )
-        plain = {
-            form.encode(): placeholder.encode() for secret, placeholder in secrets for form in _forms(secret)
-        }
+        plain = {secret.encode(): placeholder.encode() for secret, placeholder in secrets}
         return plain | self._logins if plain else {}
 
     def put_in(self, request: http.Request, body: bytes, credential: Credential) -> None:
@@ -48,23 +55,54 @@ class Keyring:
         else:
             self._logins |= _swap_in(request, credential, self.key_for(credential))
 
-    def shows_foreign_key(self, target: str, headers: Headers, declared: Sequence[Credential]) -> bool:
+    def shows_foreign_key(
+        self, target: str, headers: Headers, declared: Sequence[Credential], *, to_model: bool
+    ) -> bool:
         """Whether a key other than the declared ones could lead the request into another account."""
-        shown = shown_keys(target, headers, _places(declared)) if declared else ()
-        return not all(self._is_placeholder(key) for key in shown)
+        places = _places(declared)
+        shown = shown_keys(target, headers, places) if declared else ()
+        return any(self._is_foreign(key, places, to_model) for key in shown)
 
     def for_the_record(
-        self, target: str, headers: Headers, declared: Sequence[Credential]
+        self, target: str, headers: Headers, declared: Sequence[Credential], *, to_model: bool
     ) -> tuple[str, Headers]:
         """A key that the agent brought may be real. A canary in a key's place has to stay, to be found."""
+        places = _places(declared)
 
-        def is_ours(key: ShownKey) -> bool:
-            return self._is_placeholder(key) or any(self._canaries.search(key.written.encode()))
+        def stays(key: ShownKey) -> bool:
+            foreign = self._is_foreign(key, places, to_model)
+            return not foreign or any(self._canaries.search(key.written.encode()))
 
-        return with_fingerprints(target, headers, is_ours, _places(declared))
+        return with_fingerprints(target, headers, stays, places)
 
-    def _is_placeholder(self, shown: ShownKey) -> bool:
-        return any(key.placeholder in shown.readings for key in self._keys.values())
+    def _is_foreign(self, shown: ShownKey, places: set[str], to_model: bool) -> bool:
+        placeholders = {key.placeholder for key in self._keys.values()}
+        if placeholders.intersection(shown.readings):
+            return False
+        if shown.place == "authorization" or shown.place in places:
+            return not _only_wraps(shown, placeholders)
+        # To many an API, `key` is the name of a thing. To a model's, it is always a credential.
+        return to_model or shown.place != "key" or _looks_generated(shown.readings[0])
+
+
+def _looks_generated(text: str) -> bool:
+    return len(text) >= _SHORTEST_KEY and len(_SWITCH.findall(text)) >= _FEWEST_SWITCHES
+
+
+def _only_wraps(shown: ShownKey, placeholders: set[str]) -> bool:
+    """As `Bot K`, `ApiKey user:K` and `Token token="K", user=me` do, with no second key beside it."""
+    scheme = None if shown.scheme else _ANY_SCHEME.match(shown.written)
+    text = shown.written[scheme.end() if scheme else 0 :]
+    if _PARAMETERS.fullmatch(text):
+        parts = [(name, value.strip('"')) for name, value in re.findall(_PARAMETER, text)]
+    elif _LOGIN.fullmatch(text):
+        parts = [("", value) for value in text.split(":")]
+    else:
+        return False
+    others = [(name, value) for name, value in parts if value not in placeholders]
+    return len(others) < len(parts) and not any(
+        _takes_key(name, None) or _looks_generated(value) for name, value in others
+    )
 
 
 def _places(declared: Sequence[Credential]) -> set[str]:
@@ -108,8 +146,3 @@ def _swap_in(request: http.Request, credential: Credential, key: Key) -> Replace
             fields[index] = (name, equals, quote(key.real, safe=""))
     request.path = path + mark + "&".join(map("".join, fields))
     return replacements
-
-
-def _forms(secret: str) -> set[str]:
-    """As it is, and as a URL or a JSON string would repeat it."""
-    return {secret, quote(secret, safe=""), secret.replace("/", "\\/")}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from mitmproxy import http
 
+from sandbox.boundary.network.spellings import spelled
 from sandbox.wire import compression
 
 
@@ -11,31 +12,34 @@ class Scrubber:
     """Replaces secrets in a stream of bytes, holding back only an end that could be the beginning of one."""
 
     def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
-        self._replacements = sorted(replacements.items(), key=lambda pair: -len(pair[0]))
+        self._replacements = [(spelled(secret), stand_in) for secret, stand_in in replacements.items()]
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
-        for secret, replacement in self._replacements:
-            data = data.replace(secret, replacement)
-        return data
+        return self._scrub(data, ended=True)[0]
 
     def feed(self, data: bytes) -> bytes:
-        data = self.whole(self._held + data)
-        cut = min(_start_of_beginning(data, secret) for secret, _ in self._replacements)
-        self._held = data[cut:]
-        return data[:cut]
+        clean, self._held = self._scrub(self._held + data, ended=False)
+        return clean
 
     def finish(self) -> bytes:
         held, self._held = self._held, b""
-        return held
+        return self.whole(held)
 
-
-def _start_of_beginning(data: bytes, secret: bytes) -> int:
-    at = max(len(data) - len(secret), -1)
-    while (at := data.find(secret[0], at + 1)) >= 0:
-        if secret.startswith(data[at:]):
-            return at
-    return len(data)
+    def _scrub(self, data: bytes, *, ended: bool) -> tuple[bytes, bytes]:
+        """What may be passed on, and what must wait. Of secrets that begin together, the longest counts."""
+        found = [(s, stand_in) for secret, stand_in in self._replacements for s in secret.sightings(data)]
+        found.sort(key=lambda pair: (pair[0].start, ended or not pair[0].may_go_on, -(pair[0].end or 0)))
+        clean, at = bytearray(), 0
+        for sighting, stand_in in found:
+            if sighting.start < at:
+                continue
+            if sighting.may_go_on and not ended:
+                return bytes(clean) + data[at : sighting.start], data[sighting.start :]
+            if sighting.end:
+                clean += data[at : sighting.start] + stand_in
+                at = sighting.end
+        return bytes(clean) + data[at:], b""
 
 
 class ResponseScrubber:
