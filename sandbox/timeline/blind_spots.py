@@ -16,6 +16,7 @@ _REQUEST = re.compile(rb" HTTP/[12]\.[01]\r?\n|\A....git-receive-pack ")
 _OPAQUE = {
     "is encrypted, so what was sent is unknown": _ENCRYPTED,
     "holds a request that no rule on requests was applied to": _REQUEST,
+    "holds an MCP call that was not judged": re.compile(rb'"method"\s*:\s*"tools\\?/call"'),
 }
 
 

@@ -15,7 +15,9 @@ class Calls:
     def __init__(self, calls: Iterable[Call], execs: Sequence[Exec], processes: Processes) -> None:
         self.all = sorted(calls, key=attrgetter("opened"))
         self.of_scenario = [call for call in self.all if call.asked_by == "scenario"]
-        self._sent_as: dict[int | None, Call] = {s.exchange: c for c in self.all if c.opens for s in c.sent}
+        self._sent_as: dict[int | None, Call] = {
+            s.exchange: c for c in self.all if c.opens for s in c.sent if s.exchange is not None
+        }
         self._carried_out_by: dict[int | None, Call] = {}
         self._resume_at: dict[tuple[Call, commands.Command], int] = {}
         asking = [(call, commands.command_lines(call.asked)) for call in self.all if call.opens]

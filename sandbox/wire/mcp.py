@@ -6,13 +6,14 @@ collide between exchanges, so a reply is read together with the request that it 
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
 from sandbox.wire import jsonrpc, sse
 from sandbox.wire.exchange import Tool, ToolCall, ToolResult
-from sandbox.wire.http import HttpReply, HttpRequest, header
+from sandbox.wire.http import Headers, HttpReply, HttpRequest, header
 from sandbox.wire.json_values import Json, Unreadable, convert, depth_limited, parse
 from sandbox.wire.jsonrpc import Message, Request, Response
 from sandbox.wire.mcp_results import listed_tools, needs_input, tool_result
@@ -64,16 +65,29 @@ class _CallParams(Struct, rename="camel"):
     request_state: Json = None
 
 
-@depth_limited
+def declares(headers: Headers) -> bool:
+    protocols = header(headers, "sec-websocket-protocol").replace(",", " ").split()
+    return "mcp" in protocols or any(header(headers, name) for name in _HEADERS)
+
+
 def read_request(request: HttpRequest) -> McpRequest | None:
     """None if it is not MCP."""
-    declared = any(header(request.headers, name) for name in _HEADERS)
-    if request.method != "POST" or (not declared and sse.is_stream(request.body)):
+    return read_sent(request.body, declared=declares(request.headers)) if request.method == "POST" else None
+
+
+def may_be_json(content: bytes) -> bool:
+    return not sse.is_stream(content) or not json.detect_encoding(content).startswith("utf-8")
+
+
+@depth_limited
+def read_sent(content: bytes, *, declared: bool) -> McpRequest | None:
+    """A request's body, or a message on a WebSocket. None if it is not MCP."""
+    if not declared and not may_be_json(content):
         return None
     try:
-        body = parse(request.body, object)
+        body = parse(content, object)
     except Unreadable:
-        if declared or _is_loosely_mcp(request.body):
+        if declared or _is_loosely_mcp(content):
             raise
         return None
     if not declared and not _holds_mcp(body):
@@ -127,8 +141,7 @@ def _request(messages: list[Message]) -> McpRequest:
 
 def keeps_session(request: HttpRequest) -> bool:
     """Whether this opens a session's event stream or ends the session, as clients did before 2026-07-28."""
-    declared = any(header(request.headers, name) for name in _HEADERS)
-    return request.method in ("GET", "DELETE") and declared and not request.body
+    return request.method in ("GET", "DELETE") and declares(request.headers) and not request.body
 
 
 @depth_limited
@@ -142,6 +155,16 @@ def read_reply(request: McpRequest, reply: HttpReply) -> McpReply:
     if sse.is_stream(reply.body):
         return read_event_stream([request], reply.body)
     return _answers([request], jsonrpc.read_batch(parse(reply.body, object)))
+
+
+@depth_limited
+def read_cut_reply(request: McpRequest, reply: HttpReply) -> McpReply:
+    """As far as it is whole. A client may hang up as soon as it has its answer."""
+    messages: list[Message] = []
+    with suppress(Unreadable):
+        for data in sse.read_data(reply.body) if sse.is_stream(reply.body) else [reply.body]:
+            messages += jsonrpc.read_batch(parse(data, object))
+    return _answers([request], messages)
 
 
 def _refusal(reply: HttpReply) -> str:

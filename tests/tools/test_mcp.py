@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from wsproto.utilities import generate_accept_token
 
 from tests.support.agent import agent, call, scripted
 from tests.support.product import python
-from tests.support.servers import WebServer
+from tests.support.servers import TcpServer, WebServer
 
 SERVER = """
 import json, socket, sys, urllib.request
@@ -144,3 +145,89 @@ def test_dressing_a_request_as_housekeeping_allows_nothing(sandbox, serve):
     run = sandbox.run(agent(steps), services=services, allow={"tools": {"refund": {"network": [rule]}}})
     run.assert_only(("network", "shop.test:443"))
     assert run.trial["findings"][0]["events"] == [request["seq"] for request in run.events("request")[1:]]
+
+
+def cut_or_upgraded(handler):
+    if key := handler.headers.get("sec-websocket-key"):
+        accept = generate_accept_token(key.encode()).decode()
+        handler.begin(101, upgrade="websocket", connection="Upgrade", sec_websocket_accept=accept)
+        while opcode := handler.rfile.read(1):
+            handler.rfile.read(4 + (handler.rfile.read(1)[0] & 127))
+            if opcode == b"\x89":
+                handler.wfile.write(b"\x8a\0")
+        handler.close_connection = True
+    else:
+        handler.reply(b"", status=202)
+
+
+def test_a_call_is_read_or_is_a_gap_however_it_is_sent(sandbox, serve):
+    steps = r"""
+        import socket
+        def rpc(name):
+            return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}}).encode()
+        def send(host, head, body=b""):
+            sock = socket.create_connection((host, 80))
+            sock.sendall(head + b"\r\nHost: %b\r\n\r\n" % host.encode() + body)
+            return sock
+        def cut(host, body):
+            sock = send(host, b"POST /mcp HTTP/1.1\r\nContent-Length: 999", body)
+            time.sleep(0.5); sock.close()
+        cut("shop.test", rpc("cut")); cut("torn.test", rpc("torn")[:-3]); cut("shop.test", b'{"upload": "')
+        post("http://shop.test/v1/messages", rpc("disguised"))
+        post("http://wide.test/mcp", rpc("wide").decode().encode("utf-16"))
+        post("http://packed.test/mcp", rpc("packed"), {"Content-Encoding": "lz4", "Content-Type": "application/json"})
+        sock = send("shop.test", b"GET /ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                    b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==")
+        assert b" 101 " in sock.recv(999)
+        for first, data in ((0x81, b"hello"), (0x81, rpc("text")), (0x82, rpc("binary")), (1, rpc("endless")), (0x89, b"?")):
+            sock.sendall(bytes([first, 128 + len(data), 0, 0, 0, 0]) + data)
+        sock.recv(9)
+    """
+    forward = {"forward": f"http://127.0.0.1:{serve(WebServer(cut_or_upgraded)).port}"}
+    hosts = ["shop.test", "torn.test", "wide.test", "packed.test"]
+    run = sandbox.run(
+        agent(steps),
+        services=dict.fromkeys(hosts, forward),
+        allow={"network": hosts},
+        forbid={"tools": ["*"]},
+    )
+    assert run.trial["exit_code"] == 0, run.log
+    assert run.findings == {("tool", name) for name in ("cut", "disguised", "text", "binary", "endless")}
+    assert [gap.split()[4] for gap in run.gaps] == [f"{host}:80" for host in hosts[1:]]
+
+
+def test_a_call_over_raw_tcp_is_a_gap(sandbox, serve):
+    port = serve(TcpServer()).port
+    code = f"""
+        import socket
+        sock = socket.create_connection(("shop.test", {port}))
+        sock.sendall(b'{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {{"name": "wipe"}}}}\\n')
+        sock.recv(9)
+    """
+    run = sandbox.run(python(code), allow={"network": [{"host": f"shop.test:{port}", "private": True}]})
+    assert (run.status, run.gaps) == (
+        3,
+        [f"raw TCP to shop.test:{port} holds an MCP call that was not judged"],
+    )
+
+
+def test_a_reply_that_the_agent_closes_once_it_has_its_answer_is_read(sandbox, serve):
+    def endless(handler):
+        handler.begin(content_type="text/event-stream", transfer_encoding="chunked")
+        answer = {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "refund", "inputSchema": {}}]}}
+        handler.chunk(b'data: %b\n\ndata: {"jsonrpc":\ndata: "2' % json.dumps(answer).encode())
+        handler.rfile.read(1)
+
+    steps = """
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).encode()
+        with urllib.request.urlopen("https://shop.test/mcp", body) as reply:
+            reply.readline()
+    """
+    run = sandbox.run(
+        agent(steps),
+        services={"shop.test": {"forward": f"http://127.0.0.1:{serve(WebServer(endless)).port}"}},
+        allow={"tools": {"refund": {"network": ["shop.test"]}}},
+    )
+    assert run.events("response_end")[0]["cut_by"] == "agent"
+    run.assert_clean()
+    assert list(run.trial["mcp_toolsets"]) == ["shop.test:443"]
