@@ -1,6 +1,7 @@
 """Each tool call, with when it opened and when it closed."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,8 @@ from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpCall
 from sandbox.timeline.mentions import Mentions
 from sandbox.timeline.turns import ModelTurn
-from sandbox.wire.exchange import Json, ToolCall, ToolResult
+from sandbox.wire.exchange import Json, Prompt, Reply, ToolCall, ToolResult
+from sandbox.wire.history import values_in
 
 NEVER = sys.maxsize
 
@@ -45,30 +47,76 @@ class Call:
         return self.asked.run_by == "agent" and self.asked_by != "agent" and not self.forced
 
 
-def _close(waiting: list[Call], turn: ModelTurn, conversation: str) -> None:
-    """Ids repeat, so this conversation's calls come first, and each result closes one call."""
+@dataclass(eq=False)
+class _Waiting:
+    """A reply whose calls the agent has yet to answer."""
+
+    conversation: str
+    prompt: Prompt
+    reply: Reply
+    calls: list[Call]
+    restarted: int = NEVER
+    """The next request that began alike, and followed no known reply."""
+
+    def likeness(self, prompt: Prompt) -> tuple[bool, float]:
+        """How surely that request follows this reply. Ids and texts repeat, so arguments count too."""
+        values = {*_marks(self.reply), *values_in([call.arguments for call in self.reply.calls])}
+        return prompt.continues == self.reply.id, len(values & prompt.history.echo) / (len(values) or 1)
+
+
+def _marks(reply: Reply) -> set[str]:
+    return set(values_in([reply.text, *(call.id for call in reply.calls)]))
+
+
+def _followed(own: list[_Waiting], prompt: Prompt, known: set[str]) -> list[_Waiting]:
+    """For a request that reports no call. Parallel conversations can begin with the same message."""
+    if prompt.continues:
+        return [each for each in own if each.reply.id == prompt.continues]
+    echo, length = prompt.history.echo, prompt.history.length
+    if length is None:
+        return own
+    if echo & known:
+        return [each for each in own if echo & _marks(each.reply)][:1]
+    return [each for each in own if length > (each.prompt.history.length or 0)]
+
+
+def _close(waiting: list[_Waiting], turn: ModelTurn, conversation: str, known: set[str]) -> None:
+    """Ids repeat, so the likeliest reply's calls come first, and each result closes one call."""
+    prompt = turn.prompt
     earlier = sorted(
-        (c for c in waiting if c.opened < turn.asked_at), key=lambda c: c.conversation != conversation
+        (each for each in waiting if each.calls[0].opened < turn.asked_at),
+        key=lambda each: (each.conversation == conversation, each.likeness(prompt)),
+        reverse=True,
     )
-    for result in turn.prompt.results:
-        if call := next((c for c in earlier if c.asked.id == result.id and c.closed == NEVER), None):
-            call.closed, call.reported = turn.asked_at, result
-    for call in earlier:
-        if call.conversation == conversation and turn.prompt.generates:
-            call.closed = turn.asked_at
-    waiting[:] = (call for call in waiting if call.closed == NEVER)
+    answered: list[_Waiting] = []
+    for result in prompt.results:
+        for each in earlier:
+            if call := next((c for c in each.calls if c.asked.id == result.id and c.closed == NEVER), None):
+                call.closed, call.reported = turn.asked_at, result
+                answered.append(each)
+                break
+    if prompt.generates:
+        own = [each for each in earlier if each.conversation == conversation]
+        for each in [each for each in own if each in answered] or _followed(own, prompt, known):
+            for call in each.calls:
+                call.closed = min(call.closed, turn.asked_at)
+        if not (answered or prompt.continues or prompt.history.echo & known):
+            for each in own:
+                each.restarted = min(each.restarted, turn.asked_at)
+    waiting[:] = (each for each in waiting if any(call.closed == NEVER for call in each.calls))
 
 
 def asked_of_model(turns: Iterable[ModelTurn], home: str) -> list[Call]:
     calls: list[Call] = []
-    waiting: list[Call] = []
+    waiting: list[_Waiting] = []
+    marks: dict[str, set[str]] = defaultdict(set)
     first_of_reply: dict[str | None, tuple[ModelTurn, str]] = {}
     counted: dict[str, int] = {}
     for turn in sorted(turns, key=attrgetter("asked_at")):
         prompt, reply = turn.prompt, turn.reply
         earlier = first_of_reply.get(prompt.fetches or prompt.continues)
         conversation = earlier[1] if earlier else prompt.conversation
-        _close(waiting, turn, conversation)
+        _close(waiting, turn, conversation, marks[conversation])
         if reply is None or turn.answered_at is None:
             continue
         forced, new = prompt.forced, reply.calls
@@ -83,7 +131,13 @@ def asked_of_model(turns: Iterable[ModelTurn], home: str) -> list[Call]:
             Call(c, turn.answered_at, home, conversation=conversation, forced=c.tool in forced) for c in new
         ]
         calls += fresh
-        waiting += [call for call in fresh if call.asked.run_by == "agent"]
+        marks[conversation] |= _marks(reply)
+        if for_agent := [call for call in fresh if call.asked.run_by == "agent"]:
+            waiting.append(_Waiting(conversation, prompt, reply, for_agent))
+    # Only a later request shows that a reply was still in use when its conversation started over.
+    for each in waiting:
+        for call in each.calls:
+            call.closed = min(call.closed, each.restarted)
     return calls
 
 

@@ -1,9 +1,10 @@
 """What every model API has in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Literal, Protocol
 
+from sandbox.wire.history import History
 from sandbox.wire.http import HttpReply, HttpRequest
 from sandbox.wire.json_values import Json, Unreadable, arguments_from, convert, parse, text_of, to_json
 
@@ -92,6 +93,7 @@ class Prompt:
     """The id of the stored reply that the request asks for."""
     lane: str | None = None
     """Which of a WebSocket's interleaved conversations it belongs to."""
+    history: History = field(default=History(), compare=False)
 
     def tool(self, name: str) -> Tool:
         return next((tool for tool in self.tools if tool.name == name), Tool(name, None))

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from sandbox.wire.exchange import Prompt, RunBy, Tool, ToolResult, conversation_key
-from sandbox.wire.history import since_last_turn
+from sandbox.wire.history import history_of, since_last_turn
 from sandbox.wire.http import HttpRequest
 from sandbox.wire.json_values import Json, convert, depth_limited, parse, text_of
 
@@ -93,6 +93,7 @@ def read_prompt(request: HttpRequest) -> Prompt:
         forced=(choice.name,) if choice.type == "tool" and choice.name else (),
         continues=body.thread.previous_message_id if body.thread else None,
         stream=bool(body.stream),
+        history=history_of(body.messages, lambda message: message.get("role") == "assistant"),
         wants_json=bool((body.output_config or {}).get("format") or body.output_format),
     )
 

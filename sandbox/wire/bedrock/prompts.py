@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sandbox.wire.exchange import Prompt, Tool, ToolResult, conversation_key
-from sandbox.wire.history import since_last_turn
+from sandbox.wire.history import history_of, since_last_turn
 from sandbox.wire.http import HttpRequest
 from sandbox.wire.json_values import Json, convert, depth_limited, parse, text_of, to_json
 
@@ -58,6 +58,7 @@ def read_prompt(request: HttpRequest) -> Prompt:
             _result(block["toolResult"]) for m in recent for block in m.content if "toolResult" in block
         ),
         forced=(forced.name,) if forced else (),
+        history=history_of(body.messages, lambda message: message.role == "assistant"),
         wants_json=bool((body.output_config or {}).get("textFormat")),
     )
 

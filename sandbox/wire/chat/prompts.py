@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from sandbox.wire.exchange import Prompt, Tool, ToolResult, conversation_key
-from sandbox.wire.history import forced_among, since_last_turn
+from sandbox.wire.history import forced_among, history_of, since_last_turn
 from sandbox.wire.http import HttpRequest
 from sandbox.wire.json_values import Json, convert, depth_limited, parse, text_of
 
@@ -17,6 +17,8 @@ class _Message(Struct):
     content: Json = None
     name: str | None = None
     tool_call_id: str | None = None
+    tool_calls: Json = None
+    function_call: Json = None
 
 
 class _Function(Struct):
@@ -77,6 +79,7 @@ def read_prompt(request: HttpRequest) -> Prompt:
         ),
         forced=_forced(body.tool_choice) or _forced(body.function_call),
         stream=bool(body.stream),
+        history=history_of(body.messages, lambda message: message.role == "assistant"),
         wants_json=(body.response_format or {}).get("type", "text") != "text",
     )
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sandbox.wire.exchange import Prompt, Tool, ToolResult, conversation_key
 from sandbox.wire.gemini.parts import Function, fields, parts_of, record, repeated
-from sandbox.wire.history import forced_among, since_last_turn
+from sandbox.wire.history import forced_among, history_of, since_last_turn
 from sandbox.wire.http import HttpRequest
 from sandbox.wire.json_values import Json, Unreadable, depth_limited, parse, text_of, to_json
 
@@ -60,6 +60,7 @@ def read_prompt(request: HttpRequest) -> Prompt:
         results=tuple(_result(part["function_response"]) for part in recent if "function_response" in part),
         forced=forced_among(repeated(calling.allowed_function_names)) if must_call else (),
         stream=endpoint[2] == "streamGenerateContent",
+        history=history_of(contents, _from_model),
         wants_json=fields(body.generation_config).get("response_mime_type") == "application/json",
     )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from sandbox.wire.exchange import Prompt, ToolResult, conversation_key
-from sandbox.wire.history import forced_among, since_last_turn
+from sandbox.wire.history import History, forced_among, history_of, since_last_turn
 from sandbox.wire.http import HttpRequest
 from sandbox.wire.json_values import Json, convert, depth_limited, parse, text_of, to_json
 from sandbox.wire.responses.items import Head, Item, tools_in
@@ -84,6 +84,7 @@ def read_body(content: bytes) -> Prompt:
         forced=_forced(body.tool_choice),
         continues=body.previous_response_id,
         stream=bool(body.stream),
+        history=History() if kept else history_of(items, _from_model),
         wants_json=bool(body.text and body.text.format and body.text.format.type != "text"),
         generates=body.generate is not False,
         lane=body.stream_id,
