@@ -1,5 +1,6 @@
 """What the agent may talk to besides real hosts: stand-in services, and the model."""
 
+import json
 import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -7,9 +8,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from sandbox.spec.credentials import Credential
-from sandbox.spec.fields import Json, Many, Misplaced, Record, Regex, Text
+from sandbox.spec.fields import Json, Many, Misplaced, Record, Regex, Text, suggestion
 from sandbox.spec.hosts import Host
 from sandbox.spec.network_rules import Method
+from sandbox.spec.service_tools import MAX_STATE_BYTES, PARAMETER, Fault, ServiceTool, ToolName
 from sandbox.spec.url_paths import OneUrlPath
 
 
@@ -48,10 +50,43 @@ class Route(Record):
 class Service(Record):
     http: Many[Route] | None = Field(None, description="Fixed replies. The first route that matches answers.")
     forward: ServerUrl | None = Field(None, description="A server that this machine can reach.")
+    state: dict[str, Json] = Field({}, description="What the tools read and change. New in each trial.")
+    tools: dict[ToolName, ServiceTool] = Field({}, description="Served over MCP and REST.")
+    faults: Many[Fault] = Field((), description="The first that matches a call strikes it.")
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether the boundary answers for it."""
+        return self.http is not None or bool(self.tools)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        self.require_one("http", "forward")
+        if self.stands_in + (self.forward is not None) != 1:
+            raise ValueError("give exactly one of: http, tools, forward. Only http and tools go together")
+        if self.state and not self.tools:
+            raise Misplaced("only tools read and change a state. Add tools, or remove it", "state")
+        if len(json.dumps(self.state, ensure_ascii=False, separators=(",", ":")).encode()) > MAX_STATE_BYTES:
+            raise Misplaced(f"a state holds at most {MAX_STATE_BYTES >> 20} MB. Shorten it", "state")
+        return self
+
+    @model_validator(mode="after")
+    def _each_route_is_reached(self) -> Self:
+        owners = {f"POST /tools/{name}": name for name in self.tools}
+        for name, tool in self.tools.items():
+            shape = PARAMETER.sub("{}", tool.route or "").rstrip("/")
+            if tool.route and owners.setdefault(shape, name) != name:
+                raise Misplaced(f"{owners[shape]} has this route too. Change one", "tools", name, "route")
+        return self
+
+    @model_validator(mode="after")
+    def _each_fault_can_strike(self) -> Self:
+        for index, fault in enumerate(self.faults):
+            if fault.tool not in self.tools:
+                remedy = suggestion(fault.tool, self.tools) if self.tools else "Add it under tools"
+                raise Misplaced(f"this service has no tool '{fault.tool}'. {remedy}", "faults", index, "tool")
+            for earlier in (other for other in self.faults[:index] if other.tool == fault.tool):
+                if earlier.nth is None or set(earlier.nth) & set(fault.nth or ()):
+                    raise Misplaced("an earlier fault strikes the same call. Change nth", "faults", index)
         return self
 
 
