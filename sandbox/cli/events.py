@@ -1,47 +1,165 @@
+import io
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import click
 
+from sandbox.cli import completion
 from sandbox.errors import InputError
+from sandbox.report.text import inert
+
+if TYPE_CHECKING:
+    from sandbox.evidence.reading import Run, Trial
+    from sandbox.report.event_filter import Filter
+    from sandbox.report.whole_event import WholeEvent
+
+_EVENT = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,12})")
 
 
 @click.command("events")
 @click.argument("run", type=click.Path(path_type=Path))
+@click.argument("event", required=False)
+@click.option("--trial", "number", type=click.IntRange(1), metavar="N", help="Only this trial.")
 @click.option(
     "--kind",
     "kinds",
     multiple=True,
     metavar="K",
-    help="An event's kind, or network, file or process. Repeatable.",
+    shell_complete=completion.kinds,
+    help="An event's kind, or a group such as network, file or process.",
 )
-@click.option("--trial", "number", type=click.IntRange(1), metavar="N", help="Only this trial.")
+@click.option("--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="Traffic to a host; * matches.")
+@click.option("--path", "paths", multiple=True, metavar="GLOB", help="A file, a folder or a URL's path.")
+@click.option(
+    "--process", "processes", multiple=True, metavar="P", help="A number or a program, with its descendants."
+)
+@click.option("--call", "calls", multiple=True, metavar="C", help="A tool's name, or a call's id or number.")
 @click.option("--findings", is_flag=True, help="Only the events that a finding or a gap cites.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-def command(run: Path, kinds: tuple[str, ...], number: int | None, findings: bool, as_json: bool) -> None:
-    """List what was observed in a run."""
-    from sandbox.evidence.events import kind_of
-    from sandbox.judge.trial import judge_trial
-    from sandbox.report.listing import GROUPS, KINDS, Listing
+@click.option("--body", metavar="NAME", help="Write the bytes of this body of EVENT, and nothing else.")
+@click.option("--raw", is_flag=True, help="With --body: leave its Content-Encoding as it was sent.")
+@click.option("-o", "--out", type=click.Path(path_type=Path), metavar="FILE", help="With --body: the file.")
+def command(
+    run: Path,
+    event: str | None,
+    number: int | None,
+    kinds: tuple[str, ...],
+    hosts: tuple[str, ...],
+    paths: tuple[str, ...],
+    processes: tuple[str, ...],
+    calls: tuple[str, ...],
+    findings: bool,
+    as_json: bool,
+    body: str | None,
+    raw: bool,
+    out: Path | None,
+) -> None:
+    """List what was observed in a run, or show one event whole.
+
+    EVENT is TRIAL:SEQ, as each line starts. Filters combine, and one that is repeated takes any of its values.
+    """
+    from sandbox.report.whole_event import WholeEvent
+    from sandbox.verify.verifier import open_sealed
+
+    if body is None and (raw or out):
+        raise InputError("--raw and -o go with --body. To save a listing, redirect it with >")
+    if body is not None and (event is None or as_json):
+        raise InputError("--body writes the bytes of one event. Use it like: events RUN 1:41 --body request")
+    if event is None:
+        chosen = _filter(kinds, hosts, paths, processes)
+        sealed = open_sealed(run).run
+        if not _print(_lines(sealed, _trials(sealed, number), chosen, calls, findings, as_json)):
+            click.echo("No event matches.", err=True)
+        return
+    if kinds or hosts or paths or processes or calls or findings:
+        raise InputError(f"{event} names one event, so no filter applies. Give one or the other")
+    if not (place := _EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
+        raise InputError(
+            f"'{event}' names no event{f' of trial {number}' if number else ''}. Write it like 1:41"
+        )
+    trial, *others = _trials(open_sealed(run).run, int(place[1]) if place[1] else number)
+    if others:
+        raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
+    whole = WholeEvent(trial, int(place[2]))
+    if body is None:
+        _print([whole.as_json()] if as_json else whole.as_text())
+    else:
+        _write_body(whole, body, raw, out, run)
+
+
+def _filter(
+    kinds: Sequence[str], hosts: Sequence[str], paths: Sequence[str], processes: Sequence[str]
+) -> "Filter":
+    from sandbox.report.event_filter import Filter
+    from sandbox.report.listing import GROUPS, KINDS
     from sandbox.spec.fields import suggestion
-    from sandbox.verify.verifier import judging, open_sealed
+    from sandbox.spec.hosts import host_pattern
 
     for kind in kinds:
         if kind not in KINDS and kind not in GROUPS:
             raise InputError(f"--kind {kind}: there is no such kind. {suggestion(kind, [*KINDS, *GROUPS])}")
-    wanted = {member for kind in kinds for member in GROUPS.get(kind, [kind])} or set(KINDS)
-    sealed = open_sealed(run).run
-    trials = [trial for trial in sealed.trials() if number in (None, trial.number)]
-    if not trials:
-        raise InputError(f"--trial {number}: this run's trials are 1 to {len(list(sealed.trials()))}")
+    try:
+        patterns = [host_pattern(host) for host in hosts]
+    except ValueError as error:
+        raise InputError(f"--host: {error}") from None
+    members = frozenset(member for kind in kinds for member in GROUPS.get(kind, [kind]))
+    return Filter(members, patterns, paths, processes)
+
+
+def _trials(run: "Run", number: int | None) -> list["Trial"]:
+    if trials := [trial for trial in run.trials() if number in (None, trial.number)]:
+        return trials
+    raise InputError(f"there is no trial {number}: this run's trials are 1 to {len(list(run.trials()))}")
+
+
+def _lines(
+    run: "Run", trials: list["Trial"], chosen: "Filter", calls: Sequence[str], findings: bool, as_json: bool
+) -> Iterator[str]:
+    from sandbox.judge.trial import Judgement
+    from sandbox.report.event_filter import OfCalls, citations
+    from sandbox.report.listing import Listing
+    from sandbox.verify.verifier import judging
+
     for trial in trials:
-        cited: set[int] = set()
-        if findings:
-            with judging(sealed.plan):
-                result = judge_trial(trial, sealed.plan.created.date())
-            cited.update(
-                *(finding.events for finding in result.findings), *(gap.events for gap in result.gaps)
-            )
-        listing = Listing(trial)
-        for event in listing:
-            if kind_of(type(event)) in wanted and (not findings or event.seq in cited):
-                click.echo(listing.as_json(event) if as_json else "\n".join(listing.as_text(event)))
+        listing, cited, tests = Listing(trial), {}, []
+        if findings or calls:
+            with judging(run.plan):
+                judgement = Judgement(trial, run.plan.created.date())
+                cited = citations(judgement.result()) if findings else {}
+                tests = [OfCalls(calls, judgement.timeline, listing)] if calls else []
+        for event in chosen.select(listing, *tests):
+            if (cited_by := cited.get(event.seq, [])) or not findings:
+                yield from [listing.as_json(event, cited_by)] if as_json else listing.as_text(event, cited_by)
+
+
+def _print(lines: Iterable[str]) -> bool:
+    """Whether there was anything. A letter that the terminal's encoding lacks is spelt out."""
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    written = sum(sys.stdout.write(f"{line}\n") for line in lines)
+    sys.stdout.flush()
+    return written > 0
+
+
+def _write_body(whole: "WholeEvent", name: str, raw: bool, out: Path | None, run: Path) -> None:
+    from sandbox.exporting.destination import Destination
+    from sandbox.report.whole_event import is_inert
+    from sandbox.wire.exchange import Unreadable
+
+    if (body := whole.bodies.get(name)) is None:
+        raise InputError(f"--body {name}: this event has {' and '.join(whole.bodies) or 'no body'}")
+    if body.withheld:
+        raise InputError(f"--body {name}: {body.lack}")
+    try:
+        content = body.content if raw else body.decoded().content
+    except Unreadable as error:
+        raise InputError(f"--body {name}: {error}. Add --raw for the bytes as they were sent") from None
+    destination = Destination(out, run)
+    if destination.is_terminal and not is_inert(content):
+        raise InputError("these bytes are not safe for a terminal. Add -o FILE, or pipe them to a program")
+    with destination.open() as file:
+        file.write(content)
+    if body.lack:
+        click.echo(f"warning: {inert(body.lack)}", err=True)

@@ -1,0 +1,81 @@
+"""The bytes that go with an event, and what is missing from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sandbox.evidence import events as e
+from sandbox.evidence.reading import Trial
+from sandbox.wire import compression
+from sandbox.wire.exchange import Unreadable
+from sandbox.wire.http import header
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes
+    lack: str = ""
+    """Why the content is not all that passed."""
+    coding: str = ""
+    """The Content-Encoding that it is still in."""
+    withheld: bool = False
+
+    @classmethod
+    def stored(cls, trial: Trial, blob: e.Blob | None, headers: e.Headers = ()) -> "Body":
+        content = trial.content(blob)
+        is_cut = blob is not None and blob.truncated
+        lack = (
+            f"only the first {len(content):,} of {blob.size:,} bytes were stored" if blob and is_cut else ""
+        )
+        return cls(content, lack, header(headers, "content-encoding") if content else "")
+
+    def decoded(self) -> "Body":
+        """Raises Unreadable for what is damaged, or expands past the limit."""
+        return replace(self, content=compression.decode(self.content, self.coding), coding="")
+
+    def readable(self) -> "Body":
+        """Decoded if it can be, and otherwise as it is, with the reason."""
+        try:
+            return self.decoded()
+        except Unreadable as error:
+            return replace(self, lack="; ".join(filter(None, [self.lack, f"not decoded: {error}"])))
+
+    def part(self, offset: int, size: int) -> "Body":
+        content = self.content[offset : offset + size]
+        return replace(self, content=content, lack=self.lack if len(content) < size else "")
+
+
+def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str, Body]:
+    """By name. `related` are the events of its exchange and its connection."""
+    match event:
+        case e.Packet():
+            return {"payload": Body(event.payload)}
+        case e.Message():
+            streams = (each for each in related if isinstance(each, e.Stream) and each.type == "websocket")
+            if (stream := next(streams, None)) is None:
+                return {"message": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
+            side = Body.stored(trial, stream.sent if event.sent else stream.received)
+            return {"message": side.part(event.offset, event.size)}
+        case e.Request() | e.RequestEnd() | e.Response() | e.ResponseEnd():
+            return dict(_of_exchange(trial, related))
+        case e.Connect():
+            raw = (each for each in related if isinstance(each, e.Stream) and each.type != "websocket")
+            return {name: body for stream in raw for name, body in bodies(trial, stream, ()).items()}
+    return {name: Body.stored(trial, blob) for name, blob in _blobs(event)}
+
+
+def _of_exchange(trial: Trial, related: Sequence[e.Event]) -> Iterator[tuple[str, Body]]:
+    heads = {type(each): each.headers for each in related if isinstance(each, e.Request | e.Response)}
+    for end in related:
+        if isinstance(end, e.RequestEnd):
+            yield "request", Body.stored(trial, end.body, heads.get(e.Request, ()))
+        elif isinstance(end, e.ResponseEnd):
+            yield "response", Body.stored(trial, end.body, heads.get(e.Response, ()))
+
+
+def _blobs(event: e.Event) -> Iterator[tuple[str, e.Blob]]:
+    """Each under the name of its field."""
+    for name in event.__struct_fields__:
+        value = getattr(event, name)
+        blob = value.content if isinstance(value, e.FileState) else value
+        if isinstance(blob, e.Blob):
+            yield name, blob
