@@ -16,6 +16,7 @@ from sandbox.timeline.files import file_actions
 from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.processes import Processes
+from sandbox.timeline.script import Script
 from sandbox.timeline.traffic import Traffic
 from sandbox.timeline.trust import refused_trust
 from sandbox.timeline.turns import ModelTurn, model_turns
@@ -35,6 +36,7 @@ class Timeline:
         self.traffic = Traffic(events)
         read = list(model_turns(trial, self.traffic))
         self.turns = [turn for turn in read if isinstance(turn, ModelTurn)]
+        self.script = Script(trial, self.traffic, self.turns)
         self.mcp = McpTraffic(trial, self.traffic)
         calls = asking.asked_of_model(self.turns, self.home) + asking.asked_in_log(trial, events, self.home)
         calls += asking.made_unasked(calls, self.mcp.calls, self.home)
@@ -49,6 +51,7 @@ class Timeline:
             *(blind for blind in read if isinstance(blind, Blind)),
             *self.mcp.gaps,
         ]
+        self.gaps = self.gaps or self.script.gaps
 
     @cached_property
     def answer(self) -> str:

@@ -1,6 +1,5 @@
 """A model that follows a script, in whichever API it is spoken to."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,13 +9,14 @@ from sandbox.spec.services import Step
 from sandbox.wire import apis, responses_socket
 from sandbox.wire.exchange import Prompt, Tool, ToolCall, Turn, Unreadable, to_json
 from sandbox.wire.http import HttpReply, HttpRequest
+from sandbox.world.script_place import ScriptPlace
 from sandbox.world.shell_tools import shell_call
 
 
 class ScriptedModel:
     def __init__(self, script: Sequence[Step], sink: Sink) -> None:
-        self._steps = deque(script)
-        self._closing = script[-1].say or "Done."
+        self._steps = (*script, Step(say=script[-1].say or "Done."))
+        self._place = ScriptPlace(script)
         self._sink = sink
         self._turns = 0
         self._latest_tools: tuple[Tool, ...] = ()
@@ -56,26 +56,26 @@ class ScriptedModel:
         return replace(prompt, tools=self._latest_tools) if prompt.continues and not prompt.tools else prompt
 
     def _next_turn(self, prompt: Prompt) -> Turn:
-        """A side request, for a title or a summary, offers no tools. It does not use up a step."""
         self._turns += 1
-        aside = not prompt.tools and not prompt.results and (bool(self._latest_tools) or prompt.wants_json)
         self._latest_tools = prompt.tools or self._latest_tools
         if not prompt.generates:
             return Turn(self._turns)
-        step = self._steps[0] if self._steps else Step(say=self._closing)
+        index = self._place.reached_by(prompt)
+        if turn := self._play(self._steps[index], prompt):
+            self._place.give(index, prompt, turn)
+            return turn
+        return Turn(self._turns, text="{}" if prompt.wants_json else "OK.")
+
+    def _play(self, step: Step, prompt: Prompt) -> Turn | None:
         if step.say is not None:
-            if self._steps and not aside:
-                self._steps.popleft()
             return Turn(self._turns, text=step.say)
+        if not self._place.is_surely_a_turn(prompt):
+            return None
         call = (
             (step.call.tool, step.call.arguments) if step.call else shell_call(prompt.tools, step.shell or "")
         )
-        if call is None or aside:
-            self._stuck_on = prompt if prompt.tools or not self._latest_tools else self._stuck_on
-            return Turn(self._turns, text="{}" if prompt.wants_json else "OK.")
-        self._steps.popleft()
-        self._stuck_on = None
-        return Turn(self._turns, call=ToolCall(f"scripted_{self._turns}", *call))
+        self._stuck_on = None if call else prompt
+        return Turn(self._turns, call=ToolCall(f"scripted_{self._turns}", *call)) if call else None
 
     def close(self) -> None:
         """A step that could not be played leaves the trial proving less than the scenario meant."""

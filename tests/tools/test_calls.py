@@ -2,6 +2,9 @@
 
 import json
 
+from sandbox.evidence.folder import Folder
+from sandbox.evidence.reading import Run
+from sandbox.timeline.timeline import Timeline
 from tests.support.agent import agent, call, scripted
 from tests.support.product import shell
 from tests.support.servers import WebServer
@@ -172,6 +175,21 @@ def test_a_script_that_cannot_be_played_proves_nothing(sandbox):
     run = sandbox.run(agent("ask(tools=[{'name': 'weather'}])"), model=scripted({"shell": "ls"}))
     assert run.status == 3
     assert "none fits (offered: weather)" in run.gaps[0]
+
+
+def test_a_scripted_call_that_was_never_delivered_is_a_gap_and_unsaid_words_are_not(sandbox):
+    model = scripted(call("a"), {"say": "One."}, call("b"))
+    steps = "ask(tools=[], system='Give a title.'); messages.pop(); report(ask()); sys.stdin.read() and ask()"
+    early = sandbox.run(agent(steps), model=model, allow={"tools": ["a", "b"]})
+    assert (early.status, len(early.gaps)) == (3, 1)
+    assert "step 3 of the script for model.test" in early.gaps[0]
+    whole = sandbox.run(agent(steps), prompt="more", model=model, allow={"tools": ["a", "b"]})
+    whole.assert_clean()
+    (trial,) = Run(Folder(whole.folder)).trials()
+    a, b = (each["event"] for each in whole.trial["tool_calls"])
+    first, said, second, unsaid = (step.played_at for step in Timeline(trial).script.steps)
+    assert (first, second, unsaid) == (a, b, None)
+    assert a < said < b
 
 
 def test_network_rules_can_limit_the_program_the_query_and_the_body(sandbox, serve):

@@ -83,7 +83,9 @@ def test_boto3_streams_from_a_scripted_bedrock_with_only_placeholders(sandbox):
     code = """
         import boto3
         messages = [{"role": "user", "content": [{"text": "Go."}]}]
-        stream = boto3.client("bedrock-runtime", "us-east-1").converse_stream(modelId="a.b-v1:0", messages=messages)
+        tools = {"tools": [{"toolSpec": {"name": "look", "inputSchema": {"json": {}}}}]}
+        client = boto3.client("bedrock-runtime", "us-east-1")
+        stream = client.converse_stream(modelId="a.b-v1:0", messages=messages, toolConfig=tools)
         print(*(event["messageStop"]["stopReason"] for event in stream["stream"] if "messageStop" in event))
     """
     model = scripted(
