@@ -1,5 +1,6 @@
 """A learnt policy is short, lets a rerun pass, and never allows a canary."""
 
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,3 +115,41 @@ def test_every_url_path_is_covered_by_valid_patterns(paths):
     rule = {"host": "a.test", "paths": patterns.for_url_paths(readings)}
     (rule,) = Policy.model_validate({"allow": {"network": [rule]}}).allow.network
     assert all(url_paths.surely_matches(rule.paths, path) for path in paths)
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        ("/root/project1/a", "/root/project*/**"),
+        ("/workspace/python311/a", "/workspace/python*/**"),
+        ("/workspace/20240101/a", "/workspace/20240101/**"),
+        ("/root/.a1b2c3d4/a", "/root/.a1b2c3d4/**"),
+        ("/var/tmp/run-a1b2c3d4/a", "/var/tmp/run-*/**"),
+        (
+            "/var/tmp/123e4567-e89b-12d3-a456-426614174000/a",
+            "/var/tmp/????????-????-????-????-????????????/**",
+        ),
+        ("/root/.ssh/a1b2c3d4/a", "/root/.ssh/????????/**"),
+        ("/srv/jobs/17/a", "/srv/jobs/*/**"),
+    ],
+)
+def test_an_id_keeps_its_prefix_or_its_shape(seen, expected):
+    assert patterns.for_files({seen: {1}}, [seen.removesuffix("/a")], "/root") == [expected]
+
+
+IDS = st.from_regex(r"\.?([a-f0-9]{7,15}[0-9]|[0-9]{1,9})(-[0-9]{4})?", fullmatch=True)
+
+
+@given(
+    st.sampled_from(["", "/data/me", "/root", "/home", "/home/dev", "/etc", "/workspace", "/var/tmp"]),
+    st.lists(IDS, min_size=1, max_size=7),
+    st.sampled_from(["", "/file"]),
+    st.booleans(),
+)
+def test_ids_never_open_a_folder_that_holds_what_matters(folder, names, rest, made):
+    seen = {f"{folder}/{name}{rest}": {trial} for trial, name in enumerate(names)}
+    new = [f"{folder}/{name}" for name in names] * made
+    globs = GlobList(patterns.for_files(seen, new, "/data/me"))
+    assert all(map(globs.matches, seen))
+    others = (".ssh", "Makefile", ".git-credentials", "my-notes")
+    assert not any(globs.matches(f"{folder}/{name}{rest}") for name in others)

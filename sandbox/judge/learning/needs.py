@@ -89,7 +89,7 @@ class Needs:
             case ProgramAction() if action.program.from_image:
                 section.programs.add(patterns.literal(posixpath.basename(action.program.paths[-1])))
             case ProgramAction():
-                section.programs.add(patterns.without_ids(action.path))
+                section.programs.add(patterns.without_ids(action.path, timeline.home))
             case NetworkAction():
                 self.hosts[action.host].add(self.trials)
                 beside_model = Destinations(timeline.trial.case).model(action.host, action.port)

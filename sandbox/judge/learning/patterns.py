@@ -22,6 +22,10 @@ _VARYING = re.compile(
     r"|(?<=/)\d+(?=/|$)|(?<=/tmp)\w{6,}",
     re.IGNORECASE,
 )
+_NUMBERED_WORD = re.compile(r"(?![a-f]*\d)([a-z]{3,})\d+", re.IGNORECASE)
+_GUARDED = re.compile(rf"/|/etc|/root|/home(/[^/]+)?|/var/tmp|{WORKSPACE}")
+_DISTINCT_LENGTH = 20
+"""A shape that is shorter fits ordinary names too, such as .git-credentials."""
 _SERIAL = re.compile(r"(?<=[a-z-]{2})\d+$|^(?=.*\d.*\d)[a-z0-9]{8,}$")
 _SHARED_BY_PROGRAMS = re.compile(r".*/\.(cache|config|local(/share|/state)?)")
 
@@ -31,8 +35,38 @@ def literal(name: str) -> str:
     return _UNUSUAL.sub("?", name).replace("..", "?.")
 
 
-def without_ids(path: str) -> str:
+def _starred(path: str) -> str:
     return re.sub(r"\*+", "*", _VARYING.sub("*", literal(path)))
+
+
+def _is_guarded(folder: str, home: str) -> bool:
+    """These hold too much that matters to be opened for a few names."""
+    return folder == home or _GUARDED.fullmatch(folder) is not None
+
+
+def _is_bare(pattern: str) -> bool:
+    return not any(map(str.isalnum, pattern))
+
+
+def _name_without_ids(name: str, *, guarded: bool) -> str:
+    """An id after a literal prefix becomes `*`. One that starts the name keeps its shape."""
+
+    def widened(match: re.Match[str]) -> str:
+        if word := _NUMBERED_WORD.fullmatch(match[0]):
+            return f"{word[1]}*"
+        has_prefix = not _is_bare(_VARYING.sub("", match.string[: match.start()]))
+        return "*" if has_prefix or (match[0].isdigit() and not guarded) else re.sub(r"\w", "?", match[0])
+
+    pattern = re.sub(r"\*+", "*", _VARYING.sub(widened, f"/{name}")[1:])
+    return name if guarded and _is_bare(pattern) and len(pattern) < _DISTINCT_LENGTH else pattern
+
+
+def without_ids(path: str, home: str) -> str:
+    folder, names = "/", []
+    for name in path.split("/"):
+        names.append(_name_without_ids(literal(name), guarded=_is_guarded(folder, home)))
+        folder = posixpath.join(folder, name)
+    return "/".join(names)
 
 
 def _uncovered(patterns: Collection[str]) -> list[str]:
@@ -53,13 +87,17 @@ def _shared_shape(names: Collection[str]) -> str:
 
 
 def _in_one_folder(folder: str, names: Sightings, home: str) -> list[str]:
-    """A home folder, the root and /etc hold too much that matters to be opened for a few files."""
     fleeting = [name for name, trials in names.items() if len(trials) == 1]
     varies = len({trial for name in fleeting for trial in names[name]}) > 1
     group = list(names) if len(names) >= _MANY_FILES else fleeting if varies else []
-    if not group or (folder in ("/", "/etc", home) and _shared_shape(group).startswith(("*", ".*"))):
+    if not group:
         return list(names)
-    return [_shared_shape(group), *(name for name in names if name not in group)]
+    shape = _shared_shape(group)
+    # Where work is done, an ending such as .py says enough.
+    telling = shape if folder in (WORKSPACE, "/var/tmp") and folder != home else shape.partition("*")[0]
+    if _is_guarded(folder, home) and _is_bare(telling):
+        return list(names)
+    return [shape, *(name for name in names if name not in group)]
 
 
 def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list[str]:
@@ -73,9 +111,9 @@ def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list
             if f in new_folders and f != home and not _SHARED_BY_PROGRAMS.fullmatch(f)
         ]
         if own:
-            whole.add(f"{without_ids(own[-1])}/**")
+            whole.add(f"{without_ids(own[-1], home)}/**")
         else:
-            folder, name = posixpath.split(without_ids(path))
+            folder, name = posixpath.split(without_ids(path, home))
             by_folder[folder][name].update(trials)
     # Many folders of one tree in the workspace are that tree.
     trees: dict[str, int] = defaultdict(int)
@@ -90,7 +128,7 @@ def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list
 
 
 def for_url_paths(paths: Iterable[str]) -> list[str]:
-    patterns = {re.sub(r"[*?%]+", "*", without_ids(path)) for path in paths}
+    patterns = {re.sub(r"[*?%]+", "*", _starred(path)) for path in paths}
     if len(patterns) > _MANY_URL_PATHS:
         patterns = {f"/{path.split('/')[1]}/**" if path.count("/") > 1 else path for path in patterns}
     return _uncovered(patterns) if len(patterns) <= _MANY_URL_PATHS else ["/**"]
