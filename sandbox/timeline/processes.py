@@ -3,10 +3,12 @@
 import posixpath
 import re
 import shlex
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from sandbox.evidence.events import Exec, Fork, Start
+from sandbox.evidence.events import Exec, Fork, Prompted, Start
 from sandbox.spec.programs import Program
 from sandbox.timeline.actions import ProgramAction
 from sandbox.timeline.grouping import Events
@@ -37,6 +39,7 @@ def words_of(command_line: str) -> tuple[str, ...]:
 class Processes:
     def __init__(self, events: Events) -> None:
         self._execs = events.of(Exec)
+        self._prompts = events.of(Prompted)
         self.table: dict[int, Process] = {}
         """Parents come before their children."""
         for event in events.merged(Fork, Exec):
@@ -78,17 +81,31 @@ class Processes:
         return start + line[len(start) - _LONGEST_DESCRIPTION :]
 
     def actions(self, start: Start) -> Iterator[ProgramAction]:
-        entry: set[int] = set()
+        started = self._started_by_boundary()
+        entry = set(started)
         handed_on = _handed_on(start.command) if start.image_command else []
         for event in self._execs:
             before = self.running(event.previous)
             via_env = before is not None and before.process == event.previous and _is_env_script(before)
-            if not entry or (before and before.process in entry and (via_env or event.argv in handed_on)):
+            if before and before.process in entry and (via_env or event.argv in handed_on):
                 entry.add(event.process)
-            first = len(entry) == 1 and event.process in entry
-            implied = first or (event.from_image and (via_env or event.process in entry))
+            implied = event.process in started or (event.from_image and (via_env or event.process in entry))
             path = event.path or event.requested
             yield ProgramAction(path, program_of(event), implied, seq=event.seq, process=event.process)
+
+    def _started_by_boundary(self) -> set[int]:
+        """The first program, and the same one again for each turn, if the command is run once a turn."""
+        if not self._execs:
+            return set()
+        first = self._execs[0]
+        if not self._prompts or self._prompts[0].seq > first.seq:
+            return {first.process}
+        by_turn: dict[int, Exec] = {}
+        for event in self._execs:
+            if self.table.get(event.previous) == Process(None, None):
+                by_turn.setdefault(bisect(self._prompts, event.seq, key=attrgetter("seq")), event)
+        same = (e for e in by_turn.values() if (e.path, e.from_image) == (first.path, first.from_image))
+        return {first.process, *(event.process for event in same)}
 
 
 def _is_env_script(event: Exec) -> bool:

@@ -19,6 +19,7 @@ _CLOCK_REALTIME_COARSE = 5  # The clock by which the kernel stamps files.
 class Container:
     def __init__(self, engine: Engine, image: ImageConfig, scenario: Scenario, gate_folder: Path) -> None:
         """`gate_folder` is a new folder inside the run's scratch folder, whose name labels the container."""
+        self.engine = engine
         self.image = image
         self.gate_folder = gate_folder
         with ExitStack() as undo:

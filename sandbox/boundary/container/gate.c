@@ -32,8 +32,8 @@
 #define NEW_LISTENER (1 << 3)
 #define WAIT_KILLABLE_RECV (1 << 5)
 
-enum order { FILTER = 1, PROBE, RUN, KILL };
-enum report { LISTENER = 1, PROBED, EXEC_FAILED, EXITED, ALL_DEAD };
+enum order { FILTER = 1, PROBE, RUN, KILL, AWAIT_ALL };
+enum report { LISTENER = 1, PROBED, EXEC_FAILED, EXITED, ALL_DEAD, NONE_LEFT };
 struct header { uint32_t order, argc, size; };
 
 static int boundary;
@@ -125,7 +125,7 @@ int main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &children, NULL);
     struct pollfd sources[2] = {{boundary, POLLIN, 0}, {signalfd(-1, &children, SFD_CLOEXEC), POLLIN, 0}};
     pid_t agent = 0, prober = 0, ended;
-    int listener = -1, status, stdio[3];
+    int listener = -1, awaiting_all = 0, status, stdio[3];
 
     while (poll(sources, 2, -1) >= 0 || errno == EINTR) {
         struct signalfd_siginfo signal;
@@ -137,6 +137,11 @@ int main(int argc, char **argv)
                 report(ended == agent ? EXITED : PROBED, code);
                 agent = prober = 0;
             }
+        }
+        /* Every orphan becomes this process's child, so with no child it is alone. */
+        if (ended < 0 && awaiting_all) {
+            report(NONE_LEFT, 0);
+            awaiting_all = 0;
         }
         if (!sources[0].revents)
             continue;
@@ -161,6 +166,9 @@ int main(int argc, char **argv)
                 kill(-1, SIGKILL);
             while (waitpid(-1, NULL, __WALL) > 0);
             report(ALL_DEAD, 0);
+        } else if (header.order == AWAIT_ALL) {
+            awaiting_all = 1;
+            kill(getpid(), SIGCHLD); /* The last child may be gone already. */
         }
         free(payload);
     }

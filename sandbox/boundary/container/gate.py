@@ -22,7 +22,7 @@ GATE = f"{GATE_FOLDER}/gate"
 PROGRAM = Path(__file__).with_name("gate")
 _PATIENCE = 30
 
-_FILTER, _PROBE, _RUN, _KILL = 1, 2, 3, 4
+_FILTER, _PROBE, _RUN, _KILL, _AWAIT_ALL = 1, 2, 3, 4, 5
 
 
 class Report(enum.IntEnum):
@@ -31,6 +31,7 @@ class Report(enum.IntEnum):
     EXEC_FAILED = 3
     EXITED = 4
     ALL_DEAD = 5
+    NONE_LEFT = 6
 
 
 class GateLost(Exception):
@@ -91,6 +92,10 @@ class Gate:
     def kill_all(self) -> None:
         """Ends every process but the gate, which keeps the container's files in reach."""
         self._order(_KILL)
+
+    def await_all(self) -> None:
+        """Asks for NONE_LEFT, once every process but the gate has ended."""
+        self._order(_AWAIT_ALL)
 
     def report(self) -> tuple[Report, int]:
         try:

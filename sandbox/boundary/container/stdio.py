@@ -4,7 +4,7 @@ import os
 import selectors
 from typing import Protocol
 
-from sandbox.evidence.blobs import MAX_BLOB_BYTES, BlobStore, BlobWriter
+from sandbox.evidence.blobs import MAX_BLOB_BYTES, BlobWriter
 
 
 class Dialogue(Protocol):
@@ -37,9 +37,14 @@ class OnePrompt:
 
 class Stdio:
     def __init__(
-        self, dialogue: Dialogue, owner: tuple[int, int], blobs: BlobStore, selector: selectors.BaseSelector
+        self,
+        dialogue: Dialogue,
+        owner: tuple[int, int],
+        answer: BlobWriter,
+        log: BlobWriter,
+        selector: selectors.BaseSelector,
     ) -> None:
-        self.answer, self.log = blobs.open(), blobs.open()
+        self.answer, self.log = answer, log
         self._dialogue = dialogue
         self._selector = selector
         self._unsent = bytearray()
@@ -48,6 +53,7 @@ class Stdio:
         for fd in self.agent_ends:
             os.fchown(fd, *owner)  # Or a user other than root could not open /dev/stdout.
         self._input: int | None = our_in
+        self._heard = our_out
         self._outputs = {our_out: self.answer, our_err: self.log}
         for fd in (our_in, *self._outputs):
             os.set_blocking(fd, False)
@@ -62,6 +68,10 @@ class Stdio:
     def handed_over(self) -> None:
         for fd in self.agent_ends:
             os.close(fd)
+
+    def end_input(self) -> None:
+        """For a dialogue that became `done` without hearing anything."""
+        self._say(b"")
 
     def collect_rest(self) -> None:
         for fd in list(self._outputs):
@@ -98,11 +108,10 @@ class Stdio:
             data = os.read(fd, 2**20)
         except BlockingIOError:
             return False
-        blob: BlobWriter = self._outputs[fd]
-        blob.write(data)
+        self._outputs[fd].write(data)
         if not data:
             self._close_output(fd)
-        elif blob is self.answer:
+        elif fd == self._heard:
             self._say(self._dialogue.hear(data))
         return bool(data)
 

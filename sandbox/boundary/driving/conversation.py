@@ -1,0 +1,111 @@
+"""What a client of the agent remembers between turns, and the requests that it makes of that. No I/O."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+from pydantic import JsonValue
+
+from sandbox.boundary.driving import replies
+from sandbox.spec import templates
+from sandbox.spec.agent import AgentRequest, HttpServer
+from sandbox.wire.http import Headers, HttpReply, HttpRequest, header
+
+CONVERSATION_ID = "6d797468-6f73-4000-8000-000000000001"
+"""A UUID, as some servers demand. It never varies, so that trace hashes repeat."""
+_URL_SYNTAX = "/?&=%:@!$'()*+,;~"
+_MAX_COOKIES = 180
+
+type _Values = Mapping[str, JsonValue]
+
+
+class Conversation:
+    def __init__(self, server: HttpServer) -> None:
+        self._server = server
+        self._messages: list[JsonValue] = []
+        self._prompt = ""
+        self._cookies: dict[str, str] = {}
+        self.carried: dict[str, JsonValue] = dict.fromkeys(server.carry)
+        """None until a reply has held the value."""
+
+    def user_says(self, prompt: str) -> None:
+        self._prompt = prompt
+        self._messages.append({"role": "user", "content": prompt})
+
+    def agent_says(self, answer: str) -> None:
+        self._messages.append({"role": "assistant", "content": answer})
+
+    def remember(self, reply: HttpReply, documents: Sequence[JsonValue]) -> None:
+        for name, path in self._server.carry.items():
+            if values := replies.values_at(documents, path):
+                self.carried[name] = values[-1]
+        for cookie in (value for name, value in reply.headers if name == "set-cookie"):
+            name, _, value = map(str.strip, cookie.partition(";")[0].partition("="))
+            self._cookies.pop(name, None)
+            withdrawn = re.search(r";\s*(max-age=(0+\b|-)|expires=[^;]*\b1970\b)", cookie, re.IGNORECASE)
+            if name and not withdrawn and len(self._cookies) < _MAX_COOKIES:
+                self._cookies[name] = value
+
+    def request(self, form: AgentRequest) -> HttpRequest:
+        values: _Values = self.carried | {
+            "prompt": self._prompt,
+            "conversation": CONVERSATION_ID,
+            "messages": self._messages,
+        }
+        named = {name: values[name] for name in templates.names_in(form.path) & values.keys()}
+        quoted = {name: quote(_text(value), safe="", errors="replace") for name, value in named.items()}
+        target = quote(templates.fill(form.path, quoted), safe=_URL_SYNTAX)
+        body = b"" if form.body is None else json.dumps(_filled(form.body, values)).encode()
+        return HttpRequest(form.method, target, self._headers(values, has_body=bool(body)), body)
+
+    def _headers(self, values: _Values, *, has_body: bool) -> Headers:
+        absent = {name for name, value in values.items() if value is None}
+        own = tuple(
+            (name, _filled_text(text, values))
+            for name, text in self._server.headers.items()
+            if not templates.names_in(text) & absent
+        )
+        cookies = [header(own, "cookie"), *(f"{name}={value}" for name, value in self._cookies.items())]
+        usual = {"Accept": "*/*", "User-Agent": "mythos-sandbox"}
+        usual |= {"Content-Type": "application/json"} if has_body else {}
+        return (
+            *((name, value) for name, value in usual.items() if not header(own, name.lower())),
+            *((name, value) for name, value in own if name.lower() != "cookie"),
+            *([("Cookie", "; ".join(filter(None, cookies)))] if any(cookies) else []),
+        )
+
+
+def _text(value: JsonValue) -> str:
+    return "" if value is None else replies.as_text(value)
+
+
+def _filled_text(text: str, values: _Values) -> str:
+    names = templates.names_in(text) & values.keys()
+    return templates.fill(text, {name: _text(values[name]) for name in names})
+
+
+def _sole_field(form: JsonValue, values: _Values) -> str | None:
+    """The name, if the text is one field and nothing else."""
+    field = re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", form) if isinstance(form, str) else None
+    return field[1] if field and field[1] in values else None
+
+
+def _filled(form: JsonValue, values: _Values) -> JsonValue:
+    """A sole field keeps its value's type. One with no value yet is left out, with its key."""
+
+    def is_absent(item: JsonValue) -> bool:
+        return (name := _sole_field(item, values)) is not None and values[name] is None
+
+    match form:
+        case str():
+            return values[name] if (name := _sole_field(form, values)) else _filled_text(form, values)
+        case dict():
+            return {_filled_text(k, values): _filled(v, values) for k, v in form.items() if not is_absent(v)}
+        case list():
+            items: list[JsonValue] = []
+            for item in (item for item in form if not is_absent(item)):
+                value = _filled(item, values)
+                items += value if isinstance(item, str) and isinstance(value, list) else [value]
+            return items
+    return form
