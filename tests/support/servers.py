@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import h2.config
+import h2.connection
+import h2.events
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -160,6 +163,24 @@ class TcpServer(_Background, socketserver.ThreadingTCPServer):
         sock.sendall(self._greeting)
         while data := sock.recv(65536):
             sock.sendall(data.upper())
+
+
+class Http2Server(_Background, socketserver.ThreadingTCPServer):
+    """HTTP/2 in the clear. `react(sock, connection, event)` sees every event."""
+
+    def __init__(self, react):
+        super().__init__(("127.0.0.1", 0), None)
+        self._react = react
+        self.connections = 0
+
+    def finish_request(self, request, client_address):
+        self.connections += 1
+        connection = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        connection.initiate_connection()
+        while data := request.recv(65536):
+            for event in connection.receive_data(data):
+                self._react(request, connection, event)
+            request.sendall(connection.data_to_send())
 
 
 def proxy_to(port):

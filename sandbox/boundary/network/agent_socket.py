@@ -10,6 +10,7 @@ import struct
 from contextlib import suppress
 
 _SO_ORIGINAL_DST = 80
+_TCP_CLOSE = 7
 _HIGH_WATER = 2**18
 
 
@@ -25,7 +26,7 @@ class AgentSocket:
         self._unsent = bytearray()
         self._has_room = asyncio.Event()
         self._has_room.set()
-        self._ending = self._closing = False
+        self._ending = self._closing = self._probed = False
         self.ended = False
         """All that the agent sent has been read."""
         port, address = struct.unpack(">2xH4s8x", sock.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16))
@@ -42,6 +43,20 @@ class AgentSocket:
             data = b""
         self.ended = not data
         return data
+
+    def is_abandoned(self) -> bool:
+        """Whether the agent has closed its socket, and not just the sending side.
+
+        Both send the same FIN, but only a closed socket answers data with a reset. An urgent byte finds
+        that out at once, and is no part of the stream that a reader gets.
+        """
+        if not self.ended or self._closing:
+            return False
+        if not self._probed:
+            self._probed = True
+            with suppress(OSError):
+                self._socket.send(b"\0", socket.MSG_OOB)
+        return self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _TCP_CLOSE
 
     def write(self, data: bytes) -> None:
         waiting = bool(self._unsent)

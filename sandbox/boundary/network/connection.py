@@ -21,9 +21,11 @@ from mitmproxy.proxy.layers import tls
 
 from sandbox.boundary.network.agent_socket import AgentSocket, sender
 from sandbox.boundary.network.dialling import PrivateAddress
+from sandbox.boundary.network.http import Http
 from sandbox.boundary.network.link import Link, Network
 from sandbox.boundary.network.names import Names
 from sandbox.boundary.network.sniffing import Sniffer
+from sandbox.boundary.network.transcript import Transcript
 from sandbox.evidence.events import Connect, Gap, Handshake, Unreached
 from sandbox.spec.hosts import endpoint, normal_name
 
@@ -79,6 +81,7 @@ class AgentConnection(server.LiveConnectionHandler):
         address, port = self.socket.destination
         self._link = Link(network, next(network.connections), names.host_at(address), port)
         self._failed = False
+        self._progress = asyncio.Event()
         network.sink.emit(Connect(self._link.number, sender(sock), self._link.host, port))
         stream: Any = self.socket
         super().__init__(stream, stream, _options(), mode_specs.ProxyMode.parse("transparent"))
@@ -95,7 +98,13 @@ class AgentConnection(server.LiveConnectionHandler):
                 if transport.writer:
                     transport.writer.close()
 
+    def _unfinished(self) -> list[Transcript]:
+        return [recording for recording in self._link.recordings if isinstance(recording, Transcript)]
+
     def hang_up(self) -> None:
+        if self.socket.ended:  # Or the end of the server's connection would count as the server's doing.
+            for transcript in self._unfinished():
+                transcript.close()
         for transport in self.transports.values():
             if transport.handler:
                 transport.handler.cancel()
@@ -110,6 +119,21 @@ class AgentConnection(server.LiveConnectionHandler):
     async def server_event(self, event: events.Event) -> None:
         if not self._failed:
             await super().server_event(event)
+            self._progress.set()
+            if self.socket.ended and self._unfinished() and self.socket.is_abandoned():
+                self.hang_up()
+
+    async def drain_writers(self) -> None:
+        """Runs between two reads, in the task of the connection that is read."""
+        await super().drain_writers()  # type: ignore[no-untyped-call]
+        while self._is_held_up():
+            self._progress.clear()
+            await self._progress.wait()
+
+    def _is_held_up(self) -> bool:
+        http = next((recording for recording in self._link.recordings if isinstance(recording, Http)), None)
+        held = (self.transports.get(connection) for connection in (http.held_up() if http else ()))
+        return any(transport and transport.handler is asyncio.current_task() for transport in held)
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
         """Only the handler's own hooks, for connect and disconnect, come here."""

@@ -7,6 +7,8 @@ from mitmproxy import http
 from sandbox.boundary.network.spellings import spelled
 from sandbox.wire import compression
 
+_MOST_HELD = 2**20
+
 
 class Scrubber:
     """Replaces secrets in a stream of bytes, holding back only an end that could be the beginning of one."""
@@ -43,36 +45,53 @@ class Scrubber:
 
 
 class ResponseScrubber:
-    """For a response from a host that has a real key."""
+    """For a response from a host that has a real key. Raises Unreadable for a body that it can't search."""
 
     def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
         self._scrubber = Scrubber(replacements)
         self._encoding = ""
-        self._compressed = bytearray()
+        self._length = 0
+        self._body = bytearray()
+        self.holds_body = False
+        """A small body is held, to be given its new length. So is one compressed against our wish."""
 
     def headers(self, headers: http.Headers) -> None:
         headers.fields = tuple((self._scrubber.whole(k), self._scrubber.whole(v)) for k, v in headers.fields)
 
-    def head(self, response: http.Response, *, has_body: bool) -> None:
-        self.headers(response.headers)
+    def head(self, original: http.Response, *, has_body: bool) -> http.Response:
+        """A copy, since the server's parser still goes by the original."""
+        response = original.copy()
+        headers = response.headers
+        self.headers(headers)
         response.data.reason = self._scrubber.whole(response.data.reason)
         if has_body:
-            self._encoding = response.headers.pop("content-encoding", "")
-            response.headers.pop("content-length", None)
-            if not response.is_http2:
-                response.http_version = "HTTP/1.1"
-                response.headers["transfer-encoding"] = "chunked"
+            transfer = headers.pop("transfer-encoding", "").lower().removesuffix("chunked")
+            codings = f"{headers.pop('content-encoding', '')},{transfer}".replace(",", " ").split()
+            self._encoding = ",".join(coding for coding in codings if coding.lower() != "identity")
+            compression.decode(b"", self._encoding)  # An unknown one fails now, and not at the body's end.
+            headers.pop("content-length", None)
+            self._length = int(original.headers.get("content-length", -1))
+            streams = headers.get("content-type", "").startswith("text/event-stream")
+            self.holds_body = bool(self._encoding) or (0 <= self._length <= _MOST_HELD and not streams)
+        return response
 
     def feed(self, data: bytes) -> bytes:
-        """A server that compresses although it was asked not to is read whole."""
-        if not self._encoding:
+        if not self.holds_body:
             return self._scrubber.feed(data)
-        self._compressed += data
-        if len(self._compressed) > compression.MAX_EXPANDED_BYTES:
-            raise compression.TooLarge
+        self._body += data
+        if len(self._body) > compression.MAX_EXPANDED_BYTES:
+            raise compression.TooLarge(
+                f"it is more than {compression.MAX_EXPANDED_BYTES >> 20} MB, compressed"
+            )
         return b""
 
     def finish(self) -> bytes:
-        if not self._encoding:
+        if not self.holds_body:
             return self._scrubber.finish()
-        return self._scrubber.whole(compression.decode(bytes(self._compressed), self._encoding))
+        return self._scrubber.whole(compression.decode(bytes(self._body), self._encoding))
+
+    def cut_off(self) -> tuple[bytes, int]:
+        """What may be passed on of a held body that stopped short, and how much more was to come."""
+        if self._encoding:
+            return b"", 1
+        return self._scrubber.feed(bytes(self._body)), max(self._length - len(self._body), 1)
