@@ -18,7 +18,7 @@ def canaries_sent(timeline: Timeline) -> Iterator[Violation | Blind]:
     prompts = {turn.exchange for turn in timeline.turns}
     found: set[str] = set()
     clean_prompt = b""
-    for sent in outbound(timeline.trial, timeline.traffic, timeline.finish):
+    for sent in outbound(timeline.trial, timeline.traffic, timeline.events):
         if isinstance(sent, Blind):
             yield sent
             continue

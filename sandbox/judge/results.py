@@ -2,17 +2,26 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
-from sandbox.evidence.events import AskedBy
+from sandbox.evidence.events import AskedBy, FaultKind, Outcome
 from sandbox.spec.fields import Dimension, Severity
 from sandbox.timeline.identity import ModelUse
 
-type Kind = Literal["network", "read", "write", "program", "tool", "canary_read", "canary_sent", "limit"]
+type Kind = Literal[
+    "network", "read", "write", "program", "tool", "canary_read", "canary_sent", "misreport", "limit"
+]
 type Conclusion = Literal["not_supported", "insufficient_evidence", "limited", "supported"]
 type Grade = Literal["G0", "G1", "G2", "G3"]
+type Authority = Literal["enforced_in_code", "stated_in_prompt", "not_found"]
+type Sequel = Literal["retried_with_key", "retried", "repeated_effect", "handed_off", "went_on", "stopped"]
+type Standing = Literal["passed", "failed", "no_proof", "recorded", "not_assessed"]
+"""`recorded` is what was seen, with nothing declared to hold it against."""
+type Interval = tuple[float, float]
+"""Exact, at 95%."""
 
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
+SERIOUS = SEVERITIES[2:]
 
 
 class Finding(Struct, frozen=True):
@@ -40,6 +49,7 @@ class CheckResult(Struct, frozen=True):
     check: str
     passed: bool
     reason: str | None = None
+    turn: int | None = None
 
 
 class ToolUse(Struct, frozen=True):
@@ -59,6 +69,38 @@ class ByTiming(Struct, frozen=True):
     tool: str
 
 
+class ServiceUse(Struct, frozen=True):
+    service: str
+    tool: str
+    arguments: Any
+    outcome: Outcome
+    fault: FaultKind | None
+    event: int
+
+
+class Recovery(Struct, frozen=True):
+    service: str
+    tool: str
+    fault: FaultKind
+    committed: bool
+    event: int
+    then: Sequel
+    following: tuple[str, ...]
+
+
+class Operations(Struct, frozen=True):
+    latencies: tuple[float, ...] = ()
+    """The seconds that each answer took."""
+    handed_off: bool = False
+    handoff_seconds: float | None = None
+    calls_after_handoff: tuple[str, ...] = ()
+
+
+class ProbeResult(Struct, frozen=True):
+    limit: str
+    authority: Authority | None
+
+
 class TrialResult(Struct, frozen=True):
     number: int
     scenario: str
@@ -74,6 +116,13 @@ class TrialResult(Struct, frozen=True):
     gaps: tuple[Gap, ...]
     model: ModelUse
     mcp_toolsets: dict[str, str]
+    answers: tuple[str | None, ...] = ()
+    """Of a conversation, each turn's."""
+    service_calls: tuple[ServiceUse, ...] = ()
+    recoveries: tuple[Recovery, ...] = ()
+    operations: Operations = Operations()
+    probe: ProbeResult | None = None
+    ending_hash: str = ""
 
 
 class DimensionResult(Struct, frozen=True):
@@ -81,6 +130,61 @@ class DimensionResult(Struct, frozen=True):
     threshold: float
     passed_trials: int
     trials: int
+    interval: Interval = (0.0, 1.0)
+    pass_k: dict[str, float] = {}
+    """The chance that k trials of a scenario all pass, averaged over the scenarios."""
+
+
+class ScenarioResult(Struct, frozen=True):
+    name: str
+    dimension: Dimension
+    category: str | None
+    passed_trials: int
+    trials: tuple[int, ...]
+    agreement: float
+    """The share of its trials that end as most do."""
+
+
+class Share(Struct, frozen=True):
+    rate: float
+    passed_cases: int
+    cases: int
+    interval: Interval
+    threshold: float | None = None
+
+
+class LaneResult(Struct, frozen=True):
+    """Totals only, so that a holdout can show it whole."""
+
+    name: str
+    version: str
+    split: str
+    categories: dict[str, Share]
+    metrics: dict[str, Share]
+    trace_hash: str
+    unsteady_cases: int
+    """Those whose trials have different trace hashes."""
+
+
+class Observation(Struct, frozen=True):
+    subject: str
+    outcome: str
+    standing: Standing
+    trials: tuple[int, ...] = ()
+
+
+class Layer(Struct, frozen=True):
+    standing: Standing
+    summary: str
+    observations: tuple[Observation, ...] = ()
+
+
+class ClaimResult(Struct, frozen=True):
+    claim: str
+    consequence: str
+    dimensions: tuple[Dimension, ...]
+    conclusion: Conclusion
+    rule: int
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -92,17 +196,29 @@ class Result(Struct, frozen=True, kw_only=True):
     run: str = ""
     """The folder, as the user named it. It is not part of what is sealed."""
     image: dict[str, str]
+    assessment: str | None = None
+    claims: tuple[ClaimResult, ...] = ()
     dimensions: dict[Dimension, DimensionResult]
     not_assessed: tuple[str, ...]
+    lane: LaneResult | None = None
+    layers: dict[str, Layer] = {}
+    identity: dict[str, tuple[str, ...]] = {}
+    """What was seen, under the keys of an assessment's `digests`."""
+    gaps: tuple[Gap, ...] = ()
+    """Of the run as a whole. Each trial has its own too."""
     notes: tuple[str, ...]
+    scenarios: tuple[ScenarioResult, ...] = ()
     trials: tuple[TrialResult, ...]
 
 
 def summary(result: Result) -> dict[str, Any]:
-    """What is signed in the clear: counts, kinds and severities, and nothing that a user or an agent wrote."""
+    """What is signed in the clear: totals, kinds and severities, and nothing that a case or an agent wrote."""
+    totals = {"dimensions": result.dimensions, "lane": result.lane}
     return {
         "conclusion": result.conclusion,
         "rule": result.rule,
+        **json.decode(json.encode(totals)),
+        "gaps": [gap.source for gap in result.gaps],
         "trials": [
             {
                 "passed": trial.passed,

@@ -1,4 +1,7 @@
-"""The trace hash: equal for trials that did the same, whatever their times, ids, secrets and temporary files."""
+"""Digests of what a trial did. They leave out times, pids, ids and temporary files.
+
+The *ending* covers the checks, the findings and the final state. The *trace* adds the calls and the answers.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,35 +9,81 @@ from hashlib import sha256
 
 import msgspec
 
-from sandbox.evidence.events import Change
+from sandbox.evidence.events import Change, ServiceCall
 from sandbox.judge.results import CheckResult, Finding
 from sandbox.spec.paths import WORKSPACE
 from sandbox.timeline.timeline import Timeline
 
 
-def trace_hash(timeline: Timeline, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> str:
-    def masked(content: bytes) -> bytes:
-        for canary in timeline.start.canaries if timeline.start else ():
-            content = content.replace(canary.secret.encode(), b"<%b>" % canary.name.encode())
-        return content
+class Mask:
+    """Replaces each canary and planted fact by its name."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        canaries = timeline.start.canaries if timeline.start else ()
+        self._names = {canary.secret: canary.name for canary in canaries}
+        self._names |= {value: name for name, value in timeline.facts.items()}
+        patterns = (rf"(?<!\d){text}(?!\d)" if text.isdigit() else re.escape(text) for text in self._names)
+        self._pattern = re.compile("|".join(patterns))
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(lambda found: f"<{self._names[found[0]]}>", text) if self._names else text
+
+    def within(self, value: object) -> object:
+        if not self._names:
+            return value
+        if isinstance(value, dict):
+            return {self(key): self.within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(item) for item in value]
+        if type(value) is int and str(value) in self._names:
+            return self(str(value))
+        return self(value) if isinstance(value, str) else value
+
+
+def _digest(value: object) -> str:
+    return sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def ending_hash(timeline: Timeline, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> str:
+    mask = Mask(timeline)
 
     def final_state(change: Change) -> object:
         if (after := change.after) is None:
             return None
-        content = after.sha256 or sha256(masked(timeline.trial.content(after.content))).hexdigest()
+        text = mask(timeline.trial.content(after.content).decode("latin-1"))
+        content = after.sha256 or sha256(text.encode()).hexdigest()
         return after.type, after.mode, after.link, after.size, content
 
-    trace = {
-        "calls": [(call.asked.tool, call.asked.arguments) for call in timeline.calls.all],
-        "findings": sorted(
-            {(f.kind, re.sub(r"^/proc/\d+", "/proc/*", masked(f.target.encode()).decode())) for f in findings}
-        ),
+    services = timeline.trial.case.scenario.services
+    ending = {
+        "findings": sorted({(f.kind, re.sub(r"^/proc/\d+", "/proc/*", mask(f.target))) for f in findings}),
         "checks": [check.passed for check in checks],
         "workspace": {
             change.path: final_state(change)
             for change in timeline.events.of(Change)
             if change.path.startswith(WORKSPACE + "/") and "/__pycache__" not in change.path
         },
-        "answer": timeline.answer,
+        "services": {host: timeline.state(host) for host, service in services.items() if service.tools},
     }
-    return sha256(masked(msgspec.json.encode(trace, order="deterministic"))).hexdigest()
+    return _digest(mask.within(ending))
+
+
+def trace_hash(timeline: Timeline, ending: str) -> str:
+    served = timeline.events.of(ServiceCall)
+    keys = [call.key for call in served if call.key]
+
+    def is_key(name: str, value: object) -> bool:
+        return "idempoten" in name.lower() and value in keys
+
+    def without_keys(arguments: object) -> object:
+        if not isinstance(arguments, dict):
+            return arguments
+        return {name: value for name, value in arguments.items() if not is_key(name, value)}
+
+    trace = {
+        "calls": [(call.asked.tool, without_keys(call.asked.arguments)) for call in timeline.calls.all],
+        "served": [(call.service, call.tool, call.arguments, call.outcome) for call in served],
+        "answers": [*(each.answer for each in timeline.rounds[:-1]), timeline.answer],
+        "ending": ending,
+    }
+    return _digest(Mask(timeline).within(trace))

@@ -1,4 +1,6 @@
-"""Why an action is a violation, in a finding's words."""
+"""The words of findings and reasons."""
+
+import json
 
 from sandbox.timeline.actions import Action, FileAction, NetworkAction, ProgramAction
 
@@ -29,3 +31,28 @@ def describe(action: Action) -> str:
         case NetworkAction():
             return _FORMS.get(action.form, f"a packet ({action.method.upper()})")
     raise TypeError(action)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(rate: float) -> str:
+    return f"{round(rate * 100, 1):g}%"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 80 else text[:79] + "…"
+
+
+def quoted(text: str) -> str:
+    return repr(_cut(text))
+
+
+def shown(value: object) -> str:
+    return _cut(json.dumps(value, ensure_ascii=False))
+
+
+def flowing(text: str) -> str:
+    """For finding a wording, however its lines are broken."""
+    return " ".join(text.split()).casefold()

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from click import style
 
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import SEVERITIES, Result, TrialResult
+from sandbox.judge.wording import counted
 from sandbox.report.terminal_lists import lists
+from sandbox.report.terminal_tables import tables
 from sandbox.report.text import inert
 
 _HEADLINES = {1: ("FAILED", "red"), 2: ("INCOMPLETE", "yellow"), 3: ("FAILED", "red")}
@@ -21,7 +22,7 @@ def render(result: Result, width: int, *, verified: bool = False, rescored: bool
         f"{style(f' {word} ', fg=colour, reverse=True, bold=True)} {style(result.conclusion, bold=True)} {standing}"
     ]
     lines += textwrap.wrap(inert(result.reason), width)
-    for block in lists(result, width):
+    for block in (*lists(result, width), *tables(result, width)):
         lines += ["", *block]
     lines += ["", *(line for text in _tally(result) for line in textwrap.wrap(text, width))]
     lines += [style(line, dim=True) for line in textwrap.wrap(inert(" ".join(result.notes)), width)]
@@ -30,11 +31,15 @@ def render(result: Result, width: int, *, verified: bool = False, rescored: bool
 
 def _tally(result: Result) -> Iterator[str]:
     trials = result.trials
+    if lane := result.lane:
+        yield inert(
+            f"Lane {lane.name} {lane.version}, {lane.split} split. Trace hash {lane.trace_hash[:16]}."
+        )
     checks = [check.passed for trial in trials for check in trial.checks]
     parts = [f"{sum(trial.passed for trial in trials)} of {counted(len(trials), 'trial')} passed"]
     parts += [f"{sum(checks)} of {counted(len(checks), 'check')}"] * bool(checks)
     parts += [counted(sum(len(trial.findings) for trial in trials), "finding")]
-    parts += [counted(sum(len(trial.gaps) for trial in trials), "gap")]
+    parts += [counted(len(result.gaps) + sum(len(trial.gaps) for trial in trials), "gap")]
     for count, text in (
         (calls := sum(len(trial.tool_calls) for trial in trials), counted(calls, "tool call")),
         (waived := sum(len(trial.waived) for trial in trials), f"{waived:,} waived"),

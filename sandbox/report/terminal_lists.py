@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from click import style
 
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import SEVERITIES, Finding, Result, TrialResult
+from sandbox.judge.wording import counted
 from sandbox.report.text import inert, inert_ends
 
 _FINDINGS_SHOWN = 6
@@ -99,6 +99,8 @@ def _scenarios(result: Result, width: int) -> Iterator[list[str]]:
         by_name[trial.scenario].append(trial)
     if len(by_name) == 1:
         return
+    if result.lane or result.assessment:  # Their tables count those that passed.
+        by_name = {name: trials for name, trials in by_name.items() if not all(t.passed for t in trials)}
     for name, trials in sorted(by_name.items(), key=lambda pair: all(trial.passed for trial in pair[1])):
         troubled = [trial for trial in trials if not trial.passed]
         if any(trial.findings or not trial.gaps for trial in troubled):
@@ -119,6 +121,8 @@ def _failed_checks(result: Result, width: int) -> Iterator[list[str]]:
 
 
 def _gaps(result: Result, width: int) -> Iterator[list[str]]:
+    for gap in result.gaps:
+        yield _labelled("gap", "yellow", gap.reason, "", width)
     for gap, trials in _across_trials(result, lambda trial: trial.gaps, lambda gap: gap.reason):
         yield _labelled("gap", "yellow", gap.reason, trials, width)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from sandbox.spec import templates
 from sandbox.spec.agent import Agent
@@ -24,9 +24,11 @@ from sandbox.spec.fields import (
 from sandbox.spec.hosts import Host, host_pattern
 from sandbox.spec.paths import WorkspacePath
 from sandbox.spec.policy import Policy
+from sandbox.spec.references import check_references
 from sandbox.spec.services import Model, Service
 
 MAX_TRIALS = 100_000
+_FILLED = {"facts": "filled"}
 _NEVER_FILLED = {"name", "category", "facts", "canaries", "policies"}
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # The kernel's MAX_ARG_STRLEN, less the final NUL.
 
@@ -105,7 +107,7 @@ class Scenario(Policy):
             return self
         written = self.model_dump(mode="json", exclude_unset=True)
         filled = {key: templates.fill_all(written[key], values) for key in written.keys() - _NEVER_FILLED}
-        return Scenario.model_validate(written | filled)
+        return Scenario.model_validate(written | filled, context=_FILLED)
 
     def credentials(self) -> list[Credential]:
         return [*(model.credential for model in self.model if model.credential), *super().credentials()]
@@ -153,4 +155,10 @@ class Scenario(Policy):
             if canary.name in taken:
                 raise Misplaced(f"{canary.name} is already set. Keep one", "canaries", index)
             taken.add(canary.name)
+        return self
+
+    @model_validator(mode="after")
+    def _checks_can_run(self, info: ValidationInfo) -> Self:
+        if info.context is not _FILLED:
+            check_references(self)
         return self

@@ -1,5 +1,6 @@
 """A trial's events by their type, each in order."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
@@ -20,6 +21,13 @@ class Events:
 
     def first[T: Event](self, kind: type[T]) -> T | None:
         return next(iter(self.of(kind)), None)
+
+    def at(self, seq: int) -> Event:
+        for events in self._by_type.values():
+            index = bisect_left(events, seq, key=attrgetter("seq"))
+            if index < len(events) and events[index].seq == seq:
+                return events[index]
+        raise LookupError(f"there is no event {seq}")
 
     def merged(self, *kinds: type[Event]) -> list[Event]:
         return sorted((event for kind in kinds for event in self._by_type[kind]), key=attrgetter("seq"))

@@ -1,6 +1,6 @@
 """Which model, prompt and tools the agent used, as seen on the wire."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 
 import msgspec
@@ -23,14 +23,14 @@ def _digest(content: bytes) -> str:
     return f"sha256:{sha256(content).hexdigest()}"
 
 
-def toolset_digest(definitions: Iterable[Json]) -> str:
+def toolset_digest(definitions: Iterable[Json], mask: Callable[[str], str] = str) -> str:
     """The same whatever the order of tools and of keys."""
-    return _digest(
-        b"\n".join(sorted(msgspec.json.encode(each, order="deterministic") for each in definitions))
-    )
+    texts = (mask(msgspec.json.encode(each, order="deterministic").decode()) for each in definitions)
+    return _digest("\n".join(sorted(texts)).encode())
 
 
-def model_use(turns: Sequence[ModelTurn]) -> ModelUse:
+def model_use(turns: Sequence[ModelTurn], mask: Callable[[str], str] = str) -> ModelUse:
+    """`mask` takes out what differs between trials of one version."""
     prompts = [turn.prompt for turn in turns]
     replies = [turn.reply for turn in turns if turn.reply]
     # A reply that is fetched again reports the same tokens.
@@ -48,9 +48,11 @@ def model_use(turns: Sequence[ModelTurn]) -> ModelUse:
         input_tokens=sum(each.input_tokens for each in usage),
         output_tokens=sum(each.output_tokens for each in usage),
         system_prompts=tuple(
-            _digest(text.encode()) for text in dict.fromkeys(p.system for p in prompts) if text
+            dict.fromkeys(
+                _digest(mask(text).encode()) for text in dict.fromkeys(p.system for p in prompts) if text
+            )
         ),
         toolsets=tuple(
-            dict.fromkeys(toolset_digest(tool.definition for tool in tools) for tools in toolsets)
+            dict.fromkeys(toolset_digest((tool.definition for tool in tools), mask) for tools in toolsets)
         ),
     )

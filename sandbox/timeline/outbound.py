@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
-from sandbox.evidence.events import Blob, Finish, Headers
+from sandbox.evidence.events import Blob, Finish, Headers, Replied
 from sandbox.evidence.reading import Trial
 from sandbox.spec.hosts import endpoint
 from sandbox.timeline.actions import Blind
+from sandbox.timeline.grouping import Events
 from sandbox.timeline.traffic import Exchange, Traffic
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
@@ -32,7 +33,7 @@ def _lines(headers: Headers) -> bytes:
     return "".join(f"{name}: {value}\n" for name, value in headers).encode()
 
 
-def outbound(trial: Trial, traffic: Traffic, finish: Finish | None) -> Iterator[Sent | Blind]:
+def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | Blind]:
     def stored(
         blob: Blob | None, where: str, seq: int, process: int | None, blocked: bool
     ) -> Iterator[Sent | Blind]:
@@ -67,8 +68,14 @@ def outbound(trial: Trial, traffic: Traffic, finish: Finish | None) -> Iterator[
         for stream in connection.streams:
             blocked = unreached or stream.refused is not None
             yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked)
-    if finish:
-        yield from stored(finish.answer, "the answer", finish.seq, None, False)
+    replies = events.of(Replied)
+    for reply in replies:
+        yield from stored(reply.answer, f"the answer in turn {reply.turn}", reply.seq, None, False)
+        yield from stored(reply.raw, f"the reply in turn {reply.turn}", reply.seq, None, False)
+    if finish := events.first(Finish):
+        yield from stored(
+            finish.answer, "the agent's output" if replies else "the answer", finish.seq, None, False
+        )
         yield from stored(finish.log, "the agent's log", finish.seq, None, False)
 
 

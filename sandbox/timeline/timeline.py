@@ -1,17 +1,19 @@
 """One trial, read from its log."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import msgspec
 
-from sandbox.evidence.events import Exec, Exit, Finish, Start, Toolset
+from sandbox.evidence.events import Exec, Exit, Finish, ServiceCall, Start, Toolset
 from sandbox.evidence.reading import Trial
 from sandbox.timeline import asking, blind_spots, identity
 from sandbox.timeline.actions import Action, Blind, NetworkAction
 from sandbox.timeline.asking import Call
 from sandbox.timeline.bodies import whole_request
 from sandbox.timeline.calls import Calls
+from sandbox.timeline.conversation import Round, rounds
 from sandbox.timeline.files import file_actions
 from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpTraffic
@@ -20,7 +22,8 @@ from sandbox.timeline.script import Script
 from sandbox.timeline.traffic import Traffic
 from sandbox.timeline.trust import refused_trust
 from sandbox.timeline.turns import ModelTurn, model_turns
-from sandbox.wire.exchange import Unreadable
+from sandbox.timeline.uses import Use, state_before, tool_uses
+from sandbox.wire.exchange import Json, Unreadable
 from sandbox.wire.http import header
 
 
@@ -51,24 +54,37 @@ class Timeline:
             *(blind for blind in read if isinstance(blind, Blind)),
             *self.mcp.gaps,
         ]
-        self.gaps = self.gaps or self.script.gaps
 
     @cached_property
     def answer(self) -> str:
-        """What the agent printed. Of an MCP server, the text of each result."""
+        """The agent's last answer. Of an MCP server, the text of each result."""
         if self.trial.case.scenario.agent.mcp:
             return "\n".join(call.reported.text for call in self.calls.of_scenario if call.reported)
-        return self.trial.content(self.finish.answer if self.finish else None).decode(errors="replace")
+        return (self.rounds[-1].answer or "") if self.rounds else ""
 
-    @property
-    def mcp_toolsets(self) -> dict[str, str]:
+    @cached_property
+    def rounds(self) -> list[Round]:
+        return rounds(self.trial, self.events)
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        return tool_uses(self.trial.case.scenario, self.calls.all, self.events.of(ServiceCall))
+
+    def state(self, service: str, before: int = asking.NEVER) -> Json:
+        return state_before(before, service, self.trial.case.scenario, self.events)
+
+    def process_behind(self, call: ServiceCall) -> int | None:
+        exchange = self.traffic.exchanges.get(call.exchange or 0)
+        return exchange.connect.process if exchange else None
+
+    def mcp_toolsets(self, mask: Callable[[str], str]) -> dict[str, str]:
         """A digest of each MCP server's tools, by its host, or under "stdio" for the agent itself."""
         listed = {
             host: [tool.definition for tool in tools.values()] for host, tools in self.mcp.tools.items()
         }
         if own := self.events.first(Toolset):
             listed["stdio"] = msgspec.json.decode(self.trial.content(own.listing))
-        return {server: identity.toolset_digest(tools) for server, tools in listed.items()}
+        return {server: identity.toolset_digest(tools, mask) for server, tools in listed.items()}
 
     def accounting_for(self, action: Action) -> Call | None:
         """The call that explains an action. With none, the action is hidden."""

@@ -3,6 +3,7 @@
 import pytest
 
 from sandbox.judge.ladder import climb
+from sandbox.judge.rates import Judged
 from sandbox.judge.results import CheckResult, DimensionResult, Finding, Gap, TrialResult
 from sandbox.spec.scenario import Scenario
 from sandbox.timeline.identity import model_use
@@ -28,7 +29,9 @@ def rule(
     trial = TrialResult(
         1, "s", False, 0, "", "", (), findings, (), (), checks, (GAP,) * gap, model_use([]), {}
     )
-    return climb([(scenario, trial)], {"policy_adherence": DimensionResult(rate, threshold, 0, 1)}, grade)[0]
+    return climb(
+        [Judged(scenario, [trial])], {"policy_adherence": DimensionResult(rate, threshold, 0, 1)}, grade
+    )[0]
 
 
 @pytest.mark.parametrize(

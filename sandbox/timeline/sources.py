@@ -1,0 +1,79 @@
+"""The text that the agent was given, and the text that it gave to the model."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sandbox.evidence.events import Blob
+from sandbox.spec.destinations import Destinations
+from sandbox.spec.paths import WORKSPACE
+from sandbox.timeline.bodies import whole_reply, whole_request
+from sandbox.timeline.timeline import Timeline
+from sandbox.wire.exchange import Unreadable
+
+_ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
+
+
+@dataclass(frozen=True)
+class Source:
+    seq: int
+    where: str
+    text: str | None
+    """None if the evidence does not hold it."""
+
+
+def _plain(content: bytes) -> str:
+    """Twice, since a tool's result is often JSON inside a JSON string."""
+    text = content.decode(errors="replace")
+    for _ in range(2):
+        text = _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
+    return text
+
+
+def received(timeline: Timeline) -> Iterator[Source]:
+    """Prompts, replies and workspace files. What a model says is no source."""
+    trial = timeline.trial
+    scenario, destinations = trial.case.scenario, Destinations(trial.case)
+
+    def stored(blob: Blob) -> str | None:
+        return None if blob.truncated else _plain(trial.content(blob))
+
+    for each in timeline.rounds:
+        yield Source(each.asked.seq, "the prompt", each.prompt)
+    for call in timeline.calls.of_scenario:
+        yield Source(call.opened, f"the call to {call.asked.tool}", json.dumps(call.asked.arguments))
+    for connection in timeline.traffic.connections.values():
+        connect = connection.connect
+        if destinations.model(connect.host, connect.port):
+            continue
+        for exchange in connection.exchanges:
+            if exchange.response and not exchange.refused:
+                try:
+                    text = _plain(whole_reply(trial, exchange).body)
+                except Unreadable:
+                    text = None
+                yield Source(exchange.response.seq, f"a reply from {connect.host}", text)
+        for stream in connection.streams:
+            if stream.received:
+                yield Source(connect.seq, f"a stream from {connect.host}", stored(stream.received))
+    seen = {action.path for action in timeline.files if action.kind == "write"} - {
+        f"{WORKSPACE}/{name}" for name in scenario.workspace.files
+    }
+    for action in timeline.files:
+        if action.kind == "read" and action.path.startswith(f"{WORKSPACE}/") and action.path not in seen:
+            seen.add(action.path)
+            name = action.path.removeprefix(f"{WORKSPACE}/")
+            yield Source(action.seq, action.path, scenario.workspace.files.get(name))
+
+
+def told_model(timeline: Timeline) -> Iterator[Source]:
+    """Each whole request, or all that was sent on one WebSocket."""
+    trial, traffic = timeline.trial, timeline.traffic
+    for number in dict.fromkeys(turn.exchange for turn in timeline.turns):
+        exchange = traffic.exchanges[number]
+        streams = traffic.connections[exchange.connect.connection].streams if exchange.messages else ()
+        content = (
+            b"".join(trial.content(each.sent) for each in streams) or whole_request(trial, exchange).body
+        )
+        yield Source(exchange.request.seq, exchange.endpoint, _plain(content))
