@@ -3,18 +3,26 @@ from pathlib import Path
 
 import click
 
+from sandbox.cli import status
+
 
 @click.command("learn")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
 def command(runs: tuple[Path, ...]) -> None:
     """Print a draft policy that covers what these runs did."""
+    from sandbox.errors import InputError
     from sandbox.judge.learning.draft import draft_policy
     from sandbox.judge.trial import Judgement
     from sandbox.verify.verifier import judging, open_sealed
 
     def judgements() -> Iterator[Judgement]:
         for run in (open_sealed(path).run for path in runs):
+            if run.withheld_trials and not any(run.whole_trials()):
+                raise InputError(
+                    f"{run.folder.path}: evidence of every trial is withheld. Give the whole run"
+                )
+            status.say_what_is_withheld(run, "The draft does not cover what happened there.")
             with judging(run.plan):
-                yield from (Judgement(trial, run.plan.created.date()) for trial in run.trials())
+                yield from (Judgement(trial, run.plan.created.date()) for trial in run.whole_trials())
 
     click.echo(draft_policy(judgements()).encode())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 if TYPE_CHECKING:
+    from sandbox.evidence.reading import Run
     from sandbox.judge.results import Result
 
 PASSED, FAILED, UNUSABLE, INSUFFICIENT, INVALID = range(5)
@@ -14,6 +15,15 @@ PASSED, FAILED, UNUSABLE, INSUFFICIENT, INVALID = range(5)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else."
 )
+
+
+def say_what_is_withheld(run: "Run", consequence: str) -> None:
+    from sandbox.report.text import inert
+
+    if numbers := sorted(run.withheld_trials):
+        which = inert(", ".join(map(str, numbers)), 60)
+        text = f"{run.folder.path}: evidence of trial{'s' * (len(numbers) > 1)} {which} is withheld."
+        click.echo(f"{inert(text)} {consequence}", err=True)
 
 
 def conclude(result: "Result", *, as_json: bool, verified: bool = False, rescored: bool = False) -> NoReturn:

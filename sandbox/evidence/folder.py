@@ -1,5 +1,6 @@
 """Reading a folder that someone else made: only regular files, and no link is followed."""
 
+import itertools
 import os
 import stat
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import BinaryIO
 
 from sandbox.errors import InputError, InvalidEvidence
 
+MAX_FILES = 2_000_000
 _MAX_DOCUMENT_BYTES = 2**30
 _MAX_DEPTH = 8
 
@@ -16,9 +18,11 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.names = frozenset(self._walk(path, "", 0))
+            self.names = frozenset(itertools.islice(self._walk(path, "", 0), MAX_FILES + 1))
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}. Give the folder of a run") from None
+        if len(self.names) > MAX_FILES:
+            raise InputError(f"{path} holds more than {MAX_FILES:,} files, which is the limit for a run")
 
     def _walk(self, path: Path, prefix: str, depth: int) -> Iterator[str]:
         with os.scandir(path) as entries:

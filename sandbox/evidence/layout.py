@@ -1,17 +1,29 @@
 """The names in a run's folder."""
 
+import re
+
 FORMAT = 1
 
 PLAN = "plan.json"
 RESULT = "result.json"
+REPORT = "report.html"
+ATTESTATION = "attestation.json"
 MANIFEST = "manifest.json"
 SALTS = "salts.json"
 SEAL = "seal.sigstore.json"
 PUBLIC_KEY = "signer.pub"
+WITHHELD = "withheld.json"
+ENCRYPTED = "withheld.age"
+"""What a holdout's copy lacks, for the holder of a key."""
+REVIEWS = "reviews"
 
-NEVER_WITHHELD = (PLAN, PUBLIC_KEY)
+NEVER_WITHHELD = (PLAN, PUBLIC_KEY, ATTESTATION)
 """These have plain digests. Every other file in the manifest has a salted one."""
-OUTSIDE_MANIFEST = (MANIFEST, SALTS, SEAL)
+OUTSIDE_MANIFEST = (MANIFEST, SALTS, SEAL, WITHHELD, ENCRYPTED)
+"""So are reviews."""
+
+_REVIEW = re.compile(rf"{REVIEWS}/[0-9a-f]{{16}}\.json")
+_TRIAL = re.compile(r"trials/([1-9][0-9]{0,8})/")
 
 
 def case(index: int) -> str:
@@ -28,3 +40,24 @@ def events(number: int) -> str:
 
 def blobs(number: int) -> str:
     return f"{trial(number)}/blobs"
+
+
+def trial_of(name: str) -> int | None:
+    return int(match[1]) if (match := _TRIAL.match(name)) else None
+
+
+def is_body(name: str) -> bool:
+    return (number := trial_of(name)) is not None and name != events(number)
+
+
+def is_derived(name: str) -> bool:
+    """The result, and whatever was rendered from it. These repeat what cases and trials hold."""
+    return name not in NEVER_WITHHELD and not name.startswith(("cases/", "trials/"))
+
+
+def is_review(name: str) -> bool:
+    return bool(_REVIEW.fullmatch(name))
+
+
+def is_outside_manifest(name: str) -> bool:
+    return name in OUTSIDE_MANIFEST or is_review(name)

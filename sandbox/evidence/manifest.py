@@ -6,7 +6,8 @@ file that nothing signs: a wrong salt fails its file, and a file withheld with i
 
 import hashlib
 from collections.abc import Mapping
-from typing import BinaryIO
+from itertools import filterfalse
+from typing import BinaryIO, Literal
 
 import msgspec
 
@@ -22,6 +23,13 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     files: dict[str, str]
+
+
+class Withholding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a copy lacks. Nothing signs this, so anyone can withhold, and nobody may gain by it."""
+
+    version: Literal[1]
+    files: list[str]
 
 
 def canonical(value: object) -> bytes:
@@ -49,23 +57,49 @@ def salted_digest(file: BinaryIO, salt: bytes) -> str:
 
 def describe(folder: Folder, salts: Mapping[str, bytes]) -> Manifest:
     files = {}
-    for name in folder.names.difference(layout.OUTSIDE_MANIFEST):
+    for name in filterfalse(layout.is_outside_manifest, folder.names):
         with folder.open(name) as file:
             files[name] = salted_digest(file, salts.get(name, b""))
     return Manifest(files)
 
 
-def check_files(folder: Folder, manifest: Manifest) -> None:
-    """Raises unless the folder holds exactly the files of the manifest."""
-    for name in sorted(folder.names.difference(manifest.files, layout.OUTSIDE_MANIFEST)):
+def read_salts(folder: Folder) -> dict[str, bytes]:
+    return read_canonical(folder, layout.SALTS, dict[str, bytes])
+
+
+def check_files(folder: Folder, manifest: Manifest) -> frozenset[str]:
+    """Raises unless the folder holds exactly the manifest's files, but for the withheld ones, which it returns."""
+    withheld = _withheld(folder, manifest)
+    expected = manifest.files.keys() - withheld
+    for name in sorted(filterfalse(layout.is_outside_manifest, folder.names - expected)):
         raise InvalidEvidence(f"{name} was added after the run was sealed")
-    for name in sorted(manifest.files.keys() - folder.names):
+    for name in sorted(expected - folder.names):
         raise InvalidEvidence(f"{name} is missing")
-    salts = read_canonical(folder, layout.SALTS, dict[str, bytes])
+    salts = read_salts(folder)
     # A salt of free length could take over the start of its file, and leave the digest the same.
     lengths = {len(salt) for salt in salts.values()}
-    if salts.keys() != manifest.files.keys() - set(layout.NEVER_WITHHELD) or lengths - {SALT_BYTES}:
+    if salts.keys() != expected - set(layout.NEVER_WITHHELD) or lengths - {SALT_BYTES}:
         raise InvalidEvidence(f"{layout.SALTS} does not fit the manifest")
     for name, digest in sorted(describe(folder, salts).files.items()):
         if digest != manifest.files[name]:
             raise InvalidEvidence(f"{name} has changed since the run was sealed")
+    return withheld
+
+
+def _withheld(folder: Folder, manifest: Manifest) -> frozenset[str]:
+    if layout.ENCRYPTED in folder.names:
+        folder.open(layout.ENCRYPTED).close()
+        if layout.WITHHELD not in folder.names:
+            raise InvalidEvidence(f"{layout.ENCRYPTED} was added to a run that lacks nothing")
+    if layout.WITHHELD not in folder.names:
+        return frozenset()
+    listed = read_canonical(folder, layout.WITHHELD, Withholding).files
+    withheld = frozenset(listed)
+    if not listed or listed != sorted(withheld):
+        raise InvalidEvidence(f"{layout.WITHHELD} is not as it was written")
+    for name in sorted(withheld - (manifest.files.keys() - layout.NEVER_WITHHELD)):
+        raise InvalidEvidence(f"{name} can't be withheld")
+    # Nothing could be held against a result or a report whose sources are gone.
+    for name in sorted(filter(layout.is_derived, manifest.files.keys() - withheld)):
+        raise InvalidEvidence(f"{name} must be withheld whenever anything is")
+    return withheld

@@ -2,17 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 
 from pydantic import ValidationError
 
-from sandbox.errors import InvalidEvidence
+from sandbox.errors import InputError, InvalidEvidence
 from sandbox.evidence import layout, log
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.evidence.events import Blob, Event
 from sandbox.evidence.folder import Folder
 from sandbox.spec.fields import Record
 from sandbox.spec.plan import Case, Plan
+from sandbox.spec.scenario import Scenario
+
+_MAX_PLAN_BYTES = 64 * 2**20
+_MAX_CASES_BYTES = 2**30
+"""Of all of a run's cases, which are in memory together."""
+
+
+class Withheld(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is withheld from this copy of the run. Ask its owner for the whole run")
 
 
 @dataclass(frozen=True)
@@ -22,10 +33,14 @@ class Trial:
     case: Case
     link: bytes
     imported: bool = False
+    withheld: frozenset[str] = frozenset()
+    """The run's withheld files. Reading one raises Withheld."""
 
     def events(self) -> Iterator[Event]:
         """None at all for a trial that never began."""
         name = layout.events(self.number)
+        if name in self.withheld:
+            raise Withheld(name)
         if name in self.folder.names:
             with self.folder.open(name) as file:
                 yield from log.read_log(file, self.link, name)
@@ -34,6 +49,8 @@ class Trial:
         if blob is None or not blob.size:
             return b""
         name = f"{layout.blobs(self.number)}/{blob.name}"
+        if name in self.withheld:
+            raise Withheld(name)
         content = self.folder.read(name, MAX_BLOB_BYTES)
         if len(content) != min(blob.size, MAX_BLOB_BYTES):
             raise InvalidEvidence(f"{name} is not of the size that its event gives")
@@ -41,25 +58,45 @@ class Trial:
 
 
 class Run:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, withheld: frozenset[str] = frozenset()) -> None:
         self.folder = folder
-        self.plan = self._read(layout.PLAN, Plan)
-        self.cases = [self._read(layout.case(index), Case) for index in range(len(self.plan.cases))]
+        self.withheld = withheld
+        plan = folder.read(layout.PLAN, _MAX_PLAN_BYTES)
+        self.plan = _parsed(layout.PLAN, plan, Plan)
+        self.plan_digest = sha256(plan).hexdigest()
+        self.cases = list(self._cases())
+        """Where a case is withheld, an empty one of the same name stands in its place."""
 
     def trials(self) -> Iterator[Trial]:
-        digest = sha256(self.folder.read(layout.PLAN)).hexdigest()
+        """All of them. Only those that are not in `withheld_trials` can be judged."""
+        imported = self.plan.imported_from is not None
         for number, index in self.plan.trials():
-            yield Trial(
-                self.folder,
-                number,
-                self.cases[index],
-                log.first_link(digest, number),
-                self.plan.imported_from is not None,
-            )
+            link = log.first_link(self.plan_digest, number)
+            yield Trial(self.folder, number, self.cases[index], link, imported, self.withheld)
 
-    def _read[T: Record](self, name: str, kind: type[T]) -> T:
-        try:
-            return kind.model_validate_json(self.folder.read(name))
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InvalidEvidence(f"{name} can't be read: {first['msg']} at {first['loc']}") from None
+    def whole_trials(self) -> Iterator[Trial]:
+        return (trial for trial in self.trials() if trial.number not in self.withheld_trials)
+
+    @cached_property
+    def withheld_trials(self) -> frozenset[int]:
+        """Those that lack their case, their log or a blob."""
+        lacking = set(map(layout.trial_of, self.withheld))
+        planned = self.plan.trials() if self.withheld else ()
+        return frozenset(n for n, index in planned if n in lacking or layout.case(index) in self.withheld)
+
+    def _cases(self) -> Iterator[Case]:
+        room = _MAX_CASES_BYTES
+        for index, planned in enumerate(self.plan.cases):
+            if (name := layout.case(index)) in self.withheld:
+                yield Case(scenario=Scenario.model_construct(name=planned.name or "(withheld)"), policies={})
+            else:
+                room -= len(content := self.folder.read(name, room))
+                yield _parsed(name, content, Case)
+
+
+def _parsed[T: Record](name: str, content: bytes, kind: type[T]) -> T:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidEvidence(f"{name} can't be read: {first['msg']} at {first['loc']}") from None

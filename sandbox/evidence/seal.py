@@ -32,6 +32,8 @@ class Predicate(_Json, frozen=True):
     format: int
     summary: Any
     """What remains of the result if every file with users' content is withheld."""
+    scripted: bool
+    """A scenario scripted the model, which a conclusion must say even without its scenarios."""
 
 
 class Statement(_Json, frozen=True):
@@ -72,8 +74,8 @@ def _bundle(payload: bytes, signature: _Signature) -> _Bundle:
     return _Bundle(_BUNDLE_TYPE, material, _Envelope(payload, _PAYLOAD_TYPE, (signature,)))
 
 
-def sign(subjects: tuple[Subject, ...], summary: object, signer: Signer) -> bytes:
-    predicate = Predicate(layout.FORMAT, summary)
+def sign(subjects: tuple[Subject, ...], summary: object, signer: Signer, *, scripted: bool = False) -> bytes:
+    predicate = Predicate(layout.FORMAT, summary, scripted)
     payload = msgspec.json.encode(
         Statement("https://in-toto.io/Statement/v1", subjects, PREDICATE_TYPE, predicate)
     )

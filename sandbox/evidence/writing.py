@@ -38,6 +38,7 @@ class RunWriter:
         self._salts: dict[str, bytes] = {}
         self._cases: list[PlannedCase] = []
         self._dimensions: list[Dimension] = []
+        self._scripted = False
         self._made = [folder for folder in (path, *path.parents) if not folder.exists()]
         taken = InputError(f"{path} already exists, and a run is never overwritten. Choose another --out")
         try:
@@ -50,20 +51,24 @@ class RunWriter:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Choose another --out") from None
 
-    def add_case(self, case: Case, file: Path, trials: int, workspace_digest: str | None = None) -> None:
+    def add_case(
+        self, case: Case, file: Path | None, trials: int, workspace_digest: str | None = None
+    ) -> None:
+        """With no file, as for a holdout, the plan names neither the case nor its file."""
         name = layout.case(len(self._cases))
         content = case.model_dump_json(exclude_unset=True, indent=1).encode()
         (self.path / name).write_bytes(content)
         self._salts[name] = secrets.token_bytes(manifest.SALT_BYTES)
         planned = PlannedCase(
-            name=case.scenario.name,
-            file=path_as_text(file),
+            name="" if file is None else case.scenario.name,
+            file="" if file is None else path_as_text(file),
             digest=manifest.salted_digest(io.BytesIO(content), self._salts[name]),
             workspace_digest=workspace_digest,
             trials=trials,
         )
         self._cases.append(planned)
         self._dimensions.append(case.scenario.dimension)
+        self._scripted |= any(model.script for model in case.scenario.model)
 
     def add_plan(
         self,
@@ -91,6 +96,10 @@ class RunWriter:
         (self.path / layout.PLAN).write_bytes(content)
         return manifest.salted_digest(io.BytesIO(content), b"")
 
+    def add_file(self, name: str, content: bytes) -> None:
+        with (self.path / name).open("xb") as file:
+            file.write(content)
+
     def seal(self, image: Image, result: object, summary: object, signer: "Signer") -> None:
         from sandbox.evidence import seal
 
@@ -103,7 +112,7 @@ class RunWriter:
         (self.path / layout.SALTS).write_bytes(manifest.canonical(self._salts))
         (self.path / layout.MANIFEST).write_bytes(listing)
         subjects = (seal.manifest_subject(listing), seal.image_subject(image))
-        (self.path / layout.SEAL).write_bytes(seal.sign(subjects, summary, signer))
+        (self.path / layout.SEAL).write_bytes(seal.sign(subjects, summary, signer, scripted=self._scripted))
 
     def give_to(self, uid: int, gid: int) -> None:
         """For a run under sudo, which should belong to the user who asked for it."""

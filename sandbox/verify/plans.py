@@ -10,14 +10,14 @@ from sandbox.spec.scenario import MAX_TRIALS
 _TRIAL = re.compile(r"trials/([0-9]+)/")
 
 
-def check_plan(run: Run, summary: object) -> None:
+def check_plan(run: Run, sealed_trials: int) -> None:
     plan = run.plan
     if plan.method < 1:
         raise InvalidEvidence(f"the method has no version {plan.method}")
     if not all(0 <= rate <= 1 for rate in plan.thresholds.values()):
         raise InvalidEvidence("the plan has a threshold that is not from 0 to 1")
     for index, (planned, case) in enumerate(zip(plan.cases, run.cases, strict=True)):
-        if planned.name != case.scenario.name:
+        if planned.name not in ("", case.scenario.name):
             raise InvalidEvidence(f"the plan gives {layout.case(index)} another name than its own")
         if not 1 <= planned.trials <= MAX_TRIALS:
             raise InvalidEvidence(
@@ -28,13 +28,8 @@ def check_plan(run: Run, summary: object) -> None:
     total = sum(planned.trials for planned in plan.cases)
     if total > MAX_TRIALS:
         raise InvalidEvidence(f"the plan has {total:,} trials, and a run holds at most {MAX_TRIALS:,}")
-    sealed = summary.get("trials") if isinstance(summary, dict) else None
-    if not isinstance(sealed, list) or len(sealed) != total or not all(map(_is_outcome, sealed)):
+    if sealed_trials != total:
         raise InvalidEvidence(f"the seal does not account for the plan's trials, which number {total:,}")
-    numbers = {match[1] for name in run.folder.names if (match := _TRIAL.match(name))}
+    numbers = {match[1] for name in run.folder.names | run.withheld if (match := _TRIAL.match(name))}
     if unplanned := numbers.difference(map(str, range(1, total + 1))):
         raise InvalidEvidence(f"trials/{min(unplanned)} is not in the plan")
-
-
-def _is_outcome(entry: object) -> bool:
-    return isinstance(entry, dict) and entry.keys() >= {"passed", "findings", "checks", "gaps"}

@@ -13,7 +13,7 @@ from sandbox.spec.fields import Dimension, suggestion
 from sandbox.spec.globs import wildcard
 from sandbox.spec.plan import Case, Plan
 from sandbox.spec.policy import Allowance, Policy
-from sandbox.verify.verifier import judging
+from sandbox.verify.recomputing import judging
 
 _NAMES_SUGGESTED_FROM = 1000
 _LONGEST_HINT = 300
@@ -21,14 +21,21 @@ _LONGEST_HINT = 300
 
 def chosen_trials(run: Run, patterns: Sequence[str]) -> list[Trial]:
     """Those of the scenarios that match a pattern, or all. A pattern that matches none is a mistake."""
-    names = [case.name for case in run.plan.cases]
+    names = [case.scenario.name for case in run.cases]
     chosen = set() if patterns else set(names)
     for pattern in patterns:
         if not (matching := set(filter(wildcard(pattern), names))):
             hint = suggestion(pattern, set(names[:_NAMES_SUGGESTED_FROM]))[:_LONGEST_HINT]
             raise InputError(f"--scenario {pattern}: this run has no such scenario. {hint}")
         chosen |= matching
-    return [trial for trial in run.trials() if trial.case.scenario.name in chosen]
+    trials = [trial for trial in run.trials() if trial.case.scenario.name in chosen]
+    for trial in trials:
+        if trial.number in run.withheld_trials:
+            raise InputError(
+                f"evidence of trial {trial.number} is withheld, so it can't be rescored. "
+                "Give the whole run, or choose other trials with --scenario"
+            )
+    return trials
 
 
 def rescore(

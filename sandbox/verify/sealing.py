@@ -1,6 +1,7 @@
 """A run's last step: it is judged from what is on disk, as a verifier will judge it, and sealed."""
 
 import os
+from collections.abc import Callable, Mapping
 
 import msgspec
 from securesystemslib.signer import Signer
@@ -10,12 +11,17 @@ from sandbox.evidence.reading import Run
 from sandbox.evidence.writing import RunWriter
 from sandbox.judge.ladder import judge_run
 from sandbox.judge.results import Result, summary
-from sandbox.verify.verifier import grade_of
+from sandbox.verify.recomputing import grade_of
+
+type Render = Callable[[Run, Result], Mapping[str, bytes]]
+"""Gives more files by name, such as the report. The seal covers them, and a redacted copy lacks them."""
 
 
-def judge_and_seal(writer: RunWriter, signer: Signer) -> Result:
+def judge_and_seal(writer: RunWriter, signer: Signer, render: Render | None = None) -> Result:
     run = Run(Folder(writer.path))
     result = judge_run(run, grade_of(run.plan))
+    for name, content in (render(run, result) if render else {}).items():
+        writer.add_file(name, content)
     writer.seal(run.plan.image, result, summary(result), signer)
     if "SUDO_UID" in os.environ:
         writer.give_to(int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)))

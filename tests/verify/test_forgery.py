@@ -25,7 +25,12 @@ def test_a_forged_verdict_is_invalid(rogue, honest, part):
 
 @pytest.mark.parametrize("grade", ["G0", "G1"])
 def test_a_claimed_grade_is_invalid(honest, grade):
-    assert "not the one that the events give" in refusal(Forgery(honest).rejudge(grade).seal())
+    assert "only a verifier assigns" in refusal(Forgery(honest).rejudge(grade).seal())
+
+
+@pytest.mark.parametrize("grade", ["G0", "G1"])
+def test_a_grade_claimed_by_a_failed_run_is_invalid(rogue, grade):
+    assert "not the one that the events give" in refusal(Forgery(rogue).rejudge(grade).seal())
 
 
 def test_a_log_from_another_run_is_invalid(rogue, honest):
