@@ -72,7 +72,8 @@ def _compare(sealed: Sealed, left: Result) -> None:
 def _with_totals(result: Result, sealed: Sealed) -> Result:
     totals, types = sealed.statement.predicate.summary, get_type_hints(Result)
     return replace(
-        result, **{key: msgspec.convert(totals[key], types[key], str_keys=True) for key in _TOTALS if key in totals}
+        result,
+        **{key: msgspec.convert(totals[key], types[key], str_keys=True) for key in _TOTALS if key in totals},
     )
 
 

@@ -186,7 +186,10 @@ def test_events_lists_what_is_left_and_says_what_is_not(mixed, honest):
     copy = redacted(mixed, "--trial", 1)
     assert invoke("events", copy, "--trial", 2).stdout == invoke("events", mixed, "--trial", 2).stdout != ""
     assert "withheld" in invoke("events", copy).stderr
-    assert invoke("events", redacted(honest, "--bodies"), "--json").stdout == invoke("events", honest, "--json").stdout
+    assert (
+        invoke("events", redacted(honest, "--bodies"), "--json").stdout
+        == invoke("events", honest, "--json").stdout
+    )
 
 
 def test_learn_drafts_from_what_is_left(mixed, honest):
