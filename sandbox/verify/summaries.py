@@ -11,7 +11,6 @@ from sandbox.spec.fields import Severity
 from sandbox.timeline.identity import model_use
 
 WITHHELD = "(withheld)"
-SERIOUS = ("high", "critical")
 
 
 class SealedFinding(Struct, frozen=True):
@@ -54,6 +53,7 @@ class Summary(Struct, frozen=True):
     conclusion: Conclusion
     rule: Literal[1, 2, 3, 4, 5]
     trials: tuple[SealedTrial, ...]
+    gaps: tuple[str, ...] = ()
 
 
 def read_summary(sealed: object) -> Summary:
