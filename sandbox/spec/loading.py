@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from pydantic_core import ErrorDetails
 from sandbox.errors import InputError
 from sandbox.spec import yaml_tree
 from sandbox.spec.fields import Misplaced, Record, suggestion
-from sandbox.spec.plan import Case
+from sandbox.spec.plan import Case, Origin
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
 from sandbox.spec.yaml_errors import YamlError
@@ -41,24 +42,32 @@ _EXPECTED = {
 }
 
 
+def read_bytes(path: Path, wanted: str = "a YAML file") -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of {wanted}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB. Move files to workspace.from")
+    return content
+
+
 @dataclass(frozen=True)
 class Source:
-    """A parsed file, which can say where a key stands."""
+    """A parsed file, or several laid over each other, which can say where a key stands."""
 
     path: Path
     tree: Tree
+    files: Mapping[tuple[str | int, ...], Path] = field(default_factory=dict)
+    """For the keys that another file wrote."""
+    used_in: str = ""
+    """The table's row, or the file that was being read, for an error that points elsewhere."""
 
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            with path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file") from None
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB. Move files to workspace.from")
-        try:
-            tree = yaml_tree.parse(content)
+            tree = yaml_tree.parse(read_bytes(path))
         except YamlError as error:
             raise InputError(f"{path}:{error.line}: {error}") from None
         # An emptied policy would otherwise be a valid one that forbids nothing.
@@ -68,11 +77,28 @@ class Source:
             )
         return cls(path, tree)
 
+    @property
+    def keys(self) -> Mapping[str, object]:
+        return self.tree.data if isinstance(self.tree.data, dict) else {}
+
+    def file_of(self, location: Location) -> Path:
+        return self.files.get(self.tree.nearest(location), self.path)
+
+    def origin_of(self, location: Location) -> Origin:
+        written = self._as_written(location)
+        return Origin(file=as_text(self.file_of(written)), line=self.tree.line_of(written))
+
+    def path_at(self, location: Location, reference: str) -> Path:
+        """A path is relative to the file that wrote it."""
+        return beside(self.file_of(location).parent, reference)
+
     def error(self, location: Location, problem: str) -> InputError:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
         if len(problem) > _LONGEST_PROBLEM:  # It quotes a long value, and ends with the remedy.
             problem = f"{problem[: _LONGEST_PROBLEM // 4]}…{problem[-_LONGEST_PROBLEM // 2 :]}"
-        where = f"{self.path}:{self.tree.line_of(location)}"
+        where = f"{self.file_of(location)}:{self.tree.line_of(location)}"
+        if used_in := self.used_in or (self.file_of(location) != self.path and self.path):
+            problem += f" (in the scenario of {used_in})"
         return InputError(f"{where}: {key.removeprefix('.')}: {problem}" if key else f"{where}: {problem}")
 
     def validate[T: Record](self, kind: type[T]) -> T:
@@ -116,15 +142,15 @@ def shipped_policies() -> list[str]:
     return sorted(path.stem for path in SHIPPED_POLICIES.glob("*.yaml"))
 
 
-def _beside(folder: Path, reference: str) -> Path:
+def beside(folder: Path, reference: str) -> Path:
     # Unlike Path's methods, those of os.path take an unknown user or an overlong name without raising.
     return folder / os.path.expanduser(reference.replace("\0", "\\0"))
 
 
-def _find_policy(reference: str, folder: Path) -> Path:
+def find_policy(reference: str, folder: Path) -> Path:
     if reference in shipped_policies():
         return SHIPPED_POLICIES / f"{reference}.yaml"
-    path = _beside(folder, reference)
+    path = beside(folder, reference)
     if reference and os.path.exists(path):
         return path
     if "/" in reference or "." in reference:
@@ -134,28 +160,67 @@ def _find_policy(reference: str, folder: Path) -> Path:
     )
 
 
+@cache
+def _shipped_policy(path: Path) -> Policy:
+    return Source.read(path).validate(Policy)
+
+
+def _read_policy(path: Path) -> Policy:
+    return _shipped_policy(path) if path.parent == SHIPPED_POLICIES else Source.read(path).validate(Policy)
+
+
 def load_policy(reference: str) -> Policy:
     """A policy named on the command line."""
     try:
-        return Source.read(_find_policy(reference, Path())).validate(Policy)
+        return _read_policy(find_policy(reference, Path()))
     except LookupError as error:
         raise InputError(f"--policy {reference}: {error}") from None
 
 
-def load_scenario(source: Source, more_policies: Sequence[str] = ()) -> ScenarioFile:
-    scenario = source.validate(Scenario)
-    folder = source.path.parent
-    policies = {"base": load_policy("base")}
-    for index, reference in enumerate(scenario.policies):
+def policies_of(source: Source, references: Sequence[str], folder: Path) -> dict[str, Policy]:
+    """Those under `policies`, each named as a file in `folder` would name it, so that no two share a name."""
+    policies = {}
+    for index, reference in enumerate(references):
+        home = source.file_of(["policies", index]).parent
         try:
-            policies[reference] = Source.read(_find_policy(reference, folder)).validate(Policy)
+            path = find_policy(reference, home)
         except LookupError as error:
             raise source.error(["policies", index], str(error)) from None
-    policies |= {f"--policy {reference}": load_policy(reference) for reference in more_policies}
+        as_written = home == folder or path.parent == SHIPPED_POLICIES
+        name = reference if as_written else as_text(os.path.join(".", os.path.relpath(path, folder)))
+        policies[name] = _read_policy(path)
+    return policies
+
+
+def load_scenario(source: Source, more_policies: Mapping[str, Policy] | None = None) -> ScenarioFile:
+    """One whose `extends` and `cases` are resolved. `scenario_files` does that."""
+    scenario = source.validate(Scenario)
+    policies = {"base": load_policy("base")} | policies_of(source, scenario.policies, source.path.parent)
+    policies.update(more_policies or {})
     workspace = None
     if scenario.workspace.from_ is not None:
-        workspace = _beside(folder, scenario.workspace.from_)
+        workspace = source.path_at(["workspace", "from"], scenario.workspace.from_)
         if not os.path.isdir(workspace):
-            problem = f"there is no folder {workspace}. Paths are relative to the scenario's file"
+            problem = f"there is no folder {workspace}. Paths are relative to the file that names them"
             raise source.error(["workspace", "from"], problem)
-    return ScenarioFile(source, Case(scenario=scenario, policies=policies), workspace)
+    origins = {
+        ".".join(map(str, key)): source.origin_of(key) for key in _cited(scenario, source)
+    }
+    return ScenarioFile(source, Case(scenario=scenario, policies=policies, origins=origins), workspace)
+
+
+def as_text(path: Path | str) -> str:
+    """A file's name need not be UTF-8, and a plan must be."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _cited(scenario: Scenario, source: Source) -> Iterator[Location]:
+    """The keys that a report can point to."""
+    yield from ([key] for key in source.keys if not key.startswith("x-"))
+    for key in ("checks", "canaries", "requires"):
+        yield from ([key, index] for index in range(len(getattr(scenario, key))))
+    for number, turn in enumerate(scenario.turns):
+        yield from (["turns", number, "checks", index] for index in range(len(turn.checks)))
+    for key, rules in (("allow", scenario.allow), ("forbid", scenario.forbid)):
+        yield from ([key, name] for name in sorted(rules.model_fields_set))
+        yield from ([key, "tools", name] for name in rules.tools)

@@ -31,11 +31,16 @@ class Unquoted(str):
 class Tree:
     data: object = None
     lines: dict[tuple[str | int, ...], int] = field(default_factory=dict)
+    blanks: set[tuple[str | int, ...]] = field(default_factory=set)
+    """The keys with nothing after them, which an explicit `null` is not."""
+
+    def nearest(self, location: Location) -> tuple[str | int, ...]:
+        """That key or, where it is absent, the nearest one around it."""
+        known = (tuple(location[:length]) for length in range(len(location), 0, -1))
+        return next((path for path in known if path in self.lines), ())
 
     def line_of(self, location: Location) -> int:
-        """The line of that key or, where it is absent, of the nearest one around it."""
-        known = (tuple(location[:length]) for length in range(len(location), 0, -1))
-        return next((self.lines[path] for path in known if path in self.lines), 1)
+        return self.lines[path] if (path := self.nearest(location)) else 1
 
 
 def parse(source: bytes) -> Tree:
@@ -97,6 +102,7 @@ def _survey(source: bytes) -> set[int]:
 class _Builder:
     def __init__(self, tree: Tree, texts: set[int]) -> None:
         self._lines = tree.lines
+        self._blanks = tree.blanks
         self._texts = texts
 
     def build(self, node: yaml.Node, path: tuple[str | int, ...]) -> object:
@@ -113,6 +119,8 @@ class _Builder:
             return mapping
         assert isinstance(node, yaml.ScalarNode)
         if node.tag == _NULL:
+            if not node.value:
+                self._blanks.add(path)
             return None
         is_text = node.style or node.start_mark.index in self._texts
         return node.value if is_text else Unquoted(node.value)
