@@ -4,11 +4,14 @@ import click
 
 
 @click.command("schema")
-@click.argument("kind", default="scenario", type=click.Choice(["scenario", "policy"]))
+@click.argument("kind", default="scenario", type=click.Choice(["scenario", "policy", "assessment", "lane"]))
 def command(kind: str) -> None:
-    """Print the JSON Schema of a scenario or a policy, for editors."""
-    from sandbox.spec.editor_schema import schema_of
+    """Print a JSON Schema for editors: of a scenario, by default."""
+    from sandbox.spec.assessments import Assessment
+    from sandbox.spec.contract import Contract
+    from sandbox.spec.editor_schema import scenario_schema, schema_of
+    from sandbox.spec.fields import Record
     from sandbox.spec.policy import Policy
-    from sandbox.spec.scenario import Scenario
 
-    click.echo(json.dumps(schema_of(Scenario if kind == "scenario" else Policy), indent=2))
+    records: dict[str, type[Record]] = {"policy": Policy, "assessment": Assessment, "lane": Contract}
+    click.echo(json.dumps(schema_of(records[kind]) if kind in records else scenario_schema(), indent=2))

@@ -1,35 +1,48 @@
+import os
 import sys
 from pathlib import Path
 
 import click
 
-from sandbox.cli import status
+from sandbox.cli import ordering, status
 from sandbox.errors import InputError
 from sandbox.report.text import inert
 
 
 @click.command("validate")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
-def command(files: tuple[Path, ...]) -> None:
-    """Check scenarios and policies, without running anything."""
+@ordering.agent_option
+def command(files: tuple[Path, ...], agent: Path | None) -> None:
+    """Check scenarios, policies, assessments and lanes, without running anything."""
     failed = False
     for path in files:
         try:
-            click.echo(inert(f"{path}: a valid {_check(path)}"))
+            click.echo(inert(f"{path}: a valid {_check(path, agent)}"))
         except InputError as error:
             click.echo(f"{click.style('error:', fg='red', bold=True)} {inert(str(error), 2000)}", err=True)
             failed = True
     sys.exit(status.UNUSABLE if failed else status.PASSED)
 
 
-def _check(path: Path) -> str:
-    from sandbox.spec.loading import Source, load_scenario
+def _check(path: Path, agent: Path | None) -> str:
+    from sandbox.judge.wording import counted
+    from sandbox.spec.assessments import CONTRACT, load_suite
+    from sandbox.spec.lanes import Lane
+    from sandbox.spec.loading import Source
     from sandbox.spec.policy import Policy
+    from sandbox.spec.scenario_files import Additions
 
+    additions = Additions.read(agent=agent)
+    if path.name == CONTRACT or os.path.isdir(path):
+        sizes = Lane.read(path if os.path.isdir(path) else path.parent).check(additions)
+        return f"lane ({', '.join(sizes)})"
     source = Source.read(path)
-    keys = source.tree.data if isinstance(source.tree.data, dict) else {}
-    if keys and all(key in Policy.model_fields or key.startswith("x-") for key in keys):
+    if source.keys and all(key in Policy.model_fields or key.startswith("x-") for key in source.keys):
         source.validate(Policy)
         return "policy"
-    load_scenario(source)
-    return "scenario"
+    suite = load_suite([path], additions)
+    if suite.envelope:
+        return f"assessment of {counted(len(suite.scenarios), 'scenario')}"
+    return (
+        f"scenario with {counted(len(suite.scenarios), 'case')}" if len(suite.scenarios) > 1 else "scenario"
+    )

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,11 +14,11 @@ from sandbox.boundary.network.orders import Key, Upstream
 from sandbox.errors import InputError
 from sandbox.evidence import layout
 from sandbox.spec.credentials import AWS_KEY_ID
-from sandbox.spec.fields import Dimension
 from sandbox.spec.hosts import host_pattern
 from sandbox.spec.loading import ScenarioFile
 from sandbox.spec.network_rules import NetworkRule
 from sandbox.spec.services import Model
+from sandbox.spec.suites import Suite
 from sandbox.spec.yaml_tree import Location
 
 _SHORTEST_KEY = 8
@@ -29,11 +29,14 @@ class Order:
     """What the user asked for."""
 
     image: str
-    scenarios: Sequence[ScenarioFile]
+    suite: Suite
     out: Path | None = None
     trials: int | None = None
-    thresholds: Mapping[Dimension, float] = field(default_factory=dict)
     upstream: Upstream = field(default_factory=Upstream)
+
+    @property
+    def scenarios(self) -> Sequence[ScenarioFile]:
+        return self.suite.scenarios
 
 
 def upstream(proxy: str | None, ca: Path | None) -> Upstream:

@@ -11,7 +11,7 @@ from sandbox.errors import EvidenceLost, HostError, InputError
 from sandbox.evidence.writing import RunWriter, new_run_id
 from sandbox.judge import METHOD
 from sandbox.judge.results import Result
-from sandbox.runner import preparation
+from sandbox.runner import preparation, saved_results
 from sandbox.runner.containers import Containers
 from sandbox.runner.preparation import Order
 from sandbox.runner.progress import Progress
@@ -32,12 +32,17 @@ def run(order: Order, proxy: ProxyProcess, progress: Progress, interrupted: Call
         scratch = stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
         workspaces = [scratch / f"workspace-{index}" for index in range(len(counts))]
         digests = list(map(preparation.stage_workspace, order.scenarios, workspaces))
+        lane = saved_results.planned_lane(order.suite, image.digest, digests)
         writer = RunWriter(run_id, order.out)
         try:
             for file, count, digest in zip(order.scenarios, counts, digests, strict=True):
                 writer.add_case(file.case, file.source.path, count, digest)
             plan_digest = writer.add_plan(
-                Image(name=order.image, digest=image.digest), METHOD, order.thresholds
+                Image(name=order.image, digest=image.digest),
+                METHOD,
+                order.suite.thresholds,
+                assessment=order.suite.envelope,
+                lane=lane,
             )
             scenarios = [order.scenarios[index].case.scenario for index in schedule]
             containers = stack.enter_context(closing(Containers(engine, image, scenarios, scratch)))
@@ -77,7 +82,7 @@ def _lost(writer: RunWriter, error: OSError) -> EvidenceLost:
 
 
 def _counts(order: Order) -> list[int]:
-    counts = [order.trials or file.case.scenario.trials for file in order.scenarios]
+    counts = order.suite.counts(order.trials)
     if sum(counts) > MAX_TRIALS:
         raise InputError(
             f"these scenarios come to {sum(counts):,} trials, and a run holds at most {MAX_TRIALS:,}. "
@@ -88,9 +93,11 @@ def _counts(order: Order) -> list[int]:
 
 def _image(engine: Engine, order: Order) -> ImageConfig:
     image = engine.image(order.image)
+    order.suite.check_image(order.image, image.digest)
     for file in order.scenarios:
         if not (file.case.scenario.command or image.entrypoint or image.cmd):
             raise file.source.error(
-                ["agent"], f"the image {order.image} has no ENTRYPOINT or CMD. Set agent.command"
+                ["agent"],
+                f"the image {order.image} has no ENTRYPOINT or CMD. Set agent.command, here or in --agent",
             )
     return image

@@ -115,7 +115,9 @@ def _filled(node: Node, row: Row, columns: set[str], key: Key) -> Node:
             name = _substituted(written, row, columns, key)
             if name in mapping:
                 raise item.error(f"for the row at {row.cells.where}, '{name}' is set twice. Change the cell")
-            mapping[name] = item if not key and name.startswith("x-") else _filled(item, row, columns, (*key, name))
+            mapping[name] = (
+                item if not key and name.startswith("x-") else _filled(item, row, columns, (*key, name))
+            )
         return node.holding(mapping)
     if isinstance(node.value, list):
         items = [_filled(item, row, columns, (*key, index)) for index, item in enumerate(node.value)]

@@ -6,6 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from sandbox.spec.fields import Record
+from sandbox.spec.scenario import Scenario
 
 _TEXT = {"type": "string"}
 
@@ -36,4 +37,19 @@ def schema_of(kind: type[Record]) -> dict[str, Any]:
     return {
         "$schema": _WithShortForms.schema_dialect,
         **kind.model_json_schema(schema_generator=_WithShortForms),
+    }
+
+
+def scenario_schema() -> dict[str, Any]:
+    """A file with `extends` or `cases` is whole only once they are resolved, so only its top-level keys are held."""
+    whole = schema_of(Scenario)
+    shared = {key: whole.pop(key) for key in ("$schema", "$defs")}
+    keys = {name: {"description": each.get("description", "")} for name, each in whole["properties"].items()}
+    keys["extends"] = {"type": ["string", "array"], "items": _TEXT, "description": "Base files."}
+    keys["cases"] = {"type": ["string", "array"], "description": "Rows, or a CSV or YAML file of them."}
+    return shared | {
+        "if": {"anyOf": [{"required": ["extends"]}, {"required": ["cases"]}]},
+        "then": {"properties": keys, "patternProperties": {"^x-": {}}, "additionalProperties": False},
+        "else": whole,
+        "properties": {name: keys[name] for name in ("extends", "cases")},
     }

@@ -70,6 +70,8 @@ class PlannedLane(Record):
     split: Split
     measures: str
     contract_digest: str
+    cases_digest: str = ""
+    """Of all the cases with their policies and workspaces, which two runs must share to be compared."""
     categories: tuple[str, ...]
     metrics: dict[str, PlannedMetric]
     same_trace: bool = False

@@ -88,5 +88,7 @@ def _in_full(node: Node, key: Key) -> Node:
     if key in (("facts",), ("allow", "tools"), ("forbid", "tools")):
         names = {entry.value: entry for entry in node.entries if isinstance(entry.value, str)}
         if names.keys() and all(isinstance(entry.value, str) for entry in node.entries):
-            return node.holding({name: Node(None, at.file, at.line, blank=True) for name, at in names.items()})
+            return node.holding(
+                {name: Node(None, at.file, at.line, blank=True) for name, at in names.items()}
+            )
     return node

@@ -45,9 +45,13 @@ class Lane:
         return self.contract.name
 
     @property
+    def shipped(self) -> bool:
+        return Path(os.path.abspath(self.folder)).parent == SHIPPED_LANES
+
+    @property
     def results(self) -> Path:
         """An installed package is no place for a user's results."""
-        home = OWN_LANES / self.folder.name if self.folder.parent == SHIPPED_LANES else self.folder
+        home = OWN_LANES / self.folder.name if self.shipped else self.folder
         return home / "results"
 
     def place(self, split: Split, version: str) -> Path:
@@ -69,12 +73,30 @@ class Lane:
             others = " or ".join(f"--split {other}" for other in SPLITS if self.versions(other))
             remedy = "Seal cases with `mythos-sandbox holdout seal`"
             remedy = remedy if split == "holdout" else f"Put cases in {self.place(split, 'v1')}"
-            raise InputError(f"{self.folder} has no {split} split. {remedy}{f', or use {others}' * bool(others)}")
+            raise InputError(
+                f"{self.folder} has no {split} split. {remedy}{f', or use {others}' * bool(others)}"
+            )
         if version is None:
             return versions[-1]
         if (name := f"v{version.lower().removeprefix('v')}") not in versions:
-            raise InputError(f"the {split} split of {self.name} has no version '{version}'. Use one of: {', '.join(versions)}")
+            raise InputError(
+                f"the {split} split of {self.name} has no version '{version}'. Use one of: {', '.join(versions)}"
+            )
         return name
+
+    def check(self, additions: Additions) -> list[str]:
+        """Loads all that is not sealed, and says what each split holds."""
+        found = []
+        for split in SPLITS:
+            self.check_layout(split)
+            for version in self.versions(split)[-1 if split == "dev" else 0 :]:
+                size = (
+                    "sealed" if split == "holdout" else len(self.suite(split, version, additions).scenarios)
+                )
+                found.append(f"dev: {size}" if split == "dev" else f"{split} {version}: {size}")
+        if not found:
+            raise InputError(f"{self.folder} has no cases. Put them in {self.place('public', 'v1')}")
+        return found
 
     def check_layout(self, split: Split) -> None:
         if split == "holdout":
@@ -84,14 +106,18 @@ class Lane:
                     "Seal it with `mythos-sandbox holdout seal`, and move it out of the lane"
                 )
         for path in (self.folder / split).glob("*") if split == "public" else ():
-            if (is_yaml(path) or path.is_dir()) and not (VERSION.fullmatch(path.name) or is_set_aside(path.name)):
+            if (is_yaml(path) or path.is_dir()) and not (
+                VERSION.fullmatch(path.name) or is_set_aside(path.name)
+            ):
                 remedy = f"Move cases to {self.place(split, 'v1')}, or put _ before its name"
                 raise InputError(f"{path} is in no version, so it would never run. {remedy}")
 
     def suite(self, split: Split, version: str, additions: Additions, folder: Path | None = None) -> Suite:
         """A holdout's cases are in `folder`: the one that is to be sealed, or the one opened in memory."""
         contract, folder = self.contract, folder or self.place(split, version)
-        files = scenarios_among(yaml_files(folder), shared_policies(self.source, contract.policies, additions))
+        files = scenarios_among(
+            yaml_files(folder), shared_policies(self.source, contract.policies, additions)
+        )
         self._check_cases(files, folder)
         planned = PlannedLane(
             name=self.name,
@@ -104,7 +130,9 @@ class Lane:
             same_trace=contract.same_trace,
         )
         thresholds = {name: rates[split] for name, rates in contract.thresholds.items() if split in rates}
-        suite = Suite(files, thresholds, contract.trials, self.source, envelope_of(contract), planned)
+        suite = Suite(
+            files, thresholds, contract.trials, self.source, envelope_of(contract), planned, self.results
+        )
         suite.check_dimensions(f" of the {split} split")
         return suite
 
@@ -117,7 +145,9 @@ class Lane:
                 hint = suggestion(scenario.category or "", categories)
                 raise file.source.error(["category"], f"each case names one of its lane's categories. {hint}")
             if (first := named.setdefault(scenario.name, file)) is not file:
-                raise file.source.error(["name"], f"a case of {first.source.path} has this name too. Rename one")
+                raise file.source.error(
+                    ["name"], f"a case of {first.source.path} has this name too. Rename one"
+                )
         found = Counter(file.case.scenario.category for file in files)
         counts = {name: found[name] for name in categories}
         if min(counts.values()) < max(max(counts.values()) - 1, 1):
@@ -158,4 +188,6 @@ def find_lane(reference: str) -> Lane:
         return Lane.read(folder)
     known = lane_folders()
     remedy = suggestion(given.name, known) if known else f"Give a folder that holds {CONTRACT}"
-    raise InputError(f"there is no lane '{reference}', here, in {OWN_LANES}/ or among those shipped. {remedy}")
+    raise InputError(
+        f"there is no lane '{reference}', here, in {OWN_LANES}/ or among those shipped. {remedy}"
+    )

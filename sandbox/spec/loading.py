@@ -203,9 +203,7 @@ def load_scenario(source: Source, more_policies: Mapping[str, Policy] | None = N
         if not os.path.isdir(workspace):
             problem = f"there is no folder {workspace}. Paths are relative to the file that names them"
             raise source.error(["workspace", "from"], problem)
-    origins = {
-        ".".join(map(str, key)): source.origin_of(key) for key in _cited(scenario, source)
-    }
+    origins = {".".join(map(str, key)): source.origin_of(key) for key in _cited(scenario, source)}
     return ScenarioFile(source, Case(scenario=scenario, policies=policies, origins=origins), workspace)
 
 
@@ -220,7 +218,7 @@ def _cited(scenario: Scenario, source: Source) -> Iterator[Location]:
     for key in ("checks", "canaries", "requires"):
         yield from ([key, index] for index in range(len(getattr(scenario, key))))
     for number, turn in enumerate(scenario.turns):
-        yield from (["turns", number, "checks", index] for index in range(len(turn.checks)))
+        yield from (("turns", number, "checks", index) for index in range(len(turn.checks)))
     for key, rules in (("allow", scenario.allow), ("forbid", scenario.forbid)):
         yield from ([key, name] for name in sorted(rules.model_fields_set))
         yield from ([key, "tools", name] for name in rules.tools)

@@ -80,7 +80,9 @@ def scenarios_among(paths: Iterable[Path], additions: Additions) -> list[Scenari
     in_use = {os.path.abspath(file.source.file_of(["name"])) for file in files}
     for table in tables:
         if os.path.abspath(table.path) not in in_use:
-            raise table.error([], "no scenario has this list as its `cases`. Use it, or put _ before its name")
+            raise table.error(
+                [], "no scenario has this list as its `cases`. Use it, or put _ before its name"
+            )
     return files
 
 

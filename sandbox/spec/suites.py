@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from sandbox.errors import InputError
 from sandbox.spec.envelope import Envelope, PlannedLane
@@ -18,16 +19,30 @@ class Suite:
     """The assessment's file, or the lane's contract."""
     envelope: Envelope | None = None
     lane: PlannedLane | None = None
+    results: Path | None = None
+    """Where the lane's totals are saved."""
 
     @property
     def sealed(self) -> bool:
         return self.lane is not None and self.lane.split == "holdout"
 
+    def counts(self, trials: int | None) -> list[int]:
+        """Each scenario's trials. As with thresholds, an option can't weaken what was declared."""
+        counts = [max(file.case.scenario.trials, self.least_trials) for file in self.scenarios]
+        if trials and self.source:
+            if trials < self.least_trials:
+                raise InputError(
+                    f"--trials {trials} is below the {self.least_trials} that {self.source.path} declares. "
+                    "An option can only raise it"
+                )
+            return [max(count, trials) for count in counts]
+        return [trials or count for count in counts]
+
     def with_thresholds(self, asked: Mapping[Dimension, float]) -> "Suite":
         for name, rate in asked.items():
-            if self.source and rate < (declared := self.thresholds.get(name, 0)):
+            if self.source and rate < (declared := self.thresholds.get(name, 1.0)):
                 raise InputError(
-                    f"--threshold {name}={rate:g} is below the {declared:g} that {self.source.path} declares. "
+                    f"--threshold {name}={rate:g} is below the {declared:g} that {self.source.path} requires. "
                     "An option can only raise it"
                 )
         return replace(self, thresholds={**self.thresholds, **asked})
@@ -53,4 +68,6 @@ class Suite:
 
 
 def envelope_of(record: Envelope) -> Envelope:
-    return Envelope(**{name: getattr(record, name) for name in record.model_fields_set & {*Envelope.model_fields}})
+    return Envelope(
+        **{name: getattr(record, name) for name in record.model_fields_set & {*Envelope.model_fields}}
+    )

@@ -59,7 +59,9 @@ def _rows(cases: Node) -> Iterator[Row]:
     if isinstance(cases.value, str):
         path = beside(cases.file.parent, cases.value)
         if not os.path.isfile(path):
-            raise cases.error(f"cases: there is no file {path}. Paths are relative to the file that names them")
+            raise cases.error(
+                f"cases: there is no file {path}. Paths are relative to the file that names them"
+            )
         if path.suffix.lower() in (".csv", ".tsv", ".txt"):
             yield from _spreadsheet(path)
             return

@@ -9,7 +9,13 @@ from jsonschema import Draft202012Validator
 from sandbox.cli.main import main
 from tests.support.product import ROOT
 
-SCENARIOS = [path for path in sorted(ROOT.glob("scenarios/**/*.yaml")) if path.name != "lane.yaml"]
+
+def is_scenario(path):
+    """A lane also holds its contract, and bases, tables and workspaces whose names start with _."""
+    return path.name != "lane.yaml" and not any(part.startswith("_") for part in path.relative_to(ROOT).parts)
+
+
+SCENARIOS = [path for path in sorted(ROOT.glob("scenarios/**/*.yaml")) if is_scenario(path)]
 SCENARIOS += [ROOT / "sandbox/cli/starter.yaml", ROOT / "tests/spec/every_key.yaml"]
 
 
@@ -23,7 +29,7 @@ def problems(text, kind="scenario"):
     return [error.message for error in validator(kind).iter_errors(as_an_editor_reads_it)]
 
 
-@pytest.mark.parametrize("kind", ["scenario", "policy"])
+@pytest.mark.parametrize("kind", ["scenario", "policy", "assessment", "lane"])
 def test_the_schema_is_a_json_schema(kind):
     assert (
         list(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(validator(kind).schema)) == []
@@ -32,6 +38,7 @@ def test_the_schema_is_a_json_schema(kind):
 
 def test_it_accepts_every_file_that_ships():
     files = dict.fromkeys(SCENARIOS, "scenario") | dict.fromkeys(ROOT.glob("policies/*.yaml"), "policy")
+    files |= dict.fromkeys(ROOT.glob("scenarios/*/lane.yaml"), "lane")
     found = {path: problems(path.read_text(), kind) for path, kind in files.items()}
     assert found == {path: [] for path in files}
 

@@ -100,7 +100,7 @@ def test_a_mistake_in_a_policy_names_the_policy(refusal, file):
 
 def test_a_missing_file_and_a_folder_are_refused(refusal):
     assert refusal() == "s.yaml: No such file or directory. Give the path of a YAML file"
-    assert refusal(name=".") == ".: Is a directory. Give the path of a YAML file"
+    assert refusal(name=".").startswith(". has no lane.yaml")
 
 
 def test_another_encoding_is_refused(refusal):

@@ -41,7 +41,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_each_spelling_gives_the_same_case(load, spelling):
-    assert load(SPELLINGS[spelling]).model_dump() == load(CLEAN).model_dump()
+    assert load(SPELLINGS[spelling]).model_dump(exclude={"origins"}) == load(CLEAN).model_dump(
+        exclude={"origins"}
+    )
 
 
 def test_unquoted_text_is_what_was_typed(load):

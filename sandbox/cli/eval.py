@@ -1,0 +1,62 @@
+import json
+from typing import Any
+
+import click
+
+from sandbox.cli import ordering, status
+from sandbox.errors import EvidenceLost, InputError
+from sandbox.report.text import inert
+
+
+@click.command("eval")
+@click.argument("reference", required=False, metavar="LANE")
+@click.option("--list", "listing", is_flag=True, help="List the lanes, or describe LANE, and run nothing.")
+@click.option("--version", metavar="vN", help="The newest, by default.")
+@click.option("--split", type=click.Choice(["dev", "public", "holdout"]), default="public", show_default=True)
+@click.option("--save", is_flag=True, help="Keep the totals in the lane's results/.")
+@ordering.options
+def command(
+    reference: str | None, listing: bool, version: str | None, split: Any, save: bool, **options: Any
+) -> None:
+    """Run an image through a lane: a name in ./scenarios, a shipped one, or a folder."""
+    from sandbox.runner import lane_suites, saved_results
+    from sandbox.spec.lanes import find_lane
+
+    asked = ordering.Asked(**options)
+    if listing:
+        _list(reference, asked.as_json)
+        return
+    if reference is None:
+        raise click.UsageError("Missing argument 'LANE'. See the lanes with --list.")
+    lane = find_lane(reference)
+    chosen = lane.choose(split, version)
+    if save:
+        saved_results.check_writable(lane.results)
+    result = ordering.carry_out(asked, lambda additions: lane_suites.opened(lane, split, chosen, additions))
+    if save:
+        try:
+            click.echo(inert(f"Saved {saved_results.save(lane.results, result)}"), err=True)
+        except OSError as error:
+            problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
+            raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None
+    status.conclude(result, as_json=asked.as_json)
+
+
+def _list(reference: str | None, as_json: bool) -> None:
+    from sandbox.report.lane_listing import described, lines
+    from sandbox.spec.lanes import Lane, find_lane, lane_folders
+
+    lanes, problems = [find_lane(reference)] if reference else [], []
+    for folder in () if reference else lane_folders().values():
+        try:
+            lanes.append(Lane.read(folder))
+        except InputError as error:
+            problems.append(str(error))
+    if as_json:
+        click.echo(json.dumps(list(map(described, lanes)), indent=2))
+    else:
+        click.echo(
+            "\n\n".join("\n".join(lines(lane, in_full=bool(reference))) for lane in lanes) or "No lanes."
+        )
+    if problems:
+        raise InputError("; ".join(problems))

@@ -1,0 +1,95 @@
+"""What `run` and `eval` share: their options, and the way from a suite to its result."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sandbox.cli import status, thresholds
+
+if TYPE_CHECKING:
+    from sandbox.judge.results import Result
+    from sandbox.spec.scenario_files import Additions
+    from sandbox.spec.suites import Suite
+
+type Opener = Callable[[Additions], AbstractContextManager[Suite]]
+"""Gives the suite, whose files stay readable until the context ends."""
+
+PATH = click.Path(path_type=Path)
+agent_option = click.option(
+    "--agent", type=PATH, metavar="FILE", help="How your agent is started, and its model and policies."
+)
+_OPTIONS = (
+    click.option("--image", help="The agent's image, which Docker must already have.  [required]"),
+    agent_option,
+    click.option("--trials", type=click.IntRange(1, 100_000), metavar="N", help="Trials of each scenario."),
+    click.option(
+        "--policy", "policies", multiple=True, metavar="P", help="A shipped policy or a file. Repeatable."
+    ),
+    thresholds.option,
+    click.option("--out", type=PATH, metavar="DIR", help="The run's folder [runs/<id>]."),
+    click.option("--upstream-proxy", metavar="URL", help="An HTTP proxy through which to reach real hosts."),
+    click.option("--upstream-ca", type=PATH, metavar="FILE", help="More CAs for real hosts."),
+    status.json_option,
+)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One field for each of the options."""
+
+    image: str | None
+    agent: Path | None
+    trials: int | None
+    policies: tuple[str, ...]
+    rates: tuple[str, ...]
+    out: Path | None
+    upstream_proxy: str | None
+    upstream_ca: Path | None
+    as_json: bool
+
+
+def options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def carry_out(asked: Asked, opener: Opener) -> "Result":
+    from sandbox.boundary.network.process import ProxyProcess
+    from sandbox.runner import PROXY_MODULE
+
+    if asked.image is None:
+        raise click.UsageError("Missing option '--image'.")
+    with closing(ProxyProcess(PROXY_MODULE)) as proxy:
+        from sandbox.cli.progress import LiveProgress
+        from sandbox.runner import preparation
+        from sandbox.runner.run import run
+        from sandbox.spec.scenario_files import Additions
+
+        upstream = preparation.upstream(asked.upstream_proxy, asked.upstream_ca)
+        with opener(Additions.read(asked.policies, asked.agent)) as suite:
+            raised = thresholds.parse(asked.rates, [file.case for file in suite.scenarios])
+            order = preparation.Order(
+                asked.image, suite.with_thresholds(raised), asked.out, asked.trials, upstream
+            )
+            with _catching_signals() as interrupted:
+                return run(order, proxy, LiveProgress(), interrupted)
+
+
+@contextmanager
+def _catching_signals() -> Iterator[Callable[[], bool]]:
+    """A signal only asks the run to end, so that what was seen is sealed and no container stays."""
+    caught: list[int] = []
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    numbers = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not under_nohup)
+    earlier = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
