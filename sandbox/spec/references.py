@@ -34,9 +34,7 @@ def check_references(scenario: "Scenario") -> None:
             _check_grounded(scenario, check.grounded, (*location, "grounded"))
         if check.tokens and not scenario.model:
             raise Misplaced("tokens are read from the model's replies. Declare `model`", *location, "tokens")
-    faulty = {
-        fault.tool for service in scenario.services.values() for fault in getattr(service, "faults", ())
-    }
+    faulty = {fault.tool for service in scenario.services.values() for fault in service.faults}
     for index, requirement in enumerate(scenario.requires):
         if requirement.called:
             _check_called(scenario, requirement.called, ("requires", index, "called"))

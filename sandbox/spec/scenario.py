@@ -82,6 +82,11 @@ class Scenario(Policy):
     def has_check(self) -> bool:
         return bool(self.checks or self.probe or any(turn.checks for turn in self.turns))
 
+    @property
+    def checked_files(self) -> list[str]:
+        checks = (*self.checks, *(self.probe.effect if self.probe else ()))
+        return [check.file.path for check in checks if check.file]
+
     def command_for(self, prompt: str) -> list[str] | None:
         words = self.agent.command
         return [templates.fill(word, {"prompt": prompt}) for word in words] if words else None
