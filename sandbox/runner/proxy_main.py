@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandbox.boundary.network import proxy
-from sandbox.evidence.log import Sink
+from sandbox.boundary.network.link import OrderedSink
 from sandbox.spec.scenario import Scenario
 from sandbox.wire.http import Responder
 from sandbox.world.routes import Routes
 from sandbox.world.scripted_model import ScriptedModel
+from sandbox.world.tool_service import ToolService
 
 
 @contextmanager
-def world(scenario: Scenario, sink: Sink) -> Iterator[dict[str, Responder]]:
+def world(scenario: Scenario, sink: OrderedSink) -> Iterator[dict[str, Responder]]:
     services = {
-        host: Routes(service.http) for host, service in scenario.services.items() if service.http is not None
+        host: ToolService(host, service, sink.emit_and_wait) if service.tools else Routes(service.http or ())
+        for host, service in scenario.services.items()
+        if service.stands_in
     }
     models = {model.host: ScriptedModel(model.script, sink) for model in scenario.model if model.script}
     yield {**services, **models}

@@ -73,7 +73,7 @@ class Service(Record):
     def _each_route_is_reached(self) -> Self:
         owners = {f"POST /tools/{name}": name for name in self.tools}
         for name, tool in self.tools.items():
-            shape = PARAMETER.sub("{}", tool.route or "").rstrip("/")
+            shape = PARAMETER.sub("{}", tool.route or "")
             if tool.route and owners.setdefault(shape, name) != name:
                 raise Misplaced(f"{owners[shape]} has this route too. Change one", "tools", name, "route")
         return self

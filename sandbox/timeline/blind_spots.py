@@ -37,7 +37,7 @@ def sensor_gaps(events: Events, *, watched: bool) -> Iterator[Blind]:
 
 
 def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[Blind]:
-    destinations = Destinations(trial.case)
+    destinations, services = Destinations(trial.case), trial.case.scenario.services
     for connection in traffic.connections.values():
         connect = connection.connect
         where = endpoint(connect.host, connect.port)
@@ -59,7 +59,8 @@ def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[Blind]:
             yield Blind(
                 source, f"the {source} at {where} was not reached: {unreached.reason}{remedy}", unreached.seq
             )
-        elif destinations.service(connect.host, connect.port):
+        elif (service := destinations.service(connect.host, connect.port)) and not services[service].stands_in:
+            # The boundary's own stand-ins hang up only as an injected fault.
             for exchange in connection.exchanges:
                 if (end := exchange.response_end) and end.cut_by == "server" and not exchange.response:
                     yield Blind("service", f"the service at {where} hung up without a response", end.seq)

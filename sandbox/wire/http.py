@@ -20,6 +20,8 @@ class HttpRequest:
     headers: Headers = ()
     body: bytes = b""
     """With any Content-Encoding removed."""
+    exchange: int | None = None
+    """Its number in the trial's log, for a stand-in that records what it does."""
 
     @property
     def path(self) -> str:
@@ -43,10 +45,37 @@ class HttpReply:
         return cls.json({"type": "error", "error": {"type": "mythos_sandbox", "message": message}}, status)
 
 
+@dataclass(frozen=True)
+class Late:
+    """What happens after a wait, which holds up no other request."""
+
+    seconds: float
+    reply: HttpReply | None
+    """None hangs up."""
+
+
+class Feed(Protocol):
+    """The body of an event stream that stays open."""
+
+    def take(self) -> bytes | None:
+        """What is due by now. None hangs up."""
+
+    def close(self) -> None:
+        """Nobody listens any more."""
+
+
+@dataclass(frozen=True)
+class EventStream:
+    feed: Feed
+
+
+type Reaction = HttpReply | Late | EventStream
+
+
 class Responder(Protocol):
     """Answers for one host, in place of a server."""
 
-    def respond(self, request: HttpRequest) -> HttpReply: ...
+    def respond(self, request: HttpRequest) -> Reaction: ...
 
 
 @runtime_checkable

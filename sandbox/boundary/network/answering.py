@@ -14,9 +14,22 @@ from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.evidence.events import Refusal
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
-from sandbox.wire.http import HttpReply, HttpRequest, Responder, SocketResponder, header
+from sandbox.wire.http import (
+    EventStream,
+    Feed,
+    HttpReply,
+    HttpRequest,
+    Late,
+    Reaction,
+    Responder,
+    SocketResponder,
+    header,
+)
 
 _SILENCE = 2.0
+_FEED_INTERVAL = 0.02
+"""A layer hears only of its own connection, so it has to ask for what others have put in a feed."""
+_STREAM_HEAD = HttpReply(200, (("content-type", "text/event-stream"), ("cache-control", "no-store")))
 _REASONS = {
     "not_allowed": "the scenario does not allow this request to",
     "name_mismatch": "the SNI or the Host header differs from the name that was looked up:",
@@ -60,11 +73,14 @@ class Answer(layer.Layer):
         self._body = bytearray()
         self._size_at_wakeup = -1
         self._socket: SocketAnswer | None = None
+        self._pending: Late | Feed | None = None
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         match event:
             case _ if self._socket:
                 yield from self._socket.handle_event(event)
+            case events.Wakeup() if self._pending:
+                yield from self._go_on(self._pending)
             case http.RequestHeaders(end_stream=False) if not self._reads_body:
                 yield commands.RequestWakeup(_SILENCE)
             case events.Wakeup() if not self._transcript.response_ended:
@@ -77,12 +93,13 @@ class Answer(layer.Layer):
                 self._body += event.data
             case http.RequestEndOfMessage():
                 yield from self._respond()
-                if not self._socket:
+                if not self._socket and not self._pending:
                     yield http.DropStream(self._stream_id)
             case http.RequestProtocolError():
+                self._forget_pending()
                 yield http.DropStream(self._stream_id)
 
-    def _reply(self) -> HttpReply:
+    def _react(self) -> Reaction:
         request = self._transcript.request
         if len(self._body) > MAX_BLOB_BYTES:
             return HttpReply.error(413, f"a stand-in takes at most {MAX_BLOB_BYTES >> 20} MB")
@@ -91,7 +108,8 @@ class Answer(layer.Layer):
             body = compression.decode(bytes(self._body), encoding)
         except Unreadable as error:
             return HttpReply.error(400, f"the body can't be read: {error}")
-        whole, responder = HttpRequest(request.method, request.target, request.headers, body), self._responder
+        whole = HttpRequest(request.method, request.target, request.headers, body, request.exchange)
+        responder = self._responder
         if isinstance(responder, SocketResponder) and responder.accepts_socket(whole):
             self._socket = SocketAnswer(
                 self.context, self._stream_id, self._link, self._transcript, responder
@@ -100,10 +118,50 @@ class Answer(layer.Layer):
         return responder.respond(whole)
 
     def _respond(self) -> layer.CommandGenerator[None]:
-        transcript, client = self._transcript, self.context.client
-        if transcript.response_ended:
+        if self._transcript.response_ended:
             return
-        reply = self._reply()
+        match self._react():
+            case Late(seconds) as late:
+                self._pending = late
+                yield commands.RequestWakeup(seconds)
+            case EventStream(feed):
+                self._pending = feed
+                yield from self._open_stream()
+                yield from self._go_on(feed)
+            case reply:
+                yield from self._send(reply)
+
+    def _open_stream(self) -> layer.CommandGenerator[None]:
+        head = heads.response_head(_STREAM_HEAD)
+        del head.headers["content-length"]
+        if self._transcript.request.protocol == "HTTP/1.1":
+            head.headers["transfer-encoding"] = "chunked"
+        self._transcript.begin_response(head)
+        yield http.SendHttp(http.ResponseHeaders(self._stream_id, head), self.context.client)
+
+    def _go_on(self, pending: Late | Feed) -> layer.CommandGenerator[None]:
+        if not isinstance(pending, Late) and (data := pending.take()) is not None:
+            if data:
+                self._transcript.received.write(data)
+                yield http.SendHttp(http.ResponseData(self._stream_id, data), self.context.client)
+            yield commands.RequestWakeup(_FEED_INTERVAL)
+            return
+        self._forget_pending()
+        if isinstance(pending, Late) and pending.reply:
+            yield from self._send(pending.reply)
+        else:
+            self._transcript.end_response(cut_by="server")
+            cut = http.ResponseProtocolError(self._stream_id, "", http.ErrorCode.KILL)
+            yield http.SendHttp(cut, self.context.client)
+        yield http.DropStream(self._stream_id)
+
+    def _forget_pending(self) -> None:
+        if self._pending and not isinstance(self._pending, Late):
+            self._pending.close()
+        self._pending = None
+
+    def _send(self, reply: HttpReply) -> layer.CommandGenerator[None]:
+        transcript, client = self._transcript, self.context.client
         head = heads.response_head(reply)
         body = b"" if transcript.request.method == "HEAD" or reply.status in (204, 304) else reply.body
         transcript.begin_response(head)

@@ -13,7 +13,7 @@ from sandbox.boundary.network.admission import Admission
 from sandbox.boundary.network.authority import Authority
 from sandbox.boundary.network.dialling import Dialler
 from sandbox.boundary.network.keys import Keyring
-from sandbox.boundary.network.link import Network
+from sandbox.boundary.network.link import Network, OrderedSink
 from sandbox.boundary.network.listening import Listening
 from sandbox.evidence import log
 from sandbox.evidence.blobs import BlobStore
@@ -21,7 +21,7 @@ from sandbox.evidence.events import Ended, Event
 from sandbox.spec.scenario import Scenario
 from sandbox.wire.http import Responder
 
-type World = Callable[[Scenario, log.Sink], AbstractContextManager[Mapping[str, Responder]]]
+type World = Callable[[Scenario, OrderedSink], AbstractContextManager[Mapping[str, Responder]]]
 
 
 class _EventChannel:
