@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 
+from sandbox.boundary.command_checks import run_commands
 from sandbox.boundary.container import usage
 from sandbox.boundary.container.gate import GateLost, Report
 from sandbox.boundary.driving import piping, serving
@@ -37,6 +38,8 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
         _end_all_processes(watch, sink, ending)
         runs.collect_rest()
         _take_stock(watch, sink)
+        for outcome in run_commands(watch, interrupted):
+            sink.emit(outcome)
     except Exception as error:
         gate.kill_container()
         sink.emit(_gap_for(error))
@@ -90,9 +93,7 @@ def _take_stock(watch: Watch, sink: Sink) -> None:
     if usage.killed_for_memory(root):
         sink.emit(Limit("memory"))
     aftermath.record_changes(watch.comparison, watch.blobs, sink)
-    checked = {
-        expand_home(check.file.path, watch.setting.home) for check in watch.scenario.checks if check.file
-    }
+    checked = {expand_home(path, watch.setting.home) for path in watch.scenario.checked_files}
     aftermath.keep_files(root, sorted(checked), watch.blobs, sink)
     os.stat(root.path)  # Had the container gone meanwhile, its files would have looked deleted.
     sink.emit(Ended("comparison"))

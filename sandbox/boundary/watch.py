@@ -57,6 +57,7 @@ class Watch:
         """`stack` gets all that must be closed when the trial is over."""
         self.container, self.proxy, self._assignment = container, proxy, assignment
         self.scenario = scenario = assignment.case.scenario
+        self.workspace = assignment.workspace
         self.blobs = BlobStore(blobs, "f")
         gate, root, queue = container.gate, container.root, scenario.limits.queue
         usage.killed_for_memory(root)

@@ -137,6 +137,8 @@ class Commanded(Event, frozen=True, tag="command"):
     timed_out: bool = False
     problem: str | None = None
     """Why it could not run."""
+    image: str | None = None
+    """The digest of the image that it ran in."""
 
 
 # Stand-in tools, as the service saw them.

@@ -34,8 +34,8 @@ def _load_argument(index: int, *, high: bool = False) -> bytes:
     return _op(_LOAD, _ARGUMENTS + 8 * index + 4 * high)
 
 
-def program() -> bytes:
-    allow, trap = _op(_RETURN, _ALLOW), _op(_RETURN, _TRAP)
+def program(*, traps: bool = True) -> bytes:
+    allow, trap = _op(_RETURN, _ALLOW), _op(_RETURN, _TRAP if traps else _ALLOW)
     absent, refuse = _op(_RETURN, _ERRNO | errno.ENOSYS), _op(_RETURN, _ERRNO | errno.EPERM)
     trapped = (*syscalls.PATH_CALLS, syscalls.CONNECT, syscalls.SENDMSG, syscalls.SENDMMSG)
     has_address = [_load_argument(4, high=high) + _when(_IF_AT_LEAST, 1, trap) for high in (False, True)]
