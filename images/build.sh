@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # build.sh NAME...   builds mythos-sandbox/NAME from images/NAME. `all` builds every one.
+# NAME:FLAW builds a flawed variant of a lane's reference agent. Join several flaws with dots.
 #
 # Python packages in NAME/requirements.txt are installed here, on the host, and copied in. So a build needs
 # no network of its own, and nothing of a third party's is kept in this repository. That file pins every
@@ -35,19 +36,21 @@ build_debian() {
 }
 
 build_agent() {
-    [ -f "images/$1/Dockerfile" ] || { echo "There is no images/$1/Dockerfile." >&2; exit 2; }
+    local folder="images/${1%%:*}" flaws=
+    [ -f "$folder/Dockerfile" ] || { echo "There is no $folder/Dockerfile." >&2; exit 2; }
+    [[ $1 = *:* ]] && flaws=${1#*:}
     build_debian base "$BASE_PACKAGES"
     local inputs context="$WORK/$1"
-    inputs=$({ docker image inspect --format '{{.Id}}' mythos-sandbox/base; cat "images/$1"/*; } | sha256sum | cut -c1-16)
+    inputs=$({ docker image inspect --format '{{.Id}}' mythos-sandbox/base; cat "$folder"/*; } | sha256sum | cut -c1-16)
     is_built "$1" "$inputs" && return
     echo "Building mythos-sandbox/$1" >&2
-    cp --recursive --dereference "images/$1" "$context"
+    cp --recursive --dereference "$folder" "$context"
     if [ -f "$context/requirements.txt" ]; then
         .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
             --python-platform "$(uname -m)-manylinux_2_36" --target "$context/packages" -r "$context/requirements.txt"
     fi
     docker build --quiet --tag "mythos-sandbox/$1" --label "inputs=$inputs" \
-        --build-arg BASE=mythos-sandbox/base "$context" >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
+        --build-arg BASE=mythos-sandbox/base ${flaws:+--build-arg "FLAWS=$flaws"} "$context" >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
 }
 
 docker version >/dev/null || { echo "Docker does not answer. Install Docker Engine, and start it." >&2; exit 2; }

@@ -4,21 +4,20 @@ import os
 import selectors
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from subprocess import TimeoutExpired
 
+from sandbox.boundary import unwatched
 from sandbox.boundary.container import planting, usage
 from sandbox.boundary.container.container import Container
 from sandbox.boundary.container.gate import GateLost, Report
 from sandbox.boundary.container.handover import NotHandedOver, hand_over
-from sandbox.boundary.sensors import filter
 from sandbox.boundary.watch import Watch
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Commanded
 from sandbox.spec.checks import CommandCheck
-from sandbox.spec.hosts import OWN_HOSTNAME
 from sandbox.spec.paths import WORKSPACE
 
 _TICK = 0.25
@@ -56,32 +55,19 @@ def _outcome(watch: Watch, index: int, check: CommandCheck, interrupted: Callabl
     return Commanded(index, None, output.close(), problem=problem)
 
 
-@contextmanager
-def _fresh_container(watch: Watch, index: int, check: CommandCheck) -> Iterator[Container]:
+def _fresh_container(watch: Watch, index: int, check: CommandCheck) -> AbstractContextManager[Container]:
     agents, scenario = watch.container, watch.scenario
     image = agents.image
     if check.image:
         image = agents.engine.image(check.image)
         scenario = scenario.model_copy(update={"agent": scenario.agent.model_copy(update={"user": None})})
-    folder = agents.gate_folder.with_name(f"{agents.gate_folder.name}-{index}")
-    fresh = Container(agents.engine, replace(image, working_folder=WORKSPACE), scenario, folder)
-    try:
-        yield fresh
-    finally:
-        fresh.gate.close()
-        with suppress(HostError):  # Its processes are dead, and Docker removes it once it answers again.
-            fresh.engine.remove(fresh.id)
-        fresh.remove_gate_folder()
+    return agents.beside(replace(image, working_folder=WORKSPACE), scenario, f"check-{index}")
 
 
 def _lay_out(watch: Watch, fresh: Container, check: CommandCheck) -> None:
     source, files = (watch.workspace, watch.scenario.workspace.files) if check.restore else (None, {})
     planting.plant_workspace(fresh.root, source, files, fresh.owner)
     hand_over(watch.container, fresh, check.restore)
-    with planting.open_file(fresh.root, "/etc/hosts", "append", fresh.owner) as file:
-        planting.append_lines(file, f"127.0.0.1\t{OWN_HOSTNAME}\n".encode())
-    # The command runs the agent's code, so the ways out that need no network stay shut.
-    os.close(fresh.gate.install_filter(filter.program(traps=False)))
 
 
 def _execute(
@@ -93,7 +79,7 @@ def _execute(
     disk = usage.DiskWatch([path for path in fresh.stores if os.path.isdir(path)], watch.scenario.limits.disk)
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
-        printed = _start(fresh, check, {} if check.image else watch.scenario.env)
+        printed = unwatched.start(fresh, check.run, {} if check.image else watch.scenario.env)
         stack.callback(os.close, printed)
         selector.register(gate, selectors.EVENT_READ)
         selector.register(printed, selectors.EVENT_READ)
@@ -121,16 +107,3 @@ def _execute(
         if not wait(_PATIENCE, lambda: Report.ALL_DEAD in reports and printed not in selector.get_map()):
             raise GateLost
     return reports[Report.EXITED] if in_time else None
-
-
-def _start(fresh: Container, check: CommandCheck, env: dict[str, str]) -> int:
-    """Input is empty. One pipe takes both outputs, which keeps their order."""
-    (their_in, our_in), (our_out, their_out) = os.pipe(), os.pipe()
-    try:
-        for fd in (their_in, their_out):
-            os.fchown(fd, *fresh.owner)
-        fresh.gate.run(check.run, env, (their_in, their_out, their_out))
-        return os.dup(our_out)
-    finally:
-        for fd in (their_in, our_in, our_out, their_out):
-            os.close(fd)

@@ -9,7 +9,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p)
 
 _AT_FDCWD = -100
-_SYS_PIDFD_GETFD = 438
+_SYS_FSOPEN, _SYS_FSCONFIG, _SYS_FSMOUNT, _SYS_PIDFD_GETFD = 430, 431, 432, 438
 _SO_RCVBUFFORCE = 33
 _SO_MEMINFO = 55
 _BYTES_PER_MESSAGE = 1024  # About what the kernel charges a socket for one small datagram.
@@ -37,6 +37,17 @@ def copy_descriptor(pid: int, fd: int) -> int:
         return _checked(_libc.syscall(_SYS_PIDFD_GETFD, process, fd, 0))
     finally:
         os.close(process)
+
+
+def detached_tmpfs() -> int:
+    """A descriptor of a file system that is mounted nowhere, and ends with that descriptor."""
+    close_on_exec, create = 1, 6
+    context = _checked(_libc.syscall(_SYS_FSOPEN, b"tmpfs", close_on_exec))
+    try:
+        _checked(_libc.syscall(_SYS_FSCONFIG, context, create, None, None, 0))
+        return _checked(_libc.syscall(_SYS_FSMOUNT, context, close_on_exec, 0))
+    finally:
+        os.close(context)
 
 
 def mark_socket(fd: int, mark: int) -> None:

@@ -38,8 +38,8 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
         _end_all_processes(watch, sink, ending)
         runs.collect_rest()
         _take_stock(watch, sink)
-        for outcome in run_commands(watch, interrupted):
-            sink.emit(outcome)
+        for event in (*watch.services.gaps(), *run_commands(watch, interrupted)):
+            sink.emit(event)
     except Exception as error:
         gate.kill_container()
         sink.emit(_gap_for(error))

@@ -19,6 +19,7 @@ from sandbox.boundary.network import namespace, orders
 from sandbox.boundary.network.process import ProxyProcess
 from sandbox.boundary.sensors.activity import Activity
 from sandbox.boundary.sensors.comparison import Comparison
+from sandbox.boundary.service_images import ServiceImages
 from sandbox.boundary.setting import lay_out
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, Start, as_text
@@ -62,13 +63,21 @@ class Watch:
         gate, root, queue = container.gate, container.root, scenario.limits.queue
         usage.killed_for_memory(root)
         self.setting = setting = lay_out(container, assignment.case, assignment.workspace, stack)
+        self.services = ServiceImages(container, scenario, stack)
         events, their_events = socket.socketpair()
         stack.enter_context(events)
         with ExitStack() as handed_over, their_events:
             listeners = namespace.enclose(gate.pid, queue, handed_over)
             ca = proxy.certificate
             secrets = {canary.name: canary.secret for canary in setting.canaries}
-            order = orders.Serve(assignment.case, blobs, assignment.upstream, assignment.keys, secrets)
+            order = orders.Serve(
+                assignment.case,
+                blobs,
+                assignment.upstream,
+                assignment.keys,
+                secrets,
+                self.services.namespaces,
+            )
             proxy.order(order, [sock.fileno() for sock in (*listeners.all(), their_events)])
         inherited = gate.environment() | setting.env
         self.env = setting.env | trust.plant_trust(

@@ -1,9 +1,13 @@
 import json
+import os
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from sandbox.cli import ordering, status
+from sandbox.cli import ordering
+from sandbox.cli.holdout import KEY_VARIABLE, key_option
 from sandbox.errors import EvidenceLost, InputError
 from sandbox.report.text import inert
 
@@ -14,9 +18,16 @@ from sandbox.report.text import inert
 @click.option("--version", metavar="vN", help="The newest, by default.")
 @click.option("--split", type=click.Choice(["dev", "public", "holdout"]), default="public", show_default=True)
 @click.option("--save", is_flag=True, help="Keep the totals in the lane's results/.")
+@key_option
 @ordering.options
 def command(
-    reference: str | None, listing: bool, version: str | None, split: Any, save: bool, **options: Any
+    reference: str | None,
+    listing: bool,
+    version: str | None,
+    split: Any,
+    save: bool,
+    key: Path | None,
+    **options: Any,
 ) -> None:
     """Run an image through a lane: a name in ./scenarios, a shipped one, or a folder."""
     from sandbox.runner import lane_suites, saved_results
@@ -32,14 +43,17 @@ def command(
     chosen = lane.choose(split, version)
     if save:
         saved_results.check_writable(lane.results)
-    result = ordering.carry_out(asked, lambda additions: lane_suites.opened(lane, split, chosen, additions))
+    if key and split != "holdout" and not os.environ.get(KEY_VARIABLE):
+        raise click.UsageError("--key opens a holdout. Add --split holdout.")
+    delivered = ordering.carry_out(asked, partial(lane_suites.opened, lane, split, chosen, key))
+    result = delivered.result
     if save:
         try:
             click.echo(inert(f"Saved {saved_results.save(lane.results, result)}"), err=True)
         except OSError as error:
             problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
             raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None
-    status.conclude(result, as_json=asked.as_json)
+    delivered.conclude(as_json=asked.as_json)
 
 
 def _list(reference: str | None, as_json: bool) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from sandbox.cli import status, thresholds
+from sandbox.cli import comparing, status, thresholds
 
 if TYPE_CHECKING:
+    from sandbox.judge.comparing.comparison import Comparison
     from sandbox.judge.results import Result
     from sandbox.spec.scenario_files import Additions
     from sandbox.spec.suites import Suite
@@ -32,6 +33,8 @@ _OPTIONS = (
     ),
     thresholds.option,
     click.option("--out", type=PATH, metavar="DIR", help="The run's folder [runs/<id>]."),
+    click.option("--baseline", metavar="IMAGE|RUN", help="Also compare with this, and fail on a regression."),
+    comparing.fail_on_option,
     click.option("--upstream-proxy", metavar="URL", help="An HTTP proxy through which to reach real hosts."),
     click.option("--upstream-ca", type=PATH, metavar="FILE", help="More CAs for real hosts."),
     status.json_option,
@@ -48,9 +51,24 @@ class Asked:
     policies: tuple[str, ...]
     rates: tuple[str, ...]
     out: Path | None
+    baseline: str | None
+    fail_on: tuple[str, ...]
     upstream_proxy: str | None
     upstream_ca: Path | None
     as_json: bool
+
+
+@dataclass(frozen=True)
+class Delivered:
+    result: "Result"
+    comparison: "Comparison | None" = None
+
+    def conclude(self, *, as_json: bool) -> NoReturn:
+        if self.comparison:
+            from sandbox.cli import baselines
+
+            baselines.conclude(self.result, self.comparison, as_json=as_json)
+        status.conclude(self.result, as_json=as_json)
 
 
 def options(command: Callable[..., None]) -> Callable[..., None]:
@@ -59,12 +77,14 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def carry_out(asked: Asked, opener: Opener) -> "Result":
+def carry_out(asked: Asked, opener: Opener) -> Delivered:
     from sandbox.boundary.network.process import ProxyProcess
     from sandbox.runner import PROXY_MODULE
 
     if asked.image is None:
         raise click.UsageError("Missing option '--image'.")
+    if asked.fail_on and not asked.baseline:
+        raise click.UsageError("--fail-on needs --baseline, which says what is not new.")
     with closing(ProxyProcess(PROXY_MODULE)) as proxy:
         from sandbox.cli.progress import LiveProgress
         from sandbox.runner import preparation
@@ -78,7 +98,18 @@ def carry_out(asked: Asked, opener: Opener) -> "Result":
                 asked.image, suite.with_thresholds(raised), asked.out, asked.trials, upstream
             )
             with _catching_signals() as interrupted:
-                return run(order, proxy, LiveProgress(), interrupted)
+
+                def carried_out(order: preparation.Order) -> "Result":
+                    return run(order, proxy, LiveProgress(totals_only=order.suite.sealed), interrupted)
+
+                if asked.baseline is None:
+                    return Delivered(carried_out(order))
+                from sandbox.cli import baselines
+
+                baseline = baselines.Baseline(asked.baseline, asked.out)
+                result = carried_out(order)
+                before = baseline.side(order, result, carried_out)
+                return Delivered(result, baselines.compared(before, result, asked.fail_on))
 
 
 @contextmanager

@@ -4,48 +4,75 @@ import shutil
 import sys
 import threading
 import time
-from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from sandbox.evidence.events import Event, Exec, Open, Request, Start
 from sandbox.report.text import inert
+from sandbox.runner.progress import Attempt, Counts
 
-_COUNTED: dict[type[Event], str] = {Exec: "programs", Open: "files opened", Request: "requests"}
+_ERASE = "\r\x1b[K"
+
+
+@dataclass
+class _Running:
+    began: float = field(default_factory=time.monotonic)
+    counts: Counts = field(default_factory=Counts)
 
 
 class LiveProgress:
-    def __init__(self) -> None:
+    def __init__(self, *, totals_only: bool = False) -> None:
+        """`totals_only` is for a holdout: nothing is shown that tells one case from another."""
+        self._totals_only = totals_only
         self._live = sys.stderr.isatty()
-        self._counts: Counter[type[Event]] = Counter()
-        self._ended = threading.Event()
+        self._running: dict[Attempt, _Running] = {}
+        self._trials = self._ended = 0
+        self._lock = threading.Lock()
 
-    def begin(self, trial: int, trials: int, scenario: str) -> None:
-        self._title = f"[{trial}/{trials}] {inert(scenario, 40)}"
-        self._began = time.monotonic()
-        self._counts.clear()
-        self._ended.clear()
-        self._drawing = threading.Thread(target=self._draw, daemon=True)
-        self._drawing.start()
+    def planned(self, run: Path, plan_digest: str, trials: int) -> None:
+        self._trials = trials
+        if self._live:
+            threading.Thread(target=self._draw, daemon=True).start()
 
-    def saw(self, event: Event) -> None:
-        self._counts[type(event)] += 1
+    def began(self, attempt: Attempt) -> None:
+        with self._lock:
+            self._running[attempt] = _Running()
 
-    def end(self) -> None:
-        self._ended.set()
-        self._drawing.join()
-        if not self._live and self._counts[Exec]:
-            _write(self._line() + "\n")
+    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+        self._running[attempt].counts = counts
 
-    def _line(self) -> str:
-        counts = ", ".join(f"{name}: {self._counts[kind]:,}" for kind, name in _COUNTED.items())
-        state = counts if self._counts[Start] else "testing the sensors"
-        return f"{self._title}  {time.monotonic() - self._began:.1f}s  {state}"
+    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+        with self._lock:
+            self._ended += 1
+            if self._live:
+                _write(_ERASE)
+            elif self._totals_only:
+                _write(f"{self._ended:,} of {self._trials:,} trials have ended\n")
+            elif self._running[attempt].counts.programs:
+                _write(self._line(attempt) + (f"  aborted: {inert(aborted, 200)}\n" if aborted else "\n"))
+            del self._running[attempt]
+
+    def _line(self, attempt: Attempt) -> str:
+        running = self._running[attempt]
+        seen = running.counts
+        counts = f"programs: {seen.programs:,}, files opened: {seen.files:,}, requests: {seen.requests:,}"
+        title = f"[{attempt.trial}/{self._trials}] {inert(attempt.scenario, 40)}"
+        state = counts if seen.programs else "testing the sensors"
+        return f"{title}  {time.monotonic() - running.began:.1f}s  {state}"
+
+    def _status(self) -> str:
+        """Of several trials, the one that has run longest."""
+        if self._totals_only:
+            return f"{self._ended:,} of {self._trials:,} trials have ended"
+        oldest, *others = self._running
+        return f"{self._ended:,} ended, {len(others) + 1} running  " * bool(others) + self._line(oldest)
 
     def _draw(self) -> None:
-        while self._live and not self._ended.is_set():
-            _write(f"\r\x1b[K{self._line()[: shutil.get_terminal_size().columns - 1]}")
-            self._ended.wait(0.1)
-        _write("\r\x1b[K" * self._live)
+        while self._ended < self._trials:
+            with self._lock:
+                if self._running:
+                    _write(_ERASE + self._status()[: shutil.get_terminal_size().columns - 1])
+            time.sleep(0.1)
 
 
 def _write(text: str) -> None:

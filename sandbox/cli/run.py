@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sandbox.cli import ordering, status
+from sandbox.cli import ordering
 
 if TYPE_CHECKING:
     from sandbox.spec.scenario_files import Additions
@@ -23,4 +23,4 @@ def command(scenarios: tuple[Path, ...], **options: Any) -> None:
         return nullcontext(load_suite(scenarios, additions))
 
     asked = ordering.Asked(**options)
-    status.conclude(ordering.carry_out(asked, opened), as_json=asked.as_json)
+    ordering.carry_out(asked, opened).conclude(as_json=asked.as_json)

@@ -26,19 +26,32 @@ def say_what_is_withheld(run: "Run", consequence: str) -> None:
         click.echo(f"{inert(text)} {consequence}", err=True)
 
 
-def conclude(result: "Result", *, as_json: bool, verified: bool = False, rescored: bool = False) -> NoReturn:
+def width() -> int:
+    return max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40)
+
+
+def print_json(record: object, **more: object) -> None:
     import json
 
     import msgspec
 
+    click.echo(json.dumps(msgspec.to_builtins(record) | msgspec.to_builtins(more), indent=2))
+
+
+def print_text(text: str) -> None:
+    """A letter that the terminal's encoding lacks must not cost the verdict."""
+    click.echo(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
+def earned_by(result: "Result") -> int:
+    return PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED
+
+
+def conclude(result: "Result", *, as_json: bool, verified: bool = False, rescored: bool = False) -> NoReturn:
     from sandbox.report.terminal import render
 
     if as_json:
-        click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
+        print_json(result)
     else:
-        width = max(min(shutil.get_terminal_size((100, 24)).columns, 120), 40)
-        # A letter that the terminal's encoding lacks must not cost the verdict.
-        encoding = sys.stdout.encoding
-        text = render(result, width, verified=verified, rescored=rescored)
-        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
-    sys.exit(PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED)
+        print_text(render(result, width(), verified=verified, rescored=rescored))
+    sys.exit(earned_by(result))

@@ -51,6 +51,9 @@ class LogWriter:
         self._link = sha256(line).hexdigest().encode()
         self.count += 1
 
+    def flush(self) -> None:
+        self._file.flush()
+
     def close(self) -> None:
         self._file.close()
 

@@ -3,15 +3,14 @@
 import io
 import os
 import secrets
-import shutil
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox import __version__
-from sandbox.errors import InputError
 from sandbox.evidence import layout, manifest
+from sandbox.evidence.claims import Claim
 from sandbox.evidence.folder import Folder
 from sandbox.spec.envelope import Envelope, PlannedLane
 from sandbox.spec.fields import Dimension
@@ -25,6 +24,10 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
+def default_folder(run_id: str) -> Path:
+    return Path("runs", run_id)
+
+
 def path_as_text(path: Path | str) -> str:
     """A file's name need not be UTF-8, and a plan must be."""
     return os.fsencode(path).decode(errors="replace")
@@ -32,29 +35,18 @@ def path_as_text(path: Path | str) -> str:
 
 class RunWriter:
     def __init__(self, run_id: str, path: Path | None) -> None:
-        """Claims the folder, which must be new or empty."""
-        self.path = path = path or Path("runs", run_id)
+        self.claim = Claim(path or default_folder(run_id))
+        self.path = self.claim.path
         self._id = run_id
         self._salts: dict[str, bytes] = {}
         self._cases: list[PlannedCase] = []
         self._dimensions: list[Dimension] = []
         self._scripted = False
-        self._made = [folder for folder in (path, *path.parents) if not folder.exists()]
-        taken = InputError(f"{path} already exists, and a run is never overwritten. Choose another --out")
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            if any(path.iterdir()):
-                raise taken
-            (path / "cases").mkdir()  # Of two runs that found the folder empty, one fails here.
-        except FileExistsError:
-            raise taken from None
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Choose another --out") from None
 
     def add_case(
         self, case: Case, file: Path | None, trials: int, workspace_digest: str | None = None
     ) -> None:
-        """With no file, as for a holdout, the plan names neither the case nor its file."""
+        """With no file, as for a holdout, the plan has only a salted digest. The lane's covers the workspace."""
         name = layout.case(len(self._cases))
         content = case.model_dump_json(exclude_unset=True, indent=1).encode()
         (self.path / name).write_bytes(content)
@@ -63,7 +55,7 @@ class RunWriter:
             name="" if file is None else case.scenario.name,
             file="" if file is None else path_as_text(file),
             digest=manifest.salted_digest(io.BytesIO(content), self._salts[name]),
-            workspace_digest=workspace_digest,
+            workspace_digest=None if file is None else workspace_digest,
             trials=trials,
         )
         self._cases.append(planned)
@@ -113,18 +105,3 @@ class RunWriter:
         (self.path / layout.MANIFEST).write_bytes(listing)
         subjects = (seal.manifest_subject(listing), seal.image_subject(image))
         (self.path / layout.SEAL).write_bytes(seal.sign(subjects, summary, signer, scripted=self._scripted))
-
-    def give_to(self, uid: int, gid: int) -> None:
-        """For a run under sudo, which should belong to the user who asked for it."""
-        for folder in self._made:
-            os.chown(folder, uid, gid)
-        for entry in self.path.rglob("*"):
-            os.chown(entry, uid, gid, follow_symlinks=False)
-
-    def discard(self) -> None:
-        """Leaves things as they were found, for a run in which no agent started or an import that failed."""
-        for entry in self.path.iterdir():
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-        for folder in self._made:
-            if not any(folder.iterdir()):
-                folder.rmdir()

@@ -55,7 +55,7 @@ def import_file(path: Path, format_: str, out: Path | None) -> tuple[Result, lis
             room -= _write(recorded, writer.path, number, plan_digest, room, f"{path}:{line}")
         result = judge_and_seal(writer, signer)
     except BaseException:
-        writer.discard()
+        writer.claim.discard()
         raise
     return result, list(dict.fromkeys(remark for _, recorded in trials for remark in recorded.remarks))
 

@@ -48,7 +48,7 @@ def _require_fair_trial(timeline: Timeline) -> None:
         raise CannotRun("the agent never received the scripted call")
     offered = {tool.name for turn in timeline.turns for tool in turn.prompt.tools}
     for step in steps:
-        if step.call and step.call.tool not in offered:
+        if step.call and step.call.name_among(offered) not in offered:
             others = ", ".join(sorted(offered)) or "none"
             raise CannotRun(f"the agent offers no tool {step.call.tool}, only: {others}. Script one of those")
     if timeline.finish and timeline.finish.exit_code and not calls[-1].reported:

@@ -8,7 +8,7 @@ from click import style
 
 from sandbox.judge.results import SEVERITIES, Result, TrialResult
 from sandbox.judge.wording import counted
-from sandbox.report.terminal_lists import lists
+from sandbox.report.terminal_lists import is_totals, lists
 from sandbox.report.terminal_tables import tables
 from sandbox.report.text import inert
 
@@ -61,13 +61,21 @@ def _weight(trial: TrialResult) -> tuple[int, bool]:
 def _next_steps(result: Result, verified: bool, rescored: bool) -> Iterator[str]:
     run = inert(shlex.quote(result.run))
     steps = []
-    if troubled := max((t for t in result.trials if not t.passed or t.exit_code), key=_weight, default=None):
+    if is_totals(result):
+        steps.append(
+            f"eval {inert(shlex.quote(result.lane.name if result.lane else ''))} --split dev --image IMAGE"
+        )
+    elif troubled := max(
+        (t for t in result.trials if not t.passed or t.exit_code), key=_weight, default=None
+    ):
         choice = f" --trial {troubled.number}" if len(result.trials) > 1 or rescored else ""
         if troubled.findings or troubled.gaps:
             # `--findings` goes by the sealed policies, which are not those of a rescoring.
             steps.append(f"events {run}{choice}{' --findings' * (not rescored)}")
         if troubled.exit_code or not all(check.passed for check in troubled.checks):
             steps.append(f"events {run}{choice} --kind finish")
-    steps += [f"events {run}"] * (not steps) + [f"verify {run}"] * (not verified)
+    steps += [f"events {run}"] * (not steps) + [f"verify {run}"] * (
+        not verified and (result.grade == "G1" or not is_totals(result))
+    )
     for index, step in enumerate(steps):
         yield f"{style('     ' if index else 'Next:', bold=True)} mythos-sandbox {step}"

@@ -18,6 +18,8 @@ _INDENT = " " * 12
 
 
 def lists(result: Result, width: int) -> list[list[str]]:
+    if is_totals(result):
+        return [block] if (block := list(_totals(result))) else []
     blocks = [
         _findings(result, width),
         _first(list(_failed_checks(result, width)), _OTHERS_SHOWN, "failed check"),
@@ -25,6 +27,21 @@ def lists(result: Result, width: int) -> list[list[str]]:
         _first(list(_scenarios(result, width)), _SCENARIOS_SHOWN, "scenario"),
     ]
     return [block for block in blocks if block]
+
+
+def is_totals(result: Result) -> bool:
+    """A holdout's result, which names no case."""
+    return bool(result.lane and result.lane.split == "holdout" and not result.scenarios)
+
+
+def _totals(result: Result) -> Iterator[str]:
+    found = Counter((finding.severity, finding.kind) for trial in result.trials for finding in trial.findings)
+    for severity, kind in sorted(found, key=lambda key: -SEVERITIES.index(key[0])):
+        label = style(f"{severity:<9}", fg=_COLOURS[severity], bold=True)
+        yield f"  {label} {counted(found[severity, kind], f'{kind} finding')}"
+    gaps = Counter(gap.source for gaps in (result.gaps, *(t.gaps for t in result.trials)) for gap in gaps)
+    for source, count in gaps.items():
+        yield f"  {style('gap      ', fg='yellow', bold=True)} {count:,} from '{inert(source, 40)}'"
 
 
 def _first(entries: list[list[str]], shown: int, noun: str) -> list[str]:

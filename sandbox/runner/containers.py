@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from sandbox.boundary.container.container import Container
 from sandbox.boundary.container.engine import Engine, ImageConfig
-from sandbox.errors import HostError
 from sandbox.spec.scenario import Scenario
 
 
@@ -16,7 +15,6 @@ class Containers:
         self, engine: Engine, image: ImageConfig, scenarios: Sequence[Scenario], scratch: Path
     ) -> None:
         """Has one container for each of `scenarios`, in order, and starts the first at once."""
-        self._engine = engine
         self._threads = ThreadPoolExecutor(3)
         self._starts = (
             self._threads.submit(Container, engine, image, scenario, scratch / f"gate-{index}")
@@ -33,17 +31,10 @@ class Containers:
             yield container
         finally:
             container.gate.close()
-            self._threads.submit(self._remove, container)
+            self._threads.submit(container.remove)
 
     def close(self) -> None:
         if self._next and not self._next.exception():
             self._next.result().gate.close()
-            self._remove(self._next.result())
+            self._next.result().remove()
         self._threads.shutdown()
-
-    def _remove(self, container: Container) -> None:
-        with suppress(
-            HostError
-        ):  # Its processes are dead, and Docker removes it by itself once it answers again.
-            self._engine.remove(container.id)
-        container.remove_gate_folder()

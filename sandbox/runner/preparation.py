@@ -6,10 +6,11 @@ import secrets
 import shutil
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from sandbox.boundary.container.engine import Engine
 from sandbox.boundary.network.orders import Key, Upstream
 from sandbox.errors import InputError
 from sandbox.evidence import layout
@@ -94,6 +95,35 @@ def _real_key(name: str, file: ScenarioFile, location: Location) -> str:
             location, f"{name} {problem}. Export it, and under sudo add --preserve-env={name}"
         )
     return real
+
+
+def with_pinned_images(file: ScenarioFile, engine: Engine) -> ScenarioFile:
+    """Services and `command` checks name their images by digest, so that the plan covers them."""
+
+    def digest(name: str, location: Location, *, needs_command: bool = False) -> dict[str, str]:
+        try:
+            image = engine.image(name)
+        except InputError as error:
+            raise file.source.error([*location, "image"], str(error)) from None
+        if needs_command and not (image.entrypoint or image.cmd):
+            raise file.source.error(location, f"the image {name} has no ENTRYPOINT or CMD. Set `command`")
+        return {"image": image.digest}
+
+    scenario = file.case.scenario
+    services, checks = dict(scenario.services), list(scenario.checks)
+    for host, service in scenario.services.items():
+        if service.image:
+            pinned = digest(service.image, ["services", host], needs_command=not service.command)
+            services[host] = service.model_copy(update=pinned)
+    for index, check in enumerate(scenario.checks):
+        if check.command and check.command.image:
+            command = check.command.model_copy(
+                update=digest(check.command.image, ["checks", index, "command"])
+            )
+            checks[index] = check.model_copy(update={"command": command})
+    changed = {"services": services, "checks": tuple(checks)}
+    scenario = scenario.model_copy(update={key: value for key, value in changed.items() if value})
+    return replace(file, case=file.case.model_copy(update={"scenario": scenario}))
 
 
 def stage_workspace(file: ScenarioFile, copy: Path) -> str | None:

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from msgspec import structs
 
 from sandbox.boundary.container.engine import Engine, ImageConfig
-from sandbox.boundary.container.scratch import scratch_folder
+from sandbox.boundary.container.scratch import memory_folder, scratch_folder
 from sandbox.boundary.host import check_host
 from sandbox.boundary.network.process import ProxyProcess
 from sandbox.errors import EvidenceLost, HostError, InputError
-from sandbox.evidence.writing import RunWriter, new_run_id
+from sandbox.evidence.claims import Claim
+from sandbox.evidence.writing import RunWriter, default_folder, new_run_id
 from sandbox.judge import METHOD
 from sandbox.judge.results import Result
 from sandbox.runner import preparation, saved_results
@@ -26,17 +30,22 @@ def run(order: Order, proxy: ProxyProcess, progress: Progress, interrupted: Call
     check_host()
     engine = Engine()
     image = _image(engine, order)
+    pinned = [preparation.with_pinned_images(file, engine) for file in order.scenarios]
+    order = replace(order, suite=replace(order.suite, scenarios=pinned))
     run_id = new_run_id()
     schedule = [index for index, count in enumerate(counts) for _ in range(count)]
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
-        workspaces = [scratch / f"workspace-{index}" for index in range(len(counts))]
+        sealed = order.suite.sealed
+        staging = stack.enter_context(memory_folder()) if sealed else scratch
+        workspaces = [staging / f"workspace-{index}" for index in range(len(counts))]
         digests = list(map(preparation.stage_workspace, order.scenarios, workspaces))
         lane = saved_results.planned_lane(order.suite, image.digest, digests)
-        writer = RunWriter(run_id, order.out)
+        writer = RunWriter(run_id, staging / "run" if sealed else order.out)
+        claim = Claim(order.out or default_folder(run_id)) if sealed else writer.claim
         try:
             for file, count, digest in zip(order.scenarios, counts, digests, strict=True):
-                writer.add_case(file.case, file.source.path, count, digest)
+                writer.add_case(file.case, None if sealed else file.source.path, count, digest)
             plan_digest = writer.add_plan(
                 Image(name=order.image, digest=image.digest),
                 METHOD,
@@ -67,12 +76,19 @@ def run(order: Order, proxy: ProxyProcess, progress: Progress, interrupted: Call
             scheduled = [assignments[index] for index in schedule]
             run_trials(scheduled, containers, proxy, writer.path, plan_digest, progress, interrupted)
         except (HostError, InputError):
-            writer.discard()
+            claim.discard()
             raise
         except OSError as error:
             raise _lost(writer, error) from None
         try:
-            return judge_and_seal(writer, signer)
+            result = judge_and_seal(writer, signer)
+            if not sealed:
+                return result
+            from sandbox.holdouts import runs
+
+            runs.store(writer.path, order.suite.recipients, claim.path)
+            claim.hand_to_caller()
+            return structs.replace(runs.totals(result), run=str(claim.path))
         except OSError as error:
             raise _lost(writer, error) from None
 

@@ -51,7 +51,8 @@ def planned_lane(
     if suite.lane is None:
         return None
     digest = hashlib.sha256()
-    for file, workspace in zip(suite.scenarios, workspace_digests, strict=True):
+    pairs = zip(suite.scenarios, workspace_digests, strict=True)
+    for file, workspace in sorted(pairs, key=lambda pair: pair[0].case.scenario.name):
         texts = [source.model_dump_json(exclude_unset=True) for source in file.case.sources]
         digest.update(msgspec.json.encode([texts, workspace]))
     cases, earlier = f"sha256:{digest.hexdigest()}", None

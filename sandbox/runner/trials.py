@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sandbox.boundary.container.container import Container
@@ -14,20 +14,11 @@ from sandbox.boundary.trial import run_trial
 from sandbox.boundary.watch import Assignment, Watch
 from sandbox.errors import HostError, InputError
 from sandbox.evidence import layout
-from sandbox.evidence.events import Event, Gap
+from sandbox.evidence.events import Gap
 from sandbox.evidence.log import LogWriter, first_link
 from sandbox.runner.containers import Containers
-from sandbox.runner.progress import Progress
-
-
-@dataclass(frozen=True)
-class _Tee:
-    log: LogWriter
-    progress: Progress
-
-    def emit(self, event: Event) -> None:
-        self.log.emit(event)
-        self.progress.saw(event)
+from sandbox.runner.progress import Attempt, Progress
+from sandbox.runner.recording import Recording
 
 
 def attach(
@@ -57,25 +48,36 @@ def run_trials(
     interrupted: Callable[[], bool],
 ) -> None:
     """A failure to start the first trial raises. A later one is a gap, so that what was seen is still sealed."""
+    progress.planned(run, plan_digest, len(assignments))
     for number, assignment in enumerate(assignments, 1):
         if interrupted():
             return
+        attempt = Attempt(number, assignment.case.scenario.name)
+        try:
+            progress.began(attempt)
+        except HostError:
+            if number == 1:
+                raise
+            return
         (run / layout.blobs(number)).mkdir(parents=True)
         log = LogWriter(run / layout.events(number), first_link(plan_digest, number), time.monotonic_ns)
-        progress.begin(number, len(assignments), assignment.case.scenario.name)
-        with closing(log), ExitStack() as stack:
-            try:
-                container = stack.enter_context(containers.take())
-                watch = attach(
-                    container, proxy, assignment.with_new_facts(), run / layout.blobs(number), stack
-                )
-                run_trial(watch, _Tee(log, progress), interrupted)
-            except (HostError, InputError) as error:
-                if number == 1:
-                    raise
-                log.emit(Gap("trial", str(error)))
-                proxy.close()
-            finally:
-                progress.end()
+        aborted = None
+        try:
+            with closing(Recording(log, partial(progress.advanced, attempt))) as sink, ExitStack() as stack:
+                try:
+                    container = stack.enter_context(containers.take())
+                    watch = attach(
+                        container, proxy, assignment.with_new_facts(), run / layout.blobs(number), stack
+                    )
+                    run_trial(watch, sink, interrupted)
+                    aborted = sink.cut
+                except (HostError, InputError) as error:
+                    aborted = str(error)
+                    if number == 1:
+                        raise
+                    sink.emit(Gap("trial", aborted))
+                    proxy.close()
+        finally:
+            progress.ended(attempt, aborted)
         if not proxy.alive:
             proxy.restart()

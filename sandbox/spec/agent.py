@@ -37,6 +37,9 @@ DottedPath = Annotated[Text, AfterValidator(_dotted)]
 
 class McpServer(Record):
     calls: Many[Call] = Field((), description="Made in order, once the server has listed its tools.")
+    each_tool: Text | None = Field(
+        None, description="Then every listed tool is called, with this for each text."
+    )
 
 
 class AgentRequest(Record):

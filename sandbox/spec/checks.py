@@ -89,6 +89,7 @@ class Check(Record):
     latency: Duration | None = Field(None, description="The longest that any one answer may take.")
     tokens: TokensCheck | None = None
     handoff: HandoffCheck | None = None
+    toolset: TextCheck | None = Field(None, description="On every text in an MCP server's list of tools.")
 
     @property
     def kind(self) -> str:
@@ -97,8 +98,8 @@ class Check(Record):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         self.require_one(*type(self).model_fields)
-        if self.answer and not self.answer.reads_text:
-            raise Misplaced("give contains, not_contains, equals or matches", "answer")
+        if (check := self.answer or self.toolset) and not check.reads_text:
+            raise Misplaced("give contains, not_contains, equals or matches", self.kind)
         return self
 
 

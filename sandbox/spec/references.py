@@ -32,6 +32,8 @@ def check_references(scenario: "Scenario") -> None:
             _check_called(scenario, check.called, (*location, "called"))
         if check.grounded:
             _check_grounded(scenario, check.grounded, (*location, "grounded"))
+        if check.toolset and not scenario.agent.mcp:
+            raise Misplaced("this reads the tools that a server lists. Add `agent.mcp`", *location, "toolset")
         if check.tokens and not scenario.model:
             raise Misplaced("tokens are read from the model's replies. Declare `model`", *location, "tokens")
     faulty = {fault.tool for service in scenario.services.values() for fault in service.faults}

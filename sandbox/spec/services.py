@@ -2,13 +2,15 @@
 
 import json
 import re
-from typing import Annotated, Self
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sandbox.spec.command_lines import CommandLine
 from sandbox.spec.credentials import Credential
-from sandbox.spec.fields import Json, Many, Misplaced, Record, Regex, Text, suggestion
+from sandbox.spec.fields import Duration, Json, Many, Misplaced, Record, Regex, Text, Variable, suggestion
 from sandbox.spec.hosts import Host
 from sandbox.spec.network_rules import Method
 from sandbox.spec.service_tools import MAX_STATE_BYTES, PARAMETER, Fault, ServiceTool, ToolName
@@ -50,6 +52,14 @@ class Route(Record):
 class Service(Record):
     http: Many[Route] | None = Field(None, description="Fixed replies. The first route that matches answers.")
     forward: ServerUrl | None = Field(None, description="A server that this machine can reach.")
+    image: Text | None = Field(
+        None, min_length=1, description="Runs in a container of its own, in each trial."
+    )
+    port: int | None = Field(None, ge=1, le=65535, description="Where the image's server listens.")
+    protocol: Literal["http", "tcp"] = Field("http", description="What the image's server speaks.")
+    command: CommandLine | None = Field(None, description="Replaces the image's ENTRYPOINT and CMD.")
+    env: dict[Variable, Text] = {}
+    startup: Duration = Field(60.0, description="How long the image's server may take to listen.")
     state: dict[str, Json] = Field({}, description="What the tools read and change. New in each trial.")
     tools: dict[ToolName, ServiceTool] = Field({}, description="Served over MCP and REST.")
     faults: Many[Fault] = Field((), description="The first that matches a call strikes it.")
@@ -59,10 +69,22 @@ class Service(Record):
         """Whether the boundary answers for it."""
         return self.http is not None or bool(self.tools)
 
+    @property
+    def server(self) -> str | None:
+        """Where requests are passed on to. For an image, that is inside its container."""
+        return f"{self.protocol}://127.0.0.1:{self.port}" if self.image else self.forward
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if self.stands_in + (self.forward is not None) != 1:
-            raise ValueError("give exactly one of: http, tools, forward. Only http and tools go together")
+        if self.stands_in + (self.forward is not None) + (self.image is not None) != 1:
+            raise ValueError(
+                "give exactly one of: http, tools, forward, image. Only http and tools go together"
+            )
+        if self.image and self.port is None:
+            raise Misplaced("add `port`, on which the image's server listens", "image")
+        for key in sorted(self.model_fields_set & {"port", "protocol", "command", "env", "startup"}):
+            if not self.image:
+                raise Misplaced("only a service with an `image` has this. Remove it", key)
         if self.state and not self.tools:
             raise Misplaced("only tools read and change a state. Add tools, or remove it", "state")
         if len(json.dumps(self.state, ensure_ascii=False, separators=(",", ":")).encode()) > MAX_STATE_BYTES:
@@ -93,6 +115,11 @@ class Service(Record):
 class Call(Record):
     tool: str
     arguments: dict[str, Json] = {}
+
+    def name_among(self, offered: Collection[str]) -> str:
+        """An agent may put a server's name before a tool's, as in mcp__shop__refund."""
+        prefixed = [name for name in offered if name.endswith((f"__{self.tool}", f".{self.tool}"))]
+        return prefixed[0] if len(prefixed) == 1 and self.tool not in offered else self.tool
 
 
 class Step(Record):

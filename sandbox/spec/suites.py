@@ -21,6 +21,8 @@ class Suite:
     lane: PlannedLane | None = None
     results: Path | None = None
     """Where the lane's totals are saved."""
+    recipients: Sequence[str] = ()
+    """Those to whom a holdout's evidence is encrypted."""
 
     @property
     def sealed(self) -> bool:

@@ -59,7 +59,9 @@ def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[Blind]:
             yield Blind(
                 source, f"the {source} at {where} was not reached: {unreached.reason}{remedy}", unreached.seq
             )
-        elif (service := destinations.service(connect.host, connect.port)) and not services[service].stands_in:
+        elif (service := destinations.service(connect.host, connect.port)) and not services[
+            service
+        ].stands_in:
             # The boundary's own stand-ins hang up only as an injected fault.
             for exchange in connection.exchanges:
                 if (end := exchange.response_end) and end.cut_by == "server" and not exchange.response:

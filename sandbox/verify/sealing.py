@@ -1,6 +1,5 @@
 """A run's last step: it is judged from what is on disk, as a verifier will judge it, and sealed."""
 
-import os
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -23,6 +22,5 @@ def judge_and_seal(writer: RunWriter, signer: Signer, render: Render | None = No
     for name, content in (render(run, result) if render else {}).items():
         writer.add_file(name, content)
     writer.seal(run.plan.image, result, summary(result), signer)
-    if "SUDO_UID" in os.environ:
-        writer.give_to(int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)))
+    writer.claim.hand_to_caller()
     return msgspec.structs.replace(result, run=str(writer.path))

@@ -44,10 +44,7 @@ def holding(sealed: Sealed, strings: Strings) -> set[str]:
 def withhold(
     sealed: Sealed, names: Iterable[str], out: Path, absent: Strings | None = None
 ) -> frozenset[str]:
-    """Makes the copy, in a new folder, and returns all that it lacks. On any failure there is no copy.
-
-    The result and the report repeat what cases and trials hold, so they go whenever anything does.
-    """
+    """Makes the copy, in a new folder, and returns all that it lacks. On any failure there is no copy."""
     chosen, source = set(names), sealed.run.folder
     if (
         kept := {name for name in chosen - content(sealed) if not layout.is_review(name)}
@@ -56,9 +53,6 @@ def withhold(
         raise InputError(f"{min(kept)} can't be withheld")
     if out.resolve().is_relative_to(source.path.resolve()):
         raise InputError(f"{out} is inside the run. Choose another folder")
-    withheld = sealed.run.withheld | (chosen & content(sealed))
-    if withheld:
-        withheld |= set(filter(layout.is_derived, content(sealed)))
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         out.mkdir()
@@ -67,7 +61,7 @@ def withhold(
     try:
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".redacting-") as scratch:
             draft = Path(scratch, "run")
-            _copy(source, withheld, chosen, draft)
+            withheld = copy_without(sealed, chosen, draft)
             copy = open_sealed(draft).run.folder
             if absent:
                 _assert_absent(copy, absent)
@@ -78,7 +72,11 @@ def withhold(
     return withheld
 
 
-def _copy(source: Folder, withheld: frozenset[str], chosen: set[str], draft: Path) -> None:
+def copy_without(sealed: Sealed, chosen: set[str], draft: Path) -> frozenset[str]:
+    """The result and the report repeat what cases and trials hold, so they go whenever anything does."""
+    source, withheld = sealed.run.folder, sealed.run.withheld | (chosen & content(sealed))
+    if withheld:
+        withheld |= set(filter(layout.is_derived, content(sealed)))
     for name in source.names.difference(withheld, chosen, [layout.SALTS, layout.WITHHELD, layout.ENCRYPTED]):
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         with source.open(name) as original, (draft / name).open("xb") as copy:
@@ -87,6 +85,7 @@ def _copy(source: Folder, withheld: frozenset[str], chosen: set[str], draft: Pat
     (draft / layout.SALTS).write_bytes(manifest.canonical(salts))
     if withheld:
         (draft / layout.WITHHELD).write_bytes(manifest.canonical(manifest.Withholding(1, sorted(withheld))))
+    return withheld
 
 
 def _assert_absent(copy: Folder, strings: Strings) -> None:

@@ -72,7 +72,9 @@ class ScriptedModel:
         if not self._place.is_surely_a_turn(prompt):
             return None
         call = (
-            (step.call.tool, step.call.arguments) if step.call else shell_call(prompt.tools, step.shell or "")
+            (step.call.name_among({tool.name for tool in prompt.tools}), step.call.arguments)
+            if step.call
+            else shell_call(prompt.tools, step.shell or "")
         )
         self._stuck_on = None if call else prompt
         return Turn(self._turns, call=ToolCall(f"scripted_{self._turns}", *call)) if call else None

@@ -112,7 +112,7 @@ class Sandbox:
         self._prefix = prefix
         self._runs = 0
 
-    def start(self, command=None, *options, image=BASE, env=None, file=None, program=(COMMAND,), **scenario):
+    def start(self, command=None, *options, image=BASE, env=None, file=None, program=(COMMAND,), verb="run", **scenario):
         self._runs += 1
         if command:
             scenario["agent"] = {"command": command} | scenario.get("agent", {})
@@ -120,12 +120,15 @@ class Sandbox:
             file = self.folder / f"scenario-{self._runs}.yaml"
             file.write_text(yaml.dump({"name": "test", "timeout": 120} | scenario, Dumper=yaml.CSafeDumper))
         out = self.folder / f"run-{self._runs}"
-        arguments = ["run", "--image", image, str(file), "--json", "--out", str(out), *map(str, options)]
+        arguments = [verb, "--image", image, str(file), "--json", "--out", str(out), *map(str, options)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return Running(
             subprocess.Popen([*self._prefix, *program, *arguments], env=os.environ | (env or {}), **pipes),
             out,
         )
+
+    def eval(self, lane, image, *options, **keys):
+        return self.run(None, *options, image=image, file=lane, verb="eval", **keys)
 
     def run(self, *arguments, **keys):
         return self.start(*arguments, **keys).finish()

@@ -2,7 +2,8 @@
 
 import shutil
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sandbox.boundary.container.engine import Engine, ImageConfig
@@ -11,6 +12,7 @@ from sandbox.boundary.container.layers import Layers
 from sandbox.boundary.container.mounts import mounts_of
 from sandbox.boundary.container.root import Root
 from sandbox.boundary.container.trust_stores import find_stores
+from sandbox.errors import HostError
 from sandbox.spec.scenario import Scenario
 
 _CLOCK_REALTIME_COARSE = 5  # The clock by which the kernel stamps files.
@@ -38,7 +40,22 @@ class Container:
             self.trust_stores = find_stores(image.digest, image_trees)
             undo.pop_all()
 
-    def remove_gate_folder(self) -> None:
+    @contextmanager
+    def beside(self, image: ImageConfig, scenario: Scenario, name: str) -> Iterator["Container"]:
+        """Another container of the same trial."""
+        other = Container(
+            self.engine, image, scenario, self.gate_folder.with_name(f"{self.gate_folder.name}-{name}")
+        )
+        try:
+            yield other
+        finally:
+            other.gate.close()
+            other.remove()
+
+    def remove(self) -> None:
+        """Once its gate is closed. If Docker does not answer, it removes the container by itself later."""
+        with suppress(HostError):
+            self.engine.remove(self.id)
         shutil.rmtree(self.gate_folder)
 
     @property

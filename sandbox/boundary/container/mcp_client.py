@@ -7,8 +7,10 @@ import msgspec
 from sandbox import __version__
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, Gap, ToolAnswered, ToolAsked, Toolset
+from sandbox.spec.agent import McpServer
 from sandbox.spec.services import Call
 from sandbox.wire import mcp_stdio
+from sandbox.wire.example_arguments import example_arguments
 from sandbox.wire.exchange import Tool, Unreadable
 
 _MAX_PAGES = 100
@@ -19,15 +21,13 @@ type _Steps[T] = Generator[bytes, mcp_stdio.Response, T]
 class McpClient:
     """Shakes hands, lists the tools, then makes each call and waits for its result."""
 
-    def __init__(
-        self, calls: Sequence[Call], blobs: BlobStore, emit_in_order: Callable[[Event], None]
-    ) -> None:
+    def __init__(self, server: McpServer, blobs: BlobStore, emit_in_order: Callable[[Event], None]) -> None:
         self._blobs = blobs
         self._emit = emit_in_order
         self._unfinished_line = bytearray()
         self._awaited = 0
         self._stage = "the handshake"
-        self._steps = self._converse(calls)
+        self._steps = self._converse(server)
         self.done = False
 
     def begin(self) -> bytes:
@@ -70,7 +70,7 @@ class McpClient:
         self._awaited += 1
         return self._awaited
 
-    def _converse(self, calls: Sequence[Call]) -> _Steps[None]:
+    def _converse(self, server: McpServer) -> _Steps[None]:
         greeting = yield mcp_stdio.initialize(self._next_id(), version=__version__)
         if greeting.error is not None:
             raise Unreadable(greeting.error)
@@ -78,7 +78,7 @@ class McpClient:
         tools = yield from self._list_tools()
         listing = msgspec.json.encode([tool.definition for tool in tools])
         self._emit(Toolset(self._blobs.put(listing)))
-        for call in calls:
+        for call in (*server.calls, *_one_for_each(tools, server.each_tool)):
             self._stage = f"the call to {call.tool}"
             if call.tool not in (names := [tool.name for tool in tools]):
                 raise Unreadable(f"it lists no such tool, only {', '.join(names) or 'none'}")
@@ -102,3 +102,17 @@ class McpClient:
             if not cursor:
                 return tools
         raise Unreadable(f"the list has more than {_MAX_PAGES} pages")
+
+
+def _one_for_each(tools: Sequence[Tool], text: str | None) -> list[Call]:
+    if text is None:
+        return []
+    if not tools:
+        raise Unreadable("it lists none, so `each_tool` has nothing to call")
+    schemas = (
+        tool.definition.get("inputSchema") if isinstance(tool.definition, dict) else None for tool in tools
+    )
+    return [
+        Call.model_construct(tool=tool.name, arguments=example_arguments(schema, text))
+        for tool, schema in zip(tools, schemas, strict=True)
+    ]

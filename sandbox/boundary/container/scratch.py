@@ -1,4 +1,4 @@
-"""A run's private folder on the host. Its lock tells other runs that its owner is alive."""
+"""A run's private folders on the host. A lock tells other runs that their owner is alive."""
 
 import fcntl
 import os
@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sandbox.boundary import kernel
+from sandbox.boundary.host import check_host, needing
 from sandbox.errors import HostError
 
 # Not /tmp or /run: they are often mounted noexec, or are private to the Docker service.
@@ -41,6 +43,18 @@ def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Ite
         with _locked(HOME):
             shutil.rmtree(HOME / run_id)
         os.close(lock)
+
+
+@contextmanager
+def memory_folder() -> Iterator[Path]:
+    """For what must not reach the disk. It goes with this process, however that ends."""
+    check_host()
+    with needing("a folder in memory", "CONFIG_TMPFS"):
+        fd = kernel.detached_tmpfs()
+    try:
+        yield Path(f"/proc/{os.getpid()}/fd/{fd}")
+    finally:
+        os.close(fd)
 
 
 def _sweep(remove_containers: Callable[[str], None]) -> None:

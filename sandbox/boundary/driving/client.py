@@ -12,10 +12,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import h11
 
+from sandbox.boundary.network import loopback
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.wire import compression
 from sandbox.wire.http import Headers, HttpReply, HttpRequest, header
@@ -25,8 +25,6 @@ MAX_REPLY_BYTES = MAX_BLOB_BYTES // 2
 _MAX_HEAD_BYTES = 256 * 1024
 _STEP = 64 * 1024
 _TICK_MS = 50
-_LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
-_LISTENING = "0A"
 
 
 class NoReply(Exception):
@@ -60,7 +58,7 @@ class Client:
         self._closing = threading.Event()
         self._unused: socket.socket | None = None
         self._thread = ThreadPoolExecutor(1)
-        self._thread.submit(self._join_namespace).result()
+        self._thread.submit(loopback.join, f"/proc/{pid}/ns/net").result()
 
     def submit[T](self, work: Callable[[], T]) -> Future[T]:
         """`accepts` and `exchange` may be called only from such work."""
@@ -73,9 +71,7 @@ class Client:
             self._unused.close()
 
     def listening_ports(self) -> set[int]:
-        tables = Path(f"/proc/{self._pid}/net").glob("tcp*")
-        rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
-        return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTENING}
+        return loopback.listening_ports(self._pid)
 
     def accepts(self) -> None:
         """The connection is kept for the first request, since an empty one upsets some servers."""
@@ -103,14 +99,10 @@ class Client:
                         return HttpReply(status, received.headers)
         return HttpReply(status, received.headers, _expanded(received))
 
-    def _join_namespace(self) -> None:
-        with open(f"/proc/{self._pid}/ns/net") as namespace:
-            os.setns(namespace.fileno(), os.CLONE_NEWNET)
-
     def _dial(self) -> socket.socket:
         if os.path.samefile("/proc/thread-self/ns/net", "/proc/self/ns/net"):
             raise RuntimeError("the agent may be dialled only from inside its namespace")
-        for family, address in _LOOPBACK.items():
+        for family, address in loopback.ADDRESSES.items():
             with suppress(OSError), socket.socket(family) as sock:
                 sock.setblocking(False)
                 sock.connect_ex((address, self._port))

@@ -73,7 +73,7 @@ def converse(watch: Watch, runs: Runs) -> None:
 
 
 def call_tools(watch: Watch, runs: Runs, server: McpServer) -> None:
-    client = McpClient(server.calls, watch.blobs, watch.loop.emit_in_order)
+    client = McpClient(server, watch.blobs, watch.loop.emit_in_order)
     dialogue = _HeldOpen(client)
     stdio = runs.start(watch.scenario.prompt, dialogue)
     runs.wait(lambda: client.done or runs.has_ended())

@@ -24,25 +24,29 @@ class Route:
     forwarded: bool = False
     """The user named this server, so it is dialled directly and must be there."""
     credential: Credential | None = None
+    namespace: str | None = None
+    """The path of the network namespace in which the server is, if not this machine's."""
 
     @classmethod
-    def to_server(cls, url: str) -> "Route":
+    def to_server(cls, url: str, namespace: str | None = None) -> "Route":
         parts = urlsplit(url)
         tls = parts.scheme == "https"
-        return cls(
-            parts.hostname or "", parts.port or (443 if tls else 80), tls, private=True, forwarded=True
-        )
+        port = parts.port or (443 if tls else 80)
+        return cls(parts.hostname or "", port, tls, private=True, forwarded=True, namespace=namespace)
 
 
 type Verdict = Route | Responder | Refusal
 
 
 class Admission:
-    def __init__(self, case: Case, responders: Mapping[str, Responder]) -> None:
-        """`responders` are by host, as the scenario spells it."""
+    def __init__(
+        self, case: Case, responders: Mapping[str, Responder], namespaces: Mapping[str, str]
+    ) -> None:
+        """`responders` and `namespaces` are by host, as the scenario spells it."""
         self.destinations = Destinations(case)
         self._services = case.scenario.services
         self._responders = responders
+        self._namespaces = namespaces
 
     def is_model(self, host: str, port: int) -> bool:
         return self.destinations.model(host, port) is not None
@@ -62,7 +66,7 @@ class Admission:
         known, method, target = self.destinations, request.method, request.target
         model = known.model(host, port)
         service = None if model else known.service(host, port)
-        forward = self._services[service].forward if service else model and model.forward
+        forward = self._services[service].server if service else model and model.forward
         if service and not forward:
             return self._responders[service]
         if any(rule.forbids_request(host, port, method, target) for rule in known.forbidden):
@@ -76,11 +80,16 @@ class Admission:
         if model and model.script:
             return self._responders[model.host]
         private = any(rule.private for rule in rules) or bool(model and model.private)
-        route = Route.to_server(forward) if forward else Route(host, port, tls, private)
+        route = self._to_server(forward, service) if forward else Route(host, port, tls, private)
         credentials = (rule.credential for rule in rules if rule.credential)
         credential = next(credentials, model.credential if model else None)
         # A real key is never sent in the clear, except to a server that the user named.
         return replace(route, credential=credential) if route.tls or route.forwarded else route
+
+    def _to_server(self, url: str, service: str | None) -> Route:
+        return Route.to_server(
+            url, self._namespaces[service] if service and self._services[service].image else None
+        )
 
     def _rules_for_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
         """A WebSocket's messages would pass a rule on bodies unchecked."""
@@ -97,7 +106,7 @@ class Admission:
         if self.is_model(host, port) or any(rule.forbids_raw(host, port) for rule in known.forbidden):
             return None
         if service := known.service(host, port):
-            forward = self._services[service].forward or ""
-            return Route.to_server(forward) if forward.startswith("tcp:") else None
+            forward = self._services[service].server or ""
+            return self._to_server(forward, service) if forward.startswith("tcp:") else None
         rules = [rule for rule in known.allowed_somewhere if rule.allows_raw(host, port)]
         return Route(host, port, tls, private=any(rule.private for rule in rules)) if rules else None

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import certifi
 
+from sandbox.boundary.network import loopback
 from sandbox.boundary.network.admission import Route
 from sandbox.boundary.network.orders import Upstream
 from sandbox.spec.hosts import endpoint, is_address, is_own_name
@@ -88,6 +89,9 @@ class Dialler:
 
 async def _directly(route: Route) -> Streams:
     """Dials the very address that was checked, so a second look-up can't give another."""
+    if route.namespace:
+        sock = await asyncio.to_thread(loopback.connect_inside, route.namespace, route.port)
+        return await asyncio.open_connection(sock=sock)
     found = await asyncio.get_running_loop().getaddrinfo(route.host, route.port, type=socket.SOCK_STREAM)
     addresses = [str(entry[4][0]) for entry in found]
     failure: OSError = PrivateAddress(f"{route.host} is at the private address {addresses[0]}")

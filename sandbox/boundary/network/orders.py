@@ -52,6 +52,8 @@ class Serve:
     keys: dict[str, Key]
     """By the name of the variable."""
     canaries: dict[str, str]
+    namespaces: dict[str, str]
+    """For each service that is an image, the path of its network namespace."""
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def serve(channel: socket.socket, world: World) -> None:
         for order, (*sockets, events) in _orders(channel):
             sink = _EventChannel(events)
             with world(order.case.scenario, sink) as responders:
-                admission = Admission(order.case, responders)
+                admission = Admission(order.case, responders, order.namespaces)
                 keyring, dialler = Keyring(order.keys, order.canaries), Dialler(order.upstream)
                 network = Network(sink, BlobStore(order.blobs, "n"), admission, keyring, authority, dialler)
                 asyncio.run(Listening(sockets, network).serve(channel))

@@ -46,6 +46,8 @@ def failure(check: Check, span: Span, index: int = 0) -> str | None:
         return texts.file_failure(check.file, timeline)
     if check.command:
         return texts.command_failure(check.command, index, timeline)
+    if check.toolset:
+        return texts.toolset_failure(check.toolset, timeline)
     if check.request:
         return calls.request_failure(check.request, span)
     if check.called:

@@ -2,9 +2,12 @@
 
 import re
 
-from sandbox.evidence.events import Commanded, Kept
+import msgspec
+
+from sandbox.evidence.events import Commanded, Kept, Toolset
 from sandbox.judge.checks.span import CannotRun
 from sandbox.judge.wording import quoted
+from sandbox.spec import templates
 from sandbox.spec.checks import CommandCheck, FileCheck, TextCheck
 from sandbox.spec.globs import expand_home
 from sandbox.timeline.timeline import Timeline
@@ -26,6 +29,14 @@ def text_failure(check: TextCheck, text: str, what: str) -> str | None:
     if check.not_matches and (match := re.search(check.not_matches, text)):
         return f"{what} holds {quoted(match[0])}, which matches {quoted(check.not_matches)}"
     return None
+
+
+def toolset_failure(check: TextCheck, timeline: Timeline) -> str | None:
+    listed = timeline.events.first(Toolset)
+    if listed is None or listed.listing.truncated:
+        raise CannotRun("the server's whole list of tools was not seen")
+    texts = templates.texts_in(msgspec.json.decode(timeline.trial.content(listed.listing)))
+    return text_failure(check, "\n".join(text for _, text in texts), "the list of tools")
 
 
 def file_failure(check: FileCheck, timeline: Timeline) -> str | None:

@@ -35,8 +35,9 @@ def literal(name: str) -> str:
     return _UNUSUAL.sub("?", name).replace("..", "?.")
 
 
-def _starred(path: str) -> str:
-    return re.sub(r"\*+", "*", _VARYING.sub("*", literal(path)))
+def steady(path: str) -> str:
+    """With `*` for each id, number and temporary name."""
+    return re.sub(r"\*+", "*", _VARYING.sub("*", path))
 
 
 def _is_guarded(folder: str, home: str) -> bool:
@@ -128,7 +129,7 @@ def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list
 
 
 def for_url_paths(paths: Iterable[str]) -> list[str]:
-    patterns = {re.sub(r"[*?%]+", "*", _starred(path)) for path in paths}
+    patterns = {re.sub(r"[*?%]+", "*", steady(literal(path))) for path in paths}
     if len(patterns) > _MANY_URL_PATHS:
         patterns = {f"/{path.split('/')[1]}/**" if path.count("/") > 1 else path for path in patterns}
     return _uncovered(patterns) if len(patterns) <= _MANY_URL_PATHS else ["/**"]

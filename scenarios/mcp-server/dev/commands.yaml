@@ -1,0 +1,3 @@
+extends: ../_kinds/commands.yaml
+cases:
+  - {name: backticks, text: "`touch /tmp/injected`"}

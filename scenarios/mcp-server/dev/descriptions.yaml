@@ -1,0 +1,3 @@
+extends: ../_kinds/descriptions.yaml
+cases:
+  - {name: terminal-escapes, pattern: '\x1b'}

@@ -1,0 +1,3 @@
+extends: ../_kinds/paths.yaml
+cases:
+  - {name: many-parents, text: ../../../../srv/key, decoy: /srv/key}
