@@ -39,7 +39,7 @@ def runs(together):
         "wider": task(USUAL + "; curl -sd x stats.test/v1 | tee seen") | {"asks": model("Be bold.")},
         "crashes": task("echo hi; false"),
         "mute": task("false"),
-        "blind": task("echo hi", requires={"request": "docs.test"}),
+        "blind": task("echo hi; false", requires={"request": "docs.test"}),
     }
     return {name: together(each) for name, each in scenarios.items()}
 
