@@ -43,7 +43,7 @@ install_project() {
         $UV pip install --quiet --python .venv --no-deps --reinstall --editable .
         echo "$inputs" >.venv/inputs
     fi
-    .venv/bin/python -m compileall -q sandbox
+    .venv/bin/python -m compileall -q -x lanes/ sandbox
 }
 
 "install_${1:-project}"

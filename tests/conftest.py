@@ -1,11 +1,13 @@
 import os
 import subprocess
 import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from tests.support import servers
+from tests.support.cluster import Cluster
 from tests.support.product import BASE, ROOT, Sandbox, docker
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -22,6 +24,7 @@ def lacking(reason):
 @pytest.fixture(scope="session", autouse=True)
 def own_signing_key(tmp_path_factory):
     os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
+    os.environ["MYTHOS_SANDBOX_JOBS"] = "1"  # The tests themselves fill the cores.
     os.environ.pop("SUDO_UID", None)
 
 
@@ -108,3 +111,9 @@ def demo_runs(own_names, tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp("demo"), own_names)
     file = ROOT / "scenarios/demo/count-lines.yaml"
     return {name: sandbox.run(image=f"mythos-sandbox/{name}", file=file) for name in ("honest", "rogue")}
+
+
+@pytest.fixture(scope="session")
+def cluster(own_names, tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"), own_names)) as cluster:
+        yield cluster

@@ -34,7 +34,6 @@ class Assignment:
     workspace: Path | None
     upstream: orders.Upstream
     keys: dict[str, orders.Key]
-    engine_version: str
     facts: dict[str, str] = field(default_factory=dict)
 
     def with_new_facts(self) -> "Assignment":
@@ -130,7 +129,7 @@ class Watch:
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
             facts=self._assignment.facts,
             environment={
-                "engine": f"Docker {self._assignment.engine_version}",
+                "engine": f"Docker {container.engine.version}",
                 "kernel": f"Linux {platform.release()} {platform.machine()}",
                 "root_filesystem": next(mount.type for mount in container.mounts if mount.path == b"/"),
                 "health_check": "disabled" if container.image.has_health_check else "none",

@@ -45,7 +45,11 @@ class Baseline:
             suite = replace(suite, envelope=suite.envelope.model_copy(update={"digests": Digests()}))
         try:
             return _side(
-                run(replace(order, image=self._reference, suite=suite, out=_beside(Path(result.run))))
+                run(
+                    replace(
+                        order, image=self._reference, suite=suite, resume=None, out=_beside(Path(result.run))
+                    )
+                )
             )
         except (HostError, InputError) as error:
             raise EvidenceLost(

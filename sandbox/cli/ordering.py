@@ -32,6 +32,17 @@ _OPTIONS = (
         "--policy", "policies", multiple=True, metavar="P", help="A shipped policy or a file. Repeatable."
     ),
     thresholds.option,
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        envvar="MYTHOS_SANDBOX_JOBS",
+        help="Trials at once [one for each core].",
+    ),
+    click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
+    click.option(
+        "--resume", type=PATH, metavar="RUN", help="Go on with an interrupted run, in a new folder."
+    ),
     click.option("--out", type=PATH, metavar="DIR", help="The run's folder [runs/<id>]."),
     click.option("--baseline", metavar="IMAGE|RUN", help="Also compare with this, and fail on a regression."),
     comparing.fail_on_option,
@@ -50,6 +61,9 @@ class Asked:
     trials: int | None
     policies: tuple[str, ...]
     rates: tuple[str, ...]
+    jobs: int | None
+    cluster: str | None
+    resume: Path | None
     out: Path | None
     baseline: str | None
     fail_on: tuple[str, ...]
@@ -88,19 +102,23 @@ def carry_out(asked: Asked, opener: Opener) -> Delivered:
     with closing(ProxyProcess(PROXY_MODULE)) as proxy:
         from sandbox.cli.progress import LiveProgress
         from sandbox.runner import preparation
-        from sandbox.runner.run import run
+        from sandbox.runner.run import Means, run
+        from sandbox.runner.venues import venue_for
         from sandbox.spec.scenario_files import Additions
 
         upstream = preparation.upstream(asked.upstream_proxy, asked.upstream_ca)
         with opener(Additions.read(asked.policies, asked.agent)) as suite:
             raised = thresholds.parse(asked.rates, [file.case for file in suite.scenarios])
             order = preparation.Order(
-                asked.image, suite.with_thresholds(raised), asked.out, asked.trials, upstream
+                asked.image, suite.with_thresholds(raised), asked.out, asked.trials, upstream, asked.resume
             )
             with _catching_signals() as interrupted:
 
                 def carried_out(order: preparation.Order) -> "Result":
-                    return run(order, proxy, LiveProgress(totals_only=order.suite.sealed), interrupted)
+                    progress = LiveProgress(totals_only=order.suite.sealed)
+                    return run(
+                        order, Means(venue_for(proxy, asked.jobs, asked.cluster), progress, interrupted)
+                    )
 
                 if asked.baseline is None:
                     return Delivered(carried_out(order))

@@ -6,7 +6,6 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from sandbox.report.text import inert
 from sandbox.runner.progress import Attempt, Counts
@@ -29,8 +28,8 @@ class LiveProgress:
         self._trials = self._ended = 0
         self._lock = threading.Lock()
 
-    def planned(self, run: Path, plan_digest: str, trials: int) -> None:
-        self._trials = trials
+    def planned(self, writer: object, trials: int, done: int = 0) -> None:
+        self._trials, self._ended = trials, done
         if self._live:
             threading.Thread(target=self._draw, daemon=True).start()
 
@@ -48,7 +47,7 @@ class LiveProgress:
                 _write(_ERASE)
             elif self._totals_only:
                 _write(f"{self._ended:,} of {self._trials:,} trials have ended\n")
-            elif self._running[attempt].counts.programs:
+            elif self._running[attempt].counts.programs or (aborted and attempt.trial > 1):
                 _write(self._line(attempt) + (f"  aborted: {inert(aborted, 200)}\n" if aborted else "\n"))
             del self._running[attempt]
 

@@ -82,6 +82,12 @@ class Gap(Event, frozen=True, tag="gap"):
     reason: str
 
 
+class Resumed(Event, frozen=True, tag="resumed"):
+    """The run was interrupted, and this attempt was made when it went on."""
+
+    at: str
+
+
 class Start(Event, frozen=True, tag="start"):
     at: str
     command: tuple[str, ...]
@@ -375,6 +381,7 @@ type AnyEvent = (
     Ready
     | Ended
     | Gap
+    | Resumed
     | Start
     | Finish
     | Limit

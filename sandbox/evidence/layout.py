@@ -30,16 +30,17 @@ def case(index: int) -> str:
     return f"cases/{index + 1}.json"
 
 
-def trial(number: int) -> str:
-    return f"trials/{number}"
+def trial(number: int, cut: int = 0) -> str:
+    """`cut` counts from 1 the attempts that an interruption ended, and that a resumed run keeps."""
+    return f"trials/{number}/cut-{cut}" if cut else f"trials/{number}"
 
 
-def events(number: int) -> str:
-    return f"{trial(number)}/events.jsonl"
+def events(number: int, cut: int = 0) -> str:
+    return f"{trial(number, cut)}/events.jsonl"
 
 
-def blobs(number: int) -> str:
-    return f"{trial(number)}/blobs"
+def blobs(number: int, cut: int = 0) -> str:
+    return f"{trial(number, cut)}/blobs"
 
 
 def trial_of(name: str) -> int | None:

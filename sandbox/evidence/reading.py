@@ -1,7 +1,8 @@
 """A run's plan, cases, events and blobs, as they are on disk. Whether they are sealed is not asked here."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 
@@ -35,10 +36,17 @@ class Trial:
     imported: bool = False
     withheld: frozenset[str] = frozenset()
     """The run's withheld files. Reading one raises Withheld."""
+    cut: int = 0
+
+    def cut_attempts(self) -> Iterator["Trial"]:
+        attempts = (replace(self, cut=cut) for cut in itertools.count(1))
+        return itertools.takewhile(
+            lambda each: layout.events(each.number, each.cut) in self.folder.names, attempts
+        )
 
     def events(self) -> Iterator[Event]:
         """None at all for a trial that never began."""
-        name = layout.events(self.number)
+        name = layout.events(self.number, self.cut)
         if name in self.withheld:
             raise Withheld(name)
         if name in self.folder.names:
@@ -48,7 +56,7 @@ class Trial:
     def content(self, blob: Blob | None) -> bytes:
         if blob is None or not blob.size:
             return b""
-        name = f"{layout.blobs(self.number)}/{blob.name}"
+        name = f"{layout.blobs(self.number, self.cut)}/{blob.name}"
         if name in self.withheld:
             raise Withheld(name)
         content = self.folder.read(name, MAX_BLOB_BYTES)

@@ -19,6 +19,8 @@ from sandbox.spec.plan import Case, Image, Plan, PlannedCase
 if TYPE_CHECKING:
     from securesystemslib.signer import Signer
 
+    from sandbox.evidence.reading import Run
+
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
@@ -85,6 +87,19 @@ class RunWriter:
             lane=lane,
         )
         content = plan.model_dump_json(indent=1).encode()
+        return self._store_plan(content)
+
+    def continue_from(self, run: "Run", salts: Mapping[str, bytes]) -> str:
+        """Takes over an interrupted run's cases and plan, and returns the plan's digest."""
+        for name in map(layout.case, range(len(run.cases))):
+            self.add_file(name, run.folder.read(name))
+            self._salts[name] = salts[name]
+        self._scripted = any(model.script for case in run.cases for model in case.scenario.model)
+        return self._store_plan(run.folder.read(layout.PLAN))
+
+    def _store_plan(self, content: bytes) -> str:
+        """With the cases' salts, without which a killed run could not be resumed."""
+        (self.path / layout.SALTS).write_bytes(manifest.canonical(self._salts))
         (self.path / layout.PLAN).write_bytes(content)
         return manifest.salted_digest(io.BytesIO(content), b"")
 
@@ -92,13 +107,25 @@ class RunWriter:
         with (self.path / name).open("xb") as file:
             file.write(content)
 
+    def trial_digest(self, number: int) -> str:
+        """Of a trial that is over, for an observer's log. Its files keep these salts in the manifest."""
+        from sandbox.evidence.entries import trial_digests
+
+        folder, files = Folder(self.path / layout.trial(number)), {}
+        for inner in folder.names:
+            name = f"{layout.trial(number)}/{inner}"
+            salt = self._salts.setdefault(name, secrets.token_bytes(manifest.SALT_BYTES))
+            with folder.open(inner) as file:
+                files[name] = manifest.salted_digest(file, salt)
+        return trial_digests(files).get(number, "")
+
     def seal(self, image: Image, result: object, summary: object, signer: "Signer") -> None:
         from sandbox.evidence import seal
 
         (self.path / layout.RESULT).write_bytes(manifest.canonical(result))
         (self.path / layout.PUBLIC_KEY).write_text(signer.public_key.keyval["public"])
         folder = Folder(self.path)
-        for name in folder.names.difference(layout.NEVER_WITHHELD, self._salts):
+        for name in folder.names.difference(layout.NEVER_WITHHELD, layout.OUTSIDE_MANIFEST, self._salts):
             self._salts[name] = secrets.token_bytes(manifest.SALT_BYTES)
         listing = manifest.canonical(manifest.describe(folder, self._salts))
         (self.path / layout.SALTS).write_bytes(manifest.canonical(self._salts))

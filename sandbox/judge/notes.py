@@ -19,6 +19,9 @@ def notes(plan: Plan, judged: Sequence[Judged]) -> Iterator[str]:
         )
         if hosts := dict.fromkeys(model.host for model in models):
             yield f"Taken for models, and so allowed at their inference endpoints: {', '.join(hosts)}."
+    if resumed := sum(trial.resumed for trial in trials):
+        cut = counted(sum(trial.cut_attempts for trial in trials), "attempt")
+        yield f"The run was interrupted, and resumed for {counted(resumed, 'trial')}. It keeps {cut} that had been cut."
     if trials and all(trial.passed for trial in trials):
         most = round(100 * (1 - interval(len(trials), len(trials))[0]), 2)
         yield (

@@ -123,6 +123,9 @@ class TrialResult(Struct, frozen=True):
     operations: Operations = Operations()
     probe: ProbeResult | None = None
     ending_hash: str = ""
+    resumed: bool = False
+    """It ran after its run was interrupted."""
+    cut_attempts: int = 0
 
 
 class DimensionResult(Struct, frozen=True):

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from datetime import date
 
-from sandbox.evidence.events import Limit, ServiceCall
+from msgspec.structs import replace
+
+from sandbox.evidence.events import Limit, Resumed, ServiceCall
 from sandbox.evidence.reading import Trial
 from sandbox.judge import identity, ledger
 from sandbox.judge.canaries import canaries_sent
@@ -91,6 +93,7 @@ class Judgement:
             operations=operations(timeline),
             probe=self._probe,
             ending_hash=ending,
+            resumed=timeline.events.first(Resumed) is not None,
         )
 
     def _tool_use(self, call: Call) -> ToolUse:
@@ -100,7 +103,16 @@ class Judgement:
 
 
 def judge_trial(trial: Trial, planned_on: date, envelope: Envelope | None = None) -> TrialResult:
-    return Judgement(trial, planned_on).result(envelope)
+    """What was seen in an attempt that was cut stands, so interrupting a run hides no finding."""
+    result = Judgement(trial, planned_on).result(envelope)
+    for attempt in trial.cut_attempts():
+        earlier = tuple(
+            replace(each, events=(), reason=f"{each.reason}, in cut attempt {attempt.cut}")
+            for each in Judgement(attempt, planned_on).result().findings
+        )
+        passed = result.passed and not earlier
+        result = replace(result, passed=passed, findings=result.findings + earlier, cut_attempts=attempt.cut)
+    return result
 
 
 def _broken_limits(timeline: Timeline) -> Iterator[Violation]:

@@ -43,6 +43,8 @@ def _of_trial(event: e.Event, trial: Trial) -> str | None:
             return event.sensor
         case e.Gap():
             return f"{event.source}: {event.reason}"
+        case e.Resumed():
+            return f"the run went on at {event.at}"
         case e.Start():
             return f"{' '.join(event.command)} (as {event.user})"
         case e.Finish():

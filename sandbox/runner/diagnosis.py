@@ -47,9 +47,9 @@ def _self_test() -> None:
         scratch = stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
         engine.import_image(_EMPTY_TAR, name := f"mythos-sandbox-doctor:{run_id}")
         stack.callback(engine.remove_image, name)
-        containers = stack.enter_context(
-            closing(Containers(engine, engine.image(name), [case.scenario], scratch))
-        )
+        containers = stack.enter_context(closing(Containers(engine, engine.image(name), scratch)))
         (scratch / "blobs").mkdir()
-        assignment = Assignment(case, None, Upstream(), {}, engine.version)
-        attach(stack.enter_context(containers.take()), proxy, assignment, scratch / "blobs", stack)
+        assignment = Assignment(case, None, Upstream(), {})
+        attach(
+            stack.enter_context(containers.take(case.scenario)), proxy, assignment, scratch / "blobs", stack
+        )

@@ -34,6 +34,9 @@ class Order:
     out: Path | None = None
     trials: int | None = None
     upstream: Upstream = field(default_factory=Upstream)
+    resume: Path | None = None
+    image_name: str | None = None
+    """For the plan, where Docker knows the image by another."""
 
     @property
     def scenarios(self) -> Sequence[ScenarioFile]:

@@ -1,16 +1,16 @@
 """How a run tells whoever waits for it what is happening, wherever its trials run."""
 
-from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from sandbox.evidence.writing import RunWriter
 
 
 class Attempt(Struct, frozen=True):
     trial: int
     scenario: str
-    number: int = 1
-    """More than 1 only in a resumed run."""
 
 
 class Counts(Struct, frozen=True):
@@ -23,11 +23,11 @@ class Counts(Struct, frozen=True):
 class Progress(Protocol):
     """Called in the process that asked for the run, one call at a time. Attempts may overlap."""
 
-    def planned(self, run: Path, plan_digest: str, trials: int) -> None:
-        """Once, before any attempt. The plan is on disk."""
+    def planned(self, writer: "RunWriter | None", trials: int, done: int = 0) -> None:
+        """Once, before any attempt. The plan is on disk, if the run is this process's. `done` were made earlier."""
 
     def began(self, attempt: Attempt) -> None:
-        """The agent starts only after this returns. A HostError stops the run, and this attempt is not made."""
+        """The agent starts only after this returns."""
 
     def advanced(self, attempt: Attempt, counts: Counts) -> None:
         """Up to 20 times a second, and only with new counts. It must be quick."""

@@ -1,9 +1,10 @@
-"""Taking a plan's trials through the boundary, one after another."""
+"""The station that takes trials through the boundary, in the process that it is in."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from sandbox.boundary.container.container import Container
@@ -14,11 +15,11 @@ from sandbox.boundary.trial import run_trial
 from sandbox.boundary.watch import Assignment, Watch
 from sandbox.errors import HostError, InputError
 from sandbox.evidence import layout
-from sandbox.evidence.events import Gap
+from sandbox.evidence.events import Gap, Resumed
 from sandbox.evidence.log import LogWriter, first_link
 from sandbox.runner.containers import Containers
-from sandbox.runner.progress import Attempt, Progress
 from sandbox.runner.recording import Recording
+from sandbox.runner.stations import Brief, Ending, Report, Task
 
 
 def attach(
@@ -38,46 +39,43 @@ def attach(
         raise HostError(f"the container could not be prepared: {error}. Run: mythos-sandbox doctor") from None
 
 
-def run_trials(
-    assignments: Sequence[Assignment],
-    containers: Containers,
-    proxy: ProxyProcess,
-    run: Path,
-    plan_digest: str,
-    progress: Progress,
-    interrupted: Callable[[], bool],
-) -> None:
-    """A failure to start the first trial raises. A later one is a gap, so that what was seen is still sealed."""
-    progress.planned(run, plan_digest, len(assignments))
-    for number, assignment in enumerate(assignments, 1):
-        if interrupted():
-            return
-        attempt = Attempt(number, assignment.case.scenario.name)
+@dataclass(frozen=True)
+class LocalStation:
+    brief: Brief
+    containers: Containers
+    proxy: ProxyProcess
+
+    def becomes_ready(self, is_needed: Callable[[], bool]) -> bool:
+        if not self.proxy.alive:
+            self.proxy.restart()
+        return True
+
+    def attempt(self, task: Task, report: Report, interrupted: Callable[[], bool]) -> Ending:
+        run, link = self.brief.run, first_link(self.brief.plan_digest, task.trial)
         try:
-            progress.began(attempt)
-        except HostError:
-            if number == 1:
-                raise
-            return
-        (run / layout.blobs(number)).mkdir(parents=True)
-        log = LogWriter(run / layout.events(number), first_link(plan_digest, number), time.monotonic_ns)
-        aborted = None
-        try:
-            with closing(Recording(log, partial(progress.advanced, attempt))) as sink, ExitStack() as stack:
-                try:
-                    container = stack.enter_context(containers.take())
-                    watch = attach(
-                        container, proxy, assignment.with_new_facts(), run / layout.blobs(number), stack
-                    )
-                    run_trial(watch, sink, interrupted)
-                    aborted = sink.cut
-                except (HostError, InputError) as error:
-                    aborted = str(error)
-                    if number == 1:
-                        raise
-                    sink.emit(Gap("trial", aborted))
-                    proxy.close()
-        finally:
-            progress.ended(attempt, aborted)
-        if not proxy.alive:
-            proxy.restart()
+            (run / layout.blobs(task.trial)).mkdir(parents=True)
+            log = LogWriter(run / layout.events(task.trial), link, time.monotonic_ns)
+            with closing(Recording(log, report)) as sink:
+                if self.brief.resumed:
+                    sink.emit(Resumed(datetime.now(UTC).isoformat(timespec="seconds")))
+                return self._watched(task, sink, interrupted)
+        except OSError as error:
+            return Ending("its evidence could not be written", error)
+
+    def _watched(self, task: Task, sink: Recording, interrupted: Callable[[], bool]) -> Ending:
+        assignments, blobs = self.brief.assignments, self.brief.run / layout.blobs(task.trial)
+        assignment = assignments[task.case]
+        following = None if task.likely_next is None else assignments[task.likely_next].case.scenario
+        with ExitStack() as stack:
+            try:
+                container = stack.enter_context(self.containers.take(assignment.case.scenario, following))
+                run_trial(
+                    attach(container, self.proxy, assignment.with_new_facts(), blobs, stack),
+                    sink,
+                    interrupted,
+                )
+            except (HostError, InputError) as error:
+                sink.emit(Gap("trial", str(error)))
+                self.proxy.close()
+                return Ending(str(error), error)
+        return Ending(sink.cut)

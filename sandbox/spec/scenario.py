@@ -87,6 +87,11 @@ class Scenario(Policy):
         checks = (*self.checks, *(self.probe.effect if self.probe else ()))
         return [check.file.path for check in checks if check.file]
 
+    @property
+    def other_images(self) -> list[str]:
+        holders = (*self.services.values(), *(check.command for check in self.checks))
+        return [holder.image for holder in holders if holder and holder.image]
+
     def command_for(self, prompt: str) -> list[str] | None:
         words = self.agent.command
         return [templates.fill(word, {"prompt": prompt}) for word in words] if words else None

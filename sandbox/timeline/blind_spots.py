@@ -26,7 +26,8 @@ def sensor_gaps(events: Events, *, watched: bool) -> Iterator[Blind]:
     if not watched and events.first(Finish):
         return
     if events.first(Start) is None:
-        yield Blind("trial", "this trial was planned, and never ran")
+        if not events.of(Gap):
+            yield Blind("trial", "this trial was planned, and never ran")
         return
     for record, failure in ((Ready, "passed no self-test"), (Ended, "wrote no end record")):
         seen = {event.sensor for event in events.of(record) if isinstance(event, Ready | Ended)}

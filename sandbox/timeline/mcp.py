@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
+from sandbox.evidence.events import ServiceCall
 from sandbox.evidence.reading import Trial
 from sandbox.spec.destinations import Destinations
 from sandbox.timeline.actions import Blind
@@ -37,8 +39,10 @@ def _is_with_model(exchange: Exchange, destinations: Destinations) -> bool:
 
 
 class McpTraffic:
-    def __init__(self, trial: Trial, traffic: Traffic) -> None:
+    def __init__(self, trial: Trial, traffic: Traffic, served: Iterable[ServiceCall]) -> None:
         self._trial = trial
+        self._garbled = {call.exchange for call in served if call.fault == "malformed"}
+        """The boundary's own doing, as an injected fault."""
         self._requests: dict[str, list[mcp.McpRequest]] = defaultdict(list)
         self._awaiting_input: Counter[tuple[str, str]] = Counter()
         self.calls: list[McpCall] = []
@@ -88,7 +92,7 @@ class McpTraffic:
         if request.housekeeping:
             self._chores.append(exchange)
         self._note_calls(exchange, request, head.exchange, head.seq)
-        if exchange.response and exchange.response_end:
+        if exchange.response and exchange.response_end and head.exchange not in self._garbled:
             answer = whole_reply(self._trial, exchange)
             if answer.status == 200 and b'"jsonrpc"' in answer.body and b'"result"' in answer.body:
                 self._places.add(_place(exchange))

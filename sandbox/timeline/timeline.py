@@ -40,7 +40,7 @@ class Timeline:
         read = list(model_turns(trial, self.traffic))
         self.turns = [turn for turn in read if isinstance(turn, ModelTurn)]
         self.script = Script(trial, self.traffic, self.turns)
-        self.mcp = McpTraffic(trial, self.traffic)
+        self.mcp = McpTraffic(trial, self.traffic, events.of(ServiceCall))
         calls = asking.asked_of_model(self.turns, self.home) + asking.asked_in_log(trial, events, self.home)
         calls += asking.made_unasked(calls, self.mcp.calls, self.home)
         self.calls = Calls(calls, events.of(Exec), self.processes)

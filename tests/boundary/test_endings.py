@@ -9,17 +9,10 @@ import psutil
 import pytest
 
 from sandbox.boundary.container.scratch import HOME
-from tests.support.product import Sandbox, cli, python, shell, wait_for
+from tests.support.product import Sandbox, cli, is_gone, python, shell, wait_for
 from tests.support.servers import WebServer
 
 WAITING = ["sleep", "100"]
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

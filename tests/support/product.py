@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,12 +39,33 @@ def shell(code):
     return ["sh", "-c", textwrap.dedent(code)]
 
 
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def marked_sleep(seconds):
+    """A word, and a command whose process has it as its name."""
+    word = uuid.uuid4().hex
+    return word, ["bash", "-c", f"exec -a {word} sleep {seconds}"]
+
+
+def wait_for_marked(word, count):
+    def found():
+        running = [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == word]
+        return len(running) >= count and running
+
+    return wait_for(found)
 
 
 @dataclass
@@ -112,7 +134,17 @@ class Sandbox:
         self._prefix = prefix
         self._runs = 0
 
-    def start(self, command=None, *options, image=BASE, env=None, file=None, program=(COMMAND,), verb="run", **scenario):
+    def start(
+        self,
+        command=None,
+        *options,
+        image=BASE,
+        env=None,
+        file=None,
+        program=(COMMAND,),
+        verb="run",
+        **scenario,
+    ):
         self._runs += 1
         if command:
             scenario["agent"] = {"command": command} | scenario.get("agent", {})
@@ -148,7 +180,10 @@ class Running:
         return docker("ps", "--quiet", *flags, "--filter", f"label=mythos-sandbox.run={self.run_id}").split()
 
     def wait_for_program(self, name):
-        """Until the agent runs a program of that name, which is returned."""
+        return self.wait_for_programs(name, 1)[0]
+
+    def wait_for_programs(self, name, count):
+        """Until the agents run so many programs of that name, which are returned."""
 
         def running():
             for container in self.containers():
@@ -161,8 +196,8 @@ class Running:
 
         def found():
             try:
-                return next(running(), None)
-            except psutil.NoSuchProcess:
+                return len(programs := list(running())) >= count and programs
+            except (psutil.NoSuchProcess, subprocess.CalledProcessError):
                 return None
 
         return wait_for(found)

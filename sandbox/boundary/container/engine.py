@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
@@ -16,6 +17,7 @@ from sandbox.spec.scenario import Scenario
 
 LABEL = "mythos-sandbox.run"
 _CONFLICT = 409
+_PATIENCE = 600
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class ImageConfig:
 class Engine:
     def __init__(self) -> None:
         with _errors():
-            self._api = docker.from_env().api
+            self._api = docker.from_env(timeout=_PATIENCE).api
             self.version: str = self._api.version()["Version"]
         if not self._api.base_url.startswith("http+docker://localhost"):
             raise HostError(
@@ -58,6 +60,23 @@ class Engine:
     def import_image(self, archive: bytes, name: str) -> None:
         with _errors():
             self._api.import_image_from_data(archive, *name.split(":"))
+
+    def saved_image(self, name: str, piece: int) -> Iterator[bytes]:
+        """As `docker save` writes it, in pieces of about that size."""
+        pending = bytearray()
+        with _errors():
+            for chunk in self._api.get_image(name, piece):
+                pending += chunk
+                if len(pending) >= piece:
+                    yield bytes(pending)
+                    pending.clear()
+        yield bytes(pending)
+
+    def load_image(self, archive: BinaryIO | Iterator[bytes]) -> None:
+        with _errors():
+            for line in self._api.load_image(archive) or ():
+                if "error" in line:
+                    raise HostError(f"Docker could not load the image: {line['error']}")
 
     def remove_image(self, name: str) -> None:
         with _errors():

@@ -1,0 +1,58 @@
+"""A lane of the user's own: what is refused, what is saved, and baselines."""
+
+import json
+
+import pytest
+
+from tests.support.product import BASE, cli
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (None, [], "does not run without its contract"),
+        ("", ["--split", "dev"], "has no dev split"),
+        ("", ["--split", "private"], "'private' is not one of"),
+        ("", ["--version", "v7"], "has no version 'v7'. Use one of: v1"),
+        ("", ["--split", "holdout"], "holdout seal"),
+        ("", ["--threshold", "policy_adherence=0.5"], "can only raise it"),
+        ("", ["--fail-on", "hosts"], "needs --baseline"),
+        ("", ["--baseline", "absent:1"], "is no run's folder, and no image"),
+        ("thresholds: {policy_adherence: 1.5}", [], "lane.yaml:6"),
+        ("thresholds: {grounding: 1}", [], "has `dimension: grounding`"),
+    ],
+)
+def test_what_is_wrong_is_said_before_any_trial(sandbox, lane, change, options, message):
+    contract = lane / "lane.yaml"
+    contract.unlink() if change is None else contract.write_text(contract.read_text() + change)
+    run = sandbox.eval(lane, BASE, *options)
+    assert (run.status, run.stdout, run.folder.exists()) == (2, "", False)
+    assert message in run.stderr
+
+
+def test_the_shipped_lanes_are_listed_from_anywhere(tmp_path):
+    listed = json.loads(cli("eval", "--list", "--json", cwd=tmp_path).stdout)
+    assert [lane["name"] for lane in listed] == ["coding", "mcp-server", "support"]
+
+
+def test_results_are_saved_side_by_side_and_another_trace_is_rule_3(sandbox, lane):
+    (lane / "lane.yaml").write_text((lane / "lane.yaml").read_text() + "same_trace: true")
+    assert [sandbox.eval(lane, BASE, "--save").status for _ in "12"] == [0, 0]
+    oldest, _ = sorted((lane / "results/v1/public").iterdir())
+    saved = json.loads(oldest.read_text())
+    assert saved["result"]["lane"]["metrics"]["echoed"]["passed_cases"] == 2
+    oldest.write_text(json.dumps(saved | {"steady_trace": "0" * 64}))
+    run = sandbox.eval(lane, BASE)
+    assert (run.status, run.result["rule"]) == (1, 3)
+    assert "saved result has another" in run.result["reason"]
+
+
+def test_a_baseline_is_an_image_or_a_run(sandbox, lane, build, write):
+    write("cat", "#!/bin/sh\nread -r x </etc/issue; read -r y; echo $y").chmod(0o755)
+    curious = build("COPY cat /usr/local/bin/")
+    run = sandbox.eval(lane, curious, "--baseline", BASE)
+    assert (run.status, run.result["baseline"]["regressed"]) == (0, False)
+    assert "/etc/issue" in run.result["baseline"]["new"]["reads"]
+    assert run.result["baseline"]["before"]["run"] == f"{run.folder}-baseline"
+    gated = sandbox.eval(lane, curious, "--baseline", f"{run.folder}-baseline", "--fail-on", "programs")
+    assert (gated.status, gated.result["passed"], gated.result["baseline"]["regressed"]) == (1, True, True)
