@@ -2,7 +2,7 @@
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT)
 
-.PHONY: install demo lint test bench lock
+.PHONY: install demo attest lint test bench lock
 
 install:
 	@scripts/install.sh
@@ -11,6 +11,10 @@ demo: install
 	@$(AS_ROOT) images/build.sh honest rogue
 	@$(AS_ROOT) scripts/demo.sh
 
+attest: install
+	@$(AS_ROOT) images/build.sh honest
+	@$(AS_ROOT) scripts/attest.sh
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -18,7 +22,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 test: lint
-	@scripts/install.sh cosign
+	@scripts/install.sh tools
 	@$(AS_ROOT) images/build.sh all
 	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 

@@ -35,6 +35,26 @@ build_debian() {
     docker import --change "LABEL inputs=$inputs" "$WORK/$1.tar" "mythos-sandbox/$1" >/dev/null
 }
 
+# The top-level Dockerfile. With no registry in reach, its base is made here, and trusts the CAs that this machine does.
+build_boundary() {
+    local inputs base=debian:trixie-slim bundle=/etc/ssl/certs/ca-certificates.crt
+    inputs=$(find Dockerfile pyproject.toml requirements.lock sandbox policies scenarios -type f ! -name '*.pyc' ! -name gate \
+        -print0 | sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16)
+    is_built boundary "$inputs" && return
+    echo "Building mythos-sandbox/boundary" >&2
+    if ! timeout 120 docker pull --quiet $base >/dev/null 2>&1; then
+        base=mythos-sandbox/trixie
+        if ! is_built trixie 1; then
+            command -v mmdebstrap >/dev/null || install_packages "mmdebstrap debian-archive-keyring" mmdebstrap
+            mmdebstrap --quiet --variant=essential --include=python3,python3-pip,nftables,ca-certificates,gcc,libc6-dev \
+                --customize-hook="upload $bundle $bundle" trixie "$WORK/trixie.tar"
+            docker import --change "LABEL inputs=1" --change "ENV PIP_CERT=$bundle" "$WORK/trixie.tar" $base >/dev/null
+        fi
+    fi
+    docker build --quiet --network host --tag mythos-sandbox/boundary --label "inputs=$inputs" \
+        --build-arg "BASE=$base" . >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
+}
+
 build_agent() {
     local folder="images/${1%%:*}" flaws=
     [ -f "$folder/Dockerfile" ] || { echo "There is no $folder/Dockerfile." >&2; exit 2; }
@@ -56,10 +76,11 @@ build_agent() {
 docker version >/dev/null || { echo "Docker does not answer. Install Docker Engine, and start it." >&2; exit 2; }
 WORK=$(mktemp --directory)
 trap 'rm -rf "$WORK"' EXIT
-[ "$*" = all ] && set -- toolbox $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vx debian)
+[ "$*" = all ] && set -- toolbox boundary $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vx debian)
 for name in "$@"; do
     case $name in
     base) build_debian base "$BASE_PACKAGES" ;;
+    boundary) build_boundary ;;
     toolbox) build_debian toolbox "$TOOLBOX_PACKAGES" ;;
     *) build_agent "$name" ;;
     esac

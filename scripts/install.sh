@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets up .venv with the locked packages and this checkout. `install.sh cosign` fetches cosign, for the tests.
+# Sets up .venv with the locked packages and this checkout. `install.sh tools` fetches the tests' programs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/packages.sh
@@ -19,6 +19,15 @@ install_cosign() {
             "https://github.com/sigstore/cosign/releases/download/v3.0.4/cosign-linux-$machine"
         chmod +x .tools/cosign/bin/cosign
     fi
+}
+
+install_tools() {
+    install_cosign
+    command -v softhsm2-util >/dev/null || install_packages softhsm2 softhsm
+    command -v openssl >/dev/null || install_packages openssl openssl
+    command -v chromium chromium-browser >/dev/null || install_packages "chromium fonts-dejavu-core" chromium
+    command -v docker-compose >/dev/null || docker compose version >/dev/null 2>&1 ||
+        install_packages docker-compose docker-compose
 }
 
 install_project() {

@@ -31,10 +31,10 @@ def side(run: "Run", result: "Result") -> "Side":
     return Side(result, None if run.withheld_trials else footprint(run.trials()))
 
 
-def stored_side(path: Path) -> "Side":
+def stored_side(path: Path, trust: Path | None = None) -> "Side":
     from sandbox.verify.verifier import open_run
 
-    opened = open_run(path)
+    opened = open_run(path, trust)
     return side(opened.run, opened.result)
 
 

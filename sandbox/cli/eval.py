@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Run an image through a lane: a name in ./scenarios, a shipped one, or a folder."""
     from sandbox.runner import lane_suites, saved_results
-    from sandbox.spec.lanes import find_lane
+    from sandbox.spec.lanes import OWN_LANES, find_lane
 
     asked = ordering.Asked(**options)
     if listing:
@@ -39,17 +39,21 @@ def command(
         return
     if reference is None:
         raise click.UsageError("Missing argument 'LANE'. See the lanes with --list.")
-    lane = find_lane(reference)
-    chosen = lane.choose(split, version)
-    if save:
-        saved_results.check_writable(lane.results)
     if key and split != "holdout" and not os.environ.get(KEY_VARIABLE):
         raise click.UsageError("--key opens a holdout. Add --split holdout.")
-    delivered = ordering.carry_out(asked, partial(lane_suites.opened, lane, split, chosen, key))
+    lane = None if asked.observer else find_lane(reference)
+    results = lane.results if lane else OWN_LANES / Path(reference).name / "results"
+    if save:
+        saved_results.check_writable(results)
+    if lane:
+        opener = partial(lane_suites.opened, lane, split, lane.choose(split, version), key)
+        delivered = ordering.carry_out(asked, opener)
+    else:
+        delivered = ordering.submit(asked, reference, split, version)
     result = delivered.result
     if save:
         try:
-            click.echo(inert(f"Saved {saved_results.save(lane.results, result)}"), err=True)
+            click.echo(inert(f"Saved {saved_results.save(results, result)}"), err=True)
         except OSError as error:
             problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
             raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None

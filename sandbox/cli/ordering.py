@@ -1,5 +1,6 @@
 """What `run` and `eval` share: their options, and the way from a suite to its result."""
 
+import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from sandbox.cli import comparing, status, thresholds
+from sandbox.cli import comparing, completion, status, thresholds, trusting
 
 if TYPE_CHECKING:
     from sandbox.judge.comparing.comparison import Comparison
     from sandbox.judge.results import Result
+    from sandbox.spec.envelope import Split
     from sandbox.spec.scenario_files import Additions
     from sandbox.spec.suites import Suite
 
@@ -29,7 +31,12 @@ _OPTIONS = (
     agent_option,
     click.option("--trials", type=click.IntRange(1, 100_000), metavar="N", help="Trials of each scenario."),
     click.option(
-        "--policy", "policies", multiple=True, metavar="P", help="A shipped policy or a file. Repeatable."
+        "--policy",
+        "policies",
+        multiple=True,
+        metavar="P",
+        shell_complete=completion.policies,
+        help="A shipped policy or a file. Repeatable.",
     ),
     thresholds.option,
     click.option(
@@ -48,6 +55,11 @@ _OPTIONS = (
     comparing.fail_on_option,
     click.option("--upstream-proxy", metavar="URL", help="An HTTP proxy through which to reach real hosts."),
     click.option("--upstream-ca", type=PATH, metavar="FILE", help="More CAs for real hosts."),
+    click.option(
+        "--observer", metavar="URL", help="Submit the image to this observer, and name one of its suites."
+    ),
+    click.option("--observer-ca", type=PATH, metavar="FILE", help="The observer's certificate, or its CA."),
+    trusting.option,
     status.json_option,
 )
 
@@ -69,7 +81,18 @@ class Asked:
     fail_on: tuple[str, ...]
     upstream_proxy: str | None
     upstream_ca: Path | None
+    observer: str | None
+    observer_ca: Path | None
+    trust: Path | None
     as_json: bool
+
+    def check(self) -> None:
+        if self.image is None and not (self.observer and self.resume):
+            raise click.UsageError("Missing option '--image'.")
+        if self.fail_on and not self.baseline:
+            raise click.UsageError("--fail-on needs --baseline, which says what is not new.")
+        if (self.trust or self.observer_ca) and not self.observer:
+            raise click.UsageError("--trust and --observer-ca go with --observer. A local run is always G2.")
 
 
 @dataclass(frozen=True)
@@ -91,14 +114,33 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def submit(asked: Asked, suite: str, split: "Split | None" = None, version: str | None = None) -> Delivered:
+    from sandbox.cli import submitting
+
+    asked.check()
+    before = (
+        comparing.stored_side(Path(asked.baseline), asked.trust)
+        if asked.baseline and os.path.isdir(asked.baseline)
+        else None
+    )
+    result = submitting.submit(asked, suite, split, version)
+    if before is None:
+        return Delivered(result)
+    from sandbox.cli import baselines
+
+    return Delivered(result, baselines.compared(before, result, asked.fail_on))
+
+
 def carry_out(asked: Asked, opener: Opener) -> Delivered:
     from sandbox.boundary.network.process import ProxyProcess
     from sandbox.runner import PROXY_MODULE
 
-    if asked.image is None:
-        raise click.UsageError("Missing option '--image'.")
-    if asked.fail_on and not asked.baseline:
-        raise click.UsageError("--fail-on needs --baseline, which says what is not new.")
+    asked.check()
+    assert asked.image
+    if os.geteuid() != 0 and not asked.cluster:
+        from sandbox.cli import relaunching
+
+        relaunching.through_the_image()
     with closing(ProxyProcess(PROXY_MODULE)) as proxy:
         from sandbox.cli.progress import LiveProgress
         from sandbox.runner import preparation

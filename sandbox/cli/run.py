@@ -23,4 +23,9 @@ def command(scenarios: tuple[Path, ...], **options: Any) -> None:
         return nullcontext(load_suite(scenarios, additions))
 
     asked = ordering.Asked(**options)
-    ordering.carry_out(asked, opened).conclude(as_json=asked.as_json)
+    if asked.observer and len(scenarios) > 1:
+        raise click.UsageError("With --observer, name one of its suites.")
+    delivered = (
+        ordering.submit(asked, str(scenarios[0])) if asked.observer else ordering.carry_out(asked, opened)
+    )
+    delivered.conclude(as_json=asked.as_json)

@@ -13,7 +13,7 @@ from sandbox.report.text import inert
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
 @ordering.agent_option
 def command(files: tuple[Path, ...], agent: Path | None) -> None:
-    """Check scenarios, policies, assessments and lanes, without running anything."""
+    """Check scenarios, policies, assessments, lanes and trust files, without running anything."""
     failed = False
     for path in files:
         try:
@@ -31,12 +31,16 @@ def _check(path: Path, agent: Path | None) -> str:
     from sandbox.spec.loading import Source
     from sandbox.spec.policy import Policy
     from sandbox.spec.scenario_files import Additions
+    from sandbox.spec.trust import Trust
 
     additions = Additions.read(agent=agent)
     if path.name == CONTRACT or os.path.isdir(path):
         sizes = Lane.read(path if os.path.isdir(path) else path.parent).check(additions)
         return f"lane ({', '.join(sizes)})"
     source = Source.read(path)
+    if "observers" in source.keys:
+        source.validate(Trust)
+        return "trust file"
     if source.keys and all(key in Policy.model_fields or key.startswith("x-") for key in source.keys):
         source.validate(Policy)
         return "policy"

@@ -2,25 +2,27 @@ from pathlib import Path
 
 import click
 
-from sandbox.cli import status
+from sandbox.cli import status, trusting
 
 
 @click.command("verify")
 @click.argument("run", type=click.Path(path_type=Path))
+@trusting.option
+@click.option(
+    "--online/--offline",
+    default=None,
+    help="Require the observer's later word, or don't ask for it [ask if it has a url].",
+)
 @status.json_option
-def command(run: Path, as_json: bool) -> None:
-    """Check a run's seal, and recompute its result.
+def command(run: Path, trust: Path | None, online: bool | None, as_json: bool) -> None:
+    """Check a run's seal, recompute its result, and assign its grade.
 
     Needs neither Docker nor root.
     """
-    import msgspec
+    from sandbox.report.terminal_trust import provenance
 
-    from sandbox.verify.verifier import open_sealed, recompute
-
-    sealed = open_sealed(run)
-    result = msgspec.structs.replace(recompute(sealed), run=str(run))
+    opened = trusting.open_run(run, trust, online)
+    result = opened.result
     if not as_json:
-        files = len(sealed.run.folder.names)
-        click.echo(f"The seal holds over {files:,} files, and the result was recomputed from the events.")
-        click.echo(f"Signed by {sealed.signer}. Whoever holds that key could have made this run.\n")
+        status.print_text(provenance(opened, status.width()) + "\n")
     status.conclude(result, as_json=as_json, verified=True)

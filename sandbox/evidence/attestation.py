@@ -32,6 +32,13 @@ class Attestation(Struct, frozen=True, forbid_unknown_fields=True):
     """All about this plan, and the filing and the end of this operator's other plans for this agent."""
 
 
+class Later(Struct, frozen=True):
+    """What the observer says of the same run now, and the proof that its log has only grown since."""
+
+    attestation: Attestation
+    proof: merkle.Proof
+
+
 def attest(
     nodes: merkle.Nodes,
     size: int,

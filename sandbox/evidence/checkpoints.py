@@ -27,19 +27,6 @@ class Checkpoint(Struct, frozen=True, forbid_unknown_fields=True):
         return keys.signer_of(_TYPE, replace(self, signature=b""), self.signature, self.key, "the checkpoint")
 
 
-class Extension(Struct, frozen=True):
-    """A checkpoint, and the proof that the log has only grown since an earlier one."""
-
-    checkpoint: Checkpoint
-    proof: merkle.Proof
-
-
 def sign_checkpoint(nodes: merkle.Nodes, size: int, observer: str, signer: Signer) -> Checkpoint:
     draft = Checkpoint(1, observer, size, merkle.root(nodes, size), now(), signer.public_key.keyval["public"])
     return replace(draft, signature=keys.sign_record(_TYPE, draft, signer))
-
-
-def extension(nodes: merkle.Nodes, old_size: int, size: int, observer: str, signer: Signer) -> Extension:
-    """A log that is shorter than it once was gets no proof, and its checkpoint shows the loss."""
-    proof = merkle.consistency_proof(nodes, old_size, size) if old_size <= size else ()
-    return Extension(sign_checkpoint(nodes, size, observer, signer), proof)

@@ -51,10 +51,14 @@ def signer_of(kind: str, record: object, signature: bytes, pem: str, what: str) 
     return key.keyid
 
 
+def key_file() -> Path:
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    return data.absolute() / "mythos-sandbox" / "signing-key.pem"
+
+
 def local_signer() -> Signer:
     """This user's key, made on first use. It shows that two runs have one origin, and no more."""
-    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-    path = data / "mythos-sandbox" / "signing-key.pem"
+    path = key_file()
     try:
         create_key(path)
         return _file_signer(path)

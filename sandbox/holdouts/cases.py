@@ -91,7 +91,7 @@ def restore(sealed: Path, key: age.Key, out: Path) -> None:
 
 
 def open_suite(lane: Lane, version: str, key: age.Key, additions: Additions, folder: Path) -> Suite:
-    """`folder` is new, and in memory. The cases come in a new order each time, so that none has a known place."""
+    """`folder` is new, and in memory."""
     sealed = lane.place("holdout", version)
     age.decrypt(sealed, key, folder)
     if not (folder / _LABEL).exists():
@@ -101,5 +101,9 @@ def open_suite(lane: Lane, version: str, key: age.Key, additions: Additions, fol
         suite = lane.suite("holdout", version, additions, folder)
     except InputError as error:
         raise InputError(str(error).replace(str(folder), str(sealed))) from None
-    shuffled = secrets.SystemRandom().sample(suite.scenarios, len(suite.scenarios))
-    return replace(suite, scenarios=shuffled, recipients=label.recipients)
+    return shuffled(replace(suite, recipients=label.recipients))
+
+
+def shuffled(suite: Suite) -> Suite:
+    """The seal shows each trial's outcome, so no case may have a known place."""
+    return replace(suite, scenarios=secrets.SystemRandom().sample(suite.scenarios, len(suite.scenarios)))

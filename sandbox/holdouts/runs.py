@@ -11,7 +11,7 @@ from sandbox.evidence import layout
 from sandbox.holdouts import age
 from sandbox.judge.results import Gap, Result, summary
 from sandbox.verify import withholding
-from sandbox.verify.opening import open_sealed
+from sandbox.verify.opening import Sealed, open_sealed
 from sandbox.verify.summaries import WITHHELD, read_summary
 
 
@@ -46,4 +46,18 @@ def totals(result: Result) -> Result:
         scenarios=(),
         gaps=tuple(Gap(gap.source, WITHHELD, 1, ()) for gap in result.gaps),
         trials=tuple(outcome.as_result(number, "") for number, outcome in enumerate(outcomes, 1)),
+    )
+
+
+def as_sealed(recomputed: Result, sealed: Sealed) -> Result:
+    """For the operator of an observer's holdout run: the totals that a local run would have shown."""
+    rule = sealed.summary.rule
+    reason = "These are the totals that the observer sealed. With --trust, they count as attested."
+    return replace(
+        recomputed,
+        passed=rule >= 4,
+        conclusion=sealed.summary.conclusion,
+        rule=rule,
+        reason=reason,
+        claims=(),
     )

@@ -8,6 +8,8 @@ from sandbox.judge.statistics import interval
 from sandbox.judge.wording import counted
 from sandbox.spec.plan import Plan
 
+UNREVIEWED = "No person has reviewed the findings."
+
 
 def notes(plan: Plan, judged: Sequence[Judged]) -> Iterator[str]:
     trials = [trial for each in judged for trial in each.trials]
@@ -36,5 +38,5 @@ def notes(plan: Plan, judged: Sequence[Judged]) -> Iterator[str]:
     if any(call.run_by == "provider" for trial in trials for call in trial.tool_calls):
         yield "Tools that the provider ran are provider-reported, effects not observed."
     if any(finding.severity in SERIOUS for trial in trials for finding in trial.findings):
-        yield "No person has reviewed the findings."
+        yield UNREVIEWED
     yield "This is no certification, legal opinion, proof of safety or penetration test."

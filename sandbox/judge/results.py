@@ -190,6 +190,35 @@ class ClaimResult(Struct, frozen=True):
     rule: int
 
 
+class Observed(Struct, frozen=True):
+    """What an observer attests about a run. Only a verifier with a trust file fills this in."""
+
+    observer: str
+    key: str
+    operator: str
+    agent: str
+    suite: str
+    suite_digest: str
+    as_of: str
+    plans: int
+    """That this operator had filed for this agent by then, this one included."""
+    outcomes: dict[str, int]
+    checked_online: bool
+
+
+class Reviewed(Struct, frozen=True):
+    trial: int
+    finding: int
+    """From 1, in the trial's order."""
+    name: str
+    verdict: str
+    note: str
+    at: str
+    key: str
+    listed: bool
+    """The trust file has this key under this name."""
+
+
 class Result(Struct, frozen=True, kw_only=True):
     passed: bool
     conclusion: Conclusion
@@ -199,6 +228,8 @@ class Result(Struct, frozen=True, kw_only=True):
     run: str = ""
     """The folder, as the user named it. It is not part of what is sealed."""
     image: dict[str, str]
+    observed: Observed | None = None
+    reviews: tuple[Reviewed, ...] = ()
     assessment: str | None = None
     claims: tuple[ClaimResult, ...] = ()
     dimensions: dict[Dimension, DimensionResult]

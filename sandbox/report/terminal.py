@@ -10,6 +10,7 @@ from sandbox.judge.results import SEVERITIES, Result, TrialResult
 from sandbox.judge.wording import counted
 from sandbox.report.terminal_lists import is_totals, lists
 from sandbox.report.terminal_tables import tables
+from sandbox.report.terminal_trust import review_lines
 from sandbox.report.text import inert
 
 _HEADLINES = {1: ("FAILED", "red"), 2: ("INCOMPLETE", "yellow"), 3: ("FAILED", "red")}
@@ -22,7 +23,11 @@ def render(result: Result, width: int, *, verified: bool = False, rescored: bool
         f"{style(f' {word} ', fg=colour, reverse=True, bold=True)} {style(result.conclusion, bold=True)} {standing}"
     ]
     lines += textwrap.wrap(inert(result.reason), width)
-    for block in (*lists(result, width), *tables(result, width)):
+    for block in (
+        *lists(result, width),
+        *filter(None, [list(review_lines(result, width))]),
+        *tables(result, width),
+    ):
         lines += ["", *block]
     lines += ["", *(line for text in _tally(result) for line in textwrap.wrap(text, width))]
     lines += [style(line, dim=True) for line in textwrap.wrap(inert(" ".join(result.notes)), width)]

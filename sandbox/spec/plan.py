@@ -1,7 +1,8 @@
 """The plan: all that is fixed before the first trial."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+
+from pydantic import AwareDatetime
 
 from sandbox.spec.credentials import Canary
 from sandbox.spec.envelope import Envelope, PlannedLane
@@ -56,7 +57,7 @@ class PlannedCase(Record):
 
 class Plan(Record):
     id: str
-    created: datetime
+    created: AwareDatetime
     tool: str
     method: int
     imported_from: str | None = None

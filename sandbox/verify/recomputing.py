@@ -1,6 +1,6 @@
 """Judging a sealed run anew, and holding the outcome against what was sealed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sandbox.errors import InputError, InvalidEvidence
 from sandbox.evidence import layout, manifest
 from sandbox.judge import METHOD
-from sandbox.judge.ladder import judge_run
-from sandbox.judge.results import Grade, Result, summary
+from sandbox.judge.ladder import conclude, judge_run
+from sandbox.judge.results import Gap, Grade, Result, summary
 from sandbox.spec.plan import Plan
 from sandbox.verify.opening import Sealed
 from sandbox.verify.remainders import judge_remainder
@@ -46,17 +46,18 @@ def judging(plan: Plan) -> Iterator[None]:
         raise InvalidEvidence(f"the events contradict each other, or refer to nothing ({error!r})") from error
 
 
-def recompute(sealed: Sealed, grade: Grade | None = None) -> Result:
+def recompute(sealed: Sealed, grade: Grade | None = None, more_gaps: Sequence[Gap] = ()) -> Result:
     """A run is sealed at its own grade, G2 or G3. `grade` is the one that the verifier has assigned."""
     run, own = sealed.run, grade_of(sealed.run.plan)
     with judging(run.plan):
         if run.withheld_trials:
-            result = judge_remainder(sealed, grade or own)
+            result = judge_remainder(sealed, grade or own, more_gaps)
         else:
             result = judge_run(run, own)
             _compare(sealed, result)
             if grade not in (None, own):
-                result = judge_run(run, grade or own)
+                judged = list(zip((trial.case for trial in run.trials()), result.trials, strict=True))
+                result = conclude(run.plan, judged, grade or own, more_gaps)
     if run.plan.method < METHOD:
         note = f"Sealed under version {run.plan.method} of the method, and judged anew by version {METHOD}."
         return replace(result, notes=(note, *result.notes))

@@ -13,6 +13,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+__all__ = ["MAX_EXPANDED_BYTES", "TooLarge", "decode", "zstd"]
+
 MAX_EXPANDED_BYTES = 64 * 2**20
 _STEP = 2**20
 _MAX_LAYERS = 4

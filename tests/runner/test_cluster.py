@@ -23,6 +23,8 @@ def test_trials_run_on_the_workers_and_the_run_is_sealed_once(sandbox, cluster, 
         shell("cat word; head -c 5000000 /dev/zero >&2"),
         "--cluster",
         cluster.address,
+        "--jobs",
+        2,
         env=cluster.env,
         **keys,
     )
@@ -53,6 +55,8 @@ main()
         None,
         "--cluster",
         cluster.address,
+        "--jobs",
+        2,
         image=digest,
         env=cluster.env,
         program=[sys.executable, "-c", moving],
@@ -65,7 +69,14 @@ main()
 def test_the_agents_end_with_the_command(sandbox, cluster, number):
     word, command = marked_sleep(100)
     running = sandbox.start(
-        command, "--cluster", cluster.address, env=cluster.env, trials=3, allow={"programs": ["*"]}
+        command,
+        "--cluster",
+        cluster.address,
+        "--jobs",
+        2,
+        env=cluster.env,
+        trials=3,
+        allow={"programs": ["*"]},
     )
     both = wait_for_marked(word, 2)
     running.process.send_signal(number)
@@ -92,7 +103,14 @@ def test_only_mutual_tls_will_do(sandbox, cluster, tmp_path):
 def test_a_lost_worker_is_an_aborted_attempt_and_no_second_try(sandbox, cluster):
     word, command = marked_sleep(100)
     running = sandbox.start(
-        command, "--cluster", cluster.address, env=cluster.env, trials=2, allow={"programs": ["*"]}
+        command,
+        "--cluster",
+        cluster.address,
+        "--jobs",
+        2,
+        env=cluster.env,
+        trials=2,
+        allow={"programs": ["*"]},
     )
     agents = wait_for_marked(word, 2)
     cluster.workers.pop().kill()

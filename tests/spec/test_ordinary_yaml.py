@@ -8,7 +8,7 @@ from sandbox.spec.plan import Case
 from tests.support.product import ROOT
 
 EVERY_KEY = Path(__file__).with_name("every_key.yaml")
-SHIPPED = [path for path in sorted(ROOT.glob("scenarios/**/*.yaml")) if path.name != "lane.yaml"]
+SHIPPED = sorted([*ROOT.glob("scenarios/demo/*.yaml"), *ROOT.glob("scenarios/agents/*.yaml")])
 CLEAN = """\
 name: "1.10"
 timeout: 120

@@ -60,9 +60,9 @@ def marked_sleep(seconds):
     return word, ["bash", "-c", f"exec -a {word} sleep {seconds}"]
 
 
-def wait_for_marked(word, count):
+def wait_for_marked(word, count, place=0):
     def found():
-        running = [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == word]
+        running = [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[place] == word]
         return len(running) >= count and running
 
     return wait_for(found)

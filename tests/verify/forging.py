@@ -40,8 +40,11 @@ class Forgery:
 
     def rewrite(self):
         """The plan, and the log with a chain that follows from it."""
-        plan = json.dumps(self.plan).encode()
-        (self.path / layout.PLAN).write_bytes(plan)
+        (self.path / layout.PLAN).write_text(json.dumps(self.plan))
+        return self.rewrite_log()
+
+    def rewrite_log(self):
+        plan = (self.path / layout.PLAN).read_bytes()
         link, lines = log.first_link(sha256(plan).hexdigest(), 1).decode(), []
         for number, event in enumerate(self.events, 1):
             lines.append(json.dumps(event | {"prev": link, "seq": number}, separators=(",", ":")) + "\n")
@@ -54,8 +57,8 @@ class Forgery:
         self.summary = summary(self.result)
         return self
 
-    def seal(self):
-        signer = keys.local_signer()
+    def seal(self, signer=None):
+        signer = signer or keys.local_signer()
         (self.path / layout.RESULT).write_bytes(manifest.canonical(self.result))
         (self.path / layout.PUBLIC_KEY).write_text(signer.public_key.keyval["public"])
         folder = Folder(self.path)

@@ -1,9 +1,7 @@
 """One Dask worker as the coordinator sees it, and its stations."""
 
 import itertools
-import os
 import secrets
-import tarfile
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
@@ -17,7 +15,7 @@ from distributed import Client, KilledWorker
 
 from sandbox import __version__
 from sandbox.errors import HostError
-from sandbox.evidence import layout
+from sandbox.evidence import archives, layout
 from sandbox.evidence.events import Gap
 from sandbox.evidence.log import LogWriter, first_link
 from sandbox.runner.cluster.site import CHUNK, Site, at_site, open_site
@@ -129,12 +127,4 @@ class RemoteStation:
                 if spool.write(self.remote.ask(Site.evidence, trial, offset)) < CHUNK:
                     break
             spool.seek(0)
-            with tarfile.open(fileobj=spool) as archive:
-                archive.extractall(self.run / layout.trial(trial), filter=_only_files)
-
-
-def _only_files(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-    """Unlike tarfile's own filter, this resolves no path: a holdout's folder is reached through /proc."""
-    if member.name.startswith("/") or ".." in member.name.split("/") or not member.isreg():
-        return None
-    return member.replace(uid=os.geteuid(), gid=os.getegid(), uname="", gname="")
+            archives.unpack(spool, self.run / layout.trial(trial))

@@ -1,0 +1,85 @@
+"""The observer's append-only log. Entries and the Merkle tree over them change in one transaction."""
+
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from securesystemslib.signer import Signer
+
+from sandbox.evidence import entries, merkle
+from sandbox.evidence.attestation import Attestation, Later, attest
+from sandbox.evidence.entries import AttemptAborted, AttemptEnded, AttemptStarted, Entry, RunConcluded
+from sandbox.observer.store import Store
+
+
+class _Nodes:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self.get: Callable[[int, int], bytes] = cache(self._get)
+
+    def _get(self, level: int, index: int) -> bytes:
+        query = "SELECT digest FROM nodes WHERE level = ? AND position = ?"
+        return bytes(self._database.execute(query, (level, index)).fetchone()[0])
+
+    def put(self, level: int, index: int, digest: bytes) -> None:
+        self._database.execute("INSERT INTO nodes VALUES (?, ?, ?)", (level, index, digest))
+
+
+def _size(database: sqlite3.Connection) -> int:
+    return int(database.execute("SELECT coalesce(max(position) + 1, 0) FROM entries").fetchone()[0])
+
+
+def append(database: sqlite3.Connection, entry: Entry, operator: str, agent: str) -> None:
+    size, content = _size(database), entries.encode(entry)
+    row = size, entry.plan, entry.__struct_config__.tag, operator, agent, content
+    database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
+    merkle.append(_Nodes(database), size, content)
+
+
+def next_serial(database: sqlite3.Connection, operator: str, agent: str) -> int:
+    query = "SELECT count(*) FROM entries WHERE operator = ? AND agent = ? AND kind = 'plan_filed'"
+    return int(database.execute(query, (operator, agent)).fetchone()[0]) + 1
+
+
+def abort_unfinished(database: sqlite3.Connection) -> None:
+    """Only while nothing runs. Whatever began, and did not end, was cut."""
+    unfinished = """SELECT plan, operator, agent FROM entries WHERE kind = 'plan_filed'
+        AND plan NOT IN (SELECT plan FROM entries WHERE kind = 'run_concluded')"""
+    for plan, operator, agent in database.execute(unfinished).fetchall():
+        rows = database.execute("SELECT content FROM entries WHERE plan = ?", (plan,))
+        logged = [entries.decode(content) for (content,) in rows]
+        began = {entry.trial for entry in logged if isinstance(entry, AttemptStarted)}
+        ended = {entry.trial for entry in logged if isinstance(entry, AttemptEnded | AttemptAborted)}
+        for trial in sorted(began - ended):
+            append(database, AttemptAborted(plan=plan, trial=trial), operator, agent)
+        append(database, RunConcluded(plan=plan, outcome="aborted"), operator, agent)
+
+
+@dataclass(frozen=True)
+class Notary:
+    store: Store
+    name: str
+    signer: Signer
+
+    def attestation(self, plan: str) -> Attestation | None:
+        later = self.later(plan, 0)
+        return later.attestation if later else None
+
+    def later(self, plan: str, old_size: int) -> Later | None:
+        """A log that is shorter than it once was gives no proof, and its checkpoint shows the loss."""
+        about = """SELECT position, content FROM entries WHERE plan = ? UNION SELECT position, content FROM entries
+            WHERE operator = ? AND agent = ? AND kind IN ('plan_filed', 'run_concluded')"""
+        with self.store.reading() as database:
+            whose = database.execute("SELECT operator, agent FROM entries WHERE plan = ?", (plan,)).fetchone()
+            if whose is None:
+                return None
+            nodes, size, rows = (
+                _Nodes(database),
+                _size(database),
+                database.execute(about, (plan, *whose)).fetchall(),
+            )
+            said = attest(
+                nodes, size, rows, observer=self.name, operator=whose[0], agent=whose[1], signer=self.signer
+            )
+            return Later(said, merkle.consistency_proof(nodes, old_size, size) if old_size <= size else ())

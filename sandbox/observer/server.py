@@ -1,0 +1,119 @@
+"""Starting an observer: its keys, its socket and its worker."""
+
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from sandbox.boundary.container.engine import Engine
+from sandbox.boundary.host import check_host
+from sandbox.boundary.network import orders
+from sandbox.errors import HostError, InputError
+from sandbox.observer import keyring, tls
+from sandbox.observer.client import is_loopback
+from sandbox.observer.ledger import Notary
+from sandbox.observer.limits import Limits
+from sandbox.observer.routes import application
+from sandbox.observer.settings import Settings
+from sandbox.observer.store import Store
+
+_MOST_CONNECTIONS = 1024
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    tls_names: Sequence[str] = ()
+    certificate: Path | None = None
+    key: Path | None = None
+
+
+class _Worker:
+    """Started again whenever it dies. Its successor logs what was cut."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._start()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+
+    def wake(self) -> None:
+        with suppress(OSError):  # A new worker looks at the queue by itself.
+            self._channel.send(b".", socket.MSG_DONTWAIT)
+
+    def _start(self) -> None:
+        channel, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", "sandbox.observer.worker"]
+            self._process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
+            orders.send(channel, self._settings)
+        self._channel = channel
+
+    def _keep_alive(self) -> None:
+        while True:
+            self._process.wait()
+            self._channel.close()
+            time.sleep(1)
+            self._start()
+
+
+def _certificate(store: Store, address: Address) -> tuple[Path, Path | None] | None:
+    if address.certificate:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                address.certificate, address.key, password=""
+            )
+        except OSError as error:
+            raise InputError(
+                f"--tls-cert and --tls-key can't be used ({error}). Give PEM files that match"
+            ) from None
+        return address.certificate, address.key
+    if is_loopback(address.host):
+        return None
+    return tls.own_certificate(store.keys, address.tls_names or [socket.gethostname(), address.host])
+
+
+def serve(settings: Settings, address: Address, limits: Limits, announce: Callable[[str], None]) -> None:
+    if settings.cluster is None:
+        check_host()
+    Engine()
+    store = Store(settings.data, create=True)
+    store.lock("server", wait=False)
+    signer, certificate = keyring.signer_of(store, settings.key), _certificate(store, address)
+    try:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        listener = socket.create_server((address.host, address.port), family=family)
+    except OSError as error:
+        raise HostError(
+            f"{address.host}:{address.port}: {error.strerror}. Choose another --host or --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    keyring.take_into_use(store, signer)
+    for upload in store.uploads.iterdir():
+        upload.unlink()
+    app = application(Notary(store, settings.name, signer), limits, _Worker(settings).wake)
+    host = f"[{address.host}]" if ":" in address.host else address.host
+    url = f"{'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}"
+    announce(f"Serving {url} with the key {signer.public_key.keyid}")
+    if certificate and not address.certificate:
+        announce(f"Give operators {certificate[0]}, for --observer-ca")
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_graceful_shutdown=1,
+        ssl_certfile=certificate and certificate[0],
+        ssl_keyfile=certificate and certificate[1],
+    )
+    uvicorn.Server(config).run([listener])
