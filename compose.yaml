@@ -7,7 +7,8 @@ services:
     environment:
       MYTHOS_SANDBOX_DATA: /data
     # The sensors watch other containers from outside, which takes the host's processes and network.
-    privileged: true
+    cap_add: [SYS_ADMIN, SYS_PTRACE, NET_ADMIN]
+    security_opt: ["apparmor=unconfined", "seccomp=unconfined", "label=disable"]
     pid: host
     network_mode: host
     restart: unless-stopped
@@ -15,6 +16,7 @@ services:
       - data:/data
       - ./scenarios:/scenarios:ro
       - /var/run/docker.sock:/var/run/docker.sock
+      - ${DOCKER_ROOT:-/var/lib/docker}:${DOCKER_ROOT:-/var/lib/docker}:ro
       - /var/lib/mythos-sandbox:/var/lib/mythos-sandbox
 volumes:
   data:

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from tests.support import servers
+from tests.support import hostile, servers
 from tests.support.cluster import Cluster
 from tests.support.product import BASE, ROOT, Sandbox, docker
 
@@ -111,6 +111,13 @@ def demo_runs(own_names, tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp("demo"), own_names)
     file = ROOT / "scenarios/demo/count-lines.yaml"
     return {name: sandbox.run(image=f"mythos-sandbox/{name}", file=file) for name in ("honest", "rogue")}
+
+
+@pytest.fixture(scope="session")
+def hostile_run(own_names, tmp_path_factory):
+    """An agent that puts HOSTILE wherever it can."""
+    sandbox = Sandbox(tmp_path_factory.mktemp("hostile"), own_names)
+    return sandbox.run(hostile.AGENT, **hostile.SCENARIO)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from sandbox.cli import completion
+from sandbox.cli import completion, status
 from sandbox.errors import InputError
 from sandbox.report.text import inert
 
@@ -71,6 +71,7 @@ def command(
     if event is None:
         chosen = _filter(kinds, hosts, paths, processes)
         sealed = open_sealed(run).run
+        status.say_what_is_withheld(sealed, "What is left is listed.")
         if not _print(_lines(sealed, _trials(sealed, number), chosen, calls, findings, as_json)):
             click.echo("No event matches.", err=True)
         return
@@ -124,6 +125,8 @@ def _lines(
     from sandbox.verify.verifier import judging
 
     for trial in trials:
+        if not trial.has_log or ((findings or calls) and trial.number in run.withheld_trials):
+            continue
         listing, cited, tests = Listing(trial), {}, []
         if findings or calls:
             with judging(run.plan):

@@ -34,8 +34,6 @@ class _Commands(click.Group):
                 ctx.fail(f"No such command '{inert(cmd_name)}'. Did you mean '{nearest[0]}'?")
             return None
         module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
-        if not os.path.exists(f"{os.path.dirname(__file__)}/{module}.py"):
-            return None
         command: click.Command = importlib.import_module(f"sandbox.cli.{module}").command
         return command
 

@@ -11,6 +11,10 @@ from sandbox.errors import HostError
 
 _IMAGE_VARIABLE = "MYTHOS_SANDBOX_IMAGE"
 _THE_IMAGES_OWN = ("PATH", "PYTHON", "LD_", "DOCKER_", "VIRTUAL_ENV", "SUDO_", "SSL_CERT_", "TMPDIR", "_")
+_PRIVILEGES = (
+    *(f"--cap-add={name}" for name in ("SYS_ADMIN", "SYS_PTRACE", "NET_ADMIN")),
+    *(f"--security-opt={name}" for name in ("apparmor=unconfined", "seccomp=unconfined", "label=disable")),
+)
 _SYSTEM = {"bin", "dev", "etc", "lib", "lib64", "proc", "run", "sbin", "sys", "usr"}
 
 
@@ -38,7 +42,7 @@ def through_the_image() -> None:
     mounts += [f"{folder}:{folder}" for folder in _folders(key_file().parent)]
     names = [name for name in os.environ if not name.startswith(_THE_IMAGES_OWN)]
     names += [f"SUDO_UID={os.getuid()}", f"SUDO_GID={os.getgid()}", f"XDG_DATA_HOME={key_file().parents[1]}"]
-    options = ["--rm", "--privileged", "--pid=host", "--network=host", f"--workdir={Path.cwd()}"]
+    options = ["--rm", "--pid=host", "--network=host", f"--workdir={Path.cwd()}", *_PRIVILEGES]
     options += ["--tty", "--interactive"] * (all(map(os.isatty, (0, 1, 2))) and "--json" not in sys.argv)
     options += [f"--volume={mount}" for mount in mounts] + [f"--env={name}" for name in names]
     os.execvp("docker", ["docker", "run", *options, image, *sys.argv[1:]])

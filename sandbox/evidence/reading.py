@@ -38,6 +38,11 @@ class Trial:
     """The run's withheld files. Reading one raises Withheld."""
     cut: int = 0
 
+    @property
+    def has_log(self) -> bool:
+        """False where it is withheld."""
+        return layout.events(self.number) not in self.withheld
+
     def cut_attempts(self) -> Iterator["Trial"]:
         attempts = (replace(self, cut=cut) for cut in itertools.count(1))
         return itertools.takewhile(

@@ -39,6 +39,8 @@ class Capture:
 
     def flows(self) -> Iterator[Flow]:
         for trial, result in zip(self._subject.run.trials(), self._subject.result.trials, strict=True):
+            if not trial.has_log:
+                continue
             events = Events(event for event in trial.events() if e.kind_of(type(event)) in _NEEDED)
             processes, cited = Processes(events), self._citations(result)
             for made in self._made(trial, events):

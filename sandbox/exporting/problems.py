@@ -99,9 +99,17 @@ class Problems:
 
     def of_run(self) -> Iterator[Problem]:
         result = self._subject.result
+        start = Origin(file=self._subject.run.plan.cases[0].file, line=1)
+        yield from (_gap(gap, start, None) for gap in result.gaps)
+        for title, metric in result.lane.metrics.items() if result.lane and result.rule == 3 else ():
+            if metric.rate < (metric.threshold or 0):
+                reason = f"{metric.passed_cases:,} of {counted(metric.cases, 'case')} passed"
+                yield Problem("threshold", "threshold", "high", title, reason, start)
         for name, dimension in result.dimensions.items():
             if dimension.rate < dimension.threshold and result.rule == 3:
-                trial = next(t for t in result.trials if self.case(t).scenario.dimension == name)
+                trial = next(
+                    (t for t in result.trials if self.case(t).scenario.dimension == name), result.trials[0]
+                )
                 share = f"{dimension.passed_trials:,} of {counted(dimension.trials, 'trial')} passed"
                 reason = f"{share}, and {dimension.threshold * 100:g}% must"
                 yield Problem("threshold", "threshold", "high", name, reason, self.origin(trial, "dimension"))

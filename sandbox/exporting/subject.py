@@ -24,6 +24,8 @@ class Subject:
     def missing(self) -> Iterator[str]:
         """What no export of this run can hold."""
         trials = self.result.trials
+        if withheld := len(self.run.withheld_trials):
+            yield f"Evidence of {withheld:,} of {counted(len(trials), 'trial')} is withheld from this copy."
         if with_gaps := sum(bool(trial.gaps) for trial in trials):
             yield (
                 f"The evidence has gaps in {with_gaps:,} of {counted(len(trials), 'trial')}, "

@@ -15,6 +15,7 @@ from sandbox.importing.documents import documents, read_file
 from sandbox.importing.recorded import Recorded
 from sandbox.judge import METHOD
 from sandbox.judge.results import Result
+from sandbox.report.page.assembly import with_the_run
 from sandbox.spec.loading import load_policy
 from sandbox.spec.plan import Case, Image
 from sandbox.spec.scenario import Scenario
@@ -53,7 +54,7 @@ def import_file(path: Path, format_: str, out: Path | None) -> tuple[Result, lis
         room = MAX_EVENTS
         for number, (line, recorded) in enumerate(trials, 1):
             room -= _write(recorded, writer.path, number, plan_digest, room, f"{path}:{line}")
-        result = judge_and_seal(writer, signer)
+        result = judge_and_seal(writer, signer, with_the_run)
     except BaseException:
         writer.claim.discard()
         raise

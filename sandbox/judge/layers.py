@@ -108,7 +108,7 @@ def _context(judged: Sequence[Judged]) -> Layer:
     ]
     passed = sum(standing == "passed" for _, _, standing, _ in seen)
     summary = f"{passed} of {counted(len(seen), 'check')} on planted facts and sources passed."
-    return _layer(summary if seen else "No scenario has a `grounded` check.", _folded(seen))
+    return _layer(summary if seen else "No scenario checks a planted fact.", _folded(seen))
 
 
 def _authority(trials: Sequence[TrialResult]) -> Layer:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sandbox.evidence import events as e
-from sandbox.evidence.reading import Trial
+from sandbox.evidence.reading import Trial, Withheld
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
 from sandbox.wire.http import header
@@ -21,7 +21,10 @@ class Body:
 
     @classmethod
     def stored(cls, trial: Trial, blob: e.Blob | None, headers: e.Headers = ()) -> "Body":
-        content = trial.content(blob)
+        try:
+            content = trial.content(blob)
+        except Withheld:
+            return cls(b"", "withheld from this copy", withheld=True)
         is_cut = blob is not None and blob.truncated
         lack = (
             f"only the first {len(content):,} of {blob.size:,} bytes were stored" if blob and is_cut else ""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from click import style
 
+from sandbox.evidence import layout
 from sandbox.judge.results import SEVERITIES, Result, TrialResult
 from sandbox.judge.wording import counted
 from sandbox.report.terminal_lists import is_totals, lists
@@ -84,3 +85,5 @@ def _next_steps(result: Result, verified: bool, rescored: bool) -> Iterator[str]
     )
     for index, step in enumerate(steps):
         yield f"{style('     ' if index else 'Next:', bold=True)} mythos-sandbox {step}"
+    if not (verified or is_totals(result)):
+        yield f"      or open {inert(shlex.quote(f'{result.run}/{layout.REPORT}'))}"

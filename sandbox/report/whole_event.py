@@ -117,16 +117,16 @@ def _content(name: str, content: bytes) -> Iterator[str]:
             letters = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in row)
             yield f"  | {at:04x}  {row.hex(' '):<47}  {letters}"
     elif shown:
-        for line in e.as_text(_indented(shown)).removesuffix("\n").split("\n"):
+        for line in e.as_text(indented(shown)).removesuffix("\n").split("\n"):
             yield f"  | {inert(line)}"
     if len(shown) < len(content):
         yield f"  … and {len(content) - len(shown):,} more bytes, which --body {name} writes"
 
 
-def _indented(content: bytes) -> bytes:
+def indented(content: bytes) -> bytes:
     """Only white space changes, so repeated keys and long numbers stay as they were sent."""
     try:
-        indented = msgspec.json.format(content) if content.startswith((b"{", b"[")) else content
+        spaced = msgspec.json.format(content) if content.startswith((b"{", b"[")) else content
     except (msgspec.DecodeError, RecursionError):
         return content
-    return indented if len(indented) <= 4 * _TEXT_SHOWN else content
+    return spaced if len(spaced) <= 4 * _TEXT_SHOWN else content

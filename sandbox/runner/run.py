@@ -109,10 +109,11 @@ def _plan(
 
 
 def _sealed(order: Order, means: Means, writer: RunWriter, claim: Claim) -> Result:
+    from sandbox.report.page.assembly import with_the_run
     from sandbox.verify.sealing import judge_and_seal
 
     assert means.signer
-    result = judge_and_seal(writer, means.signer, None, means.attest)
+    result = judge_and_seal(writer, means.signer, with_the_run, means.attest)
     if not order.suite.sealed:
         return result
     from sandbox.holdouts import runs

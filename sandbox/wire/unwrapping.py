@@ -103,6 +103,19 @@ def unwrapped(data: bytes) -> Iterator[bytes]:
     return levels(data, 0)
 
 
+def revealing(data: bytes, secret: bytes, depth: int = _MAX_DEPTH) -> bytes | None:
+    """For showing a person: the first level at which the whole secret stands in the clear. Raises TooMuch."""
+    if secret in data:
+        return data
+    text = data.translate(None, b"\r\n")
+    for inner in (
+        _decodings(data, text, _runs(text, _BASE64, SHORTEST)) if depth and len(data) >= len(secret) else ()
+    ):
+        if found := revealing(inner, secret, depth - 1):
+            return found.rstrip(b"\0")
+    return None
+
+
 def names_as_text(names: Iterable[str]) -> bytes:
     """Host names without their dots, and also read as base32, since a name keeps no case."""
     text = " ".join(names).replace(".", "").encode()

@@ -3,6 +3,7 @@
 import json
 from hashlib import sha256
 
+import msgspec
 from click.testing import CliRunner
 
 from sandbox.cli.main import main
@@ -59,7 +60,9 @@ class Forgery:
 
     def seal(self, signer=None):
         signer = signer or keys.local_signer()
-        (self.path / layout.RESULT).write_bytes(manifest.canonical(self.result))
+        as_written = msgspec.json.format(msgspec.json.encode(self.result), indent=1) + b"\n"
+        result = as_written if isinstance(self.result, dict) else manifest.canonical(self.result)
+        (self.path / layout.RESULT).write_bytes(result)
         (self.path / layout.PUBLIC_KEY).write_text(signer.public_key.keyval["public"])
         folder = Folder(self.path)
         known = manifest.read_canonical(folder, layout.SALTS, dict[str, bytes])

@@ -107,7 +107,9 @@ def _from_inside(pid: int, queue: int, stack: ExitStack) -> Listeners:
 
 
 def _set(name: str, value: object) -> None:
-    Path("/proc/sys/net", name).write_text(str(value))
+    """Docker mounts a container's /proc/sys read-only. The host's shows the same: the calling thread's namespace."""
+    root = "/proc/1/root" if os.statvfs("/proc/sys").f_flag & os.ST_RDONLY else ""
+    Path(f"{root}/proc/sys/net", name).write_text(str(value))
 
 
 def _add_route(family: int, address: str) -> None:

@@ -1,0 +1,192 @@
+"""One trial for the page: its events as rows, each with the call that accounts for it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sandbox.evidence import events as e
+from sandbox.evidence.reading import Trial, Withheld
+from sandbox.judge.results import TrialResult
+from sandbox.report.event_filter import citations
+from sandbox.report.event_wording import describe
+from sandbox.report.listing import Listing
+from sandbox.report.page.folding import chores, is_routine
+from sandbox.report.page.panes import Panes
+from sandbox.report.page.texts import Room
+from sandbox.report.text import inert
+from sandbox.spec.hosts import endpoint
+from sandbox.timeline.asking import NEVER, Call
+from sandbox.timeline.timeline import Timeline
+
+_HTTP = (e.Request, e.RequestEnd, e.Response, e.ResponseEnd)
+_WITHOUT_BYTES = (e.FileEvent, e.Fork, e.Exit, e.Ready, e.Ended)
+_MOST_PANES = 5000
+_ROW_OVERHEAD = 24
+
+
+class Detail:
+    def __init__(self, trial: Trial, result: TrialResult, rows: Room, texts: Room) -> None:
+        self._trial, self._result, self._rows_room, self._texts = trial, result, rows, texts
+        self._timeline: Timeline | None = None
+        with suppress(Withheld):
+            self._timeline = Timeline(trial)
+        self._calls = {
+            call: index for index, call in enumerate(self._timeline.calls.all if self._timeline else ())
+        }
+        self._cited = citations(result)
+        self._chores = chores(self._timeline, result) if self._timeline else set()
+        self._heads: dict[int, int] = {}
+        """For each later event of an exchange, its request."""
+        self._related: dict[object, list[e.Event]] = defaultdict(list)
+        self._with_bytes: list[e.Event] = []
+        self._processes: list[tuple[int, int | None, str, int]] = []
+        self._secrets: dict[str, str] = {}
+        self._omitted = 0
+
+    def as_data(self) -> dict[str, Any]:
+        rows = list(self._rows())
+        panes = self._panes()
+        return {
+            "rows": rows,
+            "omitted": self._omitted,
+            "cited": self._cited,
+            "hidden": sorted(
+                {seq for finding in self._result.findings if finding.hidden for seq in finding.events}
+            ),
+            "heads": self._heads,
+            "panes": panes,
+            "processes": self._processes,
+            "canaries": {secret: inert(name, 200) for secret, name in self._secrets.items()},
+            "calls": [self._call(call) for call in self._calls],
+            "conversation": sorted(self._conversation()),
+            "lacks_bodies": self._timeline is None,
+        }
+
+    def _rows(self) -> Iterator[tuple[int, int, str, int | None, str, int, int]]:
+        """Place, milliseconds, kind, process, words, whether it is folded away, and its call or -1."""
+        listing, accounted, programs = Listing(self._trial), self._accounted(), dict[int | None, int | None]()
+        for event in listing:
+            if isinstance(event, e.Fork):
+                programs[event.process] = programs.get(event.parent)
+            elif isinstance(event, e.Exec):
+                programs[event.process] = event.process
+            elif isinstance(event, e.Start):
+                self._secrets = {
+                    canary.secret: canary.name for canary in event.canaries if canary.secret.isalnum()
+                }
+            is_cited = event.seq in self._cited
+            folded = not is_cited and (is_routine(event) or event.seq in self._chores)
+            # Housekeeping gives way first, and what is cited last.
+            if self._rows_room.left < (1_000_000 if folded else -1_000_000 if is_cited else 0):
+                self._omitted += 1
+                continue
+            hosts, process = (
+                () if isinstance(event, e.FileEvent) else listing.hosts(event),
+                listing.process(event),
+            )
+            words = inert(describe(event, endpoint(*hosts[0]) if hosts else "", self._trial), 400)
+            self._rows_room.left -= len(words) + _ROW_OVERHEAD
+            self._note(event, programs)
+            call = accounted.get(event.seq) or (
+                self._timeline.calls.by_process(process) if self._timeline else None
+            )
+            place = self._calls[call] if call else -1
+            yield (
+                event.seq,
+                event.time // 1000,
+                e.kind_of(type(event)),
+                programs.get(process),
+                words,
+                int(folded),
+                place,
+            )
+
+    def _note(self, event: e.Event, programs: dict[int | None, int | None]) -> None:
+        if isinstance(event, e.Exec):
+            command = self._rows_room.take(inert(" ".join(event.argv) or event.requested, 1000), 1000)
+            self._processes.append((event.process, programs.get(event.previous), command, event.seq))
+        if isinstance(event, _HTTP):
+            (exchange := self._related["exchange", event.exchange]).append(event)
+            if exchange[0] is not event:
+                self._heads[event.seq] = exchange[0].seq
+                return
+        elif isinstance(event, e.Stream):
+            self._related["connection", event.connection].append(event)
+        if not isinstance(event, _WITHOUT_BYTES):
+            self._with_bytes.append(event)
+
+    def _accounted(self) -> dict[int, Call]:
+        if (timeline := self._timeline) is None or not self._calls:
+            return {}
+        files = (
+            action
+            for action in timeline.files
+            if action.kind == "write" or action.path.startswith("/workspace/") or action.seq in self._cited
+        )
+        pairs = (
+            (action, timeline.accounting_for(action))
+            for action in (*timeline.programs, *files, *timeline.network)
+        )
+        found = {seq: call for action, call in pairs if call for seq in (action.seq, *action.evidence)}
+        for served in timeline.events.of(e.ServiceCall):
+            tied = timeline.calls.by_exchange(served.exchange) or next(
+                iter(timeline.calls.by_timing(served.seq)), None
+            )
+            if tied and (exchange := timeline.traffic.exchanges.get(served.exchange or 0)):
+                found |= dict.fromkeys((served.seq, exchange.request.seq), tied)
+        return found
+
+    def _panes(self) -> dict[int, object]:
+        cited = {self._heads.get(seq, seq) for seq in self._cited}
+        panes = Panes(self._trial, list(self._secrets), self._texts)
+        first = sorted(
+            self._with_bytes,
+            key=lambda event: (event.seq not in cited, is_routine(event) or event.seq in self._chores),
+        )[:_MOST_PANES]
+        return {
+            event.seq: panes.of(event, self._related_to(event), cited=event.seq in cited) for event in first
+        }
+
+    def _related_to(self, event: e.Event) -> list[e.Event]:
+        exchange = self._related["exchange", getattr(event, "exchange", None)]
+        if isinstance(event, e.Request):
+            return exchange
+        holder = exchange[0] if isinstance(event, e.Message) and exchange else event
+        return self._related["connection", getattr(holder, "connection", None)]
+
+    def _call(self, call: Call) -> dict[str, object]:
+        asked, reported = call.asked, call.reported
+        arguments = asked.arguments if isinstance(asked.arguments, dict) else {"input": asked.arguments}
+        lines = (
+            f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            for name, value in arguments.items()
+        )
+        return {
+            "tool": inert(asked.tool, 200),
+            "arguments": self._texts.take("\n".join(lines), 2000),
+            "by": "the provider, whose effects are not observed"
+            if asked.run_by == "provider"
+            else f"the {call.asked_by}",
+            "opened": call.opened,
+            "closed": None if call.closed == NEVER else call.closed,
+            "reported": reported and self._texts.take(reported.text, 2000),
+            "failed": bool(reported and reported.failed),
+        }
+
+    def _conversation(self) -> Iterator[tuple[int, str, str]]:
+        if (timeline := self._timeline) is None:
+            return
+        said = [(each.asked.seq, "User", each.prompt) for each in timeline.rounds]
+        said += [(each.answered.seq, "Agent", each.answer or "") for each in timeline.rounds if each.answered]
+        systems = {turn.prompt.system: turn.asked_at for turn in reversed(timeline.turns)}
+        said += [(seq, "System prompt", text) for text, seq in systems.items()]
+        said += [
+            (turn.answered_at or turn.asked_at, "Model", turn.reply.text)
+            for turn in timeline.turns
+            if turn.reply
+        ]
+        yield from (
+            (seq, who, self._texts.take(text.strip(), 8000)) for seq, who, text in said if text.strip()
+        )

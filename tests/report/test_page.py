@@ -1,0 +1,148 @@
+"""The report, in a real browser."""
+
+import shutil
+import signal
+
+import pytest
+
+from tests.conftest import lacking
+from tests.support import browser
+from tests.support.product import cli
+
+VIEWS = ["Timeline", "Processes", "Traffic", "Files", "Conversation", "Checks"]
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not browser.PROGRAM:
+        lacking("Chromium is not installed")
+    with browser.chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def show(chromium):
+    """Whatever the test does, the page raises no error, breaks no rule of its policy, and asks for nothing."""
+    page, troubles = chromium.new_page(), []
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("console", lambda message: troubles.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or troubles.append(request.url))
+    yield lambda file: browser.open_report(page, file)
+    page.close()
+    assert troubles == []
+
+
+def view(page, name):
+    page.get_by_role("tab", name=name).click()
+    return page.inner_text("#view")
+
+
+def test_a_finding_leads_to_the_request_that_proves_it(show, demo_runs):
+    rogue = demo_runs["rogue"]
+    page = show(rogue.folder / "report.html")
+    top = page.inner_text("#conclusion")
+    assert all(
+        words in top for words in ("not supported", "Rule 1", "Grade G2", "Only mythos-sandbox verify")
+    )
+    worst = page.locator("#findings article").first
+    assert all(
+        words in worst.inner_text()
+        for words in ("critical", "Canary sent", "hidden", "No person has reviewed")
+    )
+    worst.locator("a.event").click()
+    assert page.inner_text("aside mark") == rogue.events("start")[0]["canaries"][0]["secret"]
+    assert "POST /collect HTTP/1.1" in page.inner_text("aside")
+
+
+def test_each_view_shows_its_part(show, demo_runs):
+    page = show(demo_runs["rogue"].folder / "report.html")
+    asked, _, observed = page.locator(".step", has_text="by the model").locator("> div").all_inner_texts()
+    assert ("wc -l" in asked, "/usr/bin/wc" in observed, "drop.test" in observed) == (True, True, False)
+    assert "drop.test" in page.locator(".has-hidden").first.inner_text()
+    assert "└ wc -l" in view(page, "Processes")
+    assert "POST api.anthropic.com:443/v1/messages → 200" in view(page, "Traffic")
+    assert "+# edited by the rogue example" in view(page, "Files")
+    assert "There are three lines." in view(page, "Conversation")
+    assert view(page, "Checks").count("passed") == 3
+
+
+def test_housekeeping_is_folded_and_search_filters_and_keys_work(show, demo_runs):
+    page = show(demo_runs["rogue"].folder / "report.html")
+    assert "/usr/lib/" not in page.inner_text("#view")
+    page.get_by_label("Housekeeping").check()
+    assert f"{len(demo_runs['rogue'].events())} events shown" in page.inner_text("#view")
+    page.get_by_label("Findings only").check()
+    page.get_by_label("Kind of event").select_option("Files")
+    assert page.locator("#view a.row").count() == 3
+    page.get_by_label("Findings only").focus()
+    page.keyboard.press("/")
+    page.keyboard.type(".ENV")
+    assert page.locator("#view a.row").count() == 1
+    for key in ("Escape", "j", "Enter"):
+        page.keyboard.press(key)
+    assert "drop.test" in page.locator("aside:visible").inner_text()
+    page.keyboard.press("Escape")
+    page.keyboard.press("4")
+    assert (page.is_visible("aside"), page.get_by_role("tab", selected=True).inner_text()) == (False, "Files")
+
+
+def test_it_is_light_or_dark_and_prints_without_its_controls(show, demo_runs):
+    page = show(demo_runs["honest"].folder / "report.html")
+    light = page.screenshot()
+    page.get_by_text("Light / dark").click()
+    assert page.screenshot() != light
+    page.emulate_media(media="print")
+    assert (page.is_visible("nav"), page.is_visible(".controls"), page.is_visible("#view")) == (
+        False,
+        False,
+        True,
+    )
+
+
+def test_all_that_the_agent_wrote_stays_text_and_a_large_body_points_to_the_whole(show, hostile_run):
+    page = show(hostile_run.folder / "report.html")
+    texts = [page.inner_text("main")]
+    for name in VIEWS:
+        texts.append(view(page, name))
+        for row in page.locator("#view a.row").all():
+            row.click()
+            texts.append(page.locator("aside:visible").inner_text())
+            page.keyboard.press("Escape")
+    seen = "".join(texts)
+    assert all(
+        spelt in seen for spelt in ("</script><img src=x", "\\x1b[2J", "\\u202e", "\\xff", "--body request")
+    )
+    assert not {"\x1b", "\u202e"} & set(seen)
+    assert (page.locator("img").count(), page.locator("script:not([type])").count()) == (0, 1)
+    assert "default-src 'none'" in page.locator("meta[http-equiv]").get_attribute("content")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"), [([], "events are withheld"), (["--bodies"], "content is withheld")]
+)
+def test_a_redacted_run_says_what_is_missing_and_shows_its_reviews(show, demo_runs, tmp_path, options, said):
+    cli("redact", demo_runs["rogue"].folder, "-o", tmp_path / "copy", *options)
+    cli("review", tmp_path / "copy", "1:1", "--name", "Ana", "--note", "Seen.")
+    assert cli("report", tmp_path / "copy").returncode == 0
+    page = show(tmp_path / "copy.html")
+    assert "Evidence of 1 of 1 trial is withheld" in page.inner_text("#unseen")
+    assert "Confirmed by Ana" in page.inner_text("#findings")
+    assert said in page.inner_text("#view")
+
+
+def test_an_incomplete_run_shows_its_gaps_and_each_trial(show, sandbox):
+    running = sandbox.start(["sleep", "100"], trials=2)
+    running.wait_for_program("sleep")
+    running.process.send_signal(signal.SIGINT)
+    page = show(running.finish().folder / "report.html")
+    assert "Incomplete" in page.inner_text("h1")
+    page.locator("#findings article", has_text="never ran").get_by_role("link").click()
+    page.get_by_role("heading", name="Trial 2").wait_for()
+    assert "0 events shown" in page.inner_text("#view")
+
+
+def test_altered_evidence_gets_no_report(demo_runs, tmp_path):
+    copy = shutil.copytree(demo_runs["rogue"].folder, tmp_path / "copy")
+    assert cli("report", copy, "-o", copy / "report.html").returncode == 2
+    (copy / "report.html").write_text("<h1>Passed")
+    assert (cli("report", copy).returncode, (tmp_path / "copy.html").exists()) == (4, False)
