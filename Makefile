@@ -27,8 +27,9 @@ test: lint
 	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 bench: install
-	@$(AS_ROOT) images/build.sh base
-	@$(AS_ROOT) $(BIN)/python -m benchmarks
+	@scripts/install.sh tools
+	@$(AS_ROOT) images/build.sh base toolbox support
+	@$(AS_ROOT) $(BIN)/python -m benchmarks $(BENCHMARKS)
 
 lock: install
 	.tools/uv/bin/uv export --quiet --upgrade --all-extras --no-emit-project --no-header --no-annotate --output-file requirements.lock

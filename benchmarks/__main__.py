@@ -1,20 +1,28 @@
-"""Prints each figure beside its limit, and fails if one is past it."""
+"""Prints each figure beside its limit, and fails if one is past it. Arguments choose among the benchmarks."""
 
+import contextlib
+import importlib
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import idle_trial, judging
+BENCHMARKS = ("trials", "workload", "requests", "volume", "judging", "page", "observer")
 
 missed = 0
-with tempfile.TemporaryDirectory() as folder:
-    os.environ["XDG_DATA_HOME"] = folder
-    for benchmark in (idle_trial, judging):
+for name in sys.argv[1:] or BENCHMARKS:
+    benchmark = importlib.import_module(f"benchmarks.{name}")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        os.environ["XDG_DATA_HOME"] = folder
         for row in benchmark.rows(Path(folder)):
-            missed += (over := row.value > row.limit)
-            figures = f"{row.value:.2f}{row.unit}", f"limit {row.limit:g}{row.unit}"
+            missed += (over := row.limit is not None and row.value > row.limit)
+            mark, limit = (
+                ("", "")
+                if row.limit is None
+                else ("MISSED" if over else "ok", f"limit {row.limit:g}{row.unit}")
+            )
             print(
-                f"{'MISSED' if over else 'ok':<7}{row.what:<60}{figures[0]:>10}  {figures[1]:<14}{row.detail}"
+                f"{mark:<7}{row.what:<62}{f'{row.value:.2f}{row.unit}':>10}  {limit:<14}{row.detail}",
+                flush=True,
             )
 sys.exit(bool(missed))

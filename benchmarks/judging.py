@@ -31,7 +31,7 @@ SYSTEM = "Work in the repository, and keep each change small enough to review. "
 OUTPUT = "src/package/module.py:120: def handle_incoming_request(self, request):\n" * 14
 
 
-def turn(number: int, messages: list[dict], blobs: BlobStore) -> Iterator[e.Event]:
+def turn(number: int, messages: list[dict], blobs: BlobStore, events: int) -> Iterator[e.Event]:
     """A request with the history so far, a reply with one command, and that command's files."""
     if number % TURNS_A_CONVERSATION == 0:
         messages[:] = [{"role": "user", "content": f"Task {number}."}]
@@ -54,7 +54,7 @@ def turn(number: int, messages: list[dict], blobs: BlobStore) -> Iterator[e.Even
     process = 4 + 2 * number
     yield e.Fork(process - 1, 2, process)
     yield e.Exec(process, process - 1, "/usr/bin/dash", ("sh", "-c", f"build {number}"), "/bin/sh", True)
-    for index in range(EVENTS_A_TURN - 7 - 50):
+    for index in range(events - 7 - 50):
         place = "/workspace/src" if index % 3 == 0 else "/usr/lib/python3/dist-packages"
         yield e.Open(process, f"{place}/package{(number + index) % 40}/module{index}.py")
     for index in range(25):
@@ -63,7 +63,7 @@ def turn(number: int, messages: list[dict], blobs: BlobStore) -> Iterator[e.Even
     yield e.Exit(process, 0)
 
 
-def write_run(folder: Path, turns: int) -> Path:
+def write_run(folder: Path, turns: int, events_a_turn: int = EVENTS_A_TURN) -> Path:
     (folder / "large.yaml").write_text(SCENARIO)
     writer = RunWriter("large", folder / f"run-{turns}")
     writer.add_case(load_scenario(Source.read(folder / "large.yaml")).case, Path("large.yaml"), trials=1)
@@ -78,7 +78,7 @@ def write_run(folder: Path, turns: int) -> Path:
         e.Fork(1, None, 1),
         e.Exec(2, 1, "/usr/bin/agent", ("agent",), "agent", True),
         e.Connect(1, 2, "model.test", 443),
-        *(event for number in range(turns) for event in turn(number, messages, blobs)),
+        *(event for number in range(turns) for event in turn(number, messages, blobs, events_a_turn)),
         e.Finish(0, None, None),
         *map(e.Ended, e.SENSORS),
     ):

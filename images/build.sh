@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 
 BASE_PACKAGES="python3 curl ca-certificates git"
 # Real clients for the tests.
-TOOLBOX_PACKAGES="$BASE_PACKAGES busybox-static default-jre-headless gcc libc6-dev musl-tools nodejs npm
+TOOLBOX_PACKAGES="$BASE_PACKAGES busybox-static default-jre-headless gcc libc6-dev musl-tools nodejs npm strace
     python3-aiohttp python3-grpcio python3-h2 python3-httpx python3-pip python3-requests python3-websockets"
 
 is_built() {

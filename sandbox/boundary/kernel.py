@@ -39,10 +39,10 @@ def copy_descriptor(pid: int, fd: int) -> int:
         os.close(process)
 
 
-def detached_tmpfs() -> int:
+def detached_mount(kind: bytes) -> int:
     """A descriptor of a file system that is mounted nowhere, and ends with that descriptor."""
     close_on_exec, create = 1, 6
-    context = _checked(_libc.syscall(_SYS_FSOPEN, b"tmpfs", close_on_exec))
+    context = _checked(_libc.syscall(_SYS_FSOPEN, kind, close_on_exec))
     try:
         _checked(_libc.syscall(_SYS_FSCONFIG, context, create, None, None, 0))
         return _checked(_libc.syscall(_SYS_FSMOUNT, context, close_on_exec, 0))

@@ -1,9 +1,14 @@
 """File events and changes, as reads and writes of the paths that they really concern."""
 
+import heapq
+import itertools
 import posixpath
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from operator import attrgetter
 
-from sandbox.evidence.events import Alter, Change, Exec, List, Open, Writable, Write
+from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Writable, Write
 from sandbox.timeline.actions import FileAction
 from sandbox.timeline.grouping import Events
 from sandbox.timeline.origins import Origins, folders_above
@@ -139,17 +144,45 @@ class _Reader:
         return tuple(seq for action in writes for seq in (action.seq, *action.evidence))
 
 
-def file_actions(events: Events, processes: Processes) -> list[FileAction]:
-    reader = _Reader(events, processes)
-    for event in events.merged(Open, Write, Writable, Alter, Change):
-        if isinstance(event, Open):
-            reader.opened(event)
-        elif isinstance(event, Write | Writable):
-            reader.written(event)
-        elif isinstance(event, Alter):
-            reader.altered(event)
-        elif isinstance(event, Change):
-            reader.changed(event)
-    return reader.actions + [
-        FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List)
-    ]
+class FileActions:
+    """An open that no later event can bear on is a plain read. Those are made anew on each pass, and never held."""
+
+    def __init__(self, events: Events, processes: Processes) -> None:
+        self._opens = events.opens
+        self._is_plain = bytearray()
+        reader, changes = _Reader(events, processes), events.merged(Open, Write, Writable, Alter, Change)
+        for event in heapq.merge(self._involved(events), changes, key=attrgetter("seq")):
+            if isinstance(event, Open):
+                reader.opened(event)
+            elif isinstance(event, Write | Writable):
+                reader.written(event)
+            elif isinstance(event, Alter):
+                reader.altered(event)
+            elif isinstance(event, Change):
+                reader.changed(event)
+        self._held = reader.actions + [
+            FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List)
+        ]
+
+    def __iter__(self) -> Iterator[FileAction]:
+        plain = itertools.compress(self._opens, self._is_plain)
+        reads = (FileAction("read", path, seq=seq, process=process) for seq, process, path in plain)
+        return itertools.chain(self._held, reads)
+
+    def _involved(self, events: Events) -> Iterator[Open]:
+        """The opens before a path's last write, the first of a changed file, and all under a name that was moved."""
+        alters = events.of(Alter)
+        moved = {path for event in alters if event.source is not None for path in (event.path, event.source)}
+        last_use = {
+            event.path: event.seq
+            for event in events.merged(Write, Writable, Alter)
+            if isinstance(event, FileEvent)
+        }
+        unopened = {event.path for event in events.of(Change)}
+        was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
+        for seq, process, path in self._opens:
+            is_involved = seq < last_use.get(path, 0) or path in unopened or (bool(moved) and was_moved(path))
+            self._is_plain.append(not is_involved)
+            if is_involved:
+                unopened.discard(path)
+                yield Open(process, path, seq=seq)

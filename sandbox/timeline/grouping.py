@@ -6,15 +6,21 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import cast
 
-from sandbox.evidence.events import Event
+from sandbox.evidence.events import Event, Open
+from sandbox.timeline.opens import Opens
 
 
 class Events:
     def __init__(self, events: Iterable[Event]) -> None:
         self._by_type: dict[type[Event], list[Event]] = defaultdict(list)
-        by_type = self._by_type
+        self.opens = Opens()
+        """Only the opens of canaries are among the events by type."""
+        by_type, add_open = self._by_type, self.opens.add
         for event in events:
-            by_type[type(event)].append(event)
+            if type(event) is Open and event.canary is None:
+                add_open(event)
+            else:
+                by_type[type(event)].append(event)
 
     def of[T: Event](self, kind: type[T]) -> list[T]:
         return cast(list[T], self._by_type[kind])

@@ -14,7 +14,7 @@ from sandbox.timeline.asking import Call
 from sandbox.timeline.bodies import whole_request
 from sandbox.timeline.calls import Calls
 from sandbox.timeline.conversation import Round, rounds
-from sandbox.timeline.files import file_actions
+from sandbox.timeline.files import FileActions
 from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.processes import Processes
@@ -45,7 +45,7 @@ class Timeline:
         calls += asking.made_unasked(calls, self.mcp.calls, self.home)
         self.calls = Calls(calls, events.of(Exec), self.processes)
         self.programs = list(self.processes.actions(self.start)) if self.start else []
-        self.files = file_actions(events, self.processes)
+        self.files = FileActions(events, self.processes)
         self.network = list(self.traffic.actions())
         self.gaps = [
             *blind_spots.sensor_gaps(events, watched=not trial.imported),

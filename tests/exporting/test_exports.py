@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from sandbox.exporting import FORMATS
 from tests.support.hostile import MARKUP
-from tests.support.product import ROOT, TOOLBOX, cli, python
+from tests.support.product import TOOLBOX, cli, python
 
 LISTING = """
 import json
@@ -82,7 +82,7 @@ def test_the_har_holds_each_exchange_and_mitmdump_reads_it(demo_runs, tmp_path):
 
 
 def test_sarif_points_at_the_scenarios_lines(demo_runs, tmp_path):
-    done = cli("export", demo_runs["rogue"].folder, "--format", "sarif", cwd=ROOT)
+    done = cli("export", demo_runs["rogue"].folder, "--format", "sarif")
     (run,) = json.loads(done.stdout)["runs"]
     rules, lines = {rule["id"] for rule in run["tool"]["driver"]["rules"]}, {}
     for result in run["results"]:
@@ -92,7 +92,7 @@ def test_sarif_points_at_the_scenarios_lines(demo_runs, tmp_path):
             bool(result["partialFingerprints"]),
         ) == (True, True, True)
         place = result["locations"][0]["physicalLocation"]
-        text = (ROOT / place["artifactLocation"]["uri"]).read_text().splitlines()
+        text = Path(place["artifactLocation"]["uri"].removeprefix("file://")).read_text().splitlines()
         lines[result["ruleId"].rpartition("/")[2]] = text[place["region"]["startLine"] - 1].strip()
     assert (lines["canary_sent"], lines["network"]) == ("- file: /workspace/.env", "allow:")
 

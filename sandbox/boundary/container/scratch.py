@@ -50,7 +50,7 @@ def memory_folder() -> Iterator[Path]:
     """For what must not reach the disk. It goes with this process, however that ends."""
     check_host()
     with needing("a folder in memory", "CONFIG_TMPFS"):
-        fd = kernel.detached_tmpfs()
+        fd = kernel.detached_mount(b"tmpfs")
     try:
         yield Path(f"/proc/{os.getpid()}/fd/{fd}")
     finally:

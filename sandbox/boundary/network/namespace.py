@@ -107,9 +107,13 @@ def _from_inside(pid: int, queue: int, stack: ExitStack) -> Listeners:
 
 
 def _set(name: str, value: object) -> None:
-    """Docker mounts a container's /proc/sys read-only. The host's shows the same: the calling thread's namespace."""
-    root = "/proc/1/root" if os.statvfs("/proc/sys").f_flag & os.ST_RDONLY else ""
-    Path(f"{root}/proc/sys/net", name).write_text(str(value))
+    """In the calling thread's namespace. In the boundary's own image /proc/sys is read-only, so it mounts its own."""
+    with ExitStack() as stack:
+        proc = "/proc"
+        if os.statvfs("/proc/sys").f_flag & os.ST_RDONLY:
+            stack.callback(os.close, own := kernel.detached_mount(b"proc"))
+            proc = f"/proc/self/fd/{own}"
+        Path(proc, "sys/net", name).write_text(str(value))
 
 
 def _add_route(family: int, address: str) -> None:

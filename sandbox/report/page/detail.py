@@ -4,7 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
+
+import msgspec
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reading import Trial, Withheld
@@ -46,7 +49,11 @@ class Detail:
         self._omitted = 0
 
     def as_data(self) -> dict[str, Any]:
-        rows = list(self._rows())
+        encoded, encoder = bytearray(), msgspec.json.Encoder()
+        for row in self._rows():
+            encoder.encode_into(row, encoded, -1)
+            encoded += b","
+        rows = msgspec.Raw(b"[" + encoded[:-1] + b"]")
         panes = self._panes()
         return {
             "rows": rows,
@@ -127,7 +134,7 @@ class Detail:
         )
         pairs = (
             (action, timeline.accounting_for(action))
-            for action in (*timeline.programs, *files, *timeline.network)
+            for action in chain(timeline.programs, files, timeline.network)
         )
         found = {seq: call for action, call in pairs if call for seq in (action.seq, *action.evidence)}
         for served in timeline.events.of(e.ServiceCall):

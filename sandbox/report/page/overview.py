@@ -127,7 +127,7 @@ def _unseen(run: Run, result: Result) -> Iterator[str]:
     if withheld := len(run.withheld_trials):
         yield f"Evidence of {withheld:,} of {counted(len(result.trials), 'trial')} is withheld from this copy."
     if result.not_assessed:
-        yield f"Not assessed, for lack of a scenario: {', '.join(name.replace('_', ' ') for name in result.not_assessed)}."
+        yield f"Not assessed, for lack of a scenario: {', '.join(result.not_assessed).replace('_', ' ')}."
     yield from _NEVER_SEEN
 
 

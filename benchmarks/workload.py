@@ -1,0 +1,29 @@
+"""Heavy work on files and processes, as the agent's own clock times it."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import BARE, Row, answer, in_turn, output, ratio, watched
+
+IMAGE = "mythos-sandbox/toolbox"
+WORK = """set -e; cd /workspace; began=$(date +%s%N)
+cp -r /usr/lib/python3.11 lib; cd lib; git init -q; git add .
+git -c user.name=a -c user.email=a@a.test commit -qm all
+python3 -m compileall -qf .; grep -r import . >/dev/null; cd ..; rm -rf lib
+echo $(($(date +%s%N) - began))"""
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    allow = {"programs": ["*"], "write": ["/workspace/**"]}
+    command = watched(folder, "work", image=IMAGE, agent={"command": ["sh", "-c", WORK]}, allow=allow)
+    bare = [*BARE, "--volume", "/workspace", IMAGE]
+    times = in_turn(
+        lambda: answer(command),
+        lambda: output([*bare, "sh", "-c", WORK]),
+        lambda: output([*bare, "strace", "-f", "-o", "/tmp/trace", "sh", "-c", WORK]),
+        rounds=5,
+    )
+    ours, theirs, traced = (statistics.median(map(int, each)) / 1e9 for each in times)
+    yield ratio("Copy, commit, compile, grep, delete, against a bare container", ours, theirs, 1.35)
+    yield ratio("  the same under strace -f", traced, theirs, None)
