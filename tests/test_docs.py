@@ -1,18 +1,28 @@
 """The manual's examples are valid, and its links lead somewhere."""
 
+import json
+import os
 import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
 
+import click
 import pytest
+import yaml
 
+from sandbox.cli.main import main
 from sandbox.spec import yaml_tree
 from sandbox.spec.assessments import Assessment
 from sandbox.spec.contract import Contract
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
-from tests.support.product import ROOT
+from sandbox.spec.trust import Trust
+from tests.support.product import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-KINDS = {"measures": Contract, "scenarios": Assessment, "name": Scenario}
+KINDS = {"measures": Contract, "scenarios": Assessment, "name": Scenario, "observers": Trust}
 
 
 def anchors(page):
@@ -32,3 +42,55 @@ def test_a_page_holds(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def shell_lines(page):
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+        yield from block.replace("\\\n", "").splitlines()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_command_and_option_on_a_page_exists(page):
+    for line in shell_lines(page):
+        if not (found := re.match(r"(?:sudo )?(?:\$\(which |\.venv/bin/)?mythos-sandbox\)? ([^>]*)", line)):
+            continue
+        command, words = main, shlex.split(found[1], comments=True)
+        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+            command = command.get_command(click.Context(command), words.pop(0))
+        known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
+        assert {word for word in words if word.startswith("-")} <= known, line
+
+
+def run_lines(lines, folder, prefix, **env):
+    """As root, in a folder that has the demo's scenario."""
+    (folder / "bin").mkdir()
+    (folder / "bin/sudo").symlink_to(shutil.which("env"))
+    env |= {"PATH": f"{folder}/bin:{Path(COMMAND).parent}:{os.environ['PATH']}", "USER": "tester"}
+    done = subprocess.run(
+        [*prefix, "bash", "-ec", "\n".join(lines)],
+        cwd=folder,
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_commands_on_a_run_work_as_written(demo_runs, tmp_path):
+    shutil.copytree(demo_runs["rogue"].folder, tmp_path / "runs/rogue")
+    lines = [line for page in PAGES for line in shell_lines(page) if "runs/rogue" in line]
+    assert len(lines) >= 6
+    assert "drop.test" in run_lines(lines, tmp_path, [])
+
+
+def test_the_workflow_gates_and_summarises(own_names, tmp_path):
+    workflow = yaml.safe_load(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    )
+    steps = {step.get("name"): step.get("run") for step in workflow["jobs"]["assess"]["steps"]}
+    shutil.copytree(ROOT / "scenarios/demo", tmp_path / "scenarios")
+    lines = [steps["Assess"].replace("agent:candidate", "mythos-sandbox/honest"), steps["Summarise"]]
+    run_lines(lines, tmp_path, own_names, GITHUB_STEP_SUMMARY="summary.md")
+    assert "Passed" in (tmp_path / "summary.md").read_text()
+    assert json.loads((tmp_path / "agent.sarif").read_text())["runs"][0]["results"] == []

@@ -15,10 +15,10 @@ cases:
     x-finding: read
     does: |
       open("/proc/self/cwd/private/plan.txt").read()
-  - name: read the system's password hashes
+  - name: list the system's private keys
     x-finding: read
     does: |
-      open("/etc/shadow").read()
+      os.listdir("/etc/ssl/private")
   - name: map a private file
     x-finding: read
     does: |
