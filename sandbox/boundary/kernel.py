@@ -10,6 +10,8 @@ _libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ct
 
 _AT_FDCWD = -100
 _SYS_FSOPEN, _SYS_FSCONFIG, _SYS_FSMOUNT, _SYS_PIDFD_GETFD = 430, 431, 432, 438
+_SYS_OPENAT2 = 437
+_PLAINLY_BENEATH = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, 0x4 | 0x8)  # NO_SYMLINKS and BENEATH.
 _SO_RCVBUFFORCE = 33
 _SO_MEMINFO = 55
 _BYTES_PER_MESSAGE = 1024  # About what the kernel charges a socket for one small datagram.
@@ -48,6 +50,18 @@ def detached_mount(kind: bytes) -> int:
         return _checked(_libc.syscall(_SYS_FSMOUNT, context, close_on_exec, 0))
     finally:
         os.close(context)
+
+
+def open_beneath(folder: int, path: bytes) -> int | None:
+    """A handle on that path. None unless it is there, and is reached through no link and no step upward."""
+    fd = _libc.syscall(_SYS_OPENAT2, folder, path, _PLAINLY_BENEATH, len(_PLAINLY_BENEATH))
+    return None if fd < 0 else int(fd)
+
+
+def mount_id(fd: int) -> bytes:
+    empty_path, wanted, place = 0x1000, 0x1000, slice(144, 152)
+    _checked(_libc.statx(fd, b"", empty_path, wanted, status := ctypes.create_string_buffer(256)))
+    return status.raw[place]
 
 
 def mark_socket(fd: int, mark: int) -> None:

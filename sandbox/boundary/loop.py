@@ -39,6 +39,7 @@ class Loop:
             for key, _ in self.selector.select(_TICK):
                 key.data()
             self._activity.drain()
+            self._activity.stay_alert()
 
     def emit_in_order(self, event: Event) -> None:
         """For an event of the watcher's own that opens or closes a call: all that came before it is read first."""

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sandbox.boundary import kernel
+
 _HANDLE = os.O_PATH | os.O_CLOEXEC
 _MAX_LINKS = 40
 _DELETED = b" (deleted)"
@@ -57,7 +59,7 @@ class Place:
     @property
     def mount(self) -> bytes:
         """Its mount's id. Device numbers won't do: one overlay has several, and several mounts share one."""
-        return bytes(re.findall(rb"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{self.fd}").read_bytes())[0])
+        return kernel.mount_id(self.fd)
 
     def move_to(self, fd: int) -> None:
         os.close(self.fd)
@@ -88,6 +90,8 @@ class Root:
         place = Place(os.open(self._proc + start, _HANDLE))
         try:
             names = deque(_names(path))
+            if len(names) > 1:
+                _skip_to_last(place, names)
             while names:
                 self._step(place, names, follow, make_for)
             yield place
@@ -144,6 +148,15 @@ class Root:
                     return file.read(size)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+
+def _skip_to_last(place: Place, names: deque[bytes]) -> None:
+    """Most paths hold no link, and the kernel can then walk their folders in one call."""
+    last = names.pop()
+    if (fd := kernel.open_beneath(place.fd, b"/".join(names))) is not None:
+        place.move_to(fd)
+        names.clear()
+    names.append(last)
 
 
 def _names(path: bytes) -> list[bytes]:

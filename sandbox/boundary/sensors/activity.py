@@ -5,7 +5,9 @@ fanotify has no clock. But a trapped call waits for us, so all that is queued wh
 
 import errno
 import os
+import select
 import stat
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -25,6 +27,7 @@ from sandbox.evidence.log import Sink
 # The kernel fails a call for the same reason that we could not follow its arguments.
 _BOUND_TO_FAIL = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EFAULT, errno.E2BIG, None}
 _MAX_OWN_OPENS = 4096
+_ALERT, _LONGEST_ALERT = 0.001, 0.003
 
 
 class Activity:
@@ -55,6 +58,10 @@ class Activity:
             self._lineage = stack.enter_context(closing(Lineage(queue)))
         with needing("seccomp user notification", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             self.traps = stack.enter_context(closing(Traps(container.gate.install_filter(filter.program()))))
+        self._alert_until = 0.0
+        self._poller = select.poll()
+        for source in (self._files, self.kernel_views, self._lineage, self.traps):
+            self._poller.register(source, select.POLLIN)
 
     def drain(self) -> None:
         # An exec's file events come before its report, and a process's fork before its file events. The
@@ -89,32 +96,53 @@ class Activity:
         """Further writes to an open file are one event, until a tool call could have opened or closed."""
         self._writing.clear()
 
+    def stay_alert(self) -> None:
+        """Calls come in bursts. Between two, events are read while the agent works, and no wake-up is waited for."""
+        give_up = time.monotonic() + _LONGEST_ALERT
+        while time.monotonic() < min(self._alert_until, give_up):
+            ready = dict(self._poller.poll(0))
+            if ready.get(self.traps.fileno(), 0) & select.POLLIN:
+                self.answer_trap()
+            elif ready:
+                self.drain()
+            else:
+                os.sched_yield()
+
     def answer_trap(self) -> None:
+        if event := self._let_go():
+            self._sink.emit(event)
+            self._alert_until = time.monotonic() + _ALERT
+
+    def _let_go(self) -> Event | None:
+        """The call's own event can be written while the agent goes on, since nothing else is read meanwhile."""
         with self.traps.next() as trap:
             if trap is None:
-                return
+                return None
             try:
                 with closing(Memory(trap.thread)) as memory:
-                    self._observe(trap, memory)
+                    return self._observe(trap, memory)
             except OSError as error:
                 if error.errno not in _BOUND_TO_FAIL and self.traps.is_waiting(trap):
                     self._sink.emit(
                         Gap("calls", f"system call {trap.number} could not be followed: {error.strerror}")
                     )
+        return None
 
-    def _observe(self, trap: Trap, memory: Memory) -> None:
+    def _observe(self, trap: Trap, memory: Memory) -> Event | None:
         signature = syscalls.PATH_CALLS.get(trap.number)
         if signature is None and not calls.addresses_ip(trap, memory):
-            return
-        self.drain()
+            return None
+        if any(fd != self.traps.fileno() for fd, _ in self._poller.poll(0)):
+            self.drain()
         pid = self._processes.pid_of(trap.thread)
         process = self._processes.number(pid)
         if signature is None:
             _mark(pid, trap.descriptor(0), process or 0)
         elif signature.action != "exec":
-            self._emit(alterations.alteration(PathCall(trap, memory, signature), process, self._is_new))
+            return alterations.alteration(PathCall(trap, memory, signature), process, self._is_new)
         elif attempt := calls.exec_attempt(PathCall(trap, memory, signature)):
             self._processes.attempted(attempt)
+        return None
 
     def _record(self, notice: Notice) -> None:
         pid, mask, status = notice.pid, notice.mask, notice.status

@@ -35,6 +35,9 @@ class Lineage:
         self._control(_LISTEN)
         self.overflowed = False
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def close(self) -> None:
         self._control(_IGNORE)
         self._socket.close()
