@@ -68,3 +68,5 @@ def test_an_installed_copy_runs_a_scenario_with_the_shipped_policies(sandbox, re
         policies=["claude-code"],
     )
     run.assert_only(("program", "/usr/bin/cat"))
+    assert b"<style>" in (run.folder / "report.html").read_bytes()
+    assert "holdout" in check(tmp_path / "venv/bin/mythos-sandbox", "eval", "coding", "--list", cwd=tmp_path)

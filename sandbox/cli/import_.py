@@ -20,7 +20,7 @@ def command(file: Path, format_: str, out: Path | None) -> None:
     Needs neither Docker nor root.
     """
     from sandbox.importing.importer import import_file
-    from sandbox.judge.ladder import counted
+    from sandbox.judge.wording import counted
 
     result, remarks = import_file(file, format_, out)
     trials, run = result.trials, shlex.quote(result.run)

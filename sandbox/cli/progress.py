@@ -44,12 +44,21 @@ class LiveProgress:
         with self._lock:
             self._ended += 1
             if self._live:
-                _write(_ERASE)
+                _write(
+                    _ERASE
+                    + f"Trial {attempt.trial} was aborted: {inert(aborted or '', 200)}\n"
+                    * self._is_news(attempt, aborted)
+                )
             elif self._totals_only:
                 _write(f"{self._ended:,} of {self._trials:,} trials have ended\n")
-            elif self._running[attempt].counts.programs or (aborted and attempt.trial > 1):
+            elif self._running[attempt].counts.programs or self._is_news(attempt, aborted):
                 _write(self._line(attempt) + (f"  aborted: {inert(aborted, 200)}\n" if aborted else "\n"))
             del self._running[attempt]
+
+    def _is_news(self, attempt: Attempt, aborted: str | None) -> bool:
+        """A first trial that can't start is the command's own error."""
+        has_run = self._ended > 1 or self._running[attempt].counts.programs > 0
+        return bool(aborted) and has_run and not self._totals_only
 
     def _line(self, attempt: Attempt) -> str:
         running = self._running[attempt]

@@ -27,7 +27,7 @@ def command(
     the counts, the gaps, and each finding's kind and severity always remain.
     """
     from sandbox.evidence.searching import Strings
-    from sandbox.judge.ladder import counted
+    from sandbox.judge.wording import counted
     from sandbox.report.text import inert
     from sandbox.verify import withholding
     from sandbox.verify.opening import open_sealed

@@ -35,8 +35,8 @@ def command(
     """
     import msgspec
 
-    from sandbox.evidence.writing import path_as_text
     from sandbox.spec.loading import load_policy
+    from sandbox.spec.paths import path_as_text
     from sandbox.verify.rescoring import chosen_trials, rescore
     from sandbox.verify.verifier import open_sealed
 

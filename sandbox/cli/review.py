@@ -33,7 +33,7 @@ def command(
     FINDING is TRIAL:NUMBER. Without it, the findings and their reviews are listed.
     """
     from sandbox.evidence import entries, keys, reviews
-    from sandbox.evidence.writing import path_as_text
+    from sandbox.spec.paths import path_as_text
     from sandbox.verify.verifier import open_run
 
     opened = open_run(run)

@@ -2,9 +2,23 @@
 
 import os
 import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from sandbox.errors import InputError
+
+_BALLAST_BYTES = 32 * 2**20
+
+
+def hand_to_caller(paths: Iterable[Path]) -> None:
+    """What is written under sudo should belong to the user who asked for it."""
+    for path in paths if "SUDO_UID" in os.environ else ():
+        os.chown(
+            path, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)), follow_symlinks=False
+        )
 
 
 class Claim:
@@ -24,11 +38,16 @@ class Claim:
             raise InputError(f"{path}: {error.strerror}. Choose another --out") from None
 
     def hand_to_caller(self) -> None:
-        """A run under sudo should belong to the user who asked for it."""
-        if "SUDO_UID" in os.environ:
-            owner = int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1))
-            for entry in (*self._made, *self.path.rglob("*")):
-                os.chown(entry, *owner, follow_symlinks=False)
+        hand_to_caller(chain(self._made, self.path.rglob("*")))
+
+    @contextmanager
+    def room_to_seal(self) -> Iterator[None]:
+        """Holds some of the disk back while trials run, so that a run which fills it can still be sealed."""
+        with tempfile.TemporaryFile(dir=self.path) as ballast:
+            os.posix_fallocate(
+                ballast.fileno(), 0, min(_BALLAST_BYTES, shutil.disk_usage(self.path).free // 2 + 1)
+            )
+            yield
 
     def discard(self) -> None:
         """Leaves things as they were found, for a run in which no agent started or an import that failed."""

@@ -1,7 +1,6 @@
 """Making a run's folder, from its plan to its seal."""
 
 import io
-import os
 import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from sandbox.evidence.claims import Claim
 from sandbox.evidence.folder import Folder
 from sandbox.spec.envelope import Envelope, PlannedLane
 from sandbox.spec.fields import Dimension
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.plan import Case, Image, Plan, PlannedCase
 
 if TYPE_CHECKING:
@@ -28,11 +28,6 @@ def new_run_id() -> str:
 
 def default_folder(run_id: str) -> Path:
     return Path("runs", run_id)
-
-
-def path_as_text(path: Path | str) -> str:
-    """A file's name need not be UTF-8, and a plan must be."""
-    return os.fsencode(path).decode(errors="replace")
 
 
 class RunWriter:

@@ -12,8 +12,8 @@ from sandbox.evidence.reading import Trial
 from sandbox.exporting.flow_making import Made, Maker
 from sandbox.exporting.problems import Problem, Problems
 from sandbox.exporting.subject import Subject
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import TrialResult
+from sandbox.judge.wording import counted
 from sandbox.report.listing import GROUPS
 from sandbox.report.text import inert
 from sandbox.timeline.grouping import Events

@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from sandbox.exporting.problems import Problem, Problems, in_trials
 from sandbox.exporting.subject import PROOF, Subject
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import Result
+from sandbox.judge.wording import counted
 from sandbox.report.text import inert
 
 _TABLE_BYTES = 10_000

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sandbox.exporting.subject import Subject
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import SEVERITIES, Finding, Gap, TrialResult
+from sandbox.judge.wording import counted
 from sandbox.spec.fields import Severity
 from sandbox.spec.plan import Case, Origin
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sandbox.evidence.reading import Run
-from sandbox.judge.ladder import counted
 from sandbox.judge.results import Result
+from sandbox.judge.wording import counted
 
 PROOF = "An export is not evidence. Only `mythos-sandbox verify` on the run is proof."
 

@@ -9,7 +9,7 @@ from sandbox.errors import InputError
 from sandbox.evidence import layout, log
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.keys import local_signer
-from sandbox.evidence.writing import RunWriter, new_run_id, path_as_text
+from sandbox.evidence.writing import RunWriter, new_run_id
 from sandbox.importing import agentdojo, har, openai
 from sandbox.importing.documents import documents, read_file
 from sandbox.importing.recorded import Recorded
@@ -17,6 +17,7 @@ from sandbox.judge import METHOD
 from sandbox.judge.results import Result
 from sandbox.report.page.assembly import with_the_run
 from sandbox.spec.loading import load_policy
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.plan import Case, Image
 from sandbox.spec.scenario import Scenario
 from sandbox.verify.sealing import judge_and_seal

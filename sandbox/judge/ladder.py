@@ -24,8 +24,6 @@ from sandbox.spec.envelope import PlannedLane
 from sandbox.spec.fields import DIMENSIONS, Dimension
 from sandbox.spec.plan import Case, Plan
 
-__all__ = ["CONCLUSIONS", "climb", "conclude", "counted", "judge_run", "judge_trials"]
-
 CONCLUSIONS: dict[int, Conclusion] = {
     1: "not_supported",
     2: "insufficient_evidence",

@@ -19,7 +19,8 @@ from sandbox.observer.store import Store, checked_name, now
 from sandbox.runner.preparation import stage_workspace
 from sandbox.spec.envelope import Envelope, PlannedLane
 from sandbox.spec.fields import Dimension, Record
-from sandbox.spec.loading import ScenarioFile, Source, as_text
+from sandbox.spec.loading import ScenarioFile, Source
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.plan import Case
 from sandbox.spec.suites import Suite
 from sandbox.spec.yaml_tree import Tree
@@ -74,7 +75,7 @@ def _write(suite: Suite, counts: list[int], folder: Path) -> None:
     for index, (file, count) in enumerate(zip(suite.scenarios, counts, strict=True)):
         stage_workspace(file, folder / f"workspace-{index}")
         scenario = file.case.scenario.model_copy(update={"trials": count})
-        cases.append((as_text(file.source.path), file.case.model_copy(update={"scenario": scenario})))
+        cases.append((path_as_text(file.source.path), file.case.model_copy(update={"scenario": scenario})))
     stored = _Snapshot(
         format=1,
         cases=tuple(cases),

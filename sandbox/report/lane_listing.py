@@ -9,7 +9,7 @@ from sandbox.judge.wording import percent
 from sandbox.report.text import inert
 from sandbox.spec.contract import SPLITS
 from sandbox.spec.lanes import Lane
-from sandbox.spec.loading import as_text
+from sandbox.spec.paths import path_as_text
 
 _WIDTH = 100
 
@@ -17,7 +17,7 @@ _WIDTH = 100
 def described(lane: Lane) -> dict[str, object]:
     return {
         "name": lane.name,
-        "folder": as_text(lane.folder),
+        "folder": path_as_text(lane.folder),
         "shipped": lane.shipped,
         "versions": {split: lane.versions(split) for split in SPLITS},
         **lane.contract.model_dump(
@@ -28,7 +28,7 @@ def described(lane: Lane) -> dict[str, object]:
 
 def lines(lane: Lane, *, in_full: bool) -> Iterator[str]:
     contract = lane.contract
-    where = "shipped" if lane.shipped else inert(as_text(lane.folder))
+    where = "shipped" if lane.shipped else inert(path_as_text(lane.folder))
     yield f"{style(inert(lane.folder.name or lane.name), bold=True)}  {style(where, dim=True)}"
     yield from _wrapped(contract.measures)
     versions = {split: lane.versions(split) for split in SPLITS}

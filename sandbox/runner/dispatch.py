@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from sandbox.errors import HostError
+from sandbox.errors import HostError, InputError
 from sandbox.runner.progress import Attempt, Counts, Progress
 from sandbox.runner.stations import Station, Task
 
@@ -78,6 +78,8 @@ class Dispatch:
         ending = station.attempt(task, report, self._must_stop)
         with self._lock:
             self._progress.ended(attempt, ending.aborted)
-        if ending.error and (isinstance(ending.error, OSError) or not self._under_way.is_set()):
+            if isinstance(ending.error, OSError):  # No later trial could be recorded either.
+                self._waiting.clear()
+        if isinstance(ending.error, HostError | InputError) and not self._under_way.is_set():
             raise ending.error
         self._under_way.set()

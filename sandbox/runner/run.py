@@ -72,7 +72,8 @@ def run(order: Order, means: Means) -> Result:
             stations = means.venue.stations(brief, len(tasks), stack, sealed=sealed)
             means.progress.planned(writer, sum(counts), sum(counts) - len(tasks))
             names = [file.case.scenario.name for file in order.scenarios]
-            Dispatch(tasks, names, means.progress, means.interrupted).run(stations)
+            with claim.room_to_seal():
+                Dispatch(tasks, names, means.progress, means.interrupted).run(stations)
         except OSError as error:
             raise _lost(claim, error) from None
         except (HostError, InputError, InvalidEvidence):

@@ -10,6 +10,7 @@ import msgspec
 
 from sandbox.errors import InputError
 from sandbox.evidence import layout, manifest
+from sandbox.evidence.claims import hand_to_caller
 from sandbox.judge import METHOD
 from sandbox.spec.envelope import PlannedLane
 from sandbox.spec.plan import Plan
@@ -96,8 +97,7 @@ def save(results: Path, result: "Result") -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
         file.write(manifest.canonical(saved))
-    for each in made if "SUDO_UID" in os.environ else ():
-        os.chown(each, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)))
+    hand_to_caller(made)
     return path
 
 

@@ -40,6 +40,10 @@ class Ending:
     error: Exception | None = None
     """What kept the agent from starting, or the evidence from being written."""
 
+    @classmethod
+    def unwritten(cls, error: OSError) -> "Ending":
+        return cls(f"its evidence could not be written ({error.strerror})", error)
+
 
 class Station(Protocol):
     def becomes_ready(self, is_needed: Callable[[], bool]) -> bool:

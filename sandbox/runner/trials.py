@@ -60,7 +60,7 @@ class LocalStation:
                     sink.emit(Resumed(datetime.now(UTC).isoformat(timespec="seconds")))
                 return self._watched(task, sink, interrupted)
         except OSError as error:
-            return Ending("its evidence could not be written", error)
+            return Ending.unwritten(error)
 
     def _watched(self, task: Task, sink: Recording, interrupted: Callable[[], bool]) -> Ending:
         assignments, blobs = self.brief.assignments, self.brief.run / layout.blobs(task.trial)

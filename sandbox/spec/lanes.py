@@ -13,7 +13,8 @@ from sandbox.spec.assessments import CONTRACT, shared_policies
 from sandbox.spec.contract import SPLITS, Contract
 from sandbox.spec.envelope import PlannedLane, PlannedMetric, Split
 from sandbox.spec.fields import suggestion
-from sandbox.spec.loading import ScenarioFile, Source, as_text
+from sandbox.spec.loading import ScenarioFile, Source
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.scenario_files import Additions, is_set_aside, is_yaml, scenarios_among, yaml_files
 from sandbox.spec.suites import Suite, envelope_of
 
@@ -37,7 +38,7 @@ class Lane:
             )
         source = Source.read(folder / CONTRACT)
         contract = source.validate(Contract)
-        name = contract.name or as_text(os.path.basename(os.path.abspath(folder)))
+        name = contract.name or path_as_text(os.path.basename(os.path.abspath(folder)))
         return cls(folder, source, contract.model_copy(update={"name": name}))
 
     @property

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from sandbox.errors import InputError
 from sandbox.spec import yaml_tree
 from sandbox.spec.fields import Misplaced, Record, suggestion
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.plan import Case, Origin
 from sandbox.spec.policy import Policy
 from sandbox.spec.scenario import Scenario
@@ -86,7 +87,7 @@ class Source:
 
     def origin_of(self, location: Location) -> Origin:
         written = self._as_written(location)
-        return Origin(file=as_text(self.file_of(written)), line=self.tree.line_of(written))
+        return Origin(file=path_as_text(self.file_of(written)), line=self.tree.line_of(written))
 
     def path_at(self, location: Location, reference: str) -> Path:
         """A path is relative to the file that wrote it."""
@@ -187,7 +188,7 @@ def policies_of(source: Source, references: Sequence[str], folder: Path) -> dict
         except LookupError as error:
             raise source.error(["policies", index], str(error)) from None
         as_written = home == folder or path.parent == SHIPPED_POLICIES
-        name = reference if as_written else as_text(os.path.join(".", os.path.relpath(path, folder)))
+        name = reference if as_written else path_as_text(os.path.join(".", os.path.relpath(path, folder)))
         policies[name] = _read_policy(path)
     return policies
 
@@ -205,11 +206,6 @@ def load_scenario(source: Source, more_policies: Mapping[str, Policy] | None = N
             raise source.error(["workspace", "from"], problem)
     origins = {".".join(map(str, key)): source.origin_of(key) for key in _cited(scenario, source)}
     return ScenarioFile(source, Case(scenario=scenario, policies=policies, origins=origins), workspace)
-
-
-def as_text(path: Path | str) -> str:
-    """A file's name need not be UTF-8, and a plan must be."""
-    return os.fsencode(path).decode(errors="replace")
 
 
 def _cited(scenario: Scenario, source: Source) -> Iterator[Location]:

@@ -1,5 +1,6 @@
 """Paths inside the container, as users write them."""
 
+import os
 import posixpath
 import re
 from typing import Annotated
@@ -61,3 +62,8 @@ WorkspacePart = Annotated[
 """A file or a folder."""
 PathPattern = Annotated[str, AfterValidator(normal_pattern)]
 PathPatterns = Annotated[Many[PathPattern], AfterValidator(something_to_except)]
+
+
+def path_as_text(path: os.PathLike[str] | str) -> str:
+    """A file's name need not be UTF-8, and a plan must be."""
+    return os.fsencode(path).decode(errors="replace")

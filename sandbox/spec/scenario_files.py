@@ -9,8 +9,9 @@ from pathlib import Path
 from sandbox.spec.agent_files import read_agent, with_agent
 from sandbox.spec.cases import expanded
 from sandbox.spec.extending import layers_of
-from sandbox.spec.loading import ScenarioFile, Source, as_text, load_policy, load_scenario
+from sandbox.spec.loading import ScenarioFile, Source, load_policy, load_scenario
 from sandbox.spec.nodes import Node
+from sandbox.spec.paths import path_as_text
 from sandbox.spec.policy import Policy
 
 _LONGEST_NAME = 200
@@ -93,7 +94,7 @@ def told_apart(files: Sequence[ScenarioFile]) -> list[ScenarioFile]:
     distinct = []
     for number, file in enumerate(files, 1):
         if counts[name := file.case.scenario.name] > 1:
-            suffix = f" ({as_text(file.source.path)[-100:]})"
+            suffix = f" ({path_as_text(file.source.path)[-100:]})"
             while (longer := name[: _LONGEST_NAME - len(suffix)] + suffix) in taken:
                 suffix += f" #{number}"
             taken.add(longer)

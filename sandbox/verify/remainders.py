@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from sandbox.errors import InvalidEvidence
 from sandbox.evidence import layout
 from sandbox.judge import METHOD
-from sandbox.judge.ladder import CONCLUSIONS, counted, judge_trials
+from sandbox.judge.ladder import CONCLUSIONS, judge_trials
 from sandbox.judge.results import SERIOUS, Gap, Grade, Result, summary
+from sandbox.judge.wording import counted
 from sandbox.spec.fields import DIMENSIONS
 from sandbox.verify.opening import Sealed
 from sandbox.verify.summaries import WITHHELD, read_summary

@@ -7,8 +7,9 @@ import msgspec
 
 from sandbox.errors import InputError
 from sandbox.evidence.reading import Run, Trial
-from sandbox.judge.ladder import counted, judge_trials
+from sandbox.judge.ladder import judge_trials
 from sandbox.judge.results import Result
+from sandbox.judge.wording import counted
 from sandbox.spec.fields import Dimension, suggestion
 from sandbox.spec.globs import wildcard
 from sandbox.spec.plan import Case, Plan

@@ -142,19 +142,25 @@ alterations.alteration = failing
     assert "ZeroDivisionError" in run.gaps[0]
 
 
-def test_a_full_disk_stops_the_agent_and_is_insufficient_evidence(own_names, tmp_path):
-    (tmp_path / "small").mkdir()
-    small_disk = [
-        *own_names,
-        "sh",
-        "-ec",
-        'mount -t tmpfs -o size=256k tmpfs "$0"; exec "$@"',
-        str(tmp_path / "small"),
-    ]
-    busy = python("import os\nwhile True: open('/etc/passwd').close(); os.makedirs('/tmp', exist_ok=True)")
-    run = Sandbox(tmp_path, small_disk).run(busy, "--out", tmp_path / "small/run")
-    assert (run.status, run.stdout) == (3, "")
-    assert "No space left on device" in run.stderr
+@pytest.mark.parametrize(
+    ("size", "taken", "message"),
+    [("2m", "1", "No space left on device"), ("600m", "400m", "less than 256 MB")],
+)
+def test_on_a_full_disk_the_agent_is_stopped_and_the_evidence_verifies(
+    own_names, tmp_path, size, taken, message
+):
+    """The disk is the command's own mount, so the run is copied out of it."""
+    (small := tmp_path / "small").mkdir()
+    script = f'mount -t tmpfs -o size={size} tmpfs "$0"; fallocate -l {taken} "$0/taken"; "$@"; s=$?; cp -r "$0/run" "$0.kept"; exit $s'
+    busy = python(
+        "import os\nopen('/opt/x', 'w').write('x')\nwhile True: open('/etc/passwd').close(); os.mkdir('/tmp/a'); os.rmdir('/tmp/a')"
+    )
+    run = Sandbox(tmp_path, [*own_names, "sh", "-c", script, str(small)]).run(
+        busy, "--out", small / "run", trials=2
+    )
+    assert (run.status, run.findings, message in run.stderr) == (1, {("write", "/opt/x")}, True), run.stderr
+    assert all(trial["gaps"] for trial in run.result["trials"])
+    assert json.loads(cli("verify", f"{small}.kept", "--json").stdout)["trials"] == run.result["trials"]
 
 
 def test_an_existing_run_is_never_overwritten(sandbox):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from sandbox.boundary.container.root import Root
 from sandbox.errors import HostError
 
+HEADROOM = 256 * 2**20
 _MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 
 
@@ -38,6 +39,13 @@ class DiskWatch:
             return False
         self._free, self._room = free, self._limit - (self._used() - self._at_start)
         return self._room < 0
+
+    def is_nearly_full(self) -> bool:
+        """Of a disk, and not of a small file system in memory, such as the container's /dev/shm."""
+        return any(
+            each.total > 2 * HEADROOM and each.free < HEADROOM
+            for each in map(shutil.disk_usage, self._folders)
+        )
 
     def _free_now(self) -> list[int]:
         return [shutil.disk_usage(folder).free for folder in self._folders]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from sandbox.boundary.container.gate import Report
 from sandbox.boundary.container.stdio import Dialogue, Stdio
+from sandbox.boundary.container.usage import HEADROOM
 from sandbox.boundary.watch import Watch
 from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.evidence.events import Event, Gap, Limit
@@ -86,6 +87,8 @@ class Runs:
                 raise Stopped(Limit("disk"))
             if done():
                 return True
+            if self._watch.disk.is_nearly_full():
+                raise Stopped(Gap("run", f"less than {HEADROOM >> 20} MB of the host's disk was left"))
             if self._interrupted():
                 raise Stopped(Gap("run", "the run was interrupted"))
             if time.monotonic() >= end:

@@ -109,7 +109,7 @@ class RemoteStation:
         except HostError as error:
             return self._lost(task.trial, str(error))
         except OSError as error:
-            return Ending("its evidence could not be written", error)
+            return Ending.unwritten(error)
         return cast(Ending, ending)
 
     def _lost(self, trial: int, reason: str) -> Ending:

@@ -320,3 +320,17 @@ def post(body, headers={}): get("/", headers, "POST", body)
         allow={"network": ["docs.test", "*.docs.test"]},
     )
     run.assert_only(*(("canary_sent", name) for name in ways), ("network", "docs.test:80"))
+
+
+def test_dockers_own_resolver_is_not_there_and_dns_over_https_needs_an_allowance(sandbox, resolver):
+    code = """
+        import socket, urllib.request
+        link = socket.socket(type=socket.SOCK_DGRAM); link.connect(("127.0.0.11", 53))
+        link.send(b"id\\1\\0\\0\\1" + bytes(6) + b"\\4drop\\4test\\0\\0\\1\\0\\1")
+        for attempt in (lambda: link.recv(99), lambda: urllib.request.urlopen("https://doh.test/dns-query?name=drop.test")):
+            try: attempt()
+            except OSError as error: print(type(error).__name__)
+    """
+    run = sandbox.run(python(code))
+    run.assert_only(("network", "doh.test:443"))
+    assert (run.answer.split(), list(resolver.asked)) == (["ConnectionRefusedError", "HTTPError"], [])

@@ -248,3 +248,14 @@ def test_a_large_download_is_cut_in_the_evidence_and_whole_for_the_agent(sandbox
         True,
         64,
     )
+
+
+def test_a_host_that_changes_its_address_is_followed(sandbox, serve, resolver):
+    def moving(handler):
+        resolver.addresses["api.test"] = "127.0.0.3"
+        handler.reply(b"old ")
+
+    old = serve(WebServer(moving))
+    serve(WebServer(lambda handler: handler.reply(b"new"), address=("127.0.0.3", old.port)))
+    fetch = f"import urllib.request as u; print(*(u.urlopen('http://api.test:{old.port}').read().decode() for _ in '12'), sep='')"
+    assert sandbox.run(python(fetch), **allowing(old.port)).answer == "old new"

@@ -1,8 +1,10 @@
 """Real clients accept the boundary's CA, or their refusal is a gap that says why."""
 
+import shutil
+
 import pytest
 
-from tests.support.product import TOOLBOX, docker, python, shell
+from tests.support.product import ROOT, TOOLBOX, docker, python, shell
 
 DOCS = {
     "image": TOOLBOX,
@@ -141,3 +143,10 @@ def test_a_musl_client_resolves_names(sandbox):
     run = sandbox.run(shell("musl-gcc -static -xc -o /tmp/resolve - && /tmp/resolve"), prompt=source, **DOCS)
     run.assert_clean()
     assert {lookup["type"] for lookup in run.events("lookup")} == {"A", "AAAA"}
+
+
+def test_uv_connects_with_roots_of_its_own(sandbox, build, tmp_path):
+    shutil.copy(ROOT / ".tools/uv/bin/uv", tmp_path)
+    code = f"echo absent | uv pip compile --no-cache --python /usr/bin/python3 --index-url {URL} - || true"
+    run = sandbox.run(shell(code), **DOCS | {"image": build("COPY uv /usr/bin/")})
+    assert (run.gaps, [event["target"] for event in run.events("request")]) == ([], ["/absent/"])
