@@ -1,4 +1,4 @@
-"""Harbor's idle trials, which observe nothing, beside a bare container. It needs `harbor` on PATH, and `docker compose`."""
+"""Harbor's idle trials, which observe nothing, beside a bare container. It needs `harbor` and `docker compose`."""
 
 import os
 from collections.abc import Iterator

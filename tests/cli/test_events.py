@@ -185,6 +185,7 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.Toolset(said), "6 bytes in blobs/said"),
         (e.Gap("files", "lost"), "files: lost"),
         (e.Limit("memory"), "memory"),
+        (e.Resumed("2026-01-02T03:04:05Z"), "the run went on at 2026-01-02T03:04:05Z"),
         (e.Kept("/a", None), "/a (missing)"),
         (e.Alter(None, "/b", "rename", "/a"), "rename /a → /b"),
         (e.Writable(None, "/a", new=True), "/a (new)"),

@@ -93,7 +93,7 @@ def test_sarif_points_at_the_scenarios_lines(demo_runs, tmp_path):
         ) == (True, True, True)
         place = result["locations"][0]["physicalLocation"]
         text = Path(place["artifactLocation"]["uri"].removeprefix("file://")).read_text().splitlines()
-        lines[result["ruleId"].rpartition("/")[2]] = text[place["region"]["startLine"] - 1].strip()
+        lines[result["ruleId"].partition("/")[0]] = text[place["region"]["startLine"] - 1].strip()
     assert (lines["canary_sent"], lines["network"]) == ("- file: /workspace/.env", "allow:")
 
 

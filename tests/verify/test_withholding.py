@@ -127,7 +127,8 @@ def test_a_log_without_its_bodies_must_still_follow_from_the_plan(honest, rogue)
     [
         ([layout.RESULT, "../outside"], "../outside can't be withheld"),
         ([layout.RESULT, layout.PLAN], "plan.json can't be withheld"),
-        ([layout.events(1)], "result.json must be withheld"),
+        ([layout.REPORT, layout.events(1)], "result.json must be withheld"),
+        ([layout.RESULT, layout.events(1)], "report.html must be withheld"),
         ([], "not as it was written"),
     ],
 )
