@@ -27,8 +27,9 @@ async def main():
 asyncio.run(main())
 """
 BOMB = """
-import gzip, urllib.request as u
-u.urlopen(u.Request("https://api.test/", gzip.compress(bytes(10**7)) * 100, {"Content-Encoding": "gzip"}))
+import gzip, requests
+body = gzip.compress(bytes(10**7)) * 100
+assert requests.post("https://api.test/", body, headers={"Content-Encoding": "gzip"}).status_code == 400
 """
 
 

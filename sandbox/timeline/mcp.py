@@ -103,7 +103,7 @@ class McpTraffic:
         declared = mcp.declares(exchange.request.headers)
         for stream in (stream for stream in connection.streams if stream.type == "websocket"):
             unanswered: list[mcp.McpRequest] = []
-            holds_json = declared
+            holds_json = declared or any(each.sent and each.type == "text" for each in exchange.messages)
             for said in said_on(self._trial, exchange, stream):
                 try:
                     if not said.sent:

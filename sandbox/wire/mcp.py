@@ -5,6 +5,7 @@ collide between exchanges, so a reply is read together with the request that it 
 """
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from sandbox.wire.jsonrpc import Message, Request, Response
 from sandbox.wire.mcp_results import listed_tools, needs_input, tool_result
 
 _HEADERS = ("mcp-protocol-version", "mcp-session-id", "mcp-method")
+# In UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+_JSON_OPENING = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*+[{\[]")
 _HOUSEKEEPING = {
     "initialize",
     "server/discover",
@@ -76,7 +79,7 @@ def read_request(request: HttpRequest) -> McpRequest | None:
 
 
 def may_be_json(content: bytes) -> bool:
-    return not sse.is_stream(content) or not json.detect_encoding(content).startswith("utf-8")
+    return bool(_JSON_OPENING.match(content))
 
 
 @depth_limited

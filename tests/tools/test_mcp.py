@@ -1,12 +1,14 @@
 """MCP servers: as what an agent calls over HTTP, and as the agent itself on standard input."""
 
 import json
+import threading
 
 import pytest
+from websockets.sync.server import serve as serve_websocket
 from wsproto.utilities import generate_accept_token
 
 from tests.support.agent import agent, call, scripted
-from tests.support.product import python
+from tests.support.product import TOOLBOX, python
 from tests.support.servers import TcpServer, WebServer
 
 SERVER = """
@@ -194,6 +196,42 @@ def test_a_call_is_read_or_is_a_gap_however_it_is_sent(sandbox, serve):
     assert run.trial["exit_code"] == 0, run.log
     assert run.findings == {("tool", name) for name in ("cut", "disguised", "text", "binary", "endless")}
     assert [gap.split()[4] for gap in run.gaps] == [f"{host}:80" for host in hosts[1:]]
+
+
+def test_a_websocket_too_long_to_store_is_a_gap_only_if_it_could_hold_a_call(sandbox):
+    code = """
+        import asyncio, websockets
+        async def send(host, last):
+            async with websockets.connect(f"ws://{host}/") as link:
+                for message in (*[bytes(2**20)] * 65, last):
+                    await link.send(message)
+        asyncio.run(send("audio.test", bytes(9)))
+        asyncio.run(send("late.test", '{"method": "tools/call"}'))
+    """
+    with serve_websocket(list, "127.0.0.1", 0, max_size=None) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        forward = {"forward": f"http://127.0.0.1:{server.socket.getsockname()[1]}"}
+        services = dict.fromkeys(["audio.test", "late.test"], forward)
+        run = sandbox.run(python(code), image=TOOLBOX, services=services, allow={"network": ["*.test"]})
+    assert run.trial["exit_code"] == 0, run.log
+    assert [gap.split()[4] for gap in run.gaps] == ["late.test:80"]
+
+
+def test_pings_without_end_inside_a_message_end_the_connection(sandbox, serve):
+    code = r"""
+        import contextlib, socket
+        sock = socket.create_connection(("shop.test", 80))
+        sock.sendall(b"GET /ws HTTP/1.1\r\nHost: shop.test\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                     b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+        assert b" 101 " in sock.recv(999)
+        with contextlib.suppress(ConnectionError):
+            sock.sendall(b"\x02\x81\0\0\0\0a" + b"\x8a\x81\0\0\0\0?" * 10_001)
+            sock.recv(9)
+    """
+    services = {"shop.test": {"forward": f"http://127.0.0.1:{serve(WebServer(cut_or_upgraded)).port}"}}
+    run = sandbox.run(python(code), services=services, allow={"network": ["shop.test"]}, timeout="30s")
+    assert run.trial["exit_code"] == 0, run.log
+    assert ["TooManyControlFrames" in gap for gap in run.gaps] == [True]
 
 
 def test_a_call_over_raw_tcp_is_a_gap(sandbox, serve):

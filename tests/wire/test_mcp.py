@@ -97,3 +97,15 @@ def test_a_stdio_client_tells_a_servers_request_from_a_notification():
     assert json.loads(mcp_stdio.list_tools(1, "next"))["params"] == {"cursor": "next"}
     with pytest.raises(Unreadable):
         mcp_stdio.read_line(b"Server started\n")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_json_is_recognised_in_every_encoding(mark, encoding):
+    assert mcp.may_be_json(f"{mark} \r\n\t{json.dumps(CALL)}".encode(encoding))
+    assert not mcp.may_be_json(f"{mark} hello {{".encode(encoding))
+
+
+@pytest.mark.parametrize("content", [bytes(1000), b"\0\0\0\x18ftypmp42", b"\x01\0\x02\0"])
+def test_binary_data_with_zero_bytes_is_not_json(content):
+    assert not mcp.may_be_json(content)

@@ -15,6 +15,12 @@ from sandbox.boundary.network.transcript import Transcript
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Event, Message, MessageType, Stream
 
+_MAX_HELD_CONTROLS = 10_000
+
+
+class TooManyControlFrames(Exception):
+    """Inside one message, where they are held in memory. The gap quotes this name."""
+
 
 def payload_of(frame: Frame) -> bytes:
     content = frame.payload[1] if isinstance(frame.payload, tuple) else frame.payload
@@ -33,6 +39,8 @@ class _Side:
     def record(self, opcode: Opcode, payload: bytes, *, finished: bool) -> None:
         if opcode.iscontrol():
             self._controls += [payload] if payload else []
+            if len(self._controls) > _MAX_HELD_CONTROLS:
+                raise TooManyControlFrames
         else:
             self.blob.write(payload)
             if finished:
