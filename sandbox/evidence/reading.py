@@ -1,6 +1,7 @@
 """A run's plan, cases, events and blobs, as they are on disk. Whether they are sealed is not asked here."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -58,16 +59,18 @@ class Trial:
             with self.folder.open(name) as file:
                 yield from log.read_log(file, self.link, name)
 
-    def content(self, blob: Blob | None) -> bytes:
+    def content(self, blob: Blob | None, offset: int = 0, size: int = MAX_BLOB_BYTES) -> bytes:
         if blob is None or not blob.size:
             return b""
         name = f"{layout.blobs(self.number, self.cut)}/{blob.name}"
         if name in self.withheld:
             raise Withheld(name)
-        content = self.folder.read(name, MAX_BLOB_BYTES)
-        if len(content) != min(blob.size, MAX_BLOB_BYTES):
-            raise InvalidEvidence(f"{name} is not of the size that its event gives")
-        return content
+        with self.folder.open(name) as file:
+            if (stored := file.seek(0, os.SEEK_END)) != min(blob.size, MAX_BLOB_BYTES):
+                raise InvalidEvidence(f"{name} is not of the size that its event gives")
+            start, end, _ = slice(offset, offset + size).indices(stored)
+            file.seek(start)
+            return file.read(max(end - start, 0))
 
 
 class Run:

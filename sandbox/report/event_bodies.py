@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sandbox.evidence import events as e
+from sandbox.evidence.blobs import MAX_BLOB_BYTES
 from sandbox.evidence.reading import Trial, Withheld
 from sandbox.wire import compression
 from sandbox.wire.exchange import Unreadable
@@ -20,14 +21,16 @@ class Body:
     withheld: bool = False
 
     @classmethod
-    def stored(cls, trial: Trial, blob: e.Blob | None, headers: e.Headers = ()) -> "Body":
+    def stored(
+        cls, trial: Trial, blob: e.Blob | None, headers: e.Headers = (), part: e.Message | None = None
+    ) -> "Body":
         try:
-            content = trial.content(blob)
+            content = trial.content(blob, part.offset, part.size) if part else trial.content(blob)
         except Withheld:
             return cls(b"", "withheld from this copy", withheld=True)
-        is_cut = blob is not None and blob.truncated
+        is_cut = blob is not None and blob.truncated and not (part and len(content) == part.size)
         lack = (
-            f"only the first {len(content):,} of {blob.size:,} bytes were stored" if blob and is_cut else ""
+            f"only the first {MAX_BLOB_BYTES:,} of {blob.size:,} bytes were stored" if blob and is_cut else ""
         )
         return cls(content, lack, header(headers, "content-encoding") if content else "")
 
@@ -42,10 +45,6 @@ class Body:
         except Unreadable as error:
             return replace(self, lack="; ".join(filter(None, [self.lack, f"not decoded: {error}"])))
 
-    def part(self, offset: int, size: int) -> "Body":
-        content = self.content[offset : offset + size]
-        return replace(self, content=content, lack=self.lack if len(content) < size else "")
-
 
 def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str, Body]:
     """By name. `related` are the events of its exchange and its connection."""
@@ -56,8 +55,7 @@ def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str
             streams = (each for each in related if isinstance(each, e.Stream) and each.type == "websocket")
             if (stream := next(streams, None)) is None:
                 return {"message": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
-            side = Body.stored(trial, stream.sent if event.sent else stream.received)
-            return {"message": side.part(event.offset, event.size)}
+            return {"message": Body.stored(trial, stream.sent if event.sent else stream.received, part=event)}
         case e.Request() | e.RequestEnd() | e.Response() | e.ResponseEnd():
             return dict(_of_exchange(trial, related))
         case e.Connect():
