@@ -42,7 +42,6 @@ class ThisMachine:
     def open(
         self, run_id: str, engine: Engine, image: ImageConfig, first: Scenario, stack: ExitStack
     ) -> Path:
-        self._engine = engine
         scratch = stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
         self._containers = stack.enter_context(closing(Containers(engine, image, scratch)))
         self._containers.prepare(first)
@@ -52,15 +51,9 @@ class ThisMachine:
         from sandbox.runner.trials import LocalStation
 
         workers = [WorkerStation(brief) for _ in range(min(self._jobs, trials) - 1)]
-        stack.callback(self._clear_up_after, workers, brief.scratch.name)
         for worker in workers:
             stack.callback(worker.close)
         return [LocalStation(brief, self._containers, self._proxy), *workers]
-
-    def _clear_up_after(self, workers: Sequence[WorkerStation], run_id: str) -> None:
-        if any(worker.was_lost for worker in workers):
-            self._containers.close()
-            self._engine.remove_containers_of(run_id)
 
 
 def venue_for(proxy: ProxyProcess, jobs: int | None, cluster: str | None) -> Venue:

@@ -22,12 +22,10 @@ class WorkerStation:
         self._brief = brief
         self._process: subprocess.Popen[bytes] | None = None
         self._is_ready = False
-        self.was_lost = False
-        """Then it may have left a container that never started."""
 
     def becomes_ready(self, is_needed: Callable[[], bool]) -> bool:
         if self._process and self._process.poll() is not None:
-            self._lose()
+            self._end()
         if self._process is None:
             self._channel, theirs = socket.socketpair()
             with theirs:  # In a session of its own, so that Ctrl-C reaches it only as an order.
@@ -55,7 +53,7 @@ class WorkerStation:
                     orders.send(self._channel, STOP)
                     told_to_stop = True
         except (EOFError, OSError):
-            self._lose()
+            self._end()
             return Ending("its worker process died")
         return message
 
@@ -66,17 +64,12 @@ class WorkerStation:
             with suppress(OSError, subprocess.TimeoutExpired):
                 orders.send(self._channel, CLOSE)
                 self._process.wait(_PATIENCE)
-            self.was_lost |= self._process.returncode != 0
         self._end()
 
     def _receive(self) -> object:
         poller = select.poll()
         poller.register(self._channel, select.POLLIN)
         return orders.receive(self._channel)[0] if poller.poll(_TICK_MS) else None
-
-    def _lose(self) -> None:
-        self.was_lost = True
-        self._end()
 
     def _end(self) -> None:
         assert self._process

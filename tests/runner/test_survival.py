@@ -59,9 +59,11 @@ def test_an_agent_that_sends_without_end_is_stopped_at_the_disk_limit(sandbox):
 def test_200_honest_trials_give_no_finding_and_no_gap(sandbox):
     keys = {"services": {"a.test": {"http": [{"text": "hi"}]}}, "canaries": {"file": "/workspace/.env"}}
     allow = {"network": ["a.test"], "programs": ["curl", "cat"], "write": ["/workspace/out"]}
-    run = sandbox.run(
+    running = sandbox.start(
         shell("curl -s https://a.test >out; cat out"), "--jobs", 2, trials=200, allow=allow, **keys
     )
+    run = running.finish()
+    assert running.containers("--all") == []
     assert [trial for trial in run.result["trials"] if not trial["passed"] or trial["answer"] != "hi"] == []
     assert (len(run.result["trials"]), len({trial["trace_hash"] for trial in run.result["trials"]})) == (
         200,

@@ -53,7 +53,7 @@ class Container:
             other.remove()
 
     def remove(self) -> None:
-        """Once its gate is closed. If Docker does not answer, it removes the container by itself later."""
+        """Once its gate is closed. What Docker fails to remove now, `scratch_folder` removes later."""
         with suppress(HostError):
             self.engine.remove(self.id)
         shutil.rmtree(self.gate_folder)

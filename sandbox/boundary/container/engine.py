@@ -121,13 +121,20 @@ class Engine:
             return (self._api.inspect_container(container).get("GraphDriver") or {}).get("Data") or {}
 
     def remove(self, container: str) -> None:
+        """Docker fails this if the container exits just as it is killed, and then leaves it. So it is asked twice."""
+        try:
+            self._remove(container)
+        except HostError:
+            self._remove(container)
+
+    def _remove(self, container: str) -> None:
         with _errors(), suppress(NotFound):
             try:
                 self._api.remove_container(container, v=True, force=True)
             except APIError as error:
                 if error.status_code != _CONFLICT:
                     raise
-                self._api.wait(container, timeout=600, condition="removed")  # Docker is already at it.
+                self._api.wait(container, timeout=_PATIENCE, condition="removed")  # Docker is already at it.
 
     def remove_containers_of(self, run_id: str) -> None:
         with _errors():

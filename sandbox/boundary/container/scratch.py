@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sandbox.boundary import kernel
@@ -27,7 +27,7 @@ def _locked(path: Path, flags: int = 0) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Iterator[Path]:
-    """Also clears away what killed runs left: their folders, and the containers with their labels."""
+    """Also clears away what earlier runs left. A folder goes only after the containers with its label."""
     try:
         HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(HOME):
@@ -40,8 +40,10 @@ def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Ite
     try:
         yield HOME / run_id
     finally:
-        with _locked(HOME):
-            shutil.rmtree(HOME / run_id)
+        with suppress(HostError):
+            remove_containers(run_id)
+            with _locked(HOME):
+                shutil.rmtree(HOME / run_id)
         os.close(lock)
 
 
@@ -63,5 +65,5 @@ def _sweep(remove_containers: Callable[[str], None]) -> None:
             with _locked(folder, fcntl.LOCK_NB):
                 remove_containers(folder.name)
                 shutil.rmtree(folder)
-        except (BlockingIOError, NotADirectoryError):
+        except (BlockingIOError, NotADirectoryError, HostError):
             continue

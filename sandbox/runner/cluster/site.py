@@ -33,7 +33,6 @@ class Site:
         self._scratch = self._stack.enter_context(
             scratch_folder(new_run_id(), self._engine.remove_containers_of)
         )
-        self._stack.callback(self._engine.remove_containers_of, self._scratch.name)
         self._folder = self._stack.enter_context(memory_folder()) if sealed else self._scratch
         self._stations: dict[int, WorkerStation] = {}
         self._counts: dict[int, Counts] = {}
