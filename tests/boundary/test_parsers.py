@@ -2,6 +2,7 @@
 
 import os
 import struct
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -144,3 +145,18 @@ def test_a_path_is_walked_as_the_kernel_walks_it(maze, names):
     except OSError:
         ours = None
     assert ours == (os.path.realpath(path) if os.path.exists(path) else None)
+
+
+@given(
+    st.lists(st.sampled_from([b"a", b"b", b"up", b"abs", b"loop", b"..", b".", b""]), max_size=5), st.data()
+)
+def test_a_place_is_the_file_that_the_kernel_finds_and_leaves_nothing_open(maze, folders, data):
+    path = b"/".join([maze, *folders, data.draw(st.sampled_from([b"a", b"b", b"up", b"loop", b"absent"]))])
+    follow, held = data.draw(st.booleans()), len(os.listdir("/proc/self/fd"))
+    ours = theirs = None
+    with suppress(OSError), Root(os.getpid()).walk(path, follow=follow) as place:
+        ours = place.status and place.status.st_ino
+    with suppress(OSError):
+        theirs = os.stat(path, follow_symlinks=follow).st_ino
+    assert ours == theirs
+    assert len(os.listdir("/proc/self/fd")) <= held

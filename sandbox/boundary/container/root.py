@@ -8,17 +8,16 @@ import errno
 import os
 import re
 import stat
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from sandbox.boundary import kernel
 
 _HANDLE = os.O_PATH | os.O_CLOEXEC
 _MAX_LINKS = 40
 _DELETED = b" (deleted)"
+_NO_STEP = (b"", b".")
 
 
 def path_of(fd: int) -> bytes:
@@ -34,22 +33,27 @@ class Link:
     """It stood for the file itself, and not for a folder on the way."""
 
 
-@dataclass
 class Place:
     """Where a path leads: to `fd` itself or, if `missing` is set, to that absent name in the folder `fd`."""
 
-    fd: int
-    missing: bytes | None = None
-    links: list[Link] = field(default_factory=list)
+    __slots__ = ("fd", "links", "missing", "status")
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self.status: os.stat_result | None = None
+        self.missing: bytes | None = None
+        self.links: list[Link] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
 
     @property
     def path(self) -> bytes:
         own = path_of(self.fd)
         return own.rstrip(b"/") + b"/" + self.missing if self.missing else own
-
-    @property
-    def status(self) -> os.stat_result | None:
-        return None if self.missing else os.fstat(self.fd)
 
     @property
     def handle(self) -> bytes:
@@ -61,9 +65,9 @@ class Place:
         """Its mount's id. Device numbers won't do: one overlay has several, and several mounts share one."""
         return kernel.mount_id(self.fd)
 
-    def move_to(self, fd: int) -> None:
+    def move_to(self, fd: int, status: os.stat_result | None = None) -> None:
         os.close(self.fd)
-        self.fd = fd
+        self.fd, self.status = fd, status
 
 
 class Root:
@@ -73,7 +77,6 @@ class Root:
         self._proc = b"/proc/%d" % thread
         self.path = self._proc + b"/root"
 
-    @contextmanager
     def walk(
         self,
         path: bytes,
@@ -81,7 +84,7 @@ class Root:
         at: int | None = None,
         follow: bool = True,
         make_for: tuple[int, int] | None = None,
-    ) -> Iterator[Place]:
+    ) -> Place:
         """`at` is the thread's descriptor that a relative path starts from, by default its working folder.
 
         With `make_for`, missing folders on the way are made for that user and group.
@@ -89,37 +92,42 @@ class Root:
         start = b"/root" if path.startswith(b"/") else b"/cwd" if at is None else b"/fd/%d" % at
         place = Place(os.open(self._proc + start, _HANDLE))
         try:
-            names = deque(_names(path))
-            if len(names) > 1:
-                _skip_to_last(place, names)
+            names = _skip_to_last(place, path)
             while names:
                 self._step(place, names, follow, make_for)
-            yield place
-        finally:
+            if not (place.status or place.missing):
+                place.status = os.fstat(place.fd)
+        except BaseException:
             os.close(place.fd)
+            raise
+        return place
 
-    def _step(
-        self, place: Place, names: deque[bytes], follow: bool, make_for: tuple[int, int] | None
-    ) -> None:
-        name = names.popleft()
+    def _step(self, place: Place, names: list[bytes], follow: bool, make_for: tuple[int, int] | None) -> None:
+        name = names.pop()
         if name == b".." and os.path.samestat(os.fstat(place.fd), os.stat(self.path)):
             return
         try:
-            status = os.stat(name, dir_fd=place.fd, follow_symlinks=False)
+            fd = os.open(name, _HANDLE | os.O_NOFOLLOW, dir_fd=place.fd)
         except FileNotFoundError:
             if not names:
-                place.missing = name
+                place.missing, place.status = name, None
                 return
             if make_for is None:
                 raise
             os.mkdir(name, dir_fd=place.fd)
             os.chmod(name, 0o755, dir_fd=place.fd)
             os.chown(name, *make_for, dir_fd=place.fd)
-            names.appendleft(name)
+            names.append(name)
             return
+        try:
+            status = os.fstat(fd)
+        except OSError:
+            os.close(fd)
+            raise
         if not stat.S_ISLNK(status.st_mode) or not (names or follow):
-            place.move_to(os.open(name, _HANDLE | os.O_NOFOLLOW, dir_fd=place.fd))
+            place.move_to(fd, status)
             return
+        os.close(fd)
         if len(place.links) == _MAX_LINKS:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
         folder = path_of(place.fd)
@@ -132,7 +140,7 @@ class Root:
         target = self._inner_id() if own else os.readlink(name, dir_fd=place.fd)
         if target.startswith(b"/"):
             place.move_to(os.open(self.path, _HANDLE))
-        names.extendleft(reversed(_names(target)))
+        names += _names(target)
 
     def _inner_id(self) -> bytes:
         status = Path(os.fsdecode(self._proc), "status").read_bytes()
@@ -150,17 +158,19 @@ class Root:
             return None
 
 
-def _skip_to_last(place: Place, names: deque[bytes]) -> None:
-    """Most paths hold no link, and the kernel can then walk their folders in one call."""
-    last = names.pop()
-    if (fd := kernel.open_beneath(place.fd, b"/".join(names))) is not None:
+def _skip_to_last(place: Place, path: bytes) -> list[bytes]:
+    """Most paths hold no link, and the kernel can then walk their folders in one call. Returns what is left."""
+    folders, _, last = path.strip(b"/").rpartition(b"/")
+    if folders:
+        if (fd := kernel.open_beneath(place.fd, folders)) is None:
+            return _names(path)
         place.move_to(fd)
-        names.clear()
-    names.append(last)
+    return [] if last in _NO_STEP else [last]
 
 
 def _names(path: bytes) -> list[bytes]:
-    return [name for name in path.split(b"/") if name not in (b"", b".")]
+    """As a stack: the first name is on top."""
+    return [name for name in reversed(path.split(b"/")) if name not in _NO_STEP]
 
 
 def last_name(path: bytes, status: os.stat_result, root: Root) -> bytes:

@@ -109,24 +109,22 @@ class Activity:
                 os.sched_yield()
 
     def answer_trap(self) -> None:
-        if event := self._let_go():
+        """The call's own event is written while the agent goes on, since nothing else is read meanwhile."""
+        if (trap := self.traps.next()) is None:
+            return
+        event = None
+        try:
+            with closing(Memory(trap.thread)) as memory:
+                event = self._observe(trap, memory)
+        except OSError as error:
+            if error.errno not in _BOUND_TO_FAIL and self.traps.is_waiting(trap):
+                self._sink.emit(
+                    Gap("calls", f"system call {trap.number} could not be followed: {error.strerror}")
+                )
+        self.traps.let_go(trap)
+        if event:
             self._sink.emit(event)
             self._alert_until = time.monotonic() + _ALERT
-
-    def _let_go(self) -> Event | None:
-        """The call's own event can be written while the agent goes on, since nothing else is read meanwhile."""
-        with self.traps.next() as trap:
-            if trap is None:
-                return None
-            try:
-                with closing(Memory(trap.thread)) as memory:
-                    return self._observe(trap, memory)
-            except OSError as error:
-                if error.errno not in _BOUND_TO_FAIL and self.traps.is_waiting(trap):
-                    self._sink.emit(
-                        Gap("calls", f"system call {trap.number} could not be followed: {error.strerror}")
-                    )
-        return None
 
     def _observe(self, trap: Trap, memory: Memory) -> Event | None:
         signature = syscalls.PATH_CALLS.get(trap.number)

@@ -49,11 +49,8 @@ def _can_be_removed(folder: Place) -> bool:
     with os.scandir(folder.handle) as entries:
         if any(entries):
             return False
-    above = Place(os.open("..", os.O_PATH, dir_fd=folder.fd))
-    try:
+    with Place(os.open("..", os.O_PATH, dir_fd=folder.fd)) as above:
         return above.mount == folder.mount
-    finally:
-        os.close(above.fd)
 
 
 def _second_name(

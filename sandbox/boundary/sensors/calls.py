@@ -3,8 +3,7 @@
 import os
 import re
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sandbox.boundary.container.root import Link, Place, Root, last_name
@@ -29,23 +28,12 @@ class ExecAttempt:
     lacks_trust: bool
 
 
-@dataclass(frozen=True)
 class PathCall:
-    trap: Trap
-    memory: Memory
-    signature: Signature
-
-    @property
-    def root(self) -> Root:
-        return Root(self.trap.thread)
-
-    @property
-    def flags(self) -> int:
-        return 0 if self.signature.flags is None else self.trap.arguments[self.signature.flags]
-
-    @property
-    def follows(self) -> bool:
-        return self.signature.follows and not self.flags & syscalls.AT_SYMLINK_NOFOLLOW
+    def __init__(self, trap: Trap, memory: Memory, signature: Signature) -> None:
+        self.trap, self.memory, self.signature = trap, memory, signature
+        self.root = Root(trap.thread)
+        self.flags = 0 if signature.flags is None else trap.arguments[signature.flags]
+        self.follows = signature.follows and not self.flags & syscalls.AT_SYMLINK_NOFOLLOW
 
     def written(self, argument: PathArgument) -> bytes:
         address = 0 if argument.path is None else self.trap.arguments[argument.path]
@@ -56,14 +44,12 @@ class PathCall:
         size = min(self.trap.arguments[2] % 2**32, _MAX_SOCKET_ADDRESS)
         return bytes(self.memory.number(address + at, 1) for at in range(2, size)).partition(b"\0")[0]
 
-    @contextmanager
-    def place(self, argument: PathArgument, *, follow: bool) -> Iterator[Place]:
+    def place(self, argument: PathArgument, *, follow: bool) -> Place:
         written = self.written(argument)
         at = syscalls.AT_FDCWD if argument.fd is None else self.trap.descriptor(argument.fd)
         if not written and at == syscalls.AT_FDCWD:
             raise FileNotFoundError
-        with self.root.walk(written, at=None if at == syscalls.AT_FDCWD else at, follow=follow) as place:
-            yield place
+        return self.root.walk(written, at=None if at == syscalls.AT_FDCWD else at, follow=follow)
 
 
 def exec_attempt(call: PathCall) -> ExecAttempt | None:

@@ -4,12 +4,12 @@ import errno
 import fcntl
 import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 _RECEIVE, _ANSWER, _IS_WAITING = 0xC0502100, 0xC0182101, 0x40082102
-_NOTIFICATION = struct.Struct("QIIiIQ6Q")
+_NOTIFICATION = struct.Struct("QI4xi12x6Q")
+_REPLY = struct.Struct("QqiI")
 _CONTINUE = 1
 _PAGE = 4096
 _MAX_VECTOR_BYTES = 8 * 2**20
@@ -60,7 +60,7 @@ class Memory:
         return texts
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Trap:
     id: int
     thread: int
@@ -81,19 +81,19 @@ class Traps:
     def close(self) -> None:
         os.close(self._listener)
 
-    @contextmanager
-    def next(self) -> Iterator[Trap | None]:
-        """The call goes on when the block ends, unless it raises. None if the thread has stopped waiting."""
+    def next(self) -> Trap | None:
+        """None if the thread has stopped waiting."""
         notification = bytearray(_NOTIFICATION.size)
         try:
             fcntl.ioctl(self._listener, _RECEIVE, notification)
         except (FileNotFoundError, InterruptedError):
-            yield None
-            return
-        call, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-        yield Trap(call, thread, number, tuple(arguments))
+            return None
+        fields = _NOTIFICATION.unpack(notification)
+        return Trap(fields[0], fields[1], fields[2], fields[3:])
+
+    def let_go(self, trap: Trap) -> None:
         with suppress(FileNotFoundError):
-            fcntl.ioctl(self._listener, _ANSWER, struct.pack("QqiI", call, 0, 0, _CONTINUE))
+            fcntl.ioctl(self._listener, _ANSWER, _REPLY.pack(trap.id, 0, 0, _CONTINUE))
 
     def is_waiting(self, trap: Trap) -> bool:
         try:
