@@ -59,11 +59,19 @@ class Activity:
         with needing("seccomp user notification", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             self.traps = stack.enter_context(closing(Traps(container.gate.install_filter(filter.program()))))
         self._alert_until = 0.0
-        self._poller = select.poll()
-        for source in (self._files, self.kernel_views, self._lineage, self.traps):
-            self._poller.register(source, select.POLLIN)
+        self._unwritten: list[Notice] = []
+        self._exits: list[Event | None] = []
+        self._queued, self._anything = select.poll(), select.poll()
+        for source in (self._files, self.kernel_views, self._lineage):
+            self._queued.register(source, select.POLLIN)
+            self._anything.register(source, select.POLLIN)
+        self._anything.register(self.traps, select.POLLIN)
 
     def drain(self) -> None:
+        self._read_queues()
+        self._write_out()
+
+    def _read_queues(self) -> None:
         # An exec's file events come before its report, and a process's fork before its file events. The
         # loop ends, since each further exec would need a trap answered.
         notices: list[Notice] = []
@@ -71,21 +79,24 @@ class Activity:
         while True:
             notices += self._files.read() + self.kernel_views.read()
             steps += (fresh := self._lineage.read())
-            if not any(step.kind == lineage.EXEC and self._processes.number(step.pid) for step in fresh):
+            if not fresh or not any(s.kind == lineage.EXEC and self._processes.number(s.pid) for s in fresh):
                 break
         for notice in notices:
             if notice.mask & files.OPEN_EXEC:
                 self._processes.opened_to_run(notice)
-        exits = []
         for step in steps:
             if step.kind == lineage.EXIT:
-                exits.append(self._processes.exited(step))
+                self._exits.append(self._processes.exited(step))
             else:
                 self._emit(
                     self._processes.forked(step)
                     if step.kind == lineage.FORK
                     else self._processes.executed(step)
                 )
+        self._unwritten += notices
+
+    def _write_out(self) -> None:
+        notices, exits, self._unwritten, self._exits = self._unwritten, self._exits, [], []
         for notice in notices:
             self._record(notice)
         for event in exits:
@@ -100,7 +111,7 @@ class Activity:
         """Calls come in bursts. Between two, events are read while the agent works, and no wake-up is waited for."""
         give_up = time.monotonic() + _LONGEST_ALERT
         while time.monotonic() < min(self._alert_until, give_up):
-            ready = dict(self._poller.poll(0))
+            ready = dict(self._anything.poll(0))
             if ready.get(self.traps.fileno(), 0) & select.POLLIN:
                 self.answer_trap()
             elif ready:
@@ -109,7 +120,7 @@ class Activity:
                 os.sched_yield()
 
     def answer_trap(self) -> None:
-        """The call's own event is written while the agent goes on, since nothing else is read meanwhile."""
+        """Events are written while the agent goes on, since nothing else is read meanwhile."""
         if (trap := self.traps.next()) is None:
             return
         event = None
@@ -122,6 +133,7 @@ class Activity:
                     Gap("calls", f"system call {trap.number} could not be followed: {error.strerror}")
                 )
         self.traps.let_go(trap)
+        self._write_out()
         if event:
             self._sink.emit(event)
             self._alert_until = time.monotonic() + _ALERT
@@ -130,8 +142,8 @@ class Activity:
         signature = syscalls.PATH_CALLS.get(trap.number)
         if signature is None and not calls.addresses_ip(trap, memory):
             return None
-        if any(fd != self.traps.fileno() for fd, _ in self._poller.poll(0)):
-            self.drain()
+        if self._queued.poll(0):
+            self._read_queues()
         pid = self._processes.pid_of(trap.thread)
         process = self._processes.number(pid)
         if signature is None:
