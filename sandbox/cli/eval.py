@@ -1,8 +1,8 @@
 import json
 import os
-from functools import partial
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,11 @@ from sandbox.cli import ordering
 from sandbox.cli.holdout import KEY_VARIABLE, key_option
 from sandbox.errors import EvidenceLost, InputError
 from sandbox.report.text import inert
+
+if TYPE_CHECKING:
+    from sandbox.judge.results import Result
+    from sandbox.spec.scenario_files import Additions
+    from sandbox.spec.suites import Suite
 
 
 @click.command("eval")
@@ -30,9 +35,6 @@ def command(
     **options: Any,
 ) -> None:
     """Run an image through a lane: a name in ./scenarios, a shipped one, or a folder."""
-    from sandbox.runner import lane_suites, saved_results
-    from sandbox.spec.lanes import OWN_LANES, find_lane
-
     asked = ordering.Asked(**options)
     if listing:
         _list(reference, asked.as_json)
@@ -41,23 +43,46 @@ def command(
         raise click.UsageError("Missing argument 'LANE'. See the lanes with --list.")
     if key and split != "holdout" and not os.environ.get(KEY_VARIABLE):
         raise click.UsageError("--key opens a holdout. Add --split holdout.")
-    lane = None if asked.observer else find_lane(reference)
-    results = lane.results if lane else OWN_LANES / Path(reference).name / "results"
+    results = Path()
+
+    def opened(additions: "Additions") -> AbstractContextManager["Suite"]:
+        """Called once the proxy is starting, so that these imports overlap its own."""
+        from sandbox.runner import lane_suites
+        from sandbox.spec.lanes import find_lane
+
+        nonlocal results
+        lane = find_lane(reference)
+        results = _checked(lane.results, save)
+        return lane_suites.opened(lane, split, lane.choose(split, version), key, additions)
+
+    if asked.observer:
+        from sandbox.spec.lanes import OWN_LANES
+
+        results = _checked(OWN_LANES / Path(reference).name / "results", save)
+        delivered = ordering.submit(asked, reference, split, version)
+    else:
+        delivered = ordering.carry_out(asked, opened)
+    if save:
+        _save(results, delivered.result)
+    delivered.conclude(as_json=asked.as_json)
+
+
+def _checked(results: Path, save: bool) -> Path:
+    from sandbox.runner import saved_results
+
     if save:
         saved_results.check_writable(results)
-    if lane:
-        opener = partial(lane_suites.opened, lane, split, lane.choose(split, version), key)
-        delivered = ordering.carry_out(asked, opener)
-    else:
-        delivered = ordering.submit(asked, reference, split, version)
-    result = delivered.result
-    if save:
-        try:
-            click.echo(inert(f"Saved {saved_results.save(results, result)}"), err=True)
-        except OSError as error:
-            problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
-            raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None
-    delivered.conclude(as_json=asked.as_json)
+    return results
+
+
+def _save(results: Path, result: "Result") -> None:
+    from sandbox.runner import saved_results
+
+    try:
+        click.echo(inert(f"Saved {saved_results.save(results, result)}"), err=True)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
+        raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None
 
 
 def _list(reference: str | None, as_json: bool) -> None:
