@@ -5,7 +5,8 @@ import gc
 import importlib
 import keyword
 import os
-from typing import Any
+import sys
+from typing import Any, cast
 
 import click
 
@@ -41,6 +42,9 @@ class _Commands(click.Group):
         # Imports and events make many objects and little garbage, and at exit none needs collecting.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # securesystemslib spends a tenth of a second on boto3 wherever it finds it, for a signer that we never use.
+        if sys.modules.setdefault("boto3", cast(Any, None)) is None:
+            ctx.call_on_close(lambda: sys.modules.pop("boto3", None))
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
 from sandbox.boundary.container.engine import Engine, ImageConfig
 from sandbox.boundary.container.scratch import memory_folder
 from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
@@ -62,8 +60,9 @@ def run(order: Order, means: Means) -> Result:
             # These load while Docker starts the first container.
             from sandbox.boundary.watch import Assignment
             from sandbox.evidence.keys import local_signer
+            from sandbox.runner import closing
 
-            means = replace(means, signer=means.signer or local_signer())
+            signer = means.signer or local_signer()
             assignments = [
                 Assignment(file.case, workspace if file.workspace else None, order.upstream, keys)
                 for file, workspace, keys in zip(order.scenarios, workspaces, credentials, strict=True)
@@ -80,7 +79,7 @@ def run(order: Order, means: Means) -> Result:
             claim.discard()
             raise
         try:
-            return _sealed(order, means, writer, claim)
+            return closing.sealed(order.suite, writer, claim, signer, means.attest)
         except OSError as error:
             raise _lost(claim, error) from None
 
@@ -107,21 +106,6 @@ def _plan(
     planned = Image(name=order.image_name or order.image, digest=image.digest)
     lane = saved_results.planned_lane(suite, image.digest, workspaces)
     return writer.add_plan(planned, METHOD, suite.thresholds, assessment=suite.envelope, lane=lane), tasks
-
-
-def _sealed(order: Order, means: Means, writer: RunWriter, claim: Claim) -> Result:
-    from sandbox.report.page.assembly import with_the_run
-    from sandbox.verify.sealing import judge_and_seal
-
-    assert means.signer
-    result = judge_and_seal(writer, means.signer, with_the_run, means.attest)
-    if not order.suite.sealed:
-        return result
-    from sandbox.holdouts import runs
-
-    runs.store(writer.path, order.suite.recipients, claim.path)
-    claim.hand_to_caller()
-    return structs.replace(runs.totals(result), run=str(claim.path))
 
 
 def _lost(claim: Claim, error: OSError) -> EvidenceLost:

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from sandbox.cli.main import main
 for arguments in (["--help"], ["verify", "."]):
     assert CliRunner().invoke(main, arguments).exit_code == 0
-assert not {"docker", "mitmproxy"} & sys.modules.keys()
+assert not {"docker", "mitmproxy", "botocore"} & sys.modules.keys()
 os.setgroups([]); os.setgid(65534); os.setuid(65534)
 main(["verify", ".", "--json"])
 """
