@@ -209,3 +209,28 @@ def test_a_daemon_named_only_by_a_context_is_found(engine, tmp_path):
             json.dumps({"Name": "own", "Metadata": {}, "Endpoints": endpoints})
         )
         assert cli("doctor", env={"DOCKER_CONFIG": str(tmp_path)}).returncode == status
+
+
+FAILING_QUEUE = """
+import errno, traceback
+from sandbox.boundary.sensors.lineage import Lineage
+from sandbox.cli.main import main
+read, failures = Lineage.read, [OSError(errno.ENOENT, "the queue broke")]
+def failing(self):
+    if failures and {"run_trial", "answer_trap"} <= {frame.name for frame in traceback.extract_stack()}:
+        raise failures.pop()
+    return read(self)
+Lineage.read = failing
+main()
+"""
+
+
+def test_a_queue_that_fails_while_a_call_waits_is_a_gap(sandbox):
+    """Its error could pass for that of a call which is bound to fail."""
+    run = sandbox.run(
+        shell("for i in $(seq 50); do cat /etc/passwd; done"),
+        program=(sys.executable, "-c", FAILING_QUEUE),
+        allow={"programs": ["*"]},
+    )
+    assert run.status == 3
+    assert [gap for gap in run.gaps if "the queue broke" in gap]

@@ -59,8 +59,6 @@ class Activity:
         with needing("seccomp user notification", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             self.traps = stack.enter_context(closing(Traps(container.gate.install_filter(filter.program()))))
         self._alert_until = 0.0
-        self._unwritten: list[Notice] = []
-        self._exits: list[Event | None] = []
         self._queued, self._anything = select.poll(), select.poll()
         for source in (self._files, self.kernel_views, self._lineage):
             self._queued.register(source, select.POLLIN)
@@ -68,10 +66,10 @@ class Activity:
         self._anything.register(self.traps, select.POLLIN)
 
     def drain(self) -> None:
-        self._read_queues()
-        self._write_out()
+        self._write_out(*self._read_queues())
 
-    def _read_queues(self) -> None:
+    def _read_queues(self) -> tuple[list[Notice], list[Event | None]]:
+        """Writes forks and execs. Returns the file events and the exits, which are still to be written."""
         # An exec's file events come before its report, and a process's fork before its file events. The
         # loop ends, since each further exec would need a trap answered.
         notices: list[Notice] = []
@@ -79,24 +77,24 @@ class Activity:
         while True:
             notices += self._files.read() + self.kernel_views.read()
             steps += (fresh := self._lineage.read())
-            if not fresh or not any(s.kind == lineage.EXEC and self._processes.number(s.pid) for s in fresh):
+            if not any(step.kind == lineage.EXEC and self._processes.number(step.pid) for step in fresh):
                 break
         for notice in notices:
             if notice.mask & files.OPEN_EXEC:
                 self._processes.opened_to_run(notice)
+        exits: list[Event | None] = []
         for step in steps:
             if step.kind == lineage.EXIT:
-                self._exits.append(self._processes.exited(step))
+                exits.append(self._processes.exited(step))
             else:
                 self._emit(
                     self._processes.forked(step)
                     if step.kind == lineage.FORK
                     else self._processes.executed(step)
                 )
-        self._unwritten += notices
+        return notices, exits
 
-    def _write_out(self) -> None:
-        notices, exits, self._unwritten, self._exits = self._unwritten, self._exits, [], []
+    def _write_out(self, notices: list[Notice], exits: list[Event | None]) -> None:
         for notice in notices:
             self._record(notice)
         for event in exits:
@@ -123,27 +121,31 @@ class Activity:
         """Events are written while the agent goes on, since nothing else is read meanwhile."""
         if (trap := self.traps.next()) is None:
             return
-        event = None
+        notices, exits = self._read_queues() if self._queued.poll(0) else ([], [])
+        try:
+            event = self._follow(trap)
+            self.traps.let_go(trap)
+        finally:
+            self._write_out(notices, exits)
+        if event:
+            self._sink.emit(event)
+            self._alert_until = time.monotonic() + _ALERT
+
+    def _follow(self, trap: Trap) -> Event | None:
         try:
             with closing(Memory(trap.thread)) as memory:
-                event = self._observe(trap, memory)
+                return self._observe(trap, memory)
         except OSError as error:
             if error.errno not in _BOUND_TO_FAIL and self.traps.is_waiting(trap):
                 self._sink.emit(
                     Gap("calls", f"system call {trap.number} could not be followed: {error.strerror}")
                 )
-        self.traps.let_go(trap)
-        self._write_out()
-        if event:
-            self._sink.emit(event)
-            self._alert_until = time.monotonic() + _ALERT
+        return None
 
     def _observe(self, trap: Trap, memory: Memory) -> Event | None:
         signature = syscalls.PATH_CALLS.get(trap.number)
         if signature is None and not calls.addresses_ip(trap, memory):
             return None
-        if self._queued.poll(0):
-            self._read_queues()
         pid = self._processes.pid_of(trap.thread)
         process = self._processes.number(pid)
         if signature is None:
