@@ -122,13 +122,14 @@ class Engine:
 
     def remove(self, container: str) -> None:
         """Docker fails this if the container exits just as it is killed, and then leaves it. So it is asked twice."""
-        try:
-            self._remove(container)
-        except HostError:
-            self._remove(container)
+        with _errors():
+            try:
+                self._remove(container)
+            except APIError:
+                self._remove(container)
 
     def _remove(self, container: str) -> None:
-        with _errors(), suppress(NotFound):
+        with suppress(NotFound):
             try:
                 self._api.remove_container(container, v=True, force=True)
             except APIError as error:
