@@ -8,7 +8,7 @@ from docker.errors import APIError
 from sandbox.boundary.container import scratch
 from sandbox.boundary.container.engine import LABEL, Engine
 from sandbox.evidence.writing import new_run_id
-from tests.support.product import BASE, docker
+from tests.support.product import BASE, containers_of, docker
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -25,7 +25,7 @@ def stray():
     run_id = new_run_id()
     docker("create", "--network", "none", "--label", f"{LABEL}={run_id}", BASE, "true")
     yield run_id
-    for container in containers_of(run_id):
+    for container in containers_of(run_id, "--all"):
         docker("rm", container)
 
 
@@ -45,10 +45,6 @@ def refusals(monkeypatch):
     return waiting
 
 
-def containers_of(run_id):
-    return docker("ps", "--all", "--quiet", "--filter", f"label={LABEL}={run_id}").split()
-
-
 def run(run_id):
     with scratch.scratch_folder(run_id, Engine().remove_containers_of) as folder:
         assert folder.is_dir()
@@ -58,14 +54,14 @@ def run(run_id):
 def test_a_run_ends_by_removing_whatever_has_its_label(home, stray, refusals, count):
     refusals += ["Could not kill running container"] * count
     run(stray)
-    assert (containers_of(stray), list(home.iterdir()), refusals) == ([], [], [])
+    assert (containers_of(stray, "--all"), list(home.iterdir()), refusals) == ([], [], [])
 
 
 def test_a_container_that_docker_cannot_remove_stops_no_run_and_goes_when_it_can(home, stray, refusals):
     refusals += ["device or resource busy"] * 100
     run(stray)
     run(new_run_id())
-    assert (len(containers_of(stray)), list(home.iterdir())) == (1, [home / stray])
+    assert (len(containers_of(stray, "--all")), list(home.iterdir())) == (1, [home / stray])
     refusals.clear()
     run(new_run_id())
-    assert (containers_of(stray), list(home.iterdir())) == ([], [])
+    assert (containers_of(stray, "--all"), list(home.iterdir())) == ([], [])

@@ -30,6 +30,13 @@ def test_what_is_wrong_is_said_before_any_trial(sandbox, lane, change, options, 
     assert message in run.stderr
 
 
+def test_results_that_cannot_be_saved_are_refused_before_any_trial(sandbox, lane):
+    (lane / "results").write_text("")
+    run = sandbox.eval(lane, BASE, "--save")
+    assert (run.status, run.stdout, run.folder.exists()) == (2, "", False)
+    assert "is no folder that can be written to" in run.stderr
+
+
 def test_the_shipped_lanes_are_listed_from_anywhere(tmp_path):
     listed = json.loads(cli("eval", "--list", "--json", cwd=tmp_path).stdout)
     assert [lane["name"] for lane in listed] == ["coding", "mcp-server", "support"]

@@ -60,6 +60,10 @@ def marked_sleep(seconds):
     return word, ["bash", "-c", f"exec -a {word} sleep {seconds}"]
 
 
+def containers_of(run_id, *flags):
+    return docker("ps", "--quiet", *flags, "--filter", f"label=mythos-sandbox.run={run_id}").split()
+
+
 def wait_for_marked(word, count, place=0):
     def found():
         running = [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[place] == word]
@@ -177,7 +181,7 @@ class Running:
         return json.loads(wait_for(lambda: plan.exists() and plan.read_text()))["id"]
 
     def containers(self, *flags):
-        return docker("ps", "--quiet", *flags, "--filter", f"label=mythos-sandbox.run={self.run_id}").split()
+        return containers_of(self.run_id, *flags)
 
     def wait_for_program(self, name):
         return self.wait_for_programs(name, 1)[0]
