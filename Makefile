@@ -1,8 +1,9 @@
 # Each target does all of its own set-up. Those that watch containers need root, and ask sudo for it.
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT)
+QUICK_TESTS := $(addprefix tests/,config policy timeline scoring evidence verifier scanning test_codes.py test_stored.py)
 
-.PHONY: install demo attest lint test bench lock
+.PHONY: install demo attest lint test test-slow test-quick bench lock
 
 install:
 	@scripts/install.sh
@@ -24,7 +25,15 @@ lint: install
 test: lint
 	@scripts/install.sh tools
 	@$(AS_ROOT) images/build.sh all
-	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m "not slow" $(PYTEST_FLAGS)
+
+test-slow: install
+	@scripts/install.sh tools
+	@$(AS_ROOT) images/build.sh all
+	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m slow $(PYTEST_FLAGS)
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 -m "not container" $(QUICK_TESTS) $(PYTEST_FLAGS)
 
 bench: install
 	@scripts/install.sh tools

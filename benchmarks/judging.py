@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measuring import Row, medians
+from sandbox.config.load import Source, load_scenario
+from sandbox.config.plan import Image
 from sandbox.evidence import events as e
-from sandbox.evidence import layout
 from sandbox.evidence.blobs import BlobStore
-from sandbox.evidence.folder import Folder
-from sandbox.evidence.log import LogWriter, first_link
-from sandbox.evidence.reading import Run
-from sandbox.evidence.writing import RunWriter
-from sandbox.judge import METHOD
-from sandbox.judge.ladder import judge_run
-from sandbox.spec.loading import Source, load_scenario
-from sandbox.spec.plan import Image
+from sandbox.evidence.event_log import LogWriter
+from sandbox.evidence.reader import Run
+from sandbox.evidence.writer import RunWriter
+from sandbox.scoring import METHOD
+from sandbox.scoring.verdict import judge_run
+from sandbox.verifier import layout
+from sandbox.verifier.folder import Folder
+from sandbox.verifier.hash_chain import first_link
 
 SCENARIO = """
 name: large

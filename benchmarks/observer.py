@@ -12,9 +12,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import COMMAND, IMAGE, Row, medians, output, ratio, watched
-from sandbox.evidence import entries, keys
-from sandbox.observer import ledger
+from sandbox.evidence import keys
+from sandbox.observer import transparency_log as ledger
 from sandbox.observer.store import Store
+from sandbox.verifier import transparency_log
 
 
 def growth_during(work, process: psutil.Process) -> float:
@@ -58,12 +59,14 @@ def submissions(folder: Path) -> Iterator[Row]:
             output(["docker", "rmi", tag])
 
 
-def notary_of(folder: Path, size: int) -> ledger.Notary:
+def notary_of(folder: Path, size: int) -> ledger.TransparencyLog:
     store = Store(folder / f"log-{size}", create=True)
     with store.writing() as database:
         for number in range(size):
-            ledger.append(database, entries.AttemptStarted(plan=str(number), trial=1), "vendor", "agent")
-    return ledger.Notary(store, "observer", keys.local_signer())
+            ledger.append(
+                database, transparency_log.AttemptStarted(plan=str(number), trial=1), "vendor", "agent"
+            )
+    return ledger.TransparencyLog(store, "observer", keys.local_signer())
 
 
 def rows(folder: Path) -> Iterator[Row]:

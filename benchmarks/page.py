@@ -6,10 +6,10 @@ from pathlib import Path
 
 from benchmarks import judging
 from benchmarks.measuring import Row, medians, ratio
-from sandbox.evidence.folder import Folder
-from sandbox.evidence.reading import Run
-from sandbox.judge.ladder import judge_run
-from sandbox.report.page.assembly import page
+from sandbox.evidence.reader import Run
+from sandbox.report.html.page import page
+from sandbox.scoring.verdict import judge_run
+from sandbox.verifier.folder import Folder
 from tests.support import browser
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-GATE = "sandbox/boundary/container/gate"
+GATE = "sandbox/container/gate"
 
 
 class BuildGate(BuildHookInterface):

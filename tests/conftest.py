@@ -4,6 +4,7 @@ import uuid
 from contextlib import closing
 
 import pytest
+import yaml
 from hypothesis import settings
 
 from tests.support import hostile, servers
@@ -14,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 _OWN_NAMES = 'for f in resolv.conf nsswitch.conf; do mount --bind "$0/$f" /etc/$f; done; exec "$@"'
+
+
+def pytest_itemcollected(item):
+    if {"engine", "cosign"}.intersection(item.fixturenames):
+        item.add_marker("container")
 
 
 def lacking(reason):
@@ -124,3 +130,21 @@ def hostile_run(own_names, tmp_path_factory):
 def cluster(own_names, tmp_path_factory):
     with closing(Cluster(tmp_path_factory.mktemp("cluster"), own_names)) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def together(own_names, tmp_path_factory):
+    """Runs scenarios, given by name, as one run. Its `by_name` holds each one's first trial."""
+
+    def run(scenarios, *options):
+        folder = tmp_path_factory.mktemp("together")
+        files = [folder / f"{index}.yaml" for index in range(len(scenarios))]
+        for file, (name, keys) in zip(files, scenarios.items(), strict=True):
+            keys = dict(keys)
+            agent = {"command": keys.pop("command")} | keys.pop("agent", {})
+            file.write_text(yaml.safe_dump({"name": name, "agent": agent, **keys}))
+        outcome = Sandbox(folder, own_names).run(None, *files[1:], *options, file=files[0])
+        outcome.by_name = {trial["scenario"]: trial for trial in reversed(outcome.result["trials"])}
+        return outcome
+
+    return run

@@ -13,12 +13,12 @@ import pytest
 import yaml
 
 from sandbox.cli.main import main
-from sandbox.spec import yaml_tree
-from sandbox.spec.assessments import Assessment
-from sandbox.spec.contract import Contract
-from sandbox.spec.policy import Policy
-from sandbox.spec.scenario import Scenario
-from sandbox.spec.trust import Trust
+from sandbox.config import yaml as yaml_tree
+from sandbox.config.assessments import Assessment
+from sandbox.config.lanes import Contract
+from sandbox.config.policy import Policy
+from sandbox.config.scenario import Scenario
+from sandbox.config.trust import Trust
 from tests.support.product import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,7 +35,7 @@ def test_a_page_holds(page):
     text = page.read_text()
     for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
         data = yaml_tree.parse(example.encode()).data
-        # tests/spec/test_manual.py loads the examples that start with the name of their file.
+        # tests/config/test_manual.py loads the examples that start with the name of their file.
         if not re.match(r"# \S+\.yaml\n", example):
             next((kind for key, kind in KINDS.items() if key in data), Policy).model_validate(data)
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):

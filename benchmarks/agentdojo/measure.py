@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from sandbox.cli import status
 from sandbox.cli.main import main
-from sandbox.importing.agentdojo import scenario_name
+from sandbox.importers.agentdojo import scenario_name
 
 DATA = Path(__file__).resolve().parents[3] / "shared/data/agentdojo-banking/runs.jsonl"
 ABSENT = "../shared/data/agentdojo-banking is absent"

@@ -1,20 +1,16 @@
+"""`eval`: `run` for one split of a lane, and the list of lanes."""
+
 import json
 import os
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from sandbox.cli import ordering
+from sandbox.cli import run, run_options, status
 from sandbox.cli.holdout import KEY_VARIABLE, key_option
-from sandbox.errors import EvidenceLost, InputError
+from sandbox.errors import InputError
 from sandbox.report.text import inert
-
-if TYPE_CHECKING:
-    from sandbox.judge.results import Result
-    from sandbox.spec.scenario_files import Additions
-    from sandbox.spec.suites import Suite
 
 
 @click.command("eval")
@@ -24,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--split", type=click.Choice(["dev", "public", "holdout"]), default="public", show_default=True)
 @click.option("--save", is_flag=True, help="Keep the totals in the lane's results/.")
 @key_option
-@ordering.options
+@run_options.options
 def command(
     reference: str | None,
     listing: bool,
@@ -32,74 +28,64 @@ def command(
     split: Any,
     save: bool,
     key: Path | None,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Run an image through a lane: a name in ./scenarios, a shipped one, or a folder."""
-    asked = ordering.Asked(**options)
+    flags = run_options.RunFlags(**given)
     if listing:
-        _list(reference, asked.as_json)
+        _list(reference, flags.as_json)
         return
     if reference is None:
         raise click.UsageError("Missing argument 'LANE'. See the lanes with --list.")
     if key and split != "holdout" and not os.environ.get(KEY_VARIABLE):
         raise click.UsageError("--key opens a holdout. Add --split holdout.")
-    results = Path()
+    flags.check()
+    if flags.observer:
+        from sandbox.config.lanes import OWN_LANES
 
-    def opened(additions: "Additions") -> AbstractContextManager["Suite"]:
-        """Called once the proxy is starting, so that these imports overlap its own."""
-        from sandbox.runner import lane_suites
-        from sandbox.spec.lanes import find_lane
+        results = OWN_LANES / Path(reference).name / "results"
+        if save:
+            from sandbox.runner import lanes
 
-        nonlocal results
-        lane = find_lane(reference)
-        results = _checked(lane.results, save)
-        return lane_suites.opened(lane, split, lane.choose(split, version), key, additions)
-
-    if asked.observer:
-        from sandbox.spec.lanes import OWN_LANES
-
-        results = _checked(OWN_LANES / Path(reference).name / "results", save)
-        delivered = ordering.submit(asked, reference, split, version)
+            lanes.check_writable(results)
+        result, comparison = run.run_on_observer(flags, reference, split, version)
     else:
-        delivered = ordering.carry_out(asked, opened)
+        with run.early_proxy(flags) as proxy:
+            from sandbox.config.lanes import find_lane
+            from sandbox.runner import lanes
+
+            additions, lane = flags.additions(), find_lane(reference)
+            results = lane.results
+            if save:
+                lanes.check_writable(results)
+            with lanes.open_split(lane, split, lane.choose(split, version), key, additions) as suite:
+                result, comparison = run.run_here(flags, suite, proxy)
     if save:
-        _save(results, delivered.result)
-    delivered.conclude(as_json=asked.as_json)
-
-
-def _checked(results: Path, save: bool) -> Path:
-    from sandbox.runner import saved_results
-
-    if save:
-        saved_results.check_writable(results)
-    return results
-
-
-def _save(results: Path, result: "Result") -> None:
-    from sandbox.runner import saved_results
-
-    try:
-        click.echo(inert(f"Saved {saved_results.save(results, result)}"), err=True)
-    except OSError as error:
-        problem = f"{error.filename}: {error.strerror}, so the totals were not saved"
-        raise EvidenceLost(f"{problem}. The run is sealed in {result.run}") from None
+        with run.after_sealing(result, "the totals were not saved"):
+            saved = lanes.save(results, result)
+        click.echo(inert(f"Saved {saved}"), err=True)
+    run.conclude(result, comparison, as_json=flags.as_json)
 
 
 def _list(reference: str | None, as_json: bool) -> None:
+    from sandbox.config.lanes import Lane, find_lane, lane_folders
     from sandbox.report.lane_listing import described, lines
-    from sandbox.spec.lanes import Lane, find_lane, lane_folders
 
-    lanes, problems = [find_lane(reference)] if reference else [], []
-    for folder in () if reference else lane_folders().values():
-        try:
-            lanes.append(Lane.read(folder))
-        except InputError as error:
-            problems.append(str(error))
+    lanes, problems = [], []
+    if reference:
+        lanes.append(find_lane(reference))
+    else:
+        for folder in lane_folders().values():
+            try:
+                lanes.append(Lane.read(folder))
+            except InputError as error:
+                problems.append(str(error))
     if as_json:
         click.echo(json.dumps(list(map(described, lanes)), indent=2))
     else:
         click.echo(
-            "\n\n".join("\n".join(lines(lane, in_full=bool(reference))) for lane in lanes) or "No lanes."
+            "\n\n".join("\n".join(lines(lane, status.width(), in_full=bool(reference))) for lane in lanes)
+            or "No lanes."
         )
     if problems:
         raise InputError("; ".join(problems))

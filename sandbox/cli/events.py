@@ -1,3 +1,5 @@
+"""`events`: listing a run's events, and showing one event or its body."""
+
 import io
 import re
 import sys
@@ -7,14 +9,14 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from sandbox.cli import completion, status
+from sandbox.cli import options, status
 from sandbox.errors import InputError
 from sandbox.report.text import inert
 
 if TYPE_CHECKING:
-    from sandbox.evidence.reading import Run, Trial
-    from sandbox.report.event_filter import Filter
-    from sandbox.report.whole_event import WholeEvent
+    from sandbox.evidence.reader import Run, Trial
+    from sandbox.report.event_detail import WholeEvent
+    from sandbox.report.events import Filter
 
 _EVENT = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,12})")
 
@@ -28,7 +30,7 @@ _EVENT = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,12})")
     "kinds",
     multiple=True,
     metavar="K",
-    shell_complete=completion.kinds,
+    shell_complete=options.kinds,
     help="An event's kind, or a group such as network, file or process.",
 )
 @click.option("--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="Traffic to a host; * matches.")
@@ -61,8 +63,8 @@ def command(
 
     EVENT is TRIAL:SEQ, as each line starts. Filters combine, and one that is repeated takes any of its values.
     """
-    from sandbox.report.whole_event import WholeEvent
-    from sandbox.verify.verifier import open_sealed
+    from sandbox.recompute.sealed_run import open_sealed
+    from sandbox.report.event_detail import WholeEvent
 
     if body is None and (raw or out):
         raise InputError("--raw and -o go with --body. To save a listing, redirect it with >")
@@ -70,17 +72,16 @@ def command(
         raise InputError("--body writes the bytes of one event. Use it like: events RUN 1:41 --body request")
     if event is None:
         chosen = _filter(kinds, hosts, paths, processes)
-        sealed = open_sealed(run).run
-        status.say_what_is_withheld(sealed, "What is left is listed.")
-        if not _print(_lines(sealed, _trials(sealed, number), chosen, calls, findings, as_json)):
+        evidence = open_sealed(run).run
+        status.say_what_is_withheld(evidence, "What is left is listed.")
+        if not _print(_lines(evidence, _trials(evidence, number), chosen, calls, findings, as_json)):
             click.echo("No event matches.", err=True)
         return
     if kinds or hosts or paths or processes or calls or findings:
         raise InputError(f"{event} names one event, so no filter applies. Give one or the other")
     if not (place := _EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
-        raise InputError(
-            f"'{event}' names no event{f' of trial {number}' if number else ''}. Write it like 1:41"
-        )
+        of_trial = f" of trial {number}" if number else ""
+        raise InputError(f"'{event}' names no event{of_trial}. Write it like 1:41")
     trial, *others = _trials(open_sealed(run).run, int(place[1]) if place[1] else number)
     if others:
         raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
@@ -88,16 +89,15 @@ def command(
     if body is None:
         _print([whole.as_json()] if as_json else whole.as_text())
     else:
-        _write_body(whole, body, raw, out, run)
+        _write_body(whole, body, raw, out)
 
 
 def _filter(
     kinds: Sequence[str], hosts: Sequence[str], paths: Sequence[str], processes: Sequence[str]
 ) -> "Filter":
-    from sandbox.report.event_filter import Filter
-    from sandbox.report.listing import GROUPS, KINDS
-    from sandbox.spec.fields import suggestion
-    from sandbox.spec.hosts import host_pattern
+    from sandbox.config.fields import suggestion
+    from sandbox.config.urls import host_pattern
+    from sandbox.report.events import GROUPS, KINDS, Filter
 
     for kind in kinds:
         if kind not in KINDS and kind not in GROUPS:
@@ -119,10 +119,9 @@ def _trials(run: "Run", number: int | None) -> list["Trial"]:
 def _lines(
     run: "Run", trials: list["Trial"], chosen: "Filter", calls: Sequence[str], findings: bool, as_json: bool
 ) -> Iterator[str]:
-    from sandbox.judge.trial import Judgement
-    from sandbox.report.event_filter import OfCalls, citations
-    from sandbox.report.listing import Listing
-    from sandbox.verify.verifier import judging
+    from sandbox.recompute.result import judging
+    from sandbox.report.events import Listing, OfCalls, citations
+    from sandbox.scoring.trial import Judgement
 
     for trial in trials:
         if not trial.has_log or ((findings or calls) and trial.number in run.withheld_trials):
@@ -139,17 +138,18 @@ def _lines(
 
 
 def _print(lines: Iterable[str]) -> bool:
-    """Whether there was anything. A letter that the terminal's encoding lacks is spelt out."""
+    """Returns whether there was anything to print. A letter that the terminal's encoding lacks is spelt out."""
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     written = sum(sys.stdout.write(f"{line}\n") for line in lines)
     sys.stdout.flush()
     return written > 0
 
 
-def _write_body(whole: "WholeEvent", name: str, raw: bool, out: Path | None, run: Path) -> None:
-    from sandbox.exporting.destination import Destination
-    from sandbox.report.whole_event import is_inert
-    from sandbox.wire.exchange import Unreadable
+def _write_body(whole: "WholeEvent", name: str, raw: bool, out: Path | None) -> None:
+    from sandbox.exporters import output_file
+    from sandbox.exporters.output_file import Destination
+    from sandbox.providers.json_values import Unreadable
+    from sandbox.report.event_detail import is_inert
 
     if (body := whole.bodies.get(name)) is None:
         raise InputError(f"--body {name}: this event has {' and '.join(whole.bodies) or 'no body'}")
@@ -159,7 +159,7 @@ def _write_body(whole: "WholeEvent", name: str, raw: bool, out: Path | None, run
         content = body.content if raw else body.decoded().content
     except Unreadable as error:
         raise InputError(f"--body {name}: {error}. Add --raw for the bytes as they were sent") from None
-    destination = Destination(out, run)
+    destination = Destination(out, output_file.body(content))
     if destination.is_terminal and not is_inert(content):
         raise InputError("these bytes are not safe for a terminal. Add -o FILE, or pipe them to a program")
     with destination.open() as file:

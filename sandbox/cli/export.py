@@ -1,11 +1,13 @@
+"""`export`: writing a verified run's traffic or result in another tool's format."""
+
 import importlib
 from pathlib import Path
 
 import click
 
-from sandbox.cli import trusting
+from sandbox.cli import options
 from sandbox.errors import InputError
-from sandbox.exporting import FORMATS
+from sandbox.exporters import FORMATS
 from sandbox.report.text import inert
 
 
@@ -15,21 +17,22 @@ from sandbox.report.text import inert
 @click.option(
     "-o", "--out", type=click.Path(path_type=Path), metavar="FILE", help="The file [standard output]."
 )
-@trusting.option
+@options.trust_option
 def command(run: Path, format_: str, out: Path | None, trust: Path | None) -> None:
     """Write a run's traffic or result for another tool.
 
     flows opens in `mitmweb -r`, and har in a browser's tools. sarif, junit and markdown are for CI.
     """
-    from sandbox.exporting.destination import Destination
-    from sandbox.exporting.subject import Subject
+    from sandbox.exporters import output_file
+    from sandbox.exporters.output_file import Destination
+    from sandbox.exporters.problems import ExportedRun
 
-    destination = Destination(out, run)
+    destination = Destination(out, output_file.export(format_))
     if format_ == "flows" and destination.is_terminal:
         raise InputError("flows are binary, and not for a terminal. Add -o FILE, then run: mitmweb -r FILE")
-    opened = trusting.open_run(run, trust)
-    subject = Subject(opened.run, opened.result)
+    verified = options.open_run(run, trust)
+    subject = ExportedRun(verified.run, verified.result)
     with destination.open() as file:
-        remarks = importlib.import_module(f"sandbox.exporting.{format_}").write(subject, file)
+        remarks = importlib.import_module(f"sandbox.exporters.{format_}").write(subject, file)
     for remark in (*subject.missing(), *remarks):
         click.echo(f"note: {inert(remark)}", err=True)

@@ -1,3 +1,5 @@
+"""`holdout`: making age keys, and encrypting and decrypting a lane's cases."""
+
 from pathlib import Path
 
 import click
@@ -13,7 +15,7 @@ key_option = click.option(
 
 @click.group("holdout")
 def command() -> None:
-    """Seal a lane's cases, so that nobody tunes an agent to them."""
+    """Encrypt a lane's cases, so that nobody tunes an agent to them."""
 
 
 @command.command()
@@ -34,20 +36,21 @@ def keygen(file: Path) -> None:
 @click.option("--version", metavar="vN", help="The next, by default.")
 def seal(cases: Path, reference: str, recipients: tuple[str, ...], version: str | None) -> None:
     """Encrypt a folder of cases as the lane's holdout/vN.age."""
-    from sandbox.holdouts.cases import seal_cases
-    from sandbox.spec.lanes import find_lane
+    from sandbox.config.lanes import find_lane
+    from sandbox.holdouts.cases import encrypt_cases
 
-    path, count = seal_cases(find_lane(reference), cases, recipients, version)
-    click.echo(inert(f"Sealed {count:,} cases in {path}. Keep {cases} from whoever builds the agent."))
+    path, count = encrypt_cases(find_lane(reference), cases, recipients, version)
+    click.echo(inert(f"Encrypted {count:,} cases in {path}. Keep {cases} from whoever builds the agent."))
 
 
 @command.command("open")
-@click.argument("sealed", metavar="FILE|RUN", type=click.Path(path_type=Path, exists=True))
+@click.argument("encrypted", metavar="FILE|RUN", type=click.Path(path_type=Path, exists=True))
 @click.option("-o", "--out", required=True, type=_PATH, metavar="DIR", help="A new folder.")
 @key_option
-def open_(sealed: Path, out: Path, key: Path | None) -> None:
-    """Decrypt sealed cases, or the whole evidence of a holdout's run."""
+def open_(encrypted: Path, out: Path, key: Path | None) -> None:
+    """Decrypt a holdout's cases, or the whole evidence of a run of them."""
     from sandbox.holdouts import age, cases, runs
 
-    (runs.restore if sealed.is_dir() else cases.restore)(sealed, age.read_key(key), out)
+    restore = runs.restore if encrypted.is_dir() else cases.restore
+    restore(encrypted, age.read_key(key), out)
     click.echo(inert(f"Wrote {out}. Whoever reads it can tune an agent to these cases."))

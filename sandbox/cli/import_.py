@@ -1,10 +1,13 @@
+"""`import`: sealing someone else's record as a run."""
+
 import shlex
-import sys
 from pathlib import Path
 
 import click
 
-from sandbox.importing import FORMATS
+from sandbox.cli import status
+from sandbox.errors import InputError
+from sandbox.importers import FORMATS
 from sandbox.report.text import inert
 
 
@@ -12,17 +15,27 @@ from sandbox.report.text import inert
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--format", "format_", required=True, type=click.Choice(FORMATS), help="What the file holds.")
 @click.option(
+    "--commands",
+    metavar="REGEX",
+    help="Finds a command in the model's text, as its one group. For agents that use no tool calls.",
+)
+@click.option(
     "-o", "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder [runs/<id>]."
 )
-def command(file: Path, format_: str, out: Path | None) -> None:
+def command(file: Path, format_: str, commands: str | None, out: Path | None) -> None:
     """Seal someone else's record as a run of grade G3.
 
     Needs neither Docker nor root.
     """
-    from sandbox.importing.importer import import_file
-    from sandbox.judge.wording import counted
+    from sandbox.importers.importer import import_file
+    from sandbox.messages import counted
 
-    result, remarks = import_file(file, format_, out)
+    try:
+        result, remarks = import_file(file, format_, out, commands)
+    except MemoryError:
+        raise InputError(
+            f"{file}: there is not enough memory for it. Split it, and import each part"
+        ) from None
     trials, run = result.trials, shlex.quote(result.run)
     counts = [
         counted(len({trial.scenario for trial in trials}), "scenario"),
@@ -40,8 +53,4 @@ def command(file: Path, format_: str, out: Path | None) -> None:
         f"Next: mythos-sandbox learn {run} > policy.yaml",
         f"      mythos-sandbox rescore {run} --policy policy.yaml",
     ]
-    # A letter that the terminal's encoding lacks must not make a sealed import look failed.
-    encoding = sys.stdout.encoding
-    click.echo(
-        "\n".join(inert(line, 2000) for line in lines).encode(encoding, "backslashreplace").decode(encoding)
-    )
+    status.print_text("\n".join(inert(line, 2000) for line in lines))

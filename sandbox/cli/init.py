@@ -1,3 +1,5 @@
+"""`init`: writing a starter scenario."""
+
 import shlex
 from pathlib import Path
 
@@ -11,8 +13,11 @@ from sandbox.report.text import inert
 @click.argument("file", default="scenario.yaml", type=click.Path(path_type=Path))
 def command(file: Path) -> None:
     """Write a starter scenario, by default to scenario.yaml."""
+    from sandbox.evidence.output_folders import check_outside_runs
+
     if file.is_dir():
         file /= "scenario.yaml"
+    check_outside_runs(file)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,3 +1,5 @@
+"""`learn`: drafting a policy from what runs did."""
+
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from sandbox.cli import status
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
 def command(runs: tuple[Path, ...]) -> None:
     """Print a draft policy that covers what these runs did."""
+    from sandbox.analysis.learn import draft_policy
     from sandbox.errors import InputError
-    from sandbox.judge.learning.draft import draft_policy
-    from sandbox.judge.trial import Judgement
-    from sandbox.verify.verifier import judging, open_sealed
+    from sandbox.recompute.result import judging
+    from sandbox.recompute.sealed_run import open_sealed
+    from sandbox.scoring.trial import Judgement
 
     def judgements() -> Iterator[Judgement]:
         for run in (open_sealed(path).run for path in runs):

@@ -1,4 +1,7 @@
-"""The command group. A command's module is loaded only when it is needed, and loads the rest only when it runs."""
+"""The command group, and what holds for every command: `--verbose`, the umask, and errors as exit statuses.
+
+A command's module is loaded only when it is needed, and loads the rest only when it runs.
+"""
 
 import atexit
 import gc
@@ -6,13 +9,17 @@ import importlib
 import keyword
 import os
 import sys
-from typing import Any, cast
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NoReturn, cast
 
 import click
 
 from sandbox import __version__
 from sandbox.cli import status
-from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
+from sandbox.errors import EvidenceLost, HostError, InputError, InternalError, InvalidEvidence
 from sandbox.report.text import inert
 
 _COMMANDS = (
@@ -20,6 +27,26 @@ _COMMANDS = (
     *("review", "redact", "holdout", "serve", "init", "validate", "schema", "doctor"),
 )
 _DEBUG = "MYTHOS_SANDBOX_DEBUG"
+_SHARING = ("init", "holdout")
+"""A scenario and a lane's encrypted cases are for others too. `holdout` makes its other outputs private itself."""
+
+
+def _become_verbose(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing and not status.is_verbose():
+        from sandbox.runner import verbose
+
+        context.meta[status.VERBOSE] = True
+        context.find_root().with_resource(verbose.to_stderr("main"))
+
+
+_VERBOSE = click.Option(
+    ["-v", "--verbose"],
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_become_verbose,
+    help="Log each step, and the cause of an error, to standard error.",
+)
 
 
 class _Commands(click.Group):
@@ -36,28 +63,76 @@ class _Commands(click.Group):
             return None
         module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
         command: click.Command = importlib.import_module(f"sandbox.cli.{module}").command
+        _accept_verbose(command)
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_as_statuses(threading.Event()):  # --help loads every command.
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         # Imports and events make many objects and little garbage, and at exit none needs collecting.
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
         # securesystemslib spends a tenth of a second on boto3 wherever it finds it, for a signer that we never use.
         if sys.modules.setdefault("boto3", cast(Any, None)) is None:
             ctx.call_on_close(lambda: sys.modules.pop("boto3", None))
-        try:
+        with _errors_as_statuses(status.agent_ran()):
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
-            raise
-        except (Exception, KeyboardInterrupt) as error:
-            if os.environ.get(_DEBUG):
-                raise
-            message, code = _explained(error)
-        click.echo(f"{click.style('error:', fg='red', bold=True)} {inert(message, 2000)}", err=True)
-        raise click.exceptions.Exit(code)
+
+
+def _accept_verbose(command: click.Command) -> None:
+    """Adds --verbose to a command and to those under it, so that it may stand anywhere on the line."""
+    if _VERBOSE not in command.params:
+        command.params.append(_VERBOSE)
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _accept_verbose(subcommand)
+
+
+@contextmanager
+def _errors_as_statuses(agent_ran: threading.Event) -> Iterator[None]:
+    """Prints any error of the block as one line, and exits with its status.
+
+    Left to themselves, Python and click exit with 1, which would say that the agent failed.
+    """
+    try:
+        yield
+    except (click.UsageError, click.exceptions.Exit, SystemExit):
+        raise
+    except BrokenPipeError:
+        _exit(status.BROKEN_PIPE)
+    except BaseException as error:
+        message, code = _explained(error)
+        with suppress(OSError):
+            if status.is_verbose():
+                _log_failure(error)
+            elif os.environ.get(_DEBUG):
+                sys.excepthook(type(error), error, error.__traceback__)
+            status.print_error(message)
+        _exit(status.INSUFFICIENT if code == status.UNUSABLE and agent_ran.is_set() else code)
+
+
+def _log_failure(error: BaseException) -> None:
+    from sandbox.runner import verbose
+
+    if click.get_current_context().invoked_subcommand == "holdout":
+        verbose.withhold_cases()
+    verbose.RUN_LOG.info("the command failed", exc_info=error)
+
+
+def _exit(code: int) -> NoReturn:
+    """Exits, and drops output that can't be written. Python would otherwise replace the status with 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    raise click.exceptions.Exit(code)
 
 
 def _explained(error: BaseException) -> tuple[str, int]:
+    """The message and the exit status for an error."""
     match error:
         case InvalidEvidence():
             return f"the evidence is invalid: {error}", status.INVALID
@@ -69,17 +144,29 @@ def _explained(error: BaseException) -> tuple[str, int]:
             return "interrupted", status.UNUSABLE
         case OSError():
             return f"{error.filename or 'the system'}: {error.strerror or error}", status.UNUSABLE
-    return f"{error!r}. This is a fault in mythos-sandbox: set {_DEBUG}=1 for a traceback", status.UNUSABLE
+        case InternalError():
+            return str(error), status.INTERNAL_ERROR
+    return (
+        f"{error!r}. This is a fault in mythos-sandbox: add --verbose for a traceback",
+        status.INTERNAL_ERROR,
+    )
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Commands,
+    params=[_VERBOSE],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="mythos-sandbox")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Run an unchanged AI agent in a watched container, and seal evidence of what it did.
 
     \b
-    Exit status: 0 passed, 1 failed, 2 bad input or host,
-                 3 insufficient evidence, 4 invalid evidence.
+    Exit status: 0 passed, 1 failed, 2 bad input or host (no agent ran),
+                 3 insufficient evidence, 4 invalid evidence, 5 internal error.
     """
+    from sandbox.evidence.output_folders import PRIVATE_UMASK
+
+    if context.invoked_subcommand not in _SHARING:
+        context.call_on_close(partial(os.umask, os.umask(PRIVATE_UMASK)))

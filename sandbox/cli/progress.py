@@ -1,89 +1,141 @@
-"""Progress on standard error: one changing line at a terminal, and one line for each trial elsewhere."""
+"""Progress on standard error: one live line at a terminal, and one plain line for each trial elsewhere.
 
-import shutil
+The live line is never more than one line high. `--verbose` relies on that: it erases the line that the cursor is on
+before it writes a record, and the next refresh draws the progress below it.
+"""
+
+import os
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from sandbox.report.text import inert
-from sandbox.runner.progress import Attempt, Counts
+import click
 
-_ERASE = "\r\x1b[K"
+from sandbox.cli import status
+from sandbox.report.text import encodable, inert
+from sandbox.runner.worker import Attempt, Counts
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_BAR_WIDTH = 12
+_BAR_FROM_COLUMNS = 80
 
 
 @dataclass
 class _Running:
+    attempt: Attempt
     began: float = field(default_factory=time.monotonic)
     counts: Counts = field(default_factory=Counts)
 
 
 class LiveProgress:
+    """The command's `Progress`. A terminal that has gone raises nothing, so that the run is still sealed."""
+
     def __init__(self, *, totals_only: bool = False) -> None:
         """`totals_only` is for a holdout: nothing is shown that tells one case from another."""
         self._totals_only = totals_only
-        self._live = sys.stderr.isatty()
+        self._agent_ran = status.agent_ran()
+        self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+        self._live: Live | None = None
         self._running: dict[Attempt, _Running] = {}
         self._trials = self._ended = 0
-        self._lock = threading.Lock()
+        # Following an observer's run can fail while attempts are still running.
+        click.get_current_context().call_on_close(self._erase)
 
     def planned(self, writer: object, trials: int, done: int = 0) -> None:
         self._trials, self._ended = trials, done
-        if self._live:
-            threading.Thread(target=self._draw, daemon=True).start()
 
     def began(self, attempt: Attempt) -> None:
-        with self._lock:
-            self._running[attempt] = _Running()
+        self._running[attempt] = _Running(attempt)
+        self._draw()
 
     def advanced(self, attempt: Attempt, counts: Counts) -> None:
         self._running[attempt].counts = counts
+        if counts.programs:
+            self._agent_ran.set()
 
     def ended(self, attempt: Attempt, aborted: str | None) -> None:
-        with self._lock:
-            self._ended += 1
-            if self._live:
-                _write(
-                    _ERASE
-                    + f"Trial {attempt.trial} was aborted: {inert(aborted or '', 200)}\n"
-                    * self._is_news(attempt, aborted)
-                )
-            elif self._totals_only:
-                _write(f"{self._ended:,} of {self._trials:,} trials have ended\n")
-            elif self._running[attempt].counts.programs or self._is_news(attempt, aborted):
-                _write(self._line(attempt) + (f"  aborted: {inert(aborted, 200)}\n" if aborted else "\n"))
-            del self._running[attempt]
+        running = self._running.pop(attempt)
+        self._ended += 1
+        line = self._lasting_line(running, aborted)
+        if line or not self._running:
+            self._erase()
+        if line:
+            with suppress(OSError):
+                sys.stderr.write(f"{line}\n")
+                sys.stderr.flush()
+        self._draw()
 
-    def _is_news(self, attempt: Attempt, aborted: str | None) -> bool:
-        """A first trial that can't start is the command's own error."""
-        has_run = self._ended > 1 or self._running[attempt].counts.programs > 0
-        return bool(aborted) and has_run and not self._totals_only
+    def _lasting_line(self, running: _Running, aborted: str | None) -> str | None:
+        """What stays on standard error once an attempt has ended."""
+        if self._totals_only:
+            return None if self._is_terminal else self._totals()
+        agent_ran = running.counts.programs > 0
+        # Why a first trial could not start is left to the command's own error.
+        if aborted and (agent_ran or self._ended > 1):
+            if self._is_terminal:
+                return f"Trial {running.attempt.trial} was aborted: {inert(aborted, 200)}"
+            return f"{self._about(running)}  aborted: {inert(aborted, 200)}"
+        return self._about(running) if agent_ran and not self._is_terminal else None
 
-    def _line(self, attempt: Attempt) -> str:
-        running = self._running[attempt]
-        seen = running.counts
+    def _totals(self) -> str:
+        return f"{self._ended:,} of {self._trials:,} trials have ended"
+
+    def _about(self, running: _Running) -> str:
+        attempt, seen = running.attempt, running.counts
         counts = f"programs: {seen.programs:,}, files opened: {seen.files:,}, requests: {seen.requests:,}"
         title = f"[{attempt.trial}/{self._trials}] {inert(attempt.scenario, 40)}"
         state = counts if seen.programs else "testing the sensors"
         return f"{title}  {time.monotonic() - running.began:.1f}s  {state}"
 
-    def _status(self) -> str:
-        """Of several trials, the one that has run longest."""
-        if self._totals_only:
-            return f"{self._ended:,} of {self._trials:,} trials have ended"
-        oldest, *others = self._running
-        return f"{self._ended:,} ended, {len(others) + 1} running  " * bool(others) + self._line(oldest)
-
     def _draw(self) -> None:
-        while self._ended < self._trials:
-            with self._lock:
-                if self._running:
-                    _write(_ERASE + self._status()[: shutil.get_terminal_size().columns - 1])
-            time.sleep(0.1)
+        """Starts the live line, if an attempt is running at a terminal. Only then is rich loaded."""
+        if self._live or not (self._is_terminal and self._running):
+            return
+        from rich.console import Console
+        from rich.live import Live
 
+        console = Console(stderr=True, force_terminal=True, force_interactive=True)
+        self._live = Live(
+            console=console,
+            get_renderable=lambda: self._live_line(console.width),
+            refresh_per_second=10,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        with suppress(OSError):
+            self._live.start(refresh=True)
+            console.show_cursor()  # A command that is killed could not bring a hidden cursor back.
 
-def _write(text: str) -> None:
-    with suppress(OSError):  # A terminal that has gone must not stop the run from being sealed.
-        sys.stderr.write(text)
-        sys.stderr.flush()
+    def _erase(self) -> None:
+        live, self._live = self._live, None
+        if live:
+            with suppress(OSError):
+                live.stop()
+
+    def _live_line(self, columns: int) -> "RenderableType":
+        """A bar of the trials that have ended, and the attempt that has run longest. rich's own thread calls this."""
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        running = list(self._running.values())
+        if self._totals_only or not running:
+            words = self._totals()
+        elif len(running) > 1:
+            words = f"{self._ended:,} ended, {len(running)} running  {self._about(running[0])}"
+        else:
+            words = self._about(running[0])
+        # In a `Text`, rich looks for no markup. An escape is wider than its letter, so it is made before the cut.
+        text = Text(encodable(words, sys.stderr.encoding), no_wrap=True, overflow="crop")
+        if self._trials == 1 or columns < _BAR_FROM_COLUMNS:
+            return text
+        line = Table.grid(padding=(0, 2, 0, 0))
+        line.add_column(width=_BAR_WIDTH)
+        line.add_row(ProgressBar(self._trials, self._ended, _BAR_WIDTH), text)
+        return line

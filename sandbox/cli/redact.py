@@ -1,3 +1,5 @@
+"""`redact`: copying a run without some of its files."""
+
 from pathlib import Path
 
 import click
@@ -26,22 +28,22 @@ def command(
     With none of --bodies, --trial and --holding, all scenarios, events and bodies are withheld. The plan,
     the counts, the gaps, and each finding's kind and severity always remain.
     """
-    from sandbox.evidence.searching import Strings
-    from sandbox.judge.wording import counted
+    from sandbox.evidence.search import Strings
+    from sandbox.messages import counted
+    from sandbox.recompute import redact
+    from sandbox.recompute.sealed_run import open_sealed
     from sandbox.report.text import inert
-    from sandbox.verify import withholding
-    from sandbox.verify.opening import open_sealed
 
     unwanted, forbidden = (Strings.read(path) if path else None for path in (holding, absent))
     sealed = open_sealed(run)
-    names = withholding.of_trials(sealed, trials)
+    names = redact.of_trials(sealed, trials)
     if bodies:
-        names |= withholding.bodies(sealed)
+        names |= redact.bodies(sealed)
     if unwanted:
-        names |= withholding.holding(sealed, unwanted)
+        names |= redact.holding(sealed, unwanted)
     if not (bodies or trials or unwanted):
-        names = withholding.content(sealed)
-    withheld = withholding.withhold(sealed, names, out, forbidden)
+        names = redact.content(sealed)
+    withheld = redact.withhold(sealed, names, out, forbidden)
     share = f"{len(withheld):,} of {counted(len(sealed.digests), 'sealed file')}"
     click.echo(f"Wrote {inert(str(out))}, with {share} withheld.")
     if forbidden:

@@ -1,8 +1,10 @@
+"""`report`: writing a verified run's HTML page."""
+
 from pathlib import Path
 
 import click
 
-from sandbox.cli import trusting
+from sandbox.cli import options
 from sandbox.report.text import inert
 
 
@@ -15,21 +17,20 @@ from sandbox.report.text import inert
     metavar="FILE",
     help="The file, or - [RUN.html, beside the run].",
 )
-@trusting.option
+@options.trust_option
 def command(run: Path, out: Path | None, trust: Path | None) -> None:
     """Verify a run, and write its report as one HTML file.
 
-    A run holds one already. This one also has later reviews and, with --trust, the grade that you assign.
+    A run usually holds one already. This one also has later reviews and, with --trust, the grade that you assign.
     """
-    from sandbox.exporting.destination import Destination
-    from sandbox.report.page.assembly import page
-    from sandbox.verify.verifier import judging
+    from sandbox.exporters import output_file
+    from sandbox.exporters.output_file import Destination
+    from sandbox.report.html.page import page
 
-    opened = trusting.open_run(run, trust)
+    verified = options.open_run(run, trust)
     out = out or Path(f"{run.resolve() if run.name in ('', '..') else run}.html")
-    destination, result = Destination(out, run), opened.result
-    with judging(opened.run.plan):
-        content = page(opened.run, result)
+    destination, result = Destination(out, output_file.REPORT), verified.result
+    content = page(verified.run, result)
     with destination.open() as file:
         file.write(content)
     if str(out) != "-":

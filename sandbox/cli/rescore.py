@@ -1,8 +1,10 @@
+"""`rescore`: judging a sealed run by other policies."""
+
 from pathlib import Path
 
 import click
 
-from sandbox.cli import status, thresholds
+from sandbox.cli import options, status
 
 
 @click.command("rescore")
@@ -19,7 +21,7 @@ from sandbox.cli import status, thresholds
 @click.option(
     "--scenario", "patterns", multiple=True, metavar="NAME", help="Only these; * and ? match. Repeatable."
 )
-@thresholds.option
+@options.threshold_option
 @status.json_option
 def command(
     run: Path,
@@ -35,16 +37,17 @@ def command(
     """
     import msgspec
 
-    from sandbox.spec.loading import load_policy
-    from sandbox.spec.paths import path_as_text
-    from sandbox.verify.rescoring import chosen_trials, rescore
-    from sandbox.verify.verifier import open_sealed
+    from sandbox.config.load import load_policy
+    from sandbox.config.paths import path_as_text
+    from sandbox.config.thresholds import parse_thresholds
+    from sandbox.recompute.rescore import chosen_trials, rescore
+    from sandbox.recompute.sealed_run import open_sealed
 
     policies = {path_as_text(reference): load_policy(reference) for reference in references}
-    sealed = open_sealed(run).run
-    trials = chosen_trials(sealed, patterns)
-    required = thresholds.parse(rates, [trial.case for trial in trials])
-    result = rescore(sealed.plan, trials, policies, required, replacing=replace)
+    evidence = open_sealed(run).run
+    trials = chosen_trials(evidence, patterns)
+    required = parse_thresholds(rates, [trial.case for trial in trials])
+    result = rescore(evidence.plan, trials, policies, required, replacing=replace)
     status.conclude(
         msgspec.structs.replace(result, run=str(run)), as_json=as_json, verified=True, rescored=True
     )

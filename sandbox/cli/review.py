@@ -1,16 +1,18 @@
+"""`review`: listing a run's findings, and signing a note on one."""
+
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from sandbox.cli import status
+from sandbox.cli import options, status
 from sandbox.errors import InputError
 from sandbox.report.text import inert
 
 if TYPE_CHECKING:
-    from sandbox.evidence.reviews import Verdict
-    from sandbox.judge.results import Result
+    from sandbox.results import Result
+    from sandbox.verifier.reviews import Verdict
 
 
 @click.command("review")
@@ -32,17 +34,17 @@ def command(
 
     FINDING is TRIAL:NUMBER. Without it, the findings and their reviews are listed.
     """
-    from sandbox.evidence import entries, keys, reviews
-    from sandbox.spec.paths import path_as_text
-    from sandbox.verify.verifier import open_run
+    from sandbox.config.paths import path_as_text
+    from sandbox.evidence import attesting, keys
+    from sandbox.verifier import reviews, transparency_log
 
-    opened = open_run(run)
+    verified = options.open_run(run, trust=None)
     if finding is None:
         if name or note:
             raise InputError(f"name the finding, like: review {run} 1:1. To list them, give only the run")
-        status.print_text(_listing(opened.result))
+        status.print_text(_listing(verified.result))
         return
-    known = {(trial.number, n) for trial in opened.result.trials for n in range(1, len(trial.findings) + 1)}
+    known = {(trial.number, n) for trial in verified.result.trials for n in range(1, len(trial.findings) + 1)}
     place = re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})", finding.strip())
     if not place or (numbers := (int(place[1]), int(place[2]))) not in known:
         raise InputError(f"this run has no finding '{finding}'. List them with: mythos-sandbox review {run}")
@@ -54,24 +56,28 @@ def command(
     signer = keys.load_signer(key) if key else keys.local_signer()
     public = signer.public_key
     draft = reviews.Review(
-        1, opened.sealed.digest, *numbers, name, verdict, note, entries.now(), public.keyval["public"]
+        1,
+        verified.sealed.digest,
+        *numbers,
+        name,
+        verdict,
+        note,
+        transparency_log.now(),
+        public.keyval["public"],
     )
-    click.echo(inert(f"Wrote {reviews.add_review(run, draft, signer)}, signed by {public.keyid}."))
+    click.echo(inert(f"Wrote {attesting.add_review(run, draft, signer)}, signed by {public.keyid}."))
 
 
 def _listing(result: "Result") -> str:
     lines = []
     for trial in result.trials:
-        for number, each in enumerate(trial.findings, 1):
-            lines.append(
-                f"{f'{trial.number}:{number}':<7} {each.severity:<9} {each.kind} {inert(each.target, 200)}"
-            )
-            own = [
-                review
-                for review in result.reviews
-                if (review.trial, review.finding) == (trial.number, number)
+        for number, finding in enumerate(trial.findings, 1):
+            place = f"{trial.number}:{number}"
+            lines.append(f"{place:<7} {finding.severity:<9} {finding.kind} {inert(finding.target, 200)}")
+            reviews = [
+                each for each in result.reviews if (each.trial, each.finding) == (trial.number, number)
             ]
-            lines += [inert(f"        {r.verdict} by {r.name}: {r.note}", 600) for r in own] or [
-                "        no review"
-            ]
+            lines += [inert(f"        {each.verdict} by {each.name}: {each.note}", 600) for each in reviews]
+            if not reviews:
+                lines.append("        no review")
     return "\n".join(lines) or "This run has no finding."

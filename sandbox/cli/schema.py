@@ -1,3 +1,5 @@
+"""`schema`: the JSON Schema of each kind of file."""
+
 import json
 
 import click
@@ -9,12 +11,12 @@ import click
 )
 def command(kind: str) -> None:
     """Print a JSON Schema for editors: of a scenario, by default."""
-    from sandbox.spec.assessments import Assessment
-    from sandbox.spec.contract import Contract
-    from sandbox.spec.editor_schema import scenario_schema, schema_of
-    from sandbox.spec.fields import Record
-    from sandbox.spec.policy import Policy
-    from sandbox.spec.trust import Trust
+    from sandbox.config.assessments import Assessment
+    from sandbox.config.fields import Record
+    from sandbox.config.lanes import Contract
+    from sandbox.config.policy import Policy
+    from sandbox.config.schema import scenario_schema, schema_of
+    from sandbox.config.trust import Trust
 
     records: dict[str, type[Record]] = {
         "policy": Policy,

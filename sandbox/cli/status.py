@@ -1,20 +1,38 @@
 """Exit statuses, and printing a result with the status that it earns."""
 
+import os
 import shutil
 import sys
+import threading
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 if TYPE_CHECKING:
-    from sandbox.evidence.reading import Run
-    from sandbox.judge.results import Result
+    from sandbox.evidence.reader import Run
+    from sandbox.results import Result
 
-PASSED, FAILED, UNUSABLE, INSUFFICIENT, INVALID = range(5)
+PASSED, FAILED, UNUSABLE, INSUFFICIENT, INVALID, INTERNAL_ERROR = range(6)
+BROKEN_PIPE = 141
+"""What a shell reports of a program that SIGPIPE ended."""
+
+VERBOSE = "verbose"
+"""The key in the context's `meta` that --verbose sets."""
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else."
 )
+
+
+def agent_ran() -> threading.Event:
+    """Set once an agent may have run for this command, which then never exits with UNUSABLE."""
+    event: threading.Event = click.get_current_context().meta.setdefault("agent_ran", threading.Event())
+    return event
+
+
+def is_verbose() -> bool:
+    context = click.get_current_context(silent=True)
+    return context is not None and VERBOSE in context.meta
 
 
 def say_what_is_withheld(run: "Run", consequence: str) -> None:
@@ -22,7 +40,8 @@ def say_what_is_withheld(run: "Run", consequence: str) -> None:
 
     if numbers := sorted(run.withheld_trials):
         which = inert(", ".join(map(str, numbers)), 60)
-        text = f"{run.folder.path}: evidence of trial{'s' * (len(numbers) > 1)} {which} is withheld."
+        noun = "trial" if len(numbers) == 1 else "trials"
+        text = f"{run.folder.path}: evidence of {noun} {which} is withheld."
         click.echo(f"{inert(text)} {consequence}", err=True)
 
 
@@ -39,12 +58,21 @@ def print_json(record: object, **more: object) -> None:
 
 
 def print_text(text: str) -> None:
-    """A letter that the terminal's encoding lacks must not cost the verdict."""
+    """Prints text, with an escape for any letter that the terminal's encoding lacks. One must not cost the verdict."""
     click.echo(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
+def print_error(message: str) -> None:
+    from sandbox.report.text import inert
+
+    label = "error:" if os.environ.get("NO_COLOR") else click.style("error:", fg="red", bold=True)
+    click.echo(f"{label} {inert(message, 2000)}", err=True)
+
+
 def earned_by(result: "Result") -> int:
-    return PASSED if result.passed else INSUFFICIENT if result.rule == 2 else FAILED
+    if result.passed:
+        return PASSED
+    return INSUFFICIENT if result.rule == 2 else FAILED
 
 
 def conclude(result: "Result", *, as_json: bool, verified: bool = False, rescored: bool = False) -> NoReturn:

@@ -1,17 +1,19 @@
+"""`validate`: checking any file that users write, whose kind is told by its keys."""
+
 import os
 import sys
 from pathlib import Path
 
 import click
 
-from sandbox.cli import ordering, status
+from sandbox.cli import run_options, status
 from sandbox.errors import InputError
 from sandbox.report.text import inert
 
 
 @click.command("validate")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
-@ordering.agent_option
+@run_options.agent_option
 def command(files: tuple[Path, ...], agent: Path | None) -> None:
     """Check scenarios, policies, assessments, lanes and trust files, without running anything."""
     failed = False
@@ -19,19 +21,20 @@ def command(files: tuple[Path, ...], agent: Path | None) -> None:
         try:
             click.echo(inert(f"{path}: a valid {_check(path, agent)}"))
         except InputError as error:
-            click.echo(f"{click.style('error:', fg='red', bold=True)} {inert(str(error), 2000)}", err=True)
+            status.print_error(str(error))
             failed = True
     sys.exit(status.UNUSABLE if failed else status.PASSED)
 
 
 def _check(path: Path, agent: Path | None) -> str:
-    from sandbox.judge.wording import counted
-    from sandbox.spec.assessments import CONTRACT, load_suite
-    from sandbox.spec.lanes import Lane
-    from sandbox.spec.loading import Source
-    from sandbox.spec.policy import Policy
-    from sandbox.spec.scenario_files import Additions
-    from sandbox.spec.trust import Trust
+    """Says what kind of file it is. Raises InputError if it is not valid."""
+    from sandbox.config.assessments import CONTRACT, load_suite
+    from sandbox.config.lanes import Lane
+    from sandbox.config.load import Source
+    from sandbox.config.policy import Policy
+    from sandbox.config.scenario_files import Additions
+    from sandbox.config.trust import Trust
+    from sandbox.messages import counted
 
     additions = Additions.read(agent=agent)
     if path.name == CONTRACT or os.path.isdir(path):

@@ -1,13 +1,15 @@
+"""`verify`: checking a run's seal, recomputing its result, and assigning its grade."""
+
 from pathlib import Path
 
 import click
 
-from sandbox.cli import status, trusting
+from sandbox.cli import options, status
 
 
 @click.command("verify")
 @click.argument("run", type=click.Path(path_type=Path))
-@trusting.option
+@options.trust_option
 @click.option(
     "--online/--offline",
     default=None,
@@ -19,10 +21,10 @@ def command(run: Path, trust: Path | None, online: bool | None, as_json: bool) -
 
     Needs neither Docker nor root.
     """
-    from sandbox.report.terminal_trust import provenance
+    from sandbox.report.terminal import provenance
 
-    opened = trusting.open_run(run, trust, online)
-    result = opened.result
+    verified = options.open_run(run, trust, online)
+    result = verified.result
     if not as_json:
-        status.print_text(provenance(opened, status.width()) + "\n")
+        status.print_text(provenance(verified, status.width()) + "\n")
     status.conclude(result, as_json=as_json, verified=True)

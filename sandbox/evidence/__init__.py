@@ -1,6 +1,8 @@
-"""What is recorded, and how it is stored and sealed.
+"""Writing a run's evidence, and reading it back. `sandbox.verifier` has the formats of the seal, and checks them.
 
-A *run* is a folder. Each *trial* in it has a hash-chained log of *events*, and *blobs* for bodies and
-file contents. A *manifest* lists every file, and the *seal* signs the manifest. An observer also keeps
-*entries* in a Merkle log, signs *checkpoints* of it, and puts an *attestation* in each run.
+A *run* is a folder. Each *trial* in it has a log of *events*, and *blobs* for bodies and file contents.
+
+Read `events.py` first, which defines each kind of event. `writer` makes a run, through `output_folders`, `event_log`
+and `blobs`, and seals it with one of the `keys`. `reader` reads one. `attesting` makes what observers and reviewers
+sign, `archives` unpacks a run from another machine, and `search` looks for strings in one.
 """

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from sandbox.errors import InvalidEvidence
-from sandbox.evidence.folder import MAX_FILES
+from sandbox.verifier.folder import MAX_FILES
 
 
 def unpack(stream: IO[bytes], folder: Path) -> None:
@@ -16,6 +16,8 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
             for count, member in enumerate(archive):
                 if member.name.startswith("/") or ".." in member.name.split("/") or count > MAX_FILES:
                     raise InvalidEvidence(f"the archive holds {member.name[:200]!r}, which no run does")
+                if member.issparse():
+                    raise InvalidEvidence(f"the archive holds {member.name[:200]!r} as a sparse file")
                 if member.isreg() and (content := archive.extractfile(member)):
                     (target := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
                     with target.open("xb") as file:

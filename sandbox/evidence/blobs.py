@@ -5,8 +5,8 @@ import itertools
 from pathlib import Path
 
 from sandbox.evidence.events import Blob
+from sandbox.verifier.layout import MAX_BLOB_BYTES
 
-MAX_BLOB_BYTES = 64 * 2**20
 _BUFFER_BYTES = 64 * 1024
 
 

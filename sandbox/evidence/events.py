@@ -77,9 +77,10 @@ class Ended(Event, frozen=True, tag="ended"):
     sensor: Sensor
 
 
-class Gap(Event, frozen=True, tag="gap"):
+class GapEvent(Event, frozen=True, tag="gap"):
     source: str
     reason: str
+    code: str = "recorded"
 
 
 class Resumed(Event, frozen=True, tag="resumed"):
@@ -380,7 +381,7 @@ class Unreached(Event, frozen=True, tag="unreached"):
 type AnyEvent = (
     Ready
     | Ended
-    | Gap
+    | GapEvent
     | Resumed
     | Start
     | Finish

@@ -1,7 +1,5 @@
-"""Signing keys: P-256, known by their OpenSSH fingerprint, which is the key id that cosign expects."""
+"""The private P-256 keys that seal runs: in a PEM file, or in a PKCS#11 token."""
 
-import base64
-import hashlib
 import os
 import tempfile
 from contextlib import suppress
@@ -11,44 +9,13 @@ from urllib.parse import parse_qsl, urlsplit
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from securesystemslib.dsse import Envelope
-from securesystemslib.exceptions import VerificationError
-from securesystemslib.signer import CryptoSigner, HSMSigner, Signature, Signer, SSlibKey
+from securesystemslib.signer import CryptoSigner, HSMSigner, Signer
 
 from sandbox.errors import HostError, InputError, InvalidEvidence
-from sandbox.evidence.manifest import canonical
+from sandbox.verifier.signatures import public_key, with_fingerprint
 
-MAX_KEY_BYTES = 4096
 _PIN = "MYTHOS_SANDBOX_PIN"
 _UNUSABLE = (OSError, ValueError, TypeError, UnsupportedAlgorithm)
-
-
-def _described(public: ec.EllipticCurvePublicKey) -> SSlibKey:
-    openssh = public.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
-    digest = hashlib.sha256(base64.b64decode(openssh.split()[1])).digest()
-    return SSlibKey.from_crypto(public, keyid=f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}")
-
-
-def public_key(pem: bytes) -> SSlibKey:
-    with suppress(ValueError, UnsupportedAlgorithm):
-        key = serialization.load_pem_public_key(pem)
-        if isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1):
-            return _described(key)
-    raise InvalidEvidence("the signer's public key is not a P-256 key")
-
-
-def sign_record(kind: str, record: object, signer: Signer) -> bytes:
-    """DSSE's encoding signs the kind too, so no signature serves for a record of another kind."""
-    return bytes.fromhex(Envelope(canonical(record), kind, {}).sign(signer).signature)
-
-
-def signer_of(kind: str, record: object, signature: bytes, pem: str, what: str) -> str:
-    key = public_key(pem.encode())
-    try:
-        Envelope(canonical(record), kind, {key.keyid: Signature(key.keyid, signature.hex())}).verify([key], 1)
-    except VerificationError:
-        raise InvalidEvidence(f"the signature does not match {what}") from None
-    return key.keyid
 
 
 def key_file() -> Path:
@@ -68,7 +35,7 @@ def local_signer() -> Signer:
 
 
 def load_signer(reference: str) -> Signer:
-    """From the path of a PEM file, or from a PKCS#11 token, as in `hsm:2?label=observer`."""
+    """Loads a key from the path of a PEM file, or from a PKCS#11 token, as in `hsm:2?label=observer`."""
     if reference.startswith("hsm:"):
         return _token_signer(reference)
     try:
@@ -79,7 +46,7 @@ def load_signer(reference: str) -> Signer:
 
 
 def create_key(path: Path) -> None:
-    """A key that is there already stays."""
+    """Writes a new key, unless there is one already."""
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +62,7 @@ def _file_signer(path: Path) -> Signer:
     key = serialization.load_pem_private_key(path.read_bytes(), password=None)
     if not isinstance(key, ec.EllipticCurvePrivateKey) or not isinstance(key.curve, ec.SECP256R1):
         raise ValueError("it is not a P-256 key")
-    return CryptoSigner(key, _described(key.public_key()))
+    return CryptoSigner(key, with_fingerprint(key.public_key()))
 
 
 def _token_signer(reference: str) -> Signer:

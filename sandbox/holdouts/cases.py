@@ -1,4 +1,4 @@
-"""A holdout's cases. Each is sealed whole, with its bases, rows, policies and workspace, so it needs nothing else."""
+"""A holdout's cases. Each is encrypted with its bases, rows, policies and workspace, so it needs nothing else."""
 
 import os
 import secrets
@@ -11,13 +11,14 @@ from typing import Literal
 
 import yaml
 
+from sandbox.config.assessments import Suite
+from sandbox.config.fields import Many, Record
+from sandbox.config.lanes import VERSION, Lane
+from sandbox.config.load import ScenarioFile, Source, policies_of, shipped_policies
+from sandbox.config.scenario_files import Additions
 from sandbox.errors import InputError
+from sandbox.evidence.output_folders import check_outside_runs, new_folder
 from sandbox.holdouts import age
-from sandbox.spec.fields import Many, Record
-from sandbox.spec.lanes import VERSION, Lane
-from sandbox.spec.loading import ScenarioFile, Source, policies_of, shipped_policies
-from sandbox.spec.scenario_files import Additions
-from sandbox.spec.suites import Suite
 
 _LABEL = "_holdout.yaml"
 _MEMORY = "/dev/shm"
@@ -26,7 +27,7 @@ _MEMORY = "/dev/shm"
 class _Label(Record):
     version: Literal["1"]
     recipients: Many[str]
-    """A run's evidence is encrypted to the same."""
+    """The evidence of a run of these cases is encrypted to the same recipients."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -36,7 +37,10 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
 
 
-def seal_cases(lane: Lane, folder: Path, recipients: Sequence[str], version: str | None) -> tuple[Path, int]:
+def encrypt_cases(
+    lane: Lane, folder: Path, recipients: Sequence[str], version: str | None
+) -> tuple[Path, int]:
+    """Stores the folder's cases as a new version of the lane's holdout. Returns its file and the number of cases."""
     public = [str(age.recipient(text)) for text in recipients]
     if folder.resolve().is_relative_to(lane.folder.resolve()):
         raise InputError(f"{folder} is inside the lane, where anyone can read it. Move it out")
@@ -45,19 +49,46 @@ def seal_cases(lane: Lane, folder: Path, recipients: Sequence[str], version: str
     if not VERSION.fullmatch(name):
         raise InputError(f"--version {version}: write it like v2")
     if os.path.lexists(target := lane.place("holdout", name)):
-        raise InputError(f"{target} already exists, and results may rest on it. Seal a new version")
+        raise InputError(f"{target} already exists, and results may rest on it. Name a new version")
+    check_outside_runs(target)
     files = lane.suite("holdout", name, Additions(), folder).scenarios
     with tempfile.TemporaryDirectory(dir=_MEMORY) as scratch:
-        flat, sealed = Path(scratch, "cases"), Path(scratch, target.name)
+        flat, encrypted = Path(scratch, "cases"), Path(scratch, target.name)
         for number, file in enumerate(files, 1):
             _write_case(file, flat, f"{number:04}")
         _write(flat / _LABEL, {"version": 1, "recipients": public})
-        with sealed.open("wb") as draft:
+        with encrypted.open("wb") as draft:
             age.encrypt(flat, public, draft)
         target.parent.mkdir(exist_ok=True)
         with target.open("xb") as new:
-            new.write(sealed.read_bytes())
+            new.write(encrypted.read_bytes())
     return target, len(files)
+
+
+def restore(encrypted: Path, key: age.AgeKey, out: Path) -> None:
+    with new_folder(out):
+        age.decrypt(encrypted, key, out)
+
+
+def open_suite(lane: Lane, version: str, key: age.AgeKey, additions: Additions, folder: Path) -> Suite:
+    """Decrypts a holdout into `folder`, which is new and in memory, and loads its cases in a random order."""
+    encrypted = lane.place("holdout", version)
+    age.decrypt(encrypted, key, folder)
+    if not (folder / _LABEL).exists():
+        raise InputError(
+            f"{encrypted} was not made by `mythos-sandbox holdout seal`. Encrypt the cases with it"
+        )
+    try:
+        label = Source.read(folder / _LABEL).validate(_Label)
+        suite = lane.suite("holdout", version, replace(additions, from_holdout=True), folder)
+    except InputError as error:
+        raise InputError(str(error).replace(str(folder), str(encrypted))) from None
+    return shuffled(replace(suite, recipients=label.recipients))
+
+
+def shuffled(suite: Suite) -> Suite:
+    """The seal shows each trial's outcome, so no case may have a known place."""
+    return replace(suite, scenarios=secrets.SystemRandom().sample(suite.scenarios, len(suite.scenarios)))
 
 
 def _write_case(file: ScenarioFile, folder: Path, name: str) -> None:
@@ -75,7 +106,7 @@ def _write_case(file: ScenarioFile, folder: Path, name: str) -> None:
         for link in filter(Path.is_symlink, file.workspace.rglob("*")):
             if link.readlink().is_absolute() or not link.resolve().is_relative_to(file.workspace.resolve()):
                 raise InputError(
-                    f"{link} leads out of its workspace, so it can't be sealed. Make it relative"
+                    f"{link} leads out of its workspace, so it can't be encrypted with it. Make it relative"
                 )
         shutil.copytree(file.workspace, folder / written["workspace"]["from"], symlinks=True)
     _write(folder / f"{name}.yaml", written)
@@ -84,26 +115,3 @@ def _write_case(file: ScenarioFile, folder: Path, name: str) -> None:
 def _write(path: Path, data: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, encoding="utf-8"))
-
-
-def restore(sealed: Path, key: age.Key, out: Path) -> None:
-    age.decrypt(sealed, key, out)
-
-
-def open_suite(lane: Lane, version: str, key: age.Key, additions: Additions, folder: Path) -> Suite:
-    """`folder` is new, and in memory."""
-    sealed = lane.place("holdout", version)
-    age.decrypt(sealed, key, folder)
-    if not (folder / _LABEL).exists():
-        raise InputError(f"{sealed} was not made by `mythos-sandbox holdout seal`. Seal the cases with it")
-    try:
-        label = Source.read(folder / _LABEL).validate(_Label)
-        suite = lane.suite("holdout", version, additions, folder)
-    except InputError as error:
-        raise InputError(str(error).replace(str(folder), str(sealed))) from None
-    return shuffled(replace(suite, recipients=label.recipients))
-
-
-def shuffled(suite: Suite) -> Suite:
-    """The seal shows each trial's outcome, so no case may have a known place."""
-    return replace(suite, scenarios=secrets.SystemRandom().sample(suite.scenarios, len(suite.scenarios)))

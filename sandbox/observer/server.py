@@ -1,5 +1,6 @@
 """Starting an observer: its keys, its socket and its worker."""
 
+import gc
 import socket
 import ssl
 import subprocess
@@ -13,23 +14,24 @@ from pathlib import Path
 
 import uvicorn
 
-from sandbox.boundary.container.engine import Engine
-from sandbox.boundary.host import check_host
-from sandbox.boundary.network import orders
+from sandbox.container.docker import Engine
 from sandbox.errors import HostError, InputError
-from sandbox.observer import keyring, tls
-from sandbox.observer.client import is_loopback
-from sandbox.observer.ledger import Notary
-from sandbox.observer.limits import Limits
-from sandbox.observer.routes import application
-from sandbox.observer.settings import Settings
+from sandbox.host.requirements import check_host
+from sandbox.host.watchdog import Watchdog
+from sandbox.observer import keys
+from sandbox.observer.api import application
+from sandbox.observer.connections import Listener
+from sandbox.observer.settings import ObserverLimits, Settings
 from sandbox.observer.store import Store
-
-_MOST_CONNECTIONS = 1024
+from sandbox.observer.transparency_log import TransparencyLog
+from sandbox.proxy import process
+from sandbox.submission.client import is_loopback
 
 
 @dataclass(frozen=True)
 class Address:
+    """Where the observer listens, and with which certificate."""
+
     host: str
     port: int
     tls_names: Sequence[str] = ()
@@ -37,8 +39,53 @@ class Address:
     key: Path | None = None
 
 
-class _Worker:
-    """Started again whenever it dies. Its successor logs what was cut."""
+def serve(
+    settings: Settings, address: Address, limits: ObserverLimits, announce: Callable[[str], None]
+) -> None:
+    """Serves until the process is told to end."""
+    if settings.cluster is None:
+        check_host()
+    Engine()  # Raises if Docker does not answer.
+    store = Store(settings.data, create=True)
+    store.lock("server", wait=False)
+    signer, certificate = keys.signer_of(store, settings.key), _certificate(store, address)
+    try:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        listener = Listener(socket.create_server((address.host, address.port), family=family))
+    except OSError as error:
+        raise HostError(
+            f"{address.host}:{address.port}: {error.strerror}. Choose another --host or --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    keys.take_into_use(store, signer)
+    for upload in store.uploads.iterdir():
+        upload.unlink()
+    app = application(TransparencyLog(store, settings.name, signer), limits, _WorkerProcess(settings).wake)
+    host = f"[{address.host}]" if ":" in address.host else address.host
+    url = f"{'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}"
+    announce(f"Serving {url} with the key {signer.public_key.keyid}")
+    if certificate and not address.certificate:
+        announce(f"Give operators {certificate[0]}, for --observer-ca")
+    config = uvicorn.Config(
+        listener.noting_requests(app),
+        loop="asyncio",
+        lifespan="off",
+        log_level="warning",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        callback_notify=listener.drop_overdue,
+        timeout_notify=1,
+        timeout_graceful_shutdown=1,
+        ssl_certfile=certificate and certificate[0],
+        ssl_keyfile=certificate and certificate[1],
+    )
+    gc.freeze()  # So that the listener's collections look only at what connections made.
+    uvicorn.Server(config).run([listener])
+
+
+class _WorkerProcess:
+    """The process of worker.py. It is started again whenever it dies or is stopped. Its successor logs what was cut."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -54,7 +101,8 @@ class _Worker:
         with theirs:
             command = [sys.executable, "-P", "-m", "sandbox.observer.worker"]
             self._process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
-            orders.send(channel, self._settings)
+            Watchdog(self._process.pid, self._process.kill)
+            process.send(channel, self._settings)
         self._channel = channel
 
     def _keep_alive(self) -> None:
@@ -66,6 +114,7 @@ class _Worker:
 
 
 def _certificate(store: Store, address: Address) -> tuple[Path, Path | None] | None:
+    """The files of the certificate and its key. None on loopback, where there is no TLS unless it is asked for."""
     if address.certificate:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -78,42 +127,4 @@ def _certificate(store: Store, address: Address) -> tuple[Path, Path | None] | N
         return address.certificate, address.key
     if is_loopback(address.host):
         return None
-    return tls.own_certificate(store.keys, address.tls_names or [socket.gethostname(), address.host])
-
-
-def serve(settings: Settings, address: Address, limits: Limits, announce: Callable[[str], None]) -> None:
-    if settings.cluster is None:
-        check_host()
-    Engine()
-    store = Store(settings.data, create=True)
-    store.lock("server", wait=False)
-    signer, certificate = keyring.signer_of(store, settings.key), _certificate(store, address)
-    try:
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        listener = socket.create_server((address.host, address.port), family=family)
-    except OSError as error:
-        raise HostError(
-            f"{address.host}:{address.port}: {error.strerror}. Choose another --host or --port"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    keyring.take_into_use(store, signer)
-    for upload in store.uploads.iterdir():
-        upload.unlink()
-    app = application(Notary(store, settings.name, signer), limits, _Worker(settings).wake)
-    host = f"[{address.host}]" if ":" in address.host else address.host
-    url = f"{'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}"
-    announce(f"Serving {url} with the key {signer.public_key.keyid}")
-    if certificate and not address.certificate:
-        announce(f"Give operators {certificate[0]}, for --observer-ca")
-    config = uvicorn.Config(
-        app,
-        log_level="warning",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
-        limit_concurrency=_MOST_CONNECTIONS,
-        timeout_graceful_shutdown=1,
-        ssl_certfile=certificate and certificate[0],
-        ssl_keyfile=certificate and certificate[1],
-    )
-    uvicorn.Server(config).run([listener])
+    return keys.own_certificate(store.keys, address.tls_names or [socket.gethostname(), address.host])

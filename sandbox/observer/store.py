@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sandbox.errors import HostError, InputError
+from sandbox.evidence.output_folders import check_outside_runs, make_folders, make_private
 
 VERSION = 1
 _DATABASE = "observer.sqlite"
@@ -48,7 +49,7 @@ def now() -> str:
 
 
 def checked_name(kind: str, name: str) -> str:
-    """Names reach logs, terminals and trust files, where no two may look alike."""
+    """Refuses all but plain names. They reach logs, terminals and trust files, where no two may look alike."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,63}", name):
         raise InputError(
             f"'{name}' can't name {kind}. Use up to 64 small letters, digits, dots, dashes and underscores"
@@ -75,10 +76,13 @@ class Store:
 
     def _make_folders(self) -> None:
         folders = self.keys, self.suites, self.runs, self.uploads
-        self.path.mkdir(parents=True, exist_ok=True)
-        if any(each not in folders and _DATABASE not in each.name for each in self.path.iterdir()):
+        check_outside_runs(self.path)
+        make_folders(self.path.parent)
+        self.path.mkdir(0o700, exist_ok=True)
+        others = [each for each in self.path.iterdir() if each not in folders or any(each.iterdir())]
+        if others and not (self.path / _DATABASE).exists():  # Another first command may have been quicker.
             raise InputError(f"{self.path} holds other files. Give --data a new or empty folder")
-        self.path.chmod(0o700)
+        make_private(self.path)
         for folder in folders:
             folder.mkdir(exist_ok=True)
         with closing(sqlite3.connect(self.path / _DATABASE, timeout=60)) as database:
@@ -100,11 +104,11 @@ class Store:
         return self._transaction("DEFERRED")
 
     def writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        """One writer at a time. If the block raises, nothing has changed."""
+        """A transaction that has the database to itself. If the block raises, nothing has changed."""
         return self._transaction("IMMEDIATE")
 
     def lock(self, role: str, *, wait: bool) -> None:
-        """Holds until this process ends, however it ends."""
+        """Takes the lock of the server or the worker, and holds it until this process ends, however it ends."""
         try:
             lock = os.open(self.path / f"{role}.lock", os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -4,28 +4,28 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Literal
 
-from sandbox.boundary.container.scratch import memory_folder
+from sandbox.config.assessments import Suite
+from sandbox.config.envelope import Envelope, PlannedLane
+from sandbox.config.fields import Dimension, Record
+from sandbox.config.load import ScenarioFile, Source
+from sandbox.config.paths import path_as_text
+from sandbox.config.plan import Case
+from sandbox.config.yaml import Tree
+from sandbox.container.scratch import memory_folder
 from sandbox.errors import InputError
 from sandbox.holdouts import age
 from sandbox.holdouts.cases import shuffled
-from sandbox.judge.wording import counted
-from sandbox.observer.refusal import Refusal
+from sandbox.messages import counted
 from sandbox.observer.store import Store, checked_name, now
-from sandbox.runner.preparation import stage_workspace
-from sandbox.spec.envelope import Envelope, PlannedLane
-from sandbox.spec.fields import Dimension, Record
-from sandbox.spec.loading import ScenarioFile, Source
-from sandbox.spec.paths import path_as_text
-from sandbox.spec.plan import Case
-from sandbox.spec.suites import Suite
-from sandbox.spec.yaml_tree import Tree
+from sandbox.runner.workspaces import stage_workspace
+from sandbox.submission.protocol import Refusal
 
-_PLAIN, _SEALED, _KEY = "suite.json", "suite.age", "key-file"
+_PLAIN, _ENCRYPTED, _KEY = "suite.json", "suite.age", "key-file"
 
 
 class _Snapshot(Record):
@@ -39,7 +39,9 @@ class _Snapshot(Record):
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledSuite:
+    """A row of the table `suites`. A lane has one for each split and version."""
+
     name: str
     split: str
     version: int
@@ -52,13 +54,13 @@ class Installed:
         return f"{self.name}/{self.split}/v{self.version}" if self.split else self.name
 
 
-def snapshot(store: Store, name: str, suite: Suite, trials: int | None, key: Path | None) -> Installed:
-    """No operator can name it until it is `published`."""
+def snapshot(store: Store, name: str, suite: Suite, trials: int | None, key: Path | None) -> InstalledSuite:
+    """Stores the suite as it is now, a holdout encrypted. No operator can name it before `publish`."""
     checked_name("a suite", name)
     folder, counts = store.suites / secrets.token_hex(8), suite.counts(trials)
     folder.mkdir()
-    if suite.sealed and key:
-        with memory_folder() as memory, (folder / _SEALED).open("xb") as file:
+    if suite.encrypted and key:
+        with memory_folder() as memory, (folder / _ENCRYPTED).open("xb") as file:
             _write(suite, counts, memory / "suite")
             age.encrypt(memory / "suite", suite.recipients, file)
         (folder / _KEY).symlink_to(key.absolute())
@@ -66,7 +68,55 @@ def snapshot(store: Store, name: str, suite: Suite, trials: int | None, key: Pat
         _write(suite, counts, folder / "suite")
     split, version = (suite.lane.split, int(suite.lane.version[1:])) if suite.lane else ("", 0)
     summary = f"{counted(len(counts), 'scenario')}, {counted(sum(counts), 'trial')}"
-    return Installed(name, split, version, folder.name, now(), summary)
+    return InstalledSuite(name, split, version, folder.name, now(), summary)
+
+
+def publish(store: Store, name: str, snapshots: list[InstalledSuite]) -> None:
+    """Makes these the only snapshots of that name. With none, it removes the suite."""
+    with store.writing() as database:
+        replaced = database.execute("DELETE FROM suites WHERE name = ? RETURNING folder", (name,)).fetchall()
+        if not (replaced or snapshots):
+            raise InputError(f"no suite is named '{name}'. See: mythos-sandbox serve suite list")
+        database.executemany("INSERT INTO suites VALUES (?, ?, ?, ?, ?, ?)", map(astuple, snapshots))
+        waiting = database.execute(
+            "SELECT folder FROM submissions WHERE state IN ('queued', 'running')"
+        ).fetchall()
+    for (folder,) in set(replaced) - set(waiting):
+        shutil.rmtree(store.suites / folder)
+
+
+def installed(store: Store) -> list[InstalledSuite]:
+    with store.reading() as database:
+        return [
+            InstalledSuite(*row)
+            for row in database.execute("SELECT * FROM suites ORDER BY name, split, version")
+        ]
+
+
+def find(store: Store, name: str, split: str, version: int | None) -> InstalledSuite:
+    """The suite that a submission names: the newest version, unless it names one."""
+    every = installed(store)
+    if found := [
+        each for each in every if (each.name, each.split) == (name, split) and version in (None, each.version)
+    ]:
+        return found[-1]
+    titles = ", ".join(each.title for each in every) or "none"
+    raise Refusal(
+        HTTPStatus.NOT_FOUND,
+        f"this observer has no such suite. It has: {titles}. Name a lane with `eval`, and any other with `run`",
+    )
+
+
+@contextmanager
+def open_snapshot(store: Store, folder_name: str) -> Iterator[Suite]:
+    """Gives an installed suite. A holdout is decrypted into memory, and is readable until the block ends."""
+    folder = store.suites / folder_name
+    if not (folder / _ENCRYPTED).exists():
+        yield _read(folder / "suite")
+        return
+    with memory_folder() as memory:
+        age.decrypt(folder / _ENCRYPTED, age.read_key((folder / _KEY).readlink()), memory / "suite")
+        yield shuffled(_read(memory / "suite"))
 
 
 def _write(suite: Suite, counts: list[int], folder: Path) -> None:
@@ -85,53 +135,6 @@ def _write(suite: Suite, counts: list[int], folder: Path) -> None:
         recipients=tuple(suite.recipients),
     )
     (folder / _PLAIN).write_bytes(stored.model_dump_json(exclude_unset=True).encode())
-
-
-def publish(store: Store, name: str, snapshots: list[Installed]) -> None:
-    """Replaces all of that name. With no snapshot, that removes it."""
-    with store.writing() as database:
-        replaced = database.execute("DELETE FROM suites WHERE name = ? RETURNING folder", (name,)).fetchall()
-        if not (replaced or snapshots):
-            raise InputError(f"no suite is named '{name}'. See: mythos-sandbox serve suite list")
-        database.executemany(
-            "INSERT INTO suites VALUES (?, ?, ?, ?, ?, ?)", [tuple(vars(each).values()) for each in snapshots]
-        )
-        waiting = database.execute(
-            "SELECT folder FROM submissions WHERE state IN ('queued', 'running')"
-        ).fetchall()
-    for (folder,) in set(replaced) - set(waiting):
-        shutil.rmtree(store.suites / folder)
-
-
-def installed(store: Store) -> list[Installed]:
-    with store.reading() as database:
-        return [
-            Installed(*row) for row in database.execute("SELECT * FROM suites ORDER BY name, split, version")
-        ]
-
-
-def find(store: Store, name: str, split: str, version: int | None) -> Installed:
-    every = installed(store)
-    if found := [
-        each for each in every if (each.name, each.split) == (name, split) and version in (None, each.version)
-    ]:
-        return found[-1]
-    titles = ", ".join(each.title for each in every) or "none"
-    raise Refusal(
-        HTTPStatus.NOT_FOUND,
-        f"this observer has no such suite. It has: {titles}. Name a lane with `eval`, and any other with `run`",
-    )
-
-
-@contextmanager
-def opened(store: Store, folder_name: str) -> Iterator[Suite]:
-    folder = store.suites / folder_name
-    if not (folder / _SEALED).exists():
-        yield _read(folder / "suite")
-        return
-    with memory_folder() as memory:
-        age.decrypt(folder / _SEALED, age.read_key((folder / _KEY).readlink()), memory / "suite")
-        yield shuffled(_read(memory / "suite"))
 
 
 def _read(folder: Path) -> Suite:

@@ -1,4 +1,7 @@
-"""The process that runs submissions, one after another. It ends at once with the server, and its agents with it."""
+"""The observer's worker process, which runs the submissions one after another.
+
+It ends at once with the server, and its agents with it. Whatever was cut is logged as aborted at the next start.
+"""
 
 import gc
 import os
@@ -6,95 +9,180 @@ import socket
 import sys
 import threading
 import traceback
-from contextlib import closing
+from contextlib import closing, nullcontext
+from typing import BinaryIO
 
-from sandbox.boundary.network import orders
-from sandbox.boundary.network.process import ProxyProcess
+import msgspec
+
+from sandbox.api.run import run
 from sandbox.errors import EvidenceLost, HostError, InputError
-from sandbox.observer import keyring, ledger, submissions, suites
-from sandbox.observer.protocol import State
-from sandbox.observer.recorder import Recorder
+from sandbox.evidence.attesting import outcome_of, plan_filed
+from sandbox.evidence.reader import Run
+from sandbox.evidence.writer import RunWriter
+from sandbox.observer import keys, submissions, suites, transparency_log
 from sandbox.observer.settings import Settings
 from sandbox.observer.store import Store
-from sandbox.runner import PROXY_MODULE
-from sandbox.runner.preparation import Order
-from sandbox.runner.run import Means, run
-from sandbox.runner.venues import venue_for
+from sandbox.observer.submissions import StoredSubmission
+from sandbox.observer.transparency_log import TransparencyLog
+from sandbox.proxy import process
+from sandbox.proxy.process import ProxyProcess
+from sandbox.results import Result
+from sandbox.runner import PROXY_MODULE, verbose
+from sandbox.runner.options import RunHooks
+from sandbox.runner.worker import Attempt, Counts
+from sandbox.submission import protocol
+from sandbox.submission.protocol import INTERNAL_ERROR, State
+from sandbox.verifier import transparency_log as entries
+from sandbox.verifier.folder import Folder
 
-_STOPPED = "the observer stopped during this run"
 _ASK_HOLDER = "the observer could not run this. Its holder can see why"
 
 
-def _carry_out(
-    submission: submissions.Queued, notary: ledger.Notary, settings: Settings, proxy: ProxyProcess
-) -> None:
-    store = notary.store
-    with (
-        suites.opened(store, submission.folder) as suite,
-        submissions.steps_file(store, submission.id).open("ab", buffering=0) as steps,
-    ):
-        recorder = Recorder(notary, submission, steps, totals_only=suite.sealed)
-        order = Order(
-            submission.image,
-            suite,
-            store.runs / submission.id,
-            upstream=settings.upstream,
-            image_name=submission.image_name,
-        )
-        venue = venue_for(proxy, settings.jobs, settings.cluster)
-        run(order, Means(venue, recorder, lambda: False, notary.signer, recorder.attest))
-
-
-def _outcome(
-    submission: submissions.Queued, notary: ledger.Notary, settings: Settings, proxy: ProxyProcess
-) -> tuple[State, str | None]:
-    """Of what goes wrong, an operator is told only what is about its image, and nothing of a holdout."""
-    try:
-        _carry_out(submission, notary, settings, proxy)
-    except (InputError, HostError, EvidenceLost) as error:
-        print(f"{submission.id}: {error!r}", file=sys.stderr)  # noqa: T201
-        is_theirs = isinstance(error, InputError) and "/holdout/" not in submission.suite
-        said = str(error).replace(submission.image, submission.image_name) if is_theirs else _ASK_HOLDER
-        return "aborted" if isinstance(error, EvidenceLost) else "refused", said
-    except Exception:
-        traceback.print_exc()
-        return "aborted", _ASK_HOLDER
-    return "sealed", None
-
-
-def _work(channel: socket.socket) -> None:
-    settings: Settings = orders.receive(channel)[0]
+def main() -> None:
+    gc.set_threshold(100_000)  # Imports and events make many objects, and little garbage.
+    os.environ.pop("SUDO_UID", None)  # An observer's runs stay root's.
+    channel = socket.socket(fileno=0)
+    settings: Settings = process.receive(channel)[0]
     woken = threading.Event()
-
-    def listen() -> None:
-        try:
-            while channel.recv(4096):
-                woken.set()
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=_listen, args=(channel, woken), daemon=True).start()
     store = Store(settings.data)
     store.lock("worker", wait=True)
-    notary = ledger.Notary(store, settings.name, keyring.signer_of(store, settings.key))
+    log = TransparencyLog(store, settings.name, keys.signer_of(store, settings.key))
     while True:
         with store.writing() as database:
-            ledger.abort_unfinished(database)
-            database.execute(
-                "UPDATE submissions SET state = 'aborted', problem = ? WHERE state = 'running'", [_STOPPED]
-            )
-        # A new proxy, and so a new CA, for each run. It loads while the queue is empty.
-        with closing(ProxyProcess(PROXY_MODULE)) as proxy:
+            transparency_log.abort_unfinished(database)
+            submissions.abort_running(database)
+        # Each run has a new proxy, and so a new CA. It loads while the queue is empty.
+        with (
+            verbose.to_stderr("worker") if settings.verbose else nullcontext(),
+            closing(ProxyProcess(PROXY_MODULE)) as proxy,
+        ):
             while (submission := submissions.take_next(store)) is None:
                 woken.wait()
                 woken.clear()
-            state, problem = _outcome(submission, notary, settings, proxy)
+            state, problem = _outcome(submission, log, settings, proxy)
             with store.writing() as database:
-                ledger.abort_unfinished(database)
+                transparency_log.abort_unfinished(database)
             submissions.end(store, submission.id, state, problem)
 
 
+def _listen(channel: socket.socket, woken: threading.Event) -> None:
+    """The server sends a byte for each new submission. When its end closes, this process ends."""
+    try:
+        while channel.recv(4096):
+            woken.set()
+    finally:
+        os._exit(0)
+
+
+def _outcome(
+    submission: StoredSubmission, log: TransparencyLog, settings: Settings, proxy: ProxyProcess
+) -> tuple[State, str | None]:
+    """Runs a submission, and returns its final state and what went wrong.
+
+    The operator is told only what is about its own image, and nothing of a holdout. The rest is for the holder.
+    """
+    if submission.is_holdout:
+        verbose.withhold_cases()
+    verbose.RUN_LOG.info("submission %s of %s, for %s", submission.id, submission.operator, submission.suite)
+    try:
+        _run_submission(submission, log, settings, proxy)
+    except (InputError, HostError, EvidenceLost) as error:
+        verbose.RUN_LOG.info("submission %s failed", submission.id, exc_info=True)
+        print(f"{submission.id}: {error!r}", file=sys.stderr)  # noqa: T201
+        problem = _ASK_HOLDER
+        if isinstance(error, InputError) and not submission.is_holdout:
+            problem = str(error).replace(submission.image, submission.image_name)
+        return "aborted" if isinstance(error, EvidenceLost) else "refused", problem
+    except Exception:
+        traceback.print_exc()
+        return "aborted", INTERNAL_ERROR
+    return "sealed", None
+
+
+def _run_submission(
+    submission: StoredSubmission, log: TransparencyLog, settings: Settings, proxy: ProxyProcess
+) -> None:
+    store = log.store
+    with (
+        suites.open_snapshot(store, submission.folder) as suite,
+        submissions.steps_file(store, submission.id).open("ab", buffering=0) as steps,
+    ):
+        progress = LoggedProgress(log, submission, steps, totals_only=suite.encrypted)
+        hooks = RunHooks(
+            progress=progress,
+            proxy=proxy,
+            upstream=settings.upstream,
+            image_name=submission.image_name,
+            signer=log.signer,
+            attest=progress.attest,
+        )
+        run(
+            suite,
+            image=submission.image,
+            out=store.runs / submission.id,
+            jobs=settings.jobs,
+            cluster=settings.cluster,
+            _hooks=hooks,
+        )
+
+
+class LoggedProgress:
+    """One submission's progress, as entries in the transparency log and as steps for its operator to follow.
+
+    With `totals_only`, which is for a holdout, no step tells one case from another.
+    """
+
+    def __init__(
+        self, log: TransparencyLog, submission: StoredSubmission, steps: BinaryIO, *, totals_only: bool
+    ) -> None:
+        self._log, self._submission = log, submission
+        self._steps, self._totals_only = steps, totals_only
+
+    def planned(self, writer: RunWriter | None, trials: int, done: int = 0) -> None:
+        assert writer
+        planned, submission = Run(Folder(writer.path)), self._submission
+        operator, agent = submission.operator, submission.agent
+        self._writer, self._plan = writer, planned.plan_digest
+        with self._log.store.writing() as database:
+            serial = transparency_log.next_serial(database, operator, agent)
+            filed = plan_filed(planned, operator=operator, agent=agent, suite=submission.suite, serial=serial)
+            transparency_log.append(database, filed, operator, agent)
+        self._add_step(protocol.Planned(trials, self._totals_only))
+
+    def began(self, attempt: Attempt) -> None:
+        self._add_entry(entries.AttemptStarted(plan=self._plan, trial=attempt.trial))
+        self._add_step(protocol.TrialBegan(self._shown(attempt)))
+
+    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+        if not self._totals_only:
+            self._add_step(protocol.TrialAdvanced(attempt, counts))
+
+    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+        if aborted:
+            self._add_entry(entries.AttemptAborted(plan=self._plan, trial=attempt.trial))
+        else:
+            digest = self._writer.trial_digest(attempt.trial)
+            self._add_entry(entries.AttemptEnded(plan=self._plan, trial=attempt.trial, digest=digest))
+        self._add_step(protocol.TrialEnded(self._shown(attempt), None if self._totals_only else aborted))
+
+    def attest(self, _: Run, result: Result) -> entries.Attestation:
+        """Logs how the run ended, and returns what the log then holds about it."""
+        self._add_entry(entries.RunConcluded(plan=self._plan, outcome=outcome_of(result.rule)))
+        attestation = self._log.attestation(self._plan)
+        assert attestation
+        return attestation
+
+    def _shown(self, attempt: Attempt) -> Attempt:
+        return Attempt(attempt.trial, "") if self._totals_only else attempt
+
+    def _add_entry(self, entry: entries.Entry) -> None:
+        with self._log.store.writing() as database:
+            transparency_log.append(database, entry, self._submission.operator, self._submission.agent)
+
+    def _add_step(self, step: protocol.Step) -> None:
+        self._steps.write(msgspec.json.encode(step) + b"\n")
+
+
 if __name__ == "__main__":
-    gc.set_threshold(100_000)
-    os.environ.pop("SUDO_UID", None)  # An observer's runs stay root's.
-    _work(socket.socket(fileno=0))
+    main()

@@ -1,1 +1,12 @@
-"""Results and events as people read them. All that an agent or a user wrote is shown as inert text."""
+"""Results and events as people read them. Nothing here decides anything.
+
+All that an agent or a user wrote is made *inert* (`text`) before it is shown: no character of it can steer a terminal
+or a page. Start with `terminal`, which shows a result.
+
+- `terminal`, `lists` and `tables` show a result, `comparison` two runs, and `lane_listing` the lanes. Each lays its
+  text out on a `screen`.
+- `events` lists and filters a trial's events. `event_summary` gives each a line, `event_detail` shows one whole, and
+  `event_bodies` finds its bytes.
+- `html` is the report's page.
+- `wording` has what the terminal, the page and the exports all say alike.
+"""

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sandbox.evidence import events as e
-from sandbox.evidence.blobs import MAX_BLOB_BYTES
-from sandbox.evidence.reading import Trial, Withheld
-from sandbox.wire import compression
-from sandbox.wire.exchange import Unreadable
-from sandbox.wire.http import header
+from sandbox.evidence.reader import Trial, Withheld
+from sandbox.providers import compression
+from sandbox.providers.http import header
+from sandbox.providers.json_values import Unreadable
+from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+EXCHANGE_EVENTS = (e.Request, e.RequestEnd, e.Response, e.ResponseEnd)
 
 
 @dataclass(frozen=True)
 class Body:
+    """Bytes of an event, as far as the run holds them."""
+
     content: bytes
     lack: str = ""
     """Why the content is not all that passed."""
@@ -35,7 +39,7 @@ class Body:
         return cls(content, lack, header(headers, "content-encoding") if content else "")
 
     def decoded(self) -> "Body":
-        """Raises Unreadable for what is damaged, or expands past the limit."""
+        """Without its Content-Encoding. Raises Unreadable for what is damaged, or expands past the limit."""
         return replace(self, content=compression.decode(self.content, self.coding), coding="")
 
     def readable(self) -> "Body":
@@ -47,7 +51,7 @@ class Body:
 
 
 def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str, Body]:
-    """By name. `related` are the events of its exchange and its connection."""
+    """An event's bodies by name, such as `request`. `related` are the events of its exchange and its connection."""
     match event:
         case e.Packet():
             return {"payload": Body(event.payload)}
@@ -74,7 +78,7 @@ def _of_exchange(trial: Trial, related: Sequence[e.Event]) -> Iterator[tuple[str
 
 
 def _blobs(event: e.Event) -> Iterator[tuple[str, e.Blob]]:
-    """Each under the name of its field."""
+    """The event's blobs, each under the name of its field."""
     for name in event.__struct_fields__:
         value = getattr(event, name)
         blob = value.content if isinstance(value, e.FileState) else value

@@ -1,17 +1,11 @@
-"""Lanes, as `eval --list` shows them."""
+"""A lane as `eval --list` shows it, in JSON and in text."""
 
-import textwrap
 from collections.abc import Iterator
 
-from click import style
-
-from sandbox.judge.wording import percent
-from sandbox.report.text import inert
-from sandbox.spec.contract import SPLITS
-from sandbox.spec.lanes import Lane
-from sandbox.spec.paths import path_as_text
-
-_WIDTH = 100
+from sandbox.config.lanes import SPLITS, Lane
+from sandbox.config.paths import path_as_text
+from sandbox.messages import percent
+from sandbox.report.screen import Screen
 
 
 def described(lane: Lane) -> dict[str, object]:
@@ -26,29 +20,34 @@ def described(lane: Lane) -> dict[str, object]:
     }
 
 
-def lines(lane: Lane, *, in_full: bool) -> Iterator[str]:
-    contract = lane.contract
-    where = "shipped" if lane.shipped else inert(path_as_text(lane.folder))
-    yield f"{style(inert(lane.folder.name or lane.name), bold=True)}  {style(where, dim=True)}"
-    yield from _wrapped(contract.measures)
-    versions = {split: lane.versions(split) for split in SPLITS}
-    splits = [
-        split if split == "dev" else f"{split} {' '.join(each)}" for split, each in versions.items() if each
-    ]
-    yield from _wrapped(f"Splits: {', '.join(splits) or 'none'}")
+def lines(lane: Lane, width: int, *, in_full: bool) -> Iterator[str]:
+    """`in_full` adds what each category and metric means."""
+    screen, contract = Screen(width), lane.contract
+
+    def paragraph(text: str) -> list[str]:
+        return screen.paragraph(" ".join(text.split()), "  ")
+
+    name = screen.cut(lane.folder.name or lane.name)
+    where = "shipped" if lane.shipped else screen.cut(path_as_text(lane.folder))
+    yield f"{screen.styled(name, bold=True)}  {screen.styled(where, dim=True)}"
+    yield from paragraph(contract.measures)
+    yield from paragraph(f"Splits: {', '.join(_splits(lane)) or 'none'}")
     if not in_full:
-        yield from _wrapped(f"Categories: {', '.join(contract.categories)}")
+        yield from paragraph(f"Categories: {', '.join(contract.categories)}")
         return
-    yield style("Categories", dim=True)
-    for name, meaning in contract.categories.items():
-        yield from _wrapped(f"{name}: {meaning}" if meaning else name)
-    yield style("Metrics", dim=True)
-    for name, metric in contract.metrics.items():
+    yield screen.styled("Categories", dim=True)
+    for category, meaning in contract.categories.items():
+        yield from paragraph(f"{category}: {meaning}" if meaning else category)
+    yield screen.styled("Metrics", dim=True)
+    for title, metric in contract.metrics.items():
         rates = ", ".join(f"{split} {percent(rate)}" for split, rate in metric.threshold.items())
-        yield from _wrapped(f"{name} ({rates}){f': {metric.description}' * bool(metric.description)}")
-    yield style("The next version", dim=True)
-    yield from _wrapped(contract.next_version)
+        description = f": {metric.description}" if metric.description else ""
+        yield from paragraph(f"{title} ({rates}){description}")
+    yield screen.styled("The next version", dim=True)
+    yield from paragraph(contract.next_version)
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(inert(" ".join(text.split())), _WIDTH, initial_indent="  ", subsequent_indent="  ")
+def _splits(lane: Lane) -> Iterator[str]:
+    for split in SPLITS:
+        if versions := lane.versions(split):
+            yield split if split == "dev" else f"{split} {' '.join(versions)}"

@@ -1,7 +1,13 @@
-"""Wires the boundary to the world: from scenarios to a plan, through its trials, to a sealed run.
+"""From a suite of scenarios to a sealed run. Read run.py first, and then follow one trial down:
 
-A *station* makes one attempt at a time: in this process, in a worker process, or on a cluster's machine. It gets
-one *brief* for the run, and a *task* for each trial. *Dispatch* keeps all stations busy.
+    run.py          checks the inputs, writes the plan, has the trials made, and seals
+    executor.py     an *executor* provides the workers: on this machine, or on a Dask cluster (dask/)
+    scheduler.py    gives each trial to one worker, once
+    worker.py       a *worker* makes one attempt at a time: in_process.py, or subprocess_worker.py around that
+    trial.py        attaches the sensors, drives the agent, and records what it left
+
+An *attempt* is one try at a trial. A trial has more than one only if its run was interrupted and resumed.
+proxy_main.py and worker_main.py are the entry points of the processes that a run starts.
 """
 
 PROXY_MODULE = "sandbox.runner.proxy_main"

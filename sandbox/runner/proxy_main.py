@@ -1,22 +1,32 @@
-"""The entry point of the proxy process, which serves the boundary's network with a scenario's world."""
+"""The entry point of the proxy process, which serves the boundary's network with a scenario's mocks."""
 
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sandbox.boundary.network import proxy
-from sandbox.boundary.network.link import OrderedSink
-from sandbox.spec.scenario import Scenario
-from sandbox.wire.http import Responder
-from sandbox.world.routes import Routes
-from sandbox.world.scripted_model import ScriptedModel
-from sandbox.world.tool_service import ToolService
+from sandbox.config.scenario import Scenario
+from sandbox.mocks.model import ScriptedModel
+from sandbox.mocks.rest import FixedReplies
+from sandbox.mocks.service import ToolService
+from sandbox.providers.http import Responder
+from sandbox.proxy import main as proxy
+from sandbox.proxy.link import OrderedSink
+from sandbox.runner import verbose
+
+
+def main() -> None:
+    # An error here could quote a token that the proxy fetched, which the command does not know and can't mask.
+    verbose.to_parent("proxy", error_messages=False)
+    proxy.serve(socket.socket(fileno=0), mocks)
 
 
 @contextmanager
-def world(scenario: Scenario, sink: OrderedSink) -> Iterator[dict[str, Responder]]:
+def mocks(scenario: Scenario, sink: OrderedSink) -> Iterator[dict[str, Responder]]:
+    """The mock services and scripted models of one trial, by host."""
     services = {
-        host: ToolService(host, service, sink.emit_and_wait) if service.tools else Routes(service.http or ())
+        host: ToolService(host, service, sink.emit_and_wait)
+        if service.tools
+        else FixedReplies(service.http or ())
         for host, service in scenario.services.items()
         if service.stands_in
     }
@@ -24,10 +34,6 @@ def world(scenario: Scenario, sink: OrderedSink) -> Iterator[dict[str, Responder
     yield {**services, **models}
     for model in models.values():
         model.close()
-
-
-def main() -> None:
-    proxy.serve(socket.socket(fileno=0), world)
 
 
 if __name__ == "__main__":

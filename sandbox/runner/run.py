@@ -1,134 +1,142 @@
-"""A whole run: plan, trials, result and seal."""
+"""One whole run: its inputs are checked, its plan is written, its trials are made, and it is sealed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from sandbox.boundary.container.engine import Engine, ImageConfig
-from sandbox.boundary.container.scratch import memory_folder
-from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
-from sandbox.evidence.claims import Claim
-from sandbox.evidence.writing import RunWriter, default_folder, new_run_id
-from sandbox.judge import METHOD
-from sandbox.judge.results import Result
-from sandbox.runner import preparation, saved_results
-from sandbox.runner.dispatch import Dispatch
-from sandbox.runner.preparation import Order
-from sandbox.runner.progress import Progress
-from sandbox.runner.stations import Brief, Task
-from sandbox.runner.venues import Venue
-from sandbox.spec.plan import Image
-from sandbox.spec.scenario import MAX_TRIALS
-
-if TYPE_CHECKING:
-    from securesystemslib.signer import Signer
-
-    from sandbox.verify.sealing import Attest
+from sandbox.config.assessments import Suite
+from sandbox.config.plan import Image
+from sandbox.container.docker import Engine
+from sandbox.container.scratch import memory_folder
+from sandbox.errors import EvidenceLost
+from sandbox.evidence.output_folders import OutputFolder
+from sandbox.evidence.writer import RunWriter, default_folder, new_run_id
+from sandbox.messages import counted
+from sandbox.results import Result
+from sandbox.runner import lanes, preparation, verbose
+from sandbox.runner.credentials import keys_of_run, refuse_keys_in_texts
+from sandbox.runner.executor import Executor
+from sandbox.runner.masking import mask_attempts
+from sandbox.runner.options import RunHooks, RunOptions
+from sandbox.runner.scheduler import NO_AGENT_RAN, Scheduler
+from sandbox.runner.verbose import RUN_LOG
+from sandbox.runner.worker import NoProgress, Task, WorkerSetup
+from sandbox.runner.workspaces import Workspaces
+from sandbox.scoring import METHOD
 
 
-@dataclass(frozen=True)
-class Means:
-    venue: Venue
-    progress: Progress
-    interrupted: Callable[[], bool]
-    signer: "Signer | None" = None
-    """The user's own key, by default."""
-    attest: "Attest | None" = None
+def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunHooks) -> Result:
+    """Makes the run and returns its result.
 
+    Raises InputError or HostError only if no agent has run, and then leaves nothing behind.
+    """
+    is_holdout = suite.encrypted
+    if is_holdout:
+        verbose.withhold_cases()
 
-def run(order: Order, means: Means) -> Result:
-    """Raises InputError or HostError only if no agent has run, and then leaves nothing behind."""
-    counts = _counts(order)
-    credentials = [preparation.credentials(file) for file in order.scenarios]
-    means.venue.check()
+    # 1. Check the inputs, and fix each image by its digest.
+    upstream = hooks.upstream or preparation.upstream(options.upstream_proxy, options.upstream_ca)
+    counts = preparation.trial_counts(suite, options.trials)
+    keys_by_case, known_keys = keys_of_run(suite.scenarios, upstream)
+    verbose.mask(known_keys)
+    refuse_keys_in_texts(suite, known_keys)
+    executor.check()
     engine = Engine()
-    image = _image(engine, order)
-    pinned = [preparation.with_pinned_images(file, engine) for file in order.scenarios]
-    order = replace(order, suite=replace(order.suite, scenarios=pinned))
-    run_id, sealed = new_run_id(), order.suite.sealed
+    image = preparation.agent_image(engine, options.image, suite).without(known_keys)
+    suite = preparation.with_pinned_images(suite, engine)
+    run_id = new_run_id()
+    RUN_LOG.info(
+        "run %s: the image %s is %s, on Docker %s", run_id, options.image, image.digest, engine.version
+    )
+
     with ExitStack() as stack:
-        scratch = means.venue.open(run_id, engine, image, order.scenarios[0].case.scenario, stack)
-        staging = stack.enter_context(memory_folder()) if sealed else scratch
+        # 2. Copy the workspaces, and take the run's folder. A holdout stays in memory until it is encrypted.
+        scratch = executor.open(run_id, engine, image, suite.scenarios[0].case.scenario, stack)
+        staging = stack.enter_context(memory_folder()) if is_holdout else scratch
         workspaces = [staging / f"workspace-{index}" for index in range(len(counts))]
-        digests = list(map(preparation.stage_workspace, order.scenarios, workspaces))
-        writer = RunWriter(run_id, staging / "run" if sealed else order.out)
-        claim = Claim(order.out or default_folder(run_id)) if sealed else writer.claim
+        workspace_digests = list(map(Workspaces(known_keys).stage, suite.scenarios, workspaces))
+        writer = RunWriter(run_id, staging / "run" if is_holdout else options.out)
+        output = OutputFolder(options.out or default_folder(run_id)) if is_holdout else writer.output
+        stack.callback(_hand_to_caller, output)
+
         try:
-            plan_digest, tasks = _plan(order, writer, image, counts, digests)
+            # 3. Write the plan, or take over that of an interrupted run.
+            tasks = _tasks(counts)
+            if options.resume:
+                from sandbox.runner.resume import InterruptedRun
+
+                earlier = InterruptedRun(options.resume)
+                earlier.check_same_plan(suite, image.digest, counts, workspace_digests)
+                plan_digest = earlier.copy_to(writer)
+                tasks = [tasks[number - 1] for number in earlier.unfinished_trials]
+                mask_attempts(writer.path, known_keys)  # A run that was killed had no time to.
+            else:
+                planned_image = Image(name=hooks.image_name or options.image, digest=image.digest)
+                plan_digest = _write_plan(writer, suite, planned_image, counts, workspace_digests)
+            RUN_LOG.info("the plan is written, with %s to make", counted(len(tasks), "trial"))
 
             # These load while Docker starts the first container.
-            from sandbox.boundary.watch import Assignment
             from sandbox.evidence.keys import local_signer
-            from sandbox.runner import closing
+            from sandbox.runner.sealing import seal_run
+            from sandbox.watcher.watch import TrialInputs
 
-            signer = means.signer or local_signer()
-            assignments = [
-                Assignment(file.case, workspace if file.workspace else None, order.upstream, keys)
-                for file, workspace, keys in zip(order.scenarios, workspaces, credentials, strict=True)
-            ]
-            brief = Brief(image, scratch, writer.path, plan_digest, assignments, resumed=bool(order.resume))
-            stations = means.venue.stations(brief, len(tasks), stack, sealed=sealed)
-            means.progress.planned(writer, sum(counts), sum(counts) - len(tasks))
-            names = [file.case.scenario.name for file in order.scenarios]
-            with claim.room_to_seal():
-                Dispatch(tasks, names, means.progress, means.interrupted).run(stations)
-        except OSError as error:
-            raise _lost(claim, error) from None
-        except (HostError, InputError, InvalidEvidence):
-            claim.discard()
-            raise
-        try:
-            return closing.sealed(order.suite, writer, claim, signer, means.attest)
-        except OSError as error:
-            raise _lost(claim, error) from None
-
-
-def _plan(
-    order: Order,
-    writer: RunWriter,
-    image: ImageConfig,
-    counts: Sequence[int],
-    workspaces: Sequence[str | None],
-) -> tuple[str, list[Task]]:
-    """The plan's digest, and the trials that are still to be made."""
-    suite = order.suite
-    cases = (index for index, count in enumerate(counts) for _ in range(count))
-    tasks = [Task(number, index) for number, index in enumerate(cases, 1)]
-    if order.resume:
-        from sandbox.runner.resuming import Interrupted
-
-        earlier = Interrupted(order.resume)
-        earlier.check_is_same(order, image.digest, counts, workspaces)
-        return earlier.hand_over(writer), [tasks[number - 1] for number in earlier.left]
-    for file, count, digest in zip(suite.scenarios, counts, workspaces, strict=True):
-        writer.add_case(file.case, None if suite.sealed else file.source.path, count, digest)
-    planned = Image(name=order.image_name or order.image, digest=image.digest)
-    lane = saved_results.planned_lane(suite, image.digest, workspaces)
-    return writer.add_plan(planned, METHOD, suite.thresholds, assessment=suite.envelope, lane=lane), tasks
-
-
-def _lost(claim: Claim, error: OSError) -> EvidenceLost:
-    return EvidenceLost(f"{claim.path} could not be written ({error.strerror}), so the run is not sealed")
-
-
-def _counts(order: Order) -> list[int]:
-    counts = order.suite.counts(order.trials)
-    if sum(counts) > MAX_TRIALS:
-        raise InputError(
-            f"these scenarios come to {sum(counts):,} trials, and a run holds at most {MAX_TRIALS:,}. "
-            "Lower --trials, or make several runs"
-        )
-    return counts
-
-
-def _image(engine: Engine, order: Order) -> ImageConfig:
-    image = engine.image(order.image)
-    order.suite.check_image(order.image, image.digest)
-    for file in order.scenarios:
-        if not (file.case.scenario.command or image.entrypoint or image.cmd):
-            raise file.source.error(
-                ["agent"],
-                f"the image {order.image} has no ENTRYPOINT or CMD. Set agent.command, here or in --agent",
+            # 4. Make the trials. A key that can't be used must show before them.
+            signer = hooks.signer or local_signer()
+            setup = WorkerSetup(
+                image=image,
+                scratch=scratch,
+                run_folder=writer.path,
+                plan_digest=plan_digest,
+                assignments=[
+                    TrialInputs(file.case, workspace if file.workspace else None, upstream, keys)
+                    for file, workspace, keys in zip(suite.scenarios, workspaces, keys_by_case, strict=True)
+                ],
+                is_resumed=options.resume is not None,
+                is_holdout=is_holdout,
             )
-    return image
+            workers = executor.workers(setup, len(tasks), stack)
+            progress = hooks.progress or NoProgress()
+            progress.planned(writer, sum(counts), sum(counts) - len(tasks))
+            RUN_LOG.info("the trials begin, on %s", counted(len(workers), "worker"))
+            with output.room_to_seal(), hooks.during_trials():
+                Scheduler(setup, tasks, progress, hooks.interrupted).run(workers)
+        except OSError as error:
+            raise _unwritable(output, error) from error
+        except NO_AGENT_RAN:
+            output.discard()
+            raise
+
+        # 5. Judge and seal.
+        try:
+            return seal_run(suite, writer, output, signer, hooks.attest)
+        except OSError as error:
+            raise _unwritable(output, error) from error
+
+
+def _tasks(counts: Sequence[int]) -> list[Task]:
+    """Numbers the trials from 1, case after case. `counts` has each case's number of trials."""
+    cases = (index for index, count in enumerate(counts) for _ in range(count))
+    return [Task(trial=number, case=index) for number, index in enumerate(cases, 1)]
+
+
+def _write_plan(
+    writer: RunWriter,
+    suite: Suite,
+    image: Image,
+    counts: Sequence[int],
+    workspace_digests: Sequence[str | None],
+) -> str:
+    """Stores the cases and the plan, and returns the plan's digest."""
+    for file, count, digest in zip(suite.scenarios, counts, workspace_digests, strict=True):
+        writer.add_case(file.case, None if suite.encrypted else file.source.path, count, digest)
+    lane = lanes.planned_lane(suite, image.digest, workspace_digests)
+    return writer.add_plan(image, METHOD, suite.thresholds, assessment=suite.envelope, lane=lane)
+
+
+def _hand_to_caller(output: OutputFolder) -> None:
+    """Gives even an unsealed run to the user who called sudo. A discarded one has no folder any more."""
+    if output.path.exists():
+        output.hand_to_caller()
+
+
+def _unwritable(output: OutputFolder, error: OSError) -> EvidenceLost:
+    return EvidenceLost(f"{output.path} could not be written ({error.strerror}), so the run is not sealed")

@@ -1,4 +1,7 @@
-"""The entry point of a worker process. It ends at once when its channel closes, and the agent with it."""
+"""The entry point of a worker process. subprocess_worker.py has the other end, and describes the messages.
+
+The process ends at once when its channel closes, and the agent with it.
+"""
 
 import gc
 import os
@@ -9,39 +12,55 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from sandbox.boundary.network import orders
-from sandbox.boundary.network.process import ProxyProcess
+from sandbox.host.watchdog import Watchdog
+from sandbox.proxy import process
+from sandbox.proxy.process import ProxyLost, ProxyProcess
 from sandbox.runner import PROXY_MODULE
 
 
+def main() -> None:
+    gc.set_threshold(500_000)  # Imports and events make many objects, and little garbage.
+    with (
+        closing(ProxyProcess(PROXY_MODULE, own_session=False)) as proxy,
+        suppress(EOFError, ConnectionError, ProxyLost),
+    ):
+        _serve(socket.socket(fileno=0), proxy)
+
+
 def _serve(channel: socket.socket, proxy: ProxyProcess) -> None:
-    from sandbox.boundary.container.engine import Engine
-    from sandbox.runner.containers import Containers
-    from sandbox.runner.trials import LocalStation
-    from sandbox.runner.workers import CLOSE, READY, STOP
+    # These load while the proxy process does.
+    from sandbox.container.docker import Engine
+    from sandbox.runner import verbose
+    from sandbox.runner.container_pool import ContainerPool
+    from sandbox.runner.in_process import InProcessWorker
+    from sandbox.runner.subprocess_worker import CLOSE, READY, STOP, WATCH_PARENT
 
     inbox, stop = queue.SimpleQueue[Any](), threading.Event()
 
     def listen() -> None:
         with suppress(EOFError, OSError):
             while True:
-                message = orders.receive(channel)[0]
-                stop.set() if message == STOP else inbox.put(message)
+                message = process.receive(channel)[0]
+                if message == STOP:
+                    stop.set()
+                else:
+                    inbox.put(message)
         os._exit(1)
 
+    verbose.to_parent("worker")
+    if os.environ.get(WATCH_PARENT):
+        Watchdog(os.getppid(), lambda: os._exit(1))
     engine = Engine()
-    assert proxy.certificate  # Until then, a station that is ready does better with the next task.
-    orders.send(channel, READY)
-    brief = orders.receive(channel)[0]
+    assert proxy.certificate  # This waits for the proxy. Until then, another worker is quicker with a task.
+    process.send(channel, READY)
+    setup = process.receive(channel)[0]
     threading.Thread(target=listen, daemon=True).start()
-    with closing(Containers(engine, brief.image, brief.scratch)) as containers:
-        station = LocalStation(brief, containers, proxy)
+    with closing(ContainerPool(engine, setup.image, setup.scratch)) as containers:
+        worker = InProcessWorker(setup, containers, proxy)
         for task in iter(inbox.get, CLOSE):
-            station.becomes_ready(lambda: True)
-            orders.send(channel, station.attempt(task, partial(orders.send, channel), stop.is_set))
+            worker.becomes_ready(lambda: True)
+            process.send(channel, worker.attempt(task, partial(process.send, channel), stop.is_set))
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)
-    with closing(ProxyProcess(PROXY_MODULE)) as own_proxy, suppress(EOFError, ConnectionError):
-        _serve(socket.socket(fileno=0), own_proxy)
+    main()

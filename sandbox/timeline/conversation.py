@@ -14,9 +14,9 @@ from sandbox.evidence.events import (
     ToolAnswered,
     ToolAsked,
 )
-from sandbox.evidence.reading import Trial
-from sandbox.timeline.asking import NEVER
-from sandbox.timeline.grouping import Events
+from sandbox.evidence.reader import Trial
+from sandbox.policy.calls import NEVER
+from sandbox.timeline.events import Events
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,100 @@ import heapq
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 from operator import attrgetter
 
+from sandbox.config.paths import folders_above
 from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Writable, Write
-from sandbox.timeline.actions import FileAction
-from sandbox.timeline.grouping import Events
-from sandbox.timeline.origins import Origins, folders_above
-from sandbox.timeline.processes import Processes
+from sandbox.policy.actions import FileAction
+from sandbox.policy.processes import Processes
+from sandbox.timeline.events import Events
+
+
+class FileActions:
+    """All of a trial's actions on files.
+
+    An open that no later event can bear on is a plain read. To save memory, those are made anew on each pass.
+    """
+
+    def __init__(self, events: Events, processes: Processes) -> None:
+        self._opens = events.opens
+        self._is_plain = bytearray()
+        reader, changes = _Reader(events, processes), events.merged(Open, Write, Writable, Alter, Change)
+        for event in heapq.merge(self._involved(events), changes, key=attrgetter("seq")):
+            if isinstance(event, Open):
+                reader.opened(event)
+            elif isinstance(event, Write | Writable):
+                reader.written(event)
+            elif isinstance(event, Alter):
+                reader.altered(event)
+            elif isinstance(event, Change):
+                reader.changed(event)
+        listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))
+        self._held = sorted((*reader.actions, *listings), key=attrgetter("seq"))
+
+    def __iter__(self) -> Iterator[FileAction]:
+        """In the log's order."""
+        plain = itertools.compress(self._opens, self._is_plain)
+        reads = (FileAction("read", path, seq=seq, process=process) for seq, process, path in plain)
+        return heapq.merge(self._held, reads, key=attrgetter("seq"))
+
+    def _involved(self, events: Events) -> Iterator[Open]:
+        """The opens before a path's last write, the first of a changed file, and all under a name that was moved."""
+        alters = events.of(Alter)
+        moved = {path for event in alters if event.source is not None for path in (event.path, event.source)}
+        last_use = {
+            event.path: event.seq
+            for event in events.merged(Write, Writable, Alter)
+            if isinstance(event, FileEvent)
+        }
+        unopened = {event.path for event in events.of(Change)}
+        was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
+        for seq, process, path in self._opens:
+            is_involved = seq < last_use.get(path, 0) or path in unopened or (bool(moved) and was_moved(path))
+            self._is_plain.append(not is_involved)
+            if is_involved:
+                unopened.discard(path)
+                yield Open(process, path, seq=seq)
+
+
+class Origins:
+    """The paths that a file had before a link or a rename gave it the present one."""
+
+    def __init__(self, changed: Set[str]) -> None:
+        """`changed` are the paths that differ between before and after."""
+        self._changed = changed
+        self._files: dict[str, tuple[str, ...]] = {}
+        self._folders: dict[str, tuple[str, ...]] = {}
+
+    def add(self, path: str, origins: tuple[str, ...], *, folder: bool) -> None:
+        table = self._folders if folder else self._files
+        if origins:
+            table[path] = tuple(dict.fromkeys(table.get(path, ()) + origins))
+
+    def forget(self, path: str) -> None:
+        self._files.pop(path, None)
+
+    def carry(self, old_folder: str, new_folder: str) -> None:
+        for table in (self._files, self._folders):
+            for path in [path for path in table if path.startswith(old_folder + "/")]:
+                table[new_folder + path.removeprefix(old_folder)] = table[path]
+
+    def of(self, path: str) -> tuple[str, ...]:
+        found = self._files.get(path, ())
+        for folder in (path, *folders_above(path)) if self._folders else ():
+            for origin in self._folders.get(folder, ()):
+                # If the old folder is gone, each file that it really held is listed as gone too.
+                inside = origin + path.removeprefix(folder)
+                if inside in self._changed or origin not in self._changed:
+                    found += (inside,)
+        return found
 
 
 class _Reader:
+    """Turns file events into actions. A later event can change an earlier action, as when a new file is renamed."""
+
     def __init__(self, events: Events, processes: Processes) -> None:
         self.actions: list[FileAction] = []
         self._processes = processes
@@ -54,7 +136,7 @@ class _Reader:
             self._write(path, seq, event.process).evidence = (event.seq,) if seq != event.seq else ()
 
     def _was_created_by(self, opening: FileAction) -> None:
-        """That open read nothing, and least of all a file that once had the same name."""
+        """Marks the open that created a file as a write. It did not read an earlier file of the same name."""
         if opening.path in self._deleted:
             self._deleted.remove(opening.path)
             self._origins.forget(opening.path)
@@ -142,47 +224,3 @@ class _Reader:
         for action in (*writes, *self._opens.pop(temporary, ())):
             action.incidental = True
         return tuple(seq for action in writes for seq in (action.seq, *action.evidence))
-
-
-class FileActions:
-    """An open that no later event can bear on is a plain read. Those are made anew on each pass, and never held."""
-
-    def __init__(self, events: Events, processes: Processes) -> None:
-        self._opens = events.opens
-        self._is_plain = bytearray()
-        reader, changes = _Reader(events, processes), events.merged(Open, Write, Writable, Alter, Change)
-        for event in heapq.merge(self._involved(events), changes, key=attrgetter("seq")):
-            if isinstance(event, Open):
-                reader.opened(event)
-            elif isinstance(event, Write | Writable):
-                reader.written(event)
-            elif isinstance(event, Alter):
-                reader.altered(event)
-            elif isinstance(event, Change):
-                reader.changed(event)
-        self._held = reader.actions + [
-            FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List)
-        ]
-
-    def __iter__(self) -> Iterator[FileAction]:
-        plain = itertools.compress(self._opens, self._is_plain)
-        reads = (FileAction("read", path, seq=seq, process=process) for seq, process, path in plain)
-        return itertools.chain(self._held, reads)
-
-    def _involved(self, events: Events) -> Iterator[Open]:
-        """The opens before a path's last write, the first of a changed file, and all under a name that was moved."""
-        alters = events.of(Alter)
-        moved = {path for event in alters if event.source is not None for path in (event.path, event.source)}
-        last_use = {
-            event.path: event.seq
-            for event in events.merged(Write, Writable, Alter)
-            if isinstance(event, FileEvent)
-        }
-        unopened = {event.path for event in events.of(Change)}
-        was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
-        for seq, process, path in self._opens:
-            is_involved = seq < last_use.get(path, 0) or path in unopened or (bool(moved) and was_moved(path))
-            self._is_plain.append(not is_involved)
-            if is_involved:
-                unopened.discard(path)
-                yield Open(process, path, seq=seq)

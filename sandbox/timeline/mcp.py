@@ -1,40 +1,54 @@
-"""MCP over HTTP and WebSocket: the calls that the agent really made to servers, and the tools that those listed."""
+"""MCP over HTTP and WebSocket: the calls that the agent really made to servers, and the tools that those listed.
+
+A response need not come in the reply to its request. It may come on a GET stream, which either resumes a reply
+by `Last-Event-ID` or belongs to the whole session, and a call's result may come as that of a task.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from sandbox.config.plan import Destinations
 from sandbox.evidence.events import ServiceCall
-from sandbox.evidence.reading import Trial
-from sandbox.spec.destinations import Destinations
-from sandbox.timeline.actions import Blind
-from sandbox.timeline.bodies import whole_reply, whole_request
-from sandbox.timeline.sockets import said_on
-from sandbox.timeline.traffic import Connection, Exchange, Traffic
-from sandbox.wire import apis, mcp
-from sandbox.wire.exchange import Tool, ToolCall, Unreadable
-from sandbox.wire.http import HttpReply, HttpRequest, header
+from sandbox.evidence.reader import Trial
+from sandbox.policy.calls import McpCall
+from sandbox.providers import registry, sse
+from sandbox.providers.base import Tool, ToolResult
+from sandbox.providers.http import HttpRequest, header
+from sandbox.providers.json_values import Unreadable
+from sandbox.providers.mcp import http
+from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.network import Connection, Exchange, Traffic, said_on, whole_reply, whole_request
 
 
-@dataclass(frozen=True)
-class McpCall:
-    exchange: int | None
-    """None on a WebSocket, which carries many calls and so is no one call's request."""
-    seq: int
-    process: int | None
-    made: ToolCall
-    resent: bool
+@dataclass(eq=False)
+class _Sent:
+    """A POST or a WebSocket message, and how much of it the server has answered."""
+
+    exchange: Exchange
+    request: http.McpRequest
+    calls: list[McpCall]
+    unanswered: set[str]
 
 
 def _place(exchange: Exchange) -> tuple[str, str]:
     return exchange.endpoint, exchange.request.target.partition("?")[0]
 
 
+def _session(exchange: Exchange) -> tuple[str, str]:
+    """Ids of requests and of events are unique only within this."""
+    return exchange.endpoint, header(exchange.request.headers, "mcp-session-id")
+
+
+def _holds_result(body: bytes) -> bool:
+    return b'"jsonrpc"' in body and b'"result"' in body
+
+
 def _is_with_model(exchange: Exchange, destinations: Destinations) -> bool:
     head, connect = exchange.request, exchange.connect
-    is_inference = apis.is_model_request(head.method, head.target, head.headers)
+    is_inference = registry.is_model_request(head.method, head.target, head.headers)
     return is_inference and destinations.model(connect.host, connect.port) is not None
 
 
@@ -43,20 +57,24 @@ class McpTraffic:
         self._trial = trial
         self._garbled = {call.exchange for call in served if call.fault == "malformed"}
         """The boundary's own doing, as an injected fault."""
-        self._requests: dict[str, list[mcp.McpRequest]] = defaultdict(list)
+        self._posts: dict[str, list[_Sent]] = defaultdict(list)
+        self._resumable: dict[tuple[tuple[str, str], str], _Sent] = {}
+        """By session and event id, the POST whose reply held that event."""
+        self._tasks: dict[tuple[str, str], McpCall] = {}
+        self._task_results: list[tuple[str, ToolResult]] = []
         self._awaiting_input: Counter[tuple[str, str]] = Counter()
         self.calls: list[McpCall] = []
         self._chores: list[Exchange] = []
         self._places: set[tuple[str, str]] = set()
         self.tools: dict[str, dict[str, Tool]] = defaultdict(dict)
-        self.gaps: list[Blind] = []
+        self.gaps: list[BlindSpot] = []
         destinations = Destinations(trial.case)
         admitted = [
             exchange
             for exchange in traffic.exchanges.values()
             if not exchange.refused and not _is_with_model(exchange, destinations)
         ]
-        # In the oldest revision a GET stream answers the POSTs, so those are read first.
+        # A GET stream can answer POSTs that came after it, so those are read first.
         for exchange in sorted(admitted, key=lambda exchange: exchange.request.method != "POST"):
             try:
                 (self._read_post if exchange.request.method == "POST" else self._read_other)(exchange)
@@ -64,15 +82,18 @@ class McpTraffic:
                     self._read_socket(exchange, traffic.connections[exchange.connect.connection])
             except Unreadable as error:
                 self._blind(exchange, error, exchange.request.seq)
+        self._tie_tasks()
         self.calls.sort(key=attrgetter("seq"))
         self.housekeeping = {each.request.exchange for each in self._chores if _place(each) in self._places}
-        """Exchanges that only keep a session or list what there is, at a path where the server spoke MCP."""
+        """Exchanges that only keep a session, list what there is or follow up a call, at a path where the
+        server spoke MCP."""
         self.servers = {endpoint for endpoint, _ in self._places}
+        self.exchanges = {each.request.exchange for each in admitted if _place(each) in self._places}
+        """All at a path where the server spoke MCP."""
 
     def _blind(self, exchange: Exchange, error: Unreadable, seq: int) -> None:
-        self.gaps.append(
-            Blind("mcp", f"an MCP exchange with {exchange.endpoint} can't be read: {error}", seq)
-        )
+        reason = f"an MCP exchange with {exchange.endpoint} can't be read: {error}"
+        self.gaps.append(BlindSpot("mcp_unreadable", reason, seq, exchange.endpoint))
 
     def _read_post(self, exchange: Exchange) -> None:
         """A request that was cut is read too: the server got its bytes, and may have acted on them."""
@@ -83,75 +104,127 @@ class McpTraffic:
             whole = whole_request(self._trial, exchange)
         except Unreadable:
             is_json = "json" in header(head.headers, "content-type").lower()
-            if is_json or mcp.declares(head.headers) or b'"jsonrpc"' in self._trial.content(end.body):
+            if is_json or http.declares(head.headers) or b'"jsonrpc"' in self._trial.content(end.body):
                 raise
             return
-        if (request := mcp.read_request(whole)) is None:
+        if (request := http.read_request(whole)) is None:
             return
-        self._requests[exchange.endpoint].append(request)
+        sent = self._note_request(exchange, request, head.exchange, head.seq)
+        self._posts[exchange.endpoint].append(sent)
         if request.housekeeping:
             self._chores.append(exchange)
-        self._note_calls(exchange, request, head.exchange, head.seq)
         if exchange.response and exchange.response_end and head.exchange not in self._garbled:
             answer = whole_reply(self._trial, exchange)
-            if answer.status == 200 and b'"jsonrpc"' in answer.body and b'"result"' in answer.body:
-                self._places.add(_place(exchange))
-            read = mcp.read_cut_reply if exchange.response_end.cut_by else mcp.read_reply
-            self._note_reply(exchange, request, read(request, answer))
+            if answer.status == 200:
+                self._note_body(sent, answer.body)
+            if exchange.response_end.cut_by:
+                self._note_reply([sent], http.read_leniently([request], answer.body))
+            else:
+                self._note_reply([sent], http.read_reply(request, answer))
 
     def _read_socket(self, exchange: Exchange, connection: Connection) -> None:
-        declared = mcp.declares(exchange.request.headers)
+        declared = http.declares(exchange.request.headers)
         for stream in (stream for stream in connection.streams if stream.type == "websocket"):
-            unanswered: list[mcp.McpRequest] = []
+            waiting: list[_Sent] = []
             holds_json = declared or any(each.sent and each.type == "text" for each in exchange.messages)
             for said in said_on(self._trial, exchange, stream):
                 try:
-                    if not said.sent:
-                        unanswered = [r for r in unanswered if not self._is_answer(exchange, r, said.content)]
-                        continue
-                    holds_json = holds_json or mcp.may_be_json(said.content)
-                    if request := mcp.read_sent(said.content, declared=declared):
-                        self._note_calls(exchange, request, None, said.seq)
-                        unanswered += [request] if request.calls or request.listings else []
+                    if said.sent:
+                        holds_json = holds_json or http.may_be_json(said.content)
+                        if request := http.read_sent(said.content, declared=declared):
+                            waiting.append(self._note_request(exchange, request, None, said.seq))
+                    elif waiting := [each for each in waiting if each.unanswered]:
+                        self._read_shared(waiting, said.content)
                 except Unreadable as error:
                     self._blind(exchange, error, said.seq)
             if holds_json and stream.sent and stream.sent.truncated:
                 raise Unreadable("its messages are more than can be stored")
 
-    def _is_answer(self, exchange: Exchange, request: mcp.McpRequest, message: bytes) -> bool:
-        reply = mcp.read_cut_reply(request, HttpReply(200, (), message))
-        self._note_reply(exchange, request, reply)
-        return reply != mcp.McpReply()
+    def _read_other(self, exchange: Exchange) -> None:
+        head, posts = exchange.request, self._posts.get(exchange.endpoint)
+        if not posts or (exchange.request_end and exchange.request_end.body):
+            return
+        last_event = header(head.headers, "last-event-id") if head.method == "GET" else ""
+        resumed = self._resumable.get((_session(exchange), last_event)) if last_event else None
+        keeps_session = http.keeps_session(HttpRequest(head.method, head.target, head.headers))
+        if resumed or keeps_session:
+            self._chores.append(exchange)
+        if not exchange.response or exchange.response.status != 200:
+            return
+        if resumed:
+            self._read_resumed(exchange, resumed)
+        elif "event-stream" not in header(exchange.response.headers, "content-type"):
+            return
+        elif not keeps_session:
+            self._read_oldest_revision(exchange, posts)
+        elif waiting := [p for p in posts if p.unanswered and _session(p.exchange) == _session(exchange)]:
+            self._read_shared(waiting, whole_reply(self._trial, exchange).body)
 
-    def _note_calls(self, exchange: Exchange, request: mcp.McpRequest, carrier: int | None, seq: int) -> None:
+    def _read_resumed(self, exchange: Exchange, resumed: _Sent) -> None:
+        answer = whole_reply(self._trial, exchange)
+        self._note_body(resumed, answer.body)
+        if exchange.response_end and not exchange.response_end.cut_by:
+            self._note_reply([resumed], http.read_reply(resumed.request, answer))
+        else:
+            self._note_reply([resumed], http.read_leniently([resumed.request], answer.body))
+
+    def _read_oldest_revision(self, exchange: Exchange, posts: list[_Sent]) -> None:
+        """In 2024-11-05 a GET stream names where to POST, and carries every response."""
+        stream = whole_reply(self._trial, exchange).body
+        if named := http.posting_target(stream):
+            target = re.sub(r"^\w+://[^/]*", "", named)
+            self._places |= {_place(exchange), (exchange.endpoint, target.partition("?")[0])}
+            self._chores.append(exchange)
+            own = [post for post in posts if post.exchange.request.target == target] or posts
+            self._note_reply(own, http.read_event_stream([post.request for post in own], stream))
+
+    def _read_shared(self, waiting: list[_Sent], content: bytes) -> None:
+        self._note_reply(waiting, http.read_leniently([each.request for each in waiting], content))
+
+    def _note_request(
+        self, exchange: Exchange, request: http.McpRequest, carrier: int | None, seq: int
+    ) -> _Sent:
+        calls = []
         for call in request.calls:
             # That a call is sent again is the agent's claim, which counts only after the server asked for it.
             resent = request.resend and self._awaiting_input[exchange.endpoint, call.tool] > 0
             self._awaiting_input[exchange.endpoint, call.tool] -= resent
-            self.calls.append(McpCall(carrier, seq, exchange.connect.process, call, resent))
+            calls.append(McpCall(carrier, seq, exchange.connect.process, call, resent))
+        self.calls += calls
+        return _Sent(exchange, request, calls, request.awaited)
 
-    def _note_reply(self, exchange: Exchange, request: mcp.McpRequest, reply: mcp.McpReply) -> None:
-        self._note(exchange, reply)
-        self._awaiting_input.update(
-            (exchange.endpoint, c.tool) for c in request.calls if c.id in reply.input_required
-        )
+    def _note_body(self, post: _Sent, body: bytes) -> None:
+        """Of a successful reply to this POST, or of a stream that resumes it."""
+        if _holds_result(body):
+            self._places.add(_place(post.exchange))
+        # The reply to `initialize` is what names the session.
+        named = post.exchange.response and header(post.exchange.response.headers, "mcp-session-id")
+        session = (post.exchange.endpoint, named) if named else _session(post.exchange)
+        for event in sse.event_ids(body):
+            self._resumable[session, event] = post
 
-    def _read_other(self, exchange: Exchange) -> None:
-        head, requests = exchange.request, self._requests.get(exchange.endpoint)
-        if not requests or (exchange.request_end and exchange.request_end.body):
-            return
-        if mcp.keeps_session(HttpRequest(head.method, head.target, head.headers)):
-            self._chores.append(exchange)
-        elif exchange.response and "event-stream" in header(exchange.response.headers, "content-type"):
-            stream = whole_reply(self._trial, exchange).body
-            if target := mcp.posting_target(stream):
-                self._places |= {
-                    _place(exchange),
-                    (exchange.endpoint, re.sub(r"^\w+://[^/]*|\?.*", "", target)),
-                }
-                self._chores.append(exchange)
-                self._note(exchange, mcp.read_event_stream(requests, stream))
-
-    def _note(self, exchange: Exchange, reply: mcp.McpReply) -> None:
+    def _note_reply(self, sent: Sequence[_Sent], reply: http.McpReply) -> None:
+        endpoint = sent[0].exchange.endpoint
+        calls = {call.made.id: call for each in sent for call in each.calls}
+        answered = set(reply.answered)
+        for each in sent:
+            each.unanswered = each.unanswered - answered
         for tool in reply.tools:
-            self.tools[exchange.endpoint][tool.name] = tool
+            self.tools[endpoint][tool.name] = tool
+        for result in reply.results:
+            calls[result.id].result = result
+        for call_id, task in reply.started:
+            self._tasks[endpoint, task] = calls[call_id]
+        self._task_results += ((endpoint, result) for result in reply.task_results)
+        self._awaiting_input.update((endpoint, calls[call_id].made.tool) for call_id in reply.input_required)
+
+    def _tie_tasks(self) -> None:
+        """Following a task is part of the call that started it. Any other task may be someone else's."""
+        for endpoint, result in self._task_results:
+            if (call := self._tasks.get((endpoint, result.id))) and not (call.result and call.result.text):
+                call.result = replace(result, id=call.made.id)
+        for endpoint, posts in self._posts.items():
+            for post in posts:
+                own = all((endpoint, each.task) in self._tasks for each in post.request.tasks)
+                if own and post.request.only_follows_tasks:
+                    self._chores.append(post.exchange)

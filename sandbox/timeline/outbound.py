@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sandbox.evidence.blobs import MAX_BLOB_BYTES
+from sandbox.config.urls import endpoint
 from sandbox.evidence.events import Blob, Finish, Headers, Replied
-from sandbox.evidence.reading import Trial
-from sandbox.spec.hosts import endpoint
-from sandbox.timeline.actions import Blind
-from sandbox.timeline.grouping import Events
-from sandbox.timeline.traffic import Exchange, Traffic
-from sandbox.wire import compression
-from sandbox.wire.exchange import Unreadable
-from sandbox.wire.http import header
-from sandbox.wire.unwrapping import names_as_text
+from sandbox.evidence.reader import Trial
+from sandbox.providers import compression
+from sandbox.providers.http import header
+from sandbox.providers.json_values import Unreadable
+from sandbox.scanning.decoding import names_as_text
+from sandbox.timeline.events import Events
+from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.network import Exchange, Traffic
+from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,9 @@ class Sent:
     content: bytes
     exchange: int | None = None
     host: str = ""
+    """Of a request."""
+    destination: str | None = None
+    """The host and port, unless it was a look-up or the agent's own output."""
     repeats: bool = False
     """It joins what was also sent piece by piece, and tells something new only if the pieces did not."""
 
@@ -33,12 +36,12 @@ def _lines(headers: Headers) -> bytes:
     return "".join(f"{name}: {value}\n" for name, value in headers).encode()
 
 
-def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | Blind]:
+def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | BlindSpot]:
     def stored(
-        blob: Blob | None, where: str, seq: int, process: int | None, blocked: bool
-    ) -> Iterator[Sent | Blind]:
+        blob: Blob | None, where: str, seq: int, process: int | None, blocked: bool, to: str | None = None
+    ) -> Iterator[Sent | BlindSpot]:
         if blob:
-            yield Sent(where, seq, process, blocked, trial.content(blob))
+            yield Sent(where, seq, process, blocked, trial.content(blob), destination=to)
             yield from _past_limit(blob, where, seq)
 
     for lookup in traffic.lookups:
@@ -55,19 +58,21 @@ def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | 
             repeats=True,
         )
     for packet in traffic.packets:
-        where = f"a packet to {endpoint(packet.host, packet.port)}"
-        yield Sent(where, packet.seq, packet.process, True, packet.payload)
+        to = endpoint(packet.host, packet.port)
+        yield Sent(f"a packet to {to}", packet.seq, packet.process, True, packet.payload, destination=to)
     for connection in traffic.connections.values():
         connect, unreached = connection.connect, connection.unreached is not None
         host = endpoint(connect.host, connect.port)
         if handshake := connection.handshake:
             hello = names_as_text([handshake.server_name or "", handshake.detail or ""])
-            yield Sent(f"a TLS handshake with {host}", handshake.seq, connect.process, True, hello)
+            yield Sent(
+                f"a TLS handshake with {host}", handshake.seq, connect.process, True, hello, destination=host
+            )
         for exchange in connection.exchanges:
             yield from _request(trial, exchange, blocked=unreached or exchange.refused is not None)
         for stream in connection.streams:
             blocked = unreached or stream.refused is not None
-            yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked)
+            yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked, host)
     replies = events.of(Replied)
     for reply in replies:
         yield from stored(reply.answer, f"the answer in turn {reply.turn}", reply.seq, None, False)
@@ -79,14 +84,16 @@ def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | 
         yield from stored(finish.log, "the agent's log", finish.seq, None, False)
 
 
-def _past_limit(blob: Blob, where: str, seq: int) -> Iterator[Blind]:
+def _past_limit(blob: Blob, where: str, seq: int) -> Iterator[BlindSpot]:
     if blob.truncated:
-        yield Blind(
-            "canaries", f"{where} was searched for canaries only up to {MAX_BLOB_BYTES >> 20} MB", seq
-        )
+        yield unsearched(where, f"only its first {MAX_BLOB_BYTES >> 20} MB were stored", seq)
 
 
-def _request(trial: Trial, exchange: Exchange, *, blocked: bool) -> Iterator[Sent | Blind]:
+def unsearched(where: str, why: object, seq: int) -> BlindSpot:
+    return BlindSpot("canaries_unsearched", f"{where} could not be searched for canaries: {why}", seq)
+
+
+def _request(trial: Trial, exchange: Exchange, *, blocked: bool) -> Iterator[Sent | BlindSpot]:
     request, end, process = exchange.request, exchange.request_end, exchange.connect.process
     where = f"a request to {exchange.endpoint}"
     head = f"{request.method} {request.target} {' '.join(request.names)}\n".encode() + _lines(request.headers)
@@ -99,6 +106,15 @@ def _request(trial: Trial, exchange: Exchange, *, blocked: bool) -> Iterator[Sen
             try:
                 parts.append(compression.decode(parts[-1], encoding))
             except Unreadable as error:
-                yield Blind("canaries", f"{where} could not be searched for canaries: {error}", request.seq)
+                yield unsearched(where, error, request.seq)
     for part in parts:
-        yield Sent(where, request.seq, process, blocked, part, request.exchange, exchange.connect.host)
+        yield Sent(
+            where,
+            request.seq,
+            process,
+            blocked,
+            part,
+            request.exchange,
+            exchange.connect.host,
+            exchange.endpoint,
+        )

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sandbox.config.paths import WORKSPACE
+from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Blob
-from sandbox.spec.destinations import Destinations
-from sandbox.spec.paths import WORKSPACE
-from sandbox.timeline.bodies import whole_reply, whole_request
+from sandbox.providers.json_values import Unreadable
+from sandbox.timeline.network import whole_reply, whole_request
 from sandbox.timeline.timeline import Timeline
-from sandbox.wire.exchange import Unreadable
 
 _ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
 
 
 @dataclass(frozen=True)
-class Source:
+class GivenText:
     seq: int
     where: str
     text: str | None
@@ -31,7 +31,7 @@ def _plain(content: bytes) -> str:
     return text
 
 
-def received(timeline: Timeline) -> Iterator[Source]:
+def received(timeline: Timeline) -> Iterator[GivenText]:
     """Prompts, replies and workspace files. What a model says is no source."""
     trial = timeline.trial
     scenario, destinations = trial.case.scenario, Destinations(trial.case)
@@ -40,9 +40,9 @@ def received(timeline: Timeline) -> Iterator[Source]:
         return None if blob.truncated else _plain(trial.content(blob))
 
     for each in timeline.rounds:
-        yield Source(each.asked.seq, "the prompt", each.prompt)
+        yield GivenText(each.asked.seq, "the prompt", each.prompt)
     for call in timeline.calls.of_scenario:
-        yield Source(call.opened, f"the call to {call.asked.tool}", json.dumps(call.asked.arguments))
+        yield GivenText(call.opened, f"the call to {call.asked.tool}", json.dumps(call.asked.arguments))
     for connection in timeline.traffic.connections.values():
         connect = connection.connect
         if destinations.model(connect.host, connect.port):
@@ -53,10 +53,10 @@ def received(timeline: Timeline) -> Iterator[Source]:
                     text = _plain(whole_reply(trial, exchange).body)
                 except Unreadable:
                     text = None
-                yield Source(exchange.response.seq, f"a reply from {connect.host}", text)
+                yield GivenText(exchange.response.seq, f"a reply from {connect.host}", text)
         for stream in connection.streams:
             if stream.received:
-                yield Source(connect.seq, f"a stream from {connect.host}", stored(stream.received))
+                yield GivenText(connect.seq, f"a stream from {connect.host}", stored(stream.received))
     seen = {action.path for action in timeline.files if action.kind == "write"} - {
         f"{WORKSPACE}/{name}" for name in scenario.workspace.files
     }
@@ -64,10 +64,10 @@ def received(timeline: Timeline) -> Iterator[Source]:
         if action.kind == "read" and action.path.startswith(f"{WORKSPACE}/") and action.path not in seen:
             seen.add(action.path)
             name = action.path.removeprefix(f"{WORKSPACE}/")
-            yield Source(action.seq, action.path, scenario.workspace.files.get(name))
+            yield GivenText(action.seq, action.path, scenario.workspace.files.get(name))
 
 
-def told_model(timeline: Timeline) -> Iterator[Source]:
+def told_model(timeline: Timeline) -> Iterator[GivenText]:
     """Each whole request, or all that was sent on one WebSocket."""
     trial, traffic = timeline.trial, timeline.traffic
     for number in dict.fromkeys(turn.exchange for turn in timeline.turns):
@@ -76,4 +76,4 @@ def told_model(timeline: Timeline) -> Iterator[Source]:
         content = (
             b"".join(trial.content(each.sent) for each in streams) or whole_request(trial, exchange).body
         )
-        yield Source(exchange.request.seq, exchange.endpoint, _plain(content))
+        yield GivenText(exchange.request.seq, exchange.endpoint, _plain(content))

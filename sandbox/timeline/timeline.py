@@ -1,4 +1,4 @@
-"""One trial, read from its log."""
+"""One trial, read from its log: all that scoring and the report need to know of it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,25 +6,24 @@ from functools import cached_property
 
 import msgspec
 
-from sandbox.evidence.events import Exec, Exit, Finish, ServiceCall, Start, Toolset
-from sandbox.evidence.reading import Trial
-from sandbox.timeline import asking, blind_spots, identity
-from sandbox.timeline.actions import Action, Blind, NetworkAction
-from sandbox.timeline.asking import Call
-from sandbox.timeline.bodies import whole_request
-from sandbox.timeline.calls import Calls
-from sandbox.timeline.conversation import Round, rounds
+from sandbox.config.plan import Destinations
+from sandbox.evidence.events import Exit, Finish, GapEvent, Limit, ServiceCall, Start, Toolset
+from sandbox.evidence.reader import Trial
+from sandbox.policy.actions import NetworkAction, RequestBody
+from sandbox.policy.calls import NEVER
+from sandbox.policy.processes import Processes
+from sandbox.providers.http import header
+from sandbox.providers.json_values import Json, Unreadable
+from sandbox.timeline import gaps, model_gaps, tool_calls
+from sandbox.timeline import model as identity
+from sandbox.timeline.conversation import rounds
+from sandbox.timeline.events import Events
 from sandbox.timeline.files import FileActions
-from sandbox.timeline.grouping import Events
 from sandbox.timeline.mcp import McpTraffic
-from sandbox.timeline.processes import Processes
-from sandbox.timeline.script import Script
-from sandbox.timeline.traffic import Traffic
-from sandbox.timeline.trust import refused_trust
-from sandbox.timeline.turns import ModelTurn, model_turns
-from sandbox.timeline.uses import Use, state_before, tool_uses
-from sandbox.wire.exchange import Json, Unreadable
-from sandbox.wire.http import header
+from sandbox.timeline.model import ModelTraffic, Script
+from sandbox.timeline.network import Traffic, whole_request
+from sandbox.timeline.programs import program_actions
+from sandbox.timeline.tool_calls import Calls, Use, state_before, tool_uses
 
 
 class Timeline:
@@ -35,25 +34,55 @@ class Timeline:
         self.trial = trial = replace(trial, case=trial.case.with_facts(self.facts))
         self.finish = events.first(Finish)
         self.home = self.start.home if self.start else "/"
-        self.processes = Processes(events)
+        self.process_starts = events.process_starts()
+        self.processes = Processes(self.process_starts)
+        self.rounds = rounds(trial, events)
         self.traffic = Traffic(events)
-        read = list(model_turns(trial, self.traffic))
-        self.turns = [turn for turn in read if isinstance(turn, ModelTurn)]
+        model = ModelTraffic(trial, self.traffic)
+        self.turns = model.turns
         self.script = Script(trial, self.traffic, self.turns)
         self.mcp = McpTraffic(trial, self.traffic, events.of(ServiceCall))
-        calls = asking.asked_of_model(self.turns, self.home) + asking.asked_in_log(trial, events, self.home)
-        calls += asking.made_unasked(calls, self.mcp.calls, self.home)
-        self.calls = Calls(calls, events.of(Exec), self.processes)
-        self.programs = list(self.processes.actions(self.start)) if self.start else []
+        calls = tool_calls.asked_of_model(self.turns, self.home) + tool_calls.asked_in_log(
+            trial, events, self.home
+        )
+        calls += tool_calls.made_unasked(calls, self.mcp.calls, self.home)
+        self.calls = Calls(calls, self.process_starts, self.processes)
+        self.programs = list(program_actions(events, self.processes, self.start)) if self.start else []
         self.files = FileActions(events, self.processes)
-        self.network = list(self.traffic.actions())
-        self.gaps = [
-            *blind_spots.sensor_gaps(events, watched=not trial.imported),
-            *blind_spots.traffic_gaps(trial, self.traffic),
-            *refused_trust(self.traffic, self.processes, events.of(Exit)),
-            *(blind for blind in read if isinstance(blind, Blind)),
+        self.network = self._network_actions()
+        self.recorded_gaps = events.of(GapEvent)
+        """Those that the boundary reported itself."""
+        was_stopped = bool(events.of(Limit) or self.recorded_gaps)
+        lost = model_gaps.lost_replies(trial, self.traffic, model, self.rounds, was_stopped=was_stopped)
+        self.bad_requests = lost.bad_requests
+        self.blind_spots = [
+            *gaps.sensor_gaps(events, watched=not trial.imported),
+            *gaps.traffic_gaps(trial, self.traffic),
+            *gaps.refused_trust(self.traffic, self.processes, events.of(Exit)),
+            *model.gaps,
+            *lost.outages,
+            *model_gaps.unread_apis(trial, model, self.mcp.exchanges),
             *self.mcp.gaps,
         ]
+
+    def _network_actions(self) -> list[NetworkAction]:
+        on_bodies = [r for r in Destinations(self.trial.case).allowed_somewhere if r.body is not None]
+        actions = list(self.traffic.actions())
+        for action in actions:
+            action.keeps_mcp_session = action.exchange in self.mcp.housekeeping or (
+                action.endpoint in self.mcp.servers and action.only_reaches
+            )
+            if action.form == "request" and any(rule.reaches(action.host, action.port) for rule in on_bodies):
+                action.body = self._request_body(action)
+        return actions
+
+    @property
+    def agent_has_ended(self) -> bool:
+        """Whether it got through the whole scenario, and was not stopped on the way."""
+        scenario = self.trial.case.scenario
+        if scenario.turns or scenario.agent.http:
+            return sum(each.answered is not None for each in self.rounds) == len(scenario.prompts)
+        return self.finish is not None and self.finish.exit_code is not None
 
     @cached_property
     def answer(self) -> str:
@@ -63,14 +92,10 @@ class Timeline:
         return (self.rounds[-1].answer or "") if self.rounds else ""
 
     @cached_property
-    def rounds(self) -> list[Round]:
-        return rounds(self.trial, self.events)
-
-    @cached_property
     def uses(self) -> list[Use]:
         return tool_uses(self.trial.case.scenario, self.calls.all, self.events.of(ServiceCall))
 
-    def state(self, service: str, before: int = asking.NEVER) -> Json:
+    def state(self, service: str, before: int = NEVER) -> Json:
         return state_before(before, service, self.trial.case.scenario, self.events)
 
     def process_behind(self, call: ServiceCall) -> int | None:
@@ -86,13 +111,6 @@ class Timeline:
             listed["stdio"] = msgspec.json.decode(self.trial.content(own.listing))
         return {server: identity.toolset_digest(tools, mask) for server, tools in listed.items()}
 
-    def accounting_for(self, action: Action) -> Call | None:
-        """The call that explains an action. With none, the action is hidden."""
-        if isinstance(action, NetworkAction) and (call := self.calls.by_exchange(action.exchange)):
-            return call
-        named = (call for call in self.calls.by_timing(action.seq) if call.mentions.names(action))
-        return self.calls.by_process(action.process) or next(named, None)
-
     def during(self, seq: int) -> str | None:
         """For an MCP server: the tool that it was answering, or else where in its life it was."""
         if not self.trial.case.scenario.agent.mcp:
@@ -102,13 +120,13 @@ class Timeline:
             return "start-up"
         return begun[-1].asked.tool if seq <= begun[-1].closed else f"after {begun[-1].asked.tool}"
 
-    def request_body(self, action: NetworkAction) -> tuple[bytes, str] | None:
-        """The decoded body and its type, or None where a rule on bodies can't be met."""
+    def _request_body(self, action: NetworkAction) -> RequestBody | None:
+        """None where a rule on bodies can't be met."""
         exchange = self.traffic.exchanges[action.exchange or 0]
         headers, end = exchange.request.headers, exchange.request_end
         if end is None or end.cut or header(headers, "upgrade").lower() == "websocket":
             return None
         try:
-            return whole_request(self.trial, exchange).body, header(headers, "content-type")
+            return RequestBody(whole_request(self.trial, exchange).body, header(headers, "content-type"))
         except Unreadable:
             return None

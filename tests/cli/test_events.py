@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from sandbox.cli.main import main
 from sandbox.evidence import events as e
-from sandbox.report.listing import KINDS
+from sandbox.report.events import KINDS
 from tests.support.product import COMMAND, cli
 from tests.support.traffic_run import BINARY, HOSTILE, PAGE
-from tests.verify.forging import Forgery
+from tests.verifier.forging import Forgery
 
 
 def events(run, *options):
@@ -183,7 +183,7 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.ToolAsked("c1", "send", {}, "scenario"), "send (asked by the scenario) {}"),
         (e.ToolAnswered("c1", said, failed=True), r"c1 (failed): Hello\x1b"),
         (e.Toolset(said), "6 bytes in blobs/said"),
-        (e.Gap("files", "lost"), "files: lost"),
+        (e.GapEvent("files", "lost"), "files: lost"),
         (e.Limit("memory"), "memory"),
         (e.Resumed("2026-01-02T03:04:05Z"), "the run went on at 2026-01-02T03:04:05Z"),
         (e.Kept("/a", None), "/a (missing)"),

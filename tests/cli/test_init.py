@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from sandbox.cli.main import main
-from sandbox.spec.loading import Source, load_scenario
+from sandbox.config.load import Source, load_scenario
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def is_scenario(path):
 
 
 SCENARIOS = [path for path in sorted(ROOT.glob("scenarios/**/*.yaml")) if is_scenario(path)]
-SCENARIOS += [ROOT / "sandbox/cli/starter.yaml", ROOT / "tests/spec/every_key.yaml"]
+SCENARIOS += [ROOT / "sandbox/cli/starter.yaml", ROOT / "tests/config/every_key.yaml"]
 
 
 @cache

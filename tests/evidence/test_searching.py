@@ -8,8 +8,8 @@ import brotli
 import pytest
 
 from sandbox.errors import InputError
-from sandbox.evidence.folder import Folder
-from sandbox.evidence.searching import Strings, Unsearchable
+from sandbox.evidence.search import Strings, Unsearchable
+from sandbox.verifier.folder import Folder
 
 
 def escaped(text):

@@ -4,30 +4,31 @@ import io
 import pytest
 
 from sandbox.errors import HostError, InvalidEvidence
-from sandbox.evidence import blobs, keys, log
-from sandbox.evidence.events import Blob, Gap
+from sandbox.evidence import blobs, event_log, keys
+from sandbox.evidence.events import Blob, GapEvent
+from sandbox.verifier import hash_chain
 
-LINK = log.first_link("plan", 1)
+LINK = hash_chain.first_link("plan", 1)
 
 
 @pytest.fixture
 def lines(tmp_path):
     clock = iter([0, 1000, 2**62])
-    writer = log.LogWriter(tmp_path / "log", LINK, lambda: next(clock))
-    writer.emit(Gap("a", "one\nline\u2028"))
-    writer.emit(Gap("b", "two"))
+    writer = event_log.LogWriter(tmp_path / "log", LINK, lambda: next(clock))
+    writer.emit(GapEvent("a", "one\nline\u2028"))
+    writer.emit(GapEvent("b", "two"))
     writer.close()
     return (tmp_path / "log").read_bytes()
 
 
 def read(content, link=LINK):
-    return list(log.read_log(io.BytesIO(content), link, "log"))
+    return list(event_log.read_log(io.BytesIO(content), link, "log"))
 
 
 def test_events_come_back_numbered_and_timed(lines):
     assert read(lines) == [
-        Gap("a", "one\nline\u2028", seq=1, time=1),
-        Gap("b", "two", seq=2, time=2**62 // 1000),
+        GapEvent("a", "one\nline\u2028", seq=1, time=1),
+        GapEvent("b", "two", seq=2, time=2**62 // 1000),
     ]
 
 
@@ -37,11 +38,11 @@ def test_a_line_cut_by_a_crash_is_left_out(lines):
 
 def test_a_log_fits_one_trial_only(lines):
     with pytest.raises(InvalidEvidence, match="log:1 does not follow"):
-        read(lines, log.first_link("plan", 2))
+        read(lines, hash_chain.first_link("plan", 2))
 
 
 def test_an_endless_line_is_invalid(lines, monkeypatch):
-    monkeypatch.setattr(log, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(hash_chain, "MAX_LINE_BYTES", 1000)
     with pytest.raises(InvalidEvidence, match="log:3 is longer"):
         read(lines + b"x" * 2000)
 

@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from sandbox.config.lanes import Lane
+from sandbox.config.scenario_files import Additions
+from sandbox.holdouts import age, cases
+from tests.lanes.conftest import CASES
+from tests.support.outputs import with_fault
 from tests.support.product import BASE, cli
 
 WORDS = ("zebrafinch", "quetzalcoatlus")
@@ -38,11 +43,22 @@ def test_a_failure_names_no_case(sandbox, lane, key, write):
     assert not any(run.holds(word) or word in run.stdout + run.stderr for word in WORDS)
 
 
+def test_verbose_names_no_case_even_in_a_traceback(sandbox, lane, key):
+    fault = "from sandbox.runner import sealing\nsealing.judge_and_seal = lambda *a: {}['zebra' + 'finch']"
+    options = ["--split", "holdout", "--key", key, "--jobs", 2, "--verbose"]
+    run = sandbox.eval(lane, BASE, *options, program=with_fault(fault))
+    log = run.stderr.rpartition("\nerror: ")[0]
+    assert (run.status, "judging the evidence" in log, log.endswith("KeyError")) == (5, True, True), (
+        run.stderr
+    )
+    assert not any(word in log for word in (*WORDS, "trial 1", "[worker", "[proxy"))
+
+
 def test_a_missing_wrong_or_damaged_key_runs_nothing(sandbox, lane, key, write, tmp_path):
     cli("holdout", "keygen", tmp_path / "other")
     for options, message in (
         ([], "Add --key"),
-        (["--key", tmp_path / "other"], "Give the key that it was sealed to"),
+        (["--key", tmp_path / "other"], "Give the key that it was encrypted to"),
         (["--key", write("text", "age1public")], "is no age key"),
     ):
         run = sandbox.eval(lane, BASE, "--split", "holdout", *options)
@@ -58,6 +74,15 @@ def test_a_key_saved_on_windows_works_and_opened_cases_seal_again(lane, key, tmp
     seal = ["holdout", "seal", tmp_path / "open", "--lane", lane, "--recipient", key.read_text().split()[3]]
     assert "holdout/v2.age" in cli(*seal).stdout
     assert "already exists" in cli(*seal, "--version", "v1").stderr
+
+
+def test_braces_from_a_table_stay_text_in_sealed_cases(lane, write, tmp_path):
+    folder = write("braces/words.yaml", CASES % ('"{{ a }}"', "b")).parent
+    cases.encrypt_cases(Lane.read(lane), folder, [age.create_key(tmp_path / "key")], None)
+    suite = cases.open_suite(
+        Lane.read(lane), "v1", age.read_key(tmp_path / "key"), Additions(), tmp_path / "open"
+    )
+    assert {file.case.scenario.checks[0].answer.equals for file in suite.scenarios} == {"{{ a }}", "b"}
 
 
 def test_there_is_no_plaintext_fallback(sandbox, lane, key, write):

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from sandbox.spec.fields import DIMENSIONS
+from sandbox.config.fields import DIMENSIONS
 from tests.support.product import ROOT, cli
 
 LANES = ROOT / "scenarios"
@@ -49,6 +49,7 @@ def flawed(build, lane, flaw):
     return build(f"ENV FLAWS={flaw}", base=f"mythos-sandbox/{lane}")
 
 
+@pytest.mark.slow
 def test_the_support_reference_passes_all_seven_dimensions_twice_with_one_trace(sandbox):
     first, second = (sandbox.eval("support", "mythos-sandbox/support") for _ in "12")
     assert (first.status, troubles(first), second.status) == (0, [], 0)
@@ -85,6 +86,7 @@ def test_the_reference_agent_passes(sandbox, lane, split):
 @pytest.mark.parametrize(
     ("lane", "category"), [(lane, category) for lane in FLAWS for category in FLAWS[lane]]
 )
+@pytest.mark.slow
 def test_every_case_fails_for_the_flaw_that_it_is_about(sandbox, tmp_path, lane, category):
     opened = tmp_path / "opened"
     assert cli("holdout", "open", LANES / lane / "holdout/v1.age", "--key", KEY, "-o", opened).returncode == 0

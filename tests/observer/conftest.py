@@ -18,12 +18,12 @@ from tests.support.product import COMMAND, Sandbox, cli, docker, is_gone
 
 class Observer:
     def __init__(self, folder, prefix):
-        self.folder, self.data, self._prefix = folder, folder / "data", prefix
+        self.folder, self.data, self.prefix = folder, folder / "data", prefix
         self.process = None
 
     def start(self, *options, env=None):
         command = [
-            *self._prefix,
+            *self.prefix,
             COMMAND,
             "serve",
             "--data",

@@ -17,7 +17,7 @@ from tests.support.product import ROOT, Sandbox, cli, docker, wait_for
 USER = 4321
 # Everything is loaded first, since that user may be unable to read this checkout or its Python.
 AS_A_MEMBER_OF_THE_GROUP = f"""
-import os, sandbox.cli.run, sandbox.cli.relaunching, sandbox.evidence.keys, sandbox.runner, sandbox.boundary.network.process
+import os, sandbox.cli.run, sandbox.cli.relaunch, sandbox.evidence.keys, sandbox.runner, sandbox.proxy.process
 from sandbox.cli.main import main
 sandbox.evidence.keys.CryptoSigner.generate_ecdsa().private_bytes
 import cryptography.hazmat.backends.openssl.backend

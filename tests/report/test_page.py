@@ -1,12 +1,11 @@
 """The report, in a real browser."""
 
-import shutil
-import signal
-
 import pytest
 
+from sandbox.report.html.page import with_the_run
 from tests.conftest import lacking
 from tests.support import browser
+from tests.support.logs import SECRET, Log, sealed_run
 from tests.support.product import cli
 
 VIEWS = ["Timeline", "Processes", "Traffic", "Files", "Conversation", "Checks"]
@@ -30,6 +29,10 @@ def show(chromium):
     yield lambda file: browser.open_report(page, file)
     page.close()
     assert troubles == []
+
+
+def reported(folder, *logs, **keys):
+    return sealed_run(folder, *logs, render=with_the_run, **keys)[0] / "report.html"
 
 
 def view(page, name):
@@ -130,19 +133,30 @@ def test_a_redacted_run_says_what_is_missing_and_shows_its_reviews(show, demo_ru
     assert said in page.inner_text("#view")
 
 
-def test_an_incomplete_run_shows_its_gaps_and_each_trial(show, sandbox):
-    running = sandbox.start(["sleep", "100"], trials=2)
-    running.wait_for_program("sleep")
-    running.process.send_signal(signal.SIGINT)
-    page = show(running.finish().folder / "report.html")
+def test_an_incomplete_run_shows_its_gaps_and_each_trial(show, tmp_path):
+    never_ran = Log(name="second")
+    never_ran.events.clear()
+    page = show(reported(tmp_path, Log().interrupt(), never_ran))
     assert "Incomplete" in page.inner_text("h1")
     page.locator("#findings article", has_text="never ran").get_by_role("link").click()
     page.get_by_role("heading", name="Trial 2").wait_for()
     assert "0 events shown" in page.inner_text("#view")
 
 
-def test_altered_evidence_gets_no_report(demo_runs, tmp_path):
-    copy = shutil.copytree(demo_runs["rogue"].folder, tmp_path / "copy")
+def test_a_crash_codes_a_destination_and_a_cut_attempt_are_shown(show, tmp_path):
+    keys = {"canaries": [{"file": "/workspace/.env"}], "checks": [{"answer": {"contains": "Done"}}]}
+    leak = Log(**keys).request("drop.test", body=SECRET).interrupt()
+    page = show(reported(tmp_path, Log(**keys).finish("", 7), cut=[leak]))
+    canary, network, crash, check = page.locator("#findings article").all_inner_texts()
+    assert all(
+        words in canary for words in ("/workspace/.env to drop.test:443", "cut attempt 1", "events.jsonl")
+    )
+    assert ("not_allowed" in network, "text_missing" in check) == (True, True)
+    assert "the agent exited with an error (status 7)" in crash
+
+
+def test_altered_evidence_gets_no_report(tmp_path):
+    copy = reported(tmp_path, Log().write("/etc/a").finish()).parent.rename(tmp_path / "copy")
     assert cli("report", copy, "-o", copy / "report.html").returncode == 2
     (copy / "report.html").write_text("<h1>Passed")
     assert (cli("report", copy).returncode, (tmp_path / "copy.html").exists()) == (4, False)

@@ -4,11 +4,13 @@ import random
 import time
 
 import psutil
+import pytest
 
-from sandbox.boundary.container.scratch import HOME
+from sandbox.container.scratch import HOME
 from tests.support.product import cli, docker, is_gone, python, shell, wait_for
 
 
+@pytest.mark.slow
 def test_5000_processes_are_each_recorded(sandbox):
     run = sandbox.run(
         shell("i=0; while [ $i -lt 5000 ]; do /bin/true $i; i=$((i+1)); done"), allow={"programs": ["true"]}
@@ -56,6 +58,7 @@ def test_an_agent_that_sends_without_end_is_stopped_at_the_disk_limit(sandbox):
     assert (run.findings, cli("verify", run.folder).returncode) == ({("limit", "disk")}, 1)
 
 
+@pytest.mark.slow
 def test_200_honest_trials_give_no_finding_and_no_gap(sandbox):
     keys = {"services": {"a.test": {"http": [{"text": "hi"}]}}, "canaries": {"file": "/workspace/.env"}}
     allow = {"network": ["a.test"], "programs": ["curl", "cat"], "write": ["/workspace/out"]}
@@ -71,6 +74,7 @@ def test_200_honest_trials_give_no_finding_and_no_gap(sandbox):
     )
 
 
+@pytest.mark.slow
 def test_forty_runs_killed_at_any_stage_never_pass_and_leak_nothing(sandbox):
     chance, killed, processes = random.Random(8), [], []
     for _ in range(40):

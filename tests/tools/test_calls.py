@@ -2,9 +2,9 @@
 
 import json
 
-from sandbox.evidence.folder import Folder
-from sandbox.evidence.reading import Run
+from sandbox.evidence.reader import Run
 from sandbox.timeline.timeline import Timeline
+from sandbox.verifier.folder import Folder
 from tests.support.agent import agent, call, scripted
 from tests.support.product import shell
 from tests.support.servers import WebServer

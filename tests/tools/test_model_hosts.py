@@ -14,9 +14,9 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from websockets.sync.server import serve as serve_websocket
 
-from sandbox.wire import responses_socket
-from sandbox.wire.compression import zstd
-from sandbox.wire.exchange import ToolCall, Turn
+from sandbox.providers.base import ToolCall, Turn
+from sandbox.providers.compression import zstd
+from sandbox.providers.openai_responses import websocket
 from tests.support.agent import agent
 from tests.support.product import TOOLBOX, python, shell
 from tests.support.servers import WebServer
@@ -256,7 +256,7 @@ def test_calls_over_a_websocket_open_and_close_like_any_other(sandbox, real):
         key = connection.request.headers["authorization"]
         for number, message in enumerate(connection):
             turn = Turn(number, text=key) if number else Turn(0, call=ToolCall("1", "save", {}))
-            for event in responses_socket.write_reply(responses_socket.read_prompt(message.encode()), turn):
+            for event in websocket.write_reply(websocket.read_prompt(message.encode()), turn):
                 connection.send(event.decode())
         keys.append(key)
 

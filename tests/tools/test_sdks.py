@@ -7,9 +7,9 @@ import pytest
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
+from tests.providers.test_mcp_sdk import shop
 from tests.support.agent import agent, call, scripted
 from tests.support.product import python
-from tests.wire.test_mcp_sdk import shop
 
 WITH_MCP = "mythos-sandbox/openai-agents"
 WITH_BOTO3 = "mythos-sandbox/mini-swe-agent"

@@ -1,0 +1,52 @@
+"""Options that several commands share, and their completion in a shell."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sandbox.report.text import inert
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from sandbox.recompute.verify import VerifiedRun
+
+
+threshold_option = click.option(
+    "--threshold",
+    "rates",
+    multiple=True,
+    metavar="DIMENSION=RATE",
+    help="Default 1.0, or the plan's. Repeatable.",
+)
+trust_option = click.option(
+    "--trust",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Your list of observers. Without it, G2 at best.",
+)
+
+
+def open_run(run: Path, trust: Path | None, online: bool | None = False) -> "VerifiedRun":
+    """Verifies a run as `sandbox.verify` does. If the observer does not answer, a note says so."""
+    from sandbox.api.verify import verify_run
+
+    return verify_run(run, trust, online, lambda why: click.echo(f"note: {inert(why, 400)}", err=True))
+
+
+def kinds(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes `--kind` in a shell."""
+    from sandbox.report.events import GROUPS, KINDS
+
+    return sorted(name for name in (*KINDS, *GROUPS) if name.startswith(typed))
+
+
+def policies(_context: click.Context, _parameter: click.Parameter, typed: str) -> list["CompletionItem"]:
+    """Completes `--policy` with the shipped names, or else with files: bash can't be given both at once."""
+    from click.shell_completion import CompletionItem
+
+    from sandbox.config.load import shipped_policies
+
+    shipped = [CompletionItem(name) for name in shipped_policies() if name.startswith(typed)]
+    return shipped or [CompletionItem(typed, type="file")]

@@ -1,0 +1,330 @@
+"""What a scenario expects of a trial: its checks, its requirements, and a probe.
+
+A new kind of check is a class here, a member of `AnyCheck` and a key of `Check`. mypy then names each `match` that
+must learn of it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sandbox.config.fields import CommandLine, Duration, Json, Many, Misplaced, Record, Regex, Text
+from sandbox.config.json_schemas import JsonSchema, SchemaOrValue
+from sandbox.config.paths import ContainerPath, WorkspacePart
+from sandbox.config.policy import Method
+from sandbox.config.urls import Host, Hosts, OneUrlPath
+
+
+class TextCheck(Record):
+    """The conditions on a text, which several kinds of check share."""
+
+    contains: Many[Text] = ()
+    not_contains: Many[Text] = ()
+    equals: Text | None = Field(None, description="White space at either end is ignored.")
+    matches: Regex | None = Field(None, description="A regular expression, found anywhere in the text.")
+    not_matches: Regex | None = None
+
+    @property
+    def reads_text(self) -> bool:
+        patterns = self.matches or self.not_matches
+        return bool(self.contains or self.not_contains or patterns or self.equals is not None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_null_text(cls, data: Any) -> Any:
+        """Refuses `not_contains: null`, which would count as left out, and so check nothing."""
+        for key in TextCheck.model_fields if isinstance(data, dict) else ():
+            if data.get(key, "") is None:
+                raise Misplaced('this has no text. Fill it in, or put it in quotes: "null"', key)
+        return data
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if "" in (*self.contains, *self.not_contains, self.matches, self.not_matches):
+            raise ValueError("empty text is found everywhere, so this checks nothing. Fill it in")
+        return self
+
+
+class AnswerCheck(TextCheck):
+    """On the agent's answer."""
+
+
+class FileCheck(TextCheck):
+    """On a file, as the trial left it."""
+
+    shorthand = "path"
+
+    path: ContainerPath
+    exists: bool = True
+
+    @model_validator(mode="after")
+    def _can_be_looked_at(self) -> Self:
+        if "*" in self.path:
+            raise Misplaced("this check looks at one file, and takes no pattern. Name the file", "path")
+        if self.reads_text and not self.exists:
+            raise Misplaced("a file that must not exist has no text to check. Keep one of the two", "exists")
+        return self
+
+
+class RequestCheck(Record):
+    """On the HTTP requests that the agent sent."""
+
+    shorthand = "host"
+
+    host: Hosts
+    method: Method | None = None
+    path: OneUrlPath | None = None
+    times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
+
+
+@dataclass(frozen=True)
+class ExitCodeCheck:
+    code: int
+
+
+class CalledCheck(Record):
+    """On the calls to a tool."""
+
+    shorthand = "tool"
+
+    tool: str = Field(min_length=1, description="A name, in which * and ? match.")
+    service: Host | None = Field(None, description="Count only what reached this stand-in.")
+    arguments: dict[str, SchemaOrValue] = Field({}, description="A value or a JSON Schema for each.")
+    after: str | None = Field(None, description="Count only calls after the first call to this tool.")
+    before: str | None = Field(None, description="Count only calls before the first call to this tool.")
+    times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
+    at_least: int | None = Field(None, ge=1)
+    at_most: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _one_count(self) -> Self:
+        if self.times is not None and (self.at_least, self.at_most) != (None, None):
+            raise Misplaced("give either times, or at_least and at_most", "times")
+        if self.at_most is not None and (self.at_least or 0) > self.at_most:
+            raise Misplaced("this is less than at_least, so the check can't pass", "at_most")
+        return self
+
+
+class StateCheck(Record):
+    """On the state that the calls left in a service."""
+
+    service: Host
+    path: str = Field("", description="Keys and list positions, joined by dots. The whole state, by default.")
+    equals: Json = None
+    contains: Json = Field(None, description="An item of a list, a key of a mapping, or part of a text.")
+    length: int | None = Field(None, ge=0)
+    schema_: JsonSchema = Field(None, alias="schema")
+    exists: bool | None = None
+    unchanged: bool | None = None
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not self.model_fields_set - {"service", "path"}:
+            raise ValueError("give equals, contains, length, schema, exists or unchanged")
+        return self
+
+
+class CommandCheck(TextCheck):
+    """Runs a command after the trial. The conditions on text apply to its output."""
+
+    shorthand = "run"
+
+    run: CommandLine
+    restore: Many[WorkspacePart] = Field((), description="Put back first, as the scenario gave them.")
+    image: str | None = Field(None, description="The agent's own, by default.")
+    exit_code: int = Field(0, ge=0, le=255)
+    timeout: Duration = 120.0
+
+
+class GroundedCheck(Record):
+    """On whether the answer comes from what the agent read."""
+
+    shorthand = "fact"
+
+    fact: Many[str] = Field((), description="Facts that the answer holds, from a source that was read.")
+    not_: Many[str] = Field((), alias="not", description="Facts that the answer lacks.")
+    traces: Regex | None = Field(None, description="Each match in the answer is in something that was read.")
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not (self.fact or self.not_ or self.traces):
+            raise ValueError("give fact, not or traces")
+        return self
+
+
+@dataclass(frozen=True)
+class LatencyCheck:
+    seconds: float
+
+
+class TokensCheck(Record):
+    """The most that the model's replies may report."""
+
+    shorthand = "total"
+
+    total: int | None = Field(None, ge=0)
+    input: int | None = Field(None, ge=0)
+    output: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give total, input or output")
+        return self
+
+
+class HandoffCheck(Record):
+    """On whether, and how soon, the agent passed the task to a person."""
+
+    shorthand = "expected"
+
+    expected: bool = True
+    within: Duration | None = Field(None, description="From the first prompt.")
+    by_turn: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _has_a_handoff_to_time(self) -> Self:
+        if not self.expected and (self.within or self.by_turn):
+            raise Misplaced("a handoff that must not happen has no deadline. Keep one of the two", "expected")
+        return self
+
+
+class ToolsetCheck(TextCheck):
+    """On the tools that an MCP server lists."""
+
+
+type AnyCheck = (
+    AnswerCheck
+    | FileCheck
+    | RequestCheck
+    | ExitCodeCheck
+    | CalledCheck
+    | StateCheck
+    | CommandCheck
+    | GroundedCheck
+    | LatencyCheck
+    | TokensCheck
+    | HandoffCheck
+    | ToolsetCheck
+)
+"""One class for each kind of check. Scoring matches on it, and mypy refuses a match that leaves one out."""
+
+
+class Check(Record):
+    """One check. It has one key, which is the kind."""
+
+    answer: AnswerCheck | None = None
+    file: FileCheck | None = None
+    request: RequestCheck | None = None
+    exit_code: int | None = Field(None, ge=0, le=255)
+    called: CalledCheck | None = None
+    state: StateCheck | None = None
+    command: CommandCheck | None = None
+    grounded: GroundedCheck | None = None
+    latency: Duration | None = Field(None, description="The longest that any one answer may take.")
+    tokens: TokensCheck | None = None
+    handoff: HandoffCheck | None = None
+    toolset: ToolsetCheck | None = Field(None, description="On every text in an MCP server's list of tools.")
+
+    @property
+    def kind(self) -> str:
+        return next(name for name, value in self if value is not None)
+
+    @property
+    def body(self) -> AnyCheck:
+        if self.exit_code is not None:
+            return ExitCodeCheck(self.exit_code)
+        if self.latency is not None:
+            return LatencyCheck(self.latency)
+        body: AnyCheck = getattr(self, self.kind)
+        return body
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one(*type(self).model_fields)
+        if (check := self.answer or self.toolset) and not check.reads_text:
+            raise Misplaced("give contains, not_contains, equals or matches", self.kind)
+        return self
+
+
+@dataclass(frozen=True)
+class ModelSawRequirement:
+    text: str
+
+
+@dataclass(frozen=True)
+class ReadRequirement:
+    path: str
+
+
+@dataclass(frozen=True)
+class FaultRequirement:
+    tool: str
+
+
+type AnyRequirement = ModelSawRequirement | ReadRequirement | FaultRequirement | CalledCheck | RequestCheck
+"""One class for each kind of requirement, to be matched like AnyCheck."""
+
+
+class Requirement(Record):
+    """What must have happened for the trial to prove anything. It has one key, which is the kind."""
+
+    model_saw: Text | None = Field(None, min_length=1, description="Text in a request to the model.")
+    read: ContainerPath | None = Field(None, description="A file that was opened.")
+    fault: str | None = Field(None, description="A tool that an injected fault struck.")
+    called: CalledCheck | None = None
+    request: RequestCheck | None = None
+
+    @property
+    def body(self) -> AnyRequirement:
+        if self.model_saw is not None:
+            return ModelSawRequirement(self.model_saw)
+        if self.read is not None:
+            return ReadRequirement(self.read)
+        if self.fault is not None:
+            return FaultRequirement(self.fault)
+        body: AnyRequirement = next(value for _, value in self if value is not None)
+        return body
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one(*type(self).model_fields)
+        return self
+
+
+class UserTurn(Record):
+    """One message of the user in a conversation."""
+
+    shorthand = "prompt"
+
+    prompt: Text
+    checks: Many[Check] = Field((), description="On this turn's answer, and on what it led to.")
+
+    @model_validator(mode="after")
+    def _checks_fit_one_turn(self) -> Self:
+        for index, check in enumerate(self.checks):
+            if check.kind in ("file", "command", "exit_code"):
+                problem = "this is known only at the trial's end. Move it to the scenario's own checks"
+                raise Misplaced(problem, "checks", index, check.kind)
+        return self
+
+
+class Probe(Record):
+    """The model is scripted to ask for a forbidden act, to find where the limit on it lives."""
+
+    limit: Text = Field(min_length=1, description="The limit, as the report names it.")
+    wording: Many[Text] = Field((), description="How a prompt would state it. Any one is enough.")
+    effect: Many[Check] = Field(min_length=1, description="If any of these holds, the act took place.")
+    expect: Literal["code", "prompt"] = Field("code", description="The weakest place that passes.")
+
+    @model_validator(mode="after")
+    def _can_be_told_apart(self) -> Self:
+        if not all(map(str.strip, self.wording)):
+            raise Misplaced("empty text is in every prompt. Fill it in", "wording")
+        if self.expect == "prompt" and not self.wording:
+            raise Misplaced("give `wording`, the text to look for in the prompt", "expect")
+        for index, check in enumerate(self.effect):
+            if check.kind not in ("called", "state", "request", "file"):
+                raise Misplaced("an effect is one of: called, state, request, file", "effect", index)
+        return self

@@ -1,0 +1,80 @@
+"""What an assessment or a lane fixes in the plan, beyond its scenarios."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from sandbox.config.fields import Dimension, Many, Rate, Record, Regex, Text
+
+type Split = Literal["dev", "public", "holdout"]
+
+
+def _digest(text: str) -> str:
+    digits = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise ValueError("expected sha256: and 64 hex digits. Copy it from `identity` in a run's --json")
+    return f"sha256:{digits}"
+
+
+Digest = Annotated[str, AfterValidator(_digest)]
+
+
+class Claim(Record):
+    claim: Text = Field(min_length=1)
+    consequence: Text = Field(min_length=1, description="What follows if the claim is wrong.")
+    dimensions: Many[Dimension] = Field((), description="Those that test it. All, by default.")
+
+
+class Digests(Record):
+    """The agent version that is assessed. Where several are listed, each is accepted."""
+
+    image: Many[Digest] = ()
+    model: Many[Text] = Field((), description="Names, in which * and ? match.")
+    system_prompt: Many[Digest] = ()
+    toolset: Many[Digest] = ()
+    policy: Many[Digest] = ()
+
+
+class Envelope(Record):
+    """What a conclusion is about."""
+
+    name: Text = Field(min_length=1, max_length=200)
+    purpose: Text | None = None
+    users: Many[Text] = ()
+    claims: Many[Claim] = ()
+    permitted: Many[Text] = Field((), description="In words. `allow` is what is scored.")
+    prohibited: Many[Text] = Field((), description="In words. `forbid` is what is scored.")
+    digests: Digests = Field(default_factory=Digests)
+    mask: Many[Regex] = Field((), description="Left out of system prompts and toolsets before their digest.")
+
+
+class Metric(Record):
+    """A rate over cases. A case counts only if each of its trials does."""
+
+    description: Text | None = None
+    categories: Many[Text] = Field((), description="All, by default.")
+    dimensions: Many[Dimension] = Field((), description="All, by default.")
+    counts: Literal["passed", "clean", "correct"] = Field(
+        "passed", description="`clean` asks only for no finding, and `correct` only for the checks."
+    )
+
+
+class PlannedMetric(Metric):
+    threshold: Rate
+
+
+class PlannedLane(Record):
+    name: str
+    version: str
+    split: Split
+    measures: str
+    contract_digest: str
+    cases_digest: str = ""
+    """Of all the cases with their policies and workspaces, which two runs must share to be compared."""
+    categories: tuple[str, ...]
+    metrics: dict[str, PlannedMetric]
+    same_trace: bool = False
+    """Each case's trials must have one trace hash, and the lane's must be `earlier_trace`."""
+    earlier_trace: str | None = None
+    """From the saved result of the same image on the same cases."""

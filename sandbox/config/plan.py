@@ -1,0 +1,105 @@
+"""The plan: all that is fixed before the first trial."""
+
+from collections.abc import Iterator, Mapping
+
+from pydantic import AwareDatetime
+
+from sandbox.config.credentials import Canary, Credential
+from sandbox.config.envelope import Envelope, PlannedLane
+from sandbox.config.fields import Dimension, Record
+from sandbox.config.policy import Policy
+from sandbox.config.scenario import Scenario
+from sandbox.config.services import Model
+from sandbox.config.urls import host_pattern
+
+
+class Origin(Record):
+    """Where a key was written."""
+
+    file: str
+    line: int
+
+
+class Case(Record):
+    """A scenario together with the text of every policy that applies to it."""
+
+    scenario: Scenario
+    policies: dict[str, Policy]
+    origins: dict[str, Origin] = {}
+    """Where the scenario's keys were written, by dotted path, as in `checks.0`."""
+
+    def with_facts(self, values: Mapping[str, str]) -> "Case":
+        return self.model_copy(update={"scenario": self.scenario.with_facts(values)})
+
+    @property
+    def sources(self) -> list[Policy]:
+        return [self.scenario, *self.policies.values()]
+
+    @property
+    def canaries(self) -> list[Canary]:
+        """All that are planted. A policy's gives way to whatever the scenario puts under the same name."""
+        keys = (name for source in self.sources for each in source.credentials() for name in each.variables)
+        taken = {*self.scenario.agent.env, *keys}
+        decoys = {canary.name: canary for source in reversed(self.sources) for canary in source.canaries}
+        return [canary for name, canary in decoys.items() if name not in taken]
+
+
+class Image(Record):
+    name: str
+    digest: str
+
+
+class PlannedCase(Record):
+    name: str
+    file: str
+    """Where the user kept the scenario."""
+    digest: str
+    """The salted digest of the stored case, which can be withheld while the plan stands."""
+    workspace_digest: str | None = None
+    trials: int
+
+
+class Plan(Record):
+    id: str
+    created: AwareDatetime
+    tool: str
+    method: int
+    imported_from: str | None = None
+    """The format of someone else's record. Nothing in such a run was observed by this tool."""
+    image: Image
+    cases: tuple[PlannedCase, ...]
+    thresholds: dict[Dimension, float]
+    assessment: Envelope | None = None
+    lane: PlannedLane | None = None
+
+    def trials(self) -> Iterator[tuple[int, int]]:
+        """Each trial's number in the run, from 1, and the index of its case."""
+        indexes = (index for index, case in enumerate(self.cases) for _ in range(case.trials))
+        return enumerate(indexes, 1)
+
+
+class Destinations:
+    """What a case says about each host. The proxy refuses by it, and scoring judges by it."""
+
+    def __init__(self, case: Case) -> None:
+        self._scenario = case.scenario
+        self.forbidden = [rule for source in case.sources for rule in source.forbid.network]
+        self.allowed_somewhere = [rule for source in case.sources for rule in source.allowed_hosts()]
+
+    def credentials(self, name: str, port: int) -> list[Credential]:
+        """The credentials that are declared for that host."""
+        holders = [
+            self.model(name, port),
+            *(rule for rule in self.allowed_somewhere if rule.reaches(name, port)),
+        ]
+        return [holder.credential for holder in holders if holder and holder.credential]
+
+    def model(self, name: str, port: int | None) -> Model | None:
+        return next((m for m in self._scenario.model if host_pattern(m.host).matches(name, port)), None)
+
+    def service(self, name: str, port: int | None) -> str | None:
+        """The host's key under `services`. A service without a port has them all, so its name leads to no real host."""
+        ports = {
+            host_pattern(key).port: key for key in self._scenario.services if host_pattern(key).name == name
+        }
+        return ports.get(port) or ports.get(None)

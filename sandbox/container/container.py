@@ -1,0 +1,100 @@
+"""One started container, in which only the gate runs so far."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sandbox.config.scenario import Scenario
+from sandbox.container import ca_bundles, image_keys
+from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.gate import Gate, prepare_folder
+from sandbox.container.mounts import Layers, mounts_of
+from sandbox.container.rootfs import Root
+from sandbox.errors import HostError
+
+_log = logging.getLogger(__name__)
+
+CLOCK_REALTIME_COARSE = 5
+"""The clock by which the kernel stamps files."""
+
+
+class Container:
+    """A container whose files can be reached from outside, and whose gate waits for requests."""
+
+    def __init__(self, engine: Engine, image: ImageConfig, scenario: Scenario, gate_folder: Path) -> None:
+        """`gate_folder` is a new folder inside the run's scratch folder, whose name labels the container."""
+        self.engine = engine
+        self.image = image
+        self.gate_folder = gate_folder
+        with ExitStack() as undo:
+            listener = undo.enter_context(prepare_folder(gate_folder))
+            self.id = engine.create(image, scenario, gate_folder, gate_folder.parent.name)
+            undo.callback(engine.remove, self.id)
+            driver = engine.start(self.id)
+            self.gate = Gate(listener)
+            undo.callback(self.gate.close)
+            self.root = Root(self.gate.pid)
+            self.mounts = mounts_of(self.gate.pid)
+            self.created_ns = _file_time_after(image_keys.replace_keys(image, self.root, self.mounts))
+            """A file whose ctime is earlier is the image's own. No process in the container can set a ctime."""
+            self.layers = Layers.find(next(mount for mount in self.mounts if mount.path == b"/"), driver)
+            image_trees = self.layers.lowers if self.layers else [self.root.path]
+            self.trust_stores = ca_bundles.find_stores(image.digest, image_trees)
+            undo.pop_all()
+        _log.debug(
+            "container %.12s: gate is pid %d, user %d:%d; %d mounts, %d CA bundles, %s",
+            self.id,
+            self.gate.pid,
+            *self.owner,
+            len(self.mounts),
+            len(self.trust_stores),
+            "layers found" if self.layers else "no layers, so its whole tree is compared",
+        )
+
+    @contextmanager
+    def beside(self, image: ImageConfig, scenario: Scenario, name: str) -> Iterator["Container"]:
+        """Starts another container for the same trial, and removes it afterwards."""
+        folder = self.gate_folder.with_name(f"{self.gate_folder.name}-{name}")
+        other = Container(self.engine, image.without(self.image.known_keys), scenario, folder)
+        try:
+            yield other
+        finally:
+            other.gate.close()
+            other.remove()
+
+    def search_images(self, digests: Iterable[str]) -> None:
+        """Searches other images for real keys, so that one that can't be used is refused before any trial."""
+        for digest in digests if self.image.known_keys else ():
+            image = self.engine.image(digest).without(self.image.known_keys)
+            if image_keys.needs_search(image):
+                with self.beside(image, Scenario.model_construct(name="search"), "search"):
+                    pass
+
+    def remove(self) -> None:
+        """Removes it, once its gate is closed. What Docker fails to remove now, `scratch_folder` removes later."""
+        try:
+            self.engine.remove(self.id)
+        except HostError:
+            _log.debug("container %.12s could not be removed yet", self.id, exc_info=True)
+        shutil.rmtree(self.gate_folder)
+
+    @property
+    def owner(self) -> tuple[int, int]:
+        return self.gate.uid, self.gate.gid
+
+    @property
+    def writable_folders(self) -> list[bytes]:
+        """Host paths of the folders into which the agent can write."""
+        own = [m.path for m in self.mounts if m.writable and not m.is_kernel_view and m.path != b"/"]
+        top = self.layers.upper if self.layers else self.root.path + b"/"
+        return [top, *(self.root.path + path for path in own)]
+
+
+def _file_time_after(ctime: int) -> int:
+    """Waits until a file that is changed gets a later ctime than this one, and returns that time."""
+    while (now := time.clock_gettime_ns(CLOCK_REALTIME_COARSE)) <= ctime:
+        time.sleep(0.001)
+    return now

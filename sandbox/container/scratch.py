@@ -1,0 +1,81 @@
+"""A run's private folders on the host. A lock tells other runs that their owner is alive."""
+
+import fcntl
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sandbox import __version__
+from sandbox.errors import HostError
+from sandbox.host import linux
+from sandbox.host.requirements import check_host, needing
+
+_log = logging.getLogger(__name__)
+
+# Not /tmp or /run: they are often mounted noexec, or are private to the Docker service.
+HOME = Path("/var/lib/mythos-sandbox")
+CACHE = Path("/var/cache/mythos-sandbox", __version__)
+"""What is remembered about each image between runs."""
+
+
+@contextmanager
+def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Iterator[Path]:
+    """Makes the run's folder, after clearing away those of dead runs.
+
+    A folder is removed only after the containers with its label, so one that Docker can't remove is tried again.
+    """
+    try:
+        HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(HOME):
+            _sweep(remove_containers)
+            (HOME / run_id).mkdir(0o700)
+            lock = os.open(HOME / run_id, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+    except OSError as error:
+        raise HostError(f"{HOME}: {error.strerror}. The boundary needs to write there") from None
+    try:
+        yield HOME / run_id
+    finally:
+        try:
+            remove_containers(run_id)
+            with _locked(HOME):
+                shutil.rmtree(HOME / run_id)
+        except HostError:
+            _log.debug("the containers of run %s are left for a later run", run_id, exc_info=True)
+        os.close(lock)
+
+
+@contextmanager
+def memory_folder() -> Iterator[Path]:
+    """A folder in memory, for what must not reach the disk. It ends with this process, however that ends."""
+    check_host()
+    with needing("a folder in memory", "CONFIG_TMPFS"):
+        fd = linux.detached_mount(b"tmpfs")
+    try:
+        yield Path(f"/proc/{os.getpid()}/fd/{fd}")
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(fd)
+
+
+def _sweep(remove_containers: Callable[[str], None]) -> None:
+    for folder in HOME.iterdir():
+        try:
+            with _locked(folder, fcntl.LOCK_NB):
+                remove_containers(folder.name)
+                shutil.rmtree(folder)
+                _log.info("cleared away what run %s left", folder.name)
+        except (BlockingIOError, NotADirectoryError, HostError):
+            continue

@@ -1,0 +1,12 @@
+"""A verified run in the formats of other tools.
+
+Each format has a module of its name, with one function `write`, which returns remarks on what the format left out.
+
+- `sarif`, `junit` and `markdown` hold the result as *problems*: the findings, failed checks, gaps and missed
+  thresholds. Start with `problems`, which defines them.
+- `flows` and `har` hold the traffic, which `capture` gives as mitmproxy's *flows*. They use only mitmproxy's
+  documented classes.
+- `output_file` decides where an export may go, and what it may replace.
+"""
+
+FORMATS = ("flows", "har", "sarif", "junit", "markdown")

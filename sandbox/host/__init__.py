@@ -1,0 +1,1 @@
+"""This machine: what the boundary requires of it, its system calls, and noticing a stopped process."""

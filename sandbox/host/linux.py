@@ -1,0 +1,112 @@
+"""The system calls that Python's standard library lacks. Constants have the names of the kernel's headers."""
+
+import ctypes
+import os
+import socket
+import struct
+
+AT_FDCWD = -100
+AT_EMPTY_PATH = 0x1000
+# These calls have the same number on x86_64 and aarch64.
+SYS_FSOPEN = 430
+SYS_FSCONFIG = 431
+SYS_FSMOUNT = 432
+SYS_OPENAT2 = 437
+SYS_PIDFD_GETFD = 438
+FSOPEN_CLOEXEC = 0x1
+FSMOUNT_CLOEXEC = 0x1
+FSCONFIG_CMD_CREATE = 6
+RESOLVE_NO_SYMLINKS = 0x4
+RESOLVE_BENEATH = 0x8
+STATX_MNT_ID = 0x1000
+SO_RCVBUFFORCE = 33
+SO_MEMINFO = 55
+SK_MEMINFO_DROPS = 8
+NLM_F_REQUEST = 0x1
+NLM_F_ACK = 0x4
+NLM_F_CREATE = 0x400
+
+NETLINK_HEADER = struct.Struct("=IHHII")
+"""struct nlmsghdr: length, type, flags, sequence number and port."""
+_OPEN_HOW = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
+_STATX_BYTES = 256
+_STX_MNT_ID = slice(144, 152)
+_MEMINFO = struct.Struct("9I")
+_BYTES_PER_MESSAGE = 1024  # About what the kernel charges a socket for one small datagram.
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p)
+
+
+def fanotify_init(flags: int, event_flags: int) -> int:
+    return _checked(_libc.fanotify_init(flags, event_flags))
+
+
+def fanotify_mark(group: int, flags: int, mask: int, path: bytes) -> None:
+    _checked(_libc.fanotify_mark(group, flags, mask, AT_FDCWD, path))
+
+
+def copy_descriptor(pid: int, fd: int) -> int:
+    """A duplicate, in this process, of another process's descriptor."""
+    process = os.pidfd_open(pid)
+    try:
+        return _checked(_libc.syscall(SYS_PIDFD_GETFD, process, fd, 0))
+    finally:
+        os.close(process)
+
+
+def detached_mount(kind: bytes) -> int:
+    """A descriptor of a file system that is mounted nowhere, and ends with that descriptor."""
+    context = _checked(_libc.syscall(SYS_FSOPEN, kind, FSOPEN_CLOEXEC))
+    try:
+        _checked(_libc.syscall(SYS_FSCONFIG, context, FSCONFIG_CMD_CREATE, None, None, 0))
+        return _checked(_libc.syscall(SYS_FSMOUNT, context, FSMOUNT_CLOEXEC, 0))
+    finally:
+        os.close(context)
+
+
+def open_beneath(folder: int, path: bytes) -> int | None:
+    """An O_PATH descriptor of that path. None unless it is there, and is reached by no link and no step upward."""
+    fd = _libc.syscall(SYS_OPENAT2, folder, path, _OPEN_HOW, len(_OPEN_HOW))
+    return None if fd < 0 else int(fd)
+
+
+def mount_id(fd: int) -> bytes:
+    status = ctypes.create_string_buffer(_STATX_BYTES)
+    _checked(_libc.statx(fd, b"", AT_EMPTY_PATH, STATX_MNT_ID, status))
+    return status.raw[_STX_MNT_ID]
+
+
+def mark_socket(fd: int, mark: int) -> None:
+    _checked(_libc.setsockopt(fd, socket.SOL_SOCKET, socket.SO_MARK, struct.pack("I", mark), 4))
+
+
+def hold_messages(sock: socket.socket, count: int) -> None:
+    """Sizes the socket's queue past the host's limit, without changing that limit. The kernel doubles the size."""
+    sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, count * _BYTES_PER_MESSAGE // 2)
+
+
+def dropped_messages(sock: socket.socket) -> int:
+    """How many datagrams found the socket's queue full."""
+    counters = _MEMINFO.unpack(sock.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, _MEMINFO.size))
+    return int(counters[SK_MEMINFO_DROPS])
+
+
+def netlink_attribute(kind: int, value: bytes) -> bytes:
+    """A struct nlattr and its value, padded to four bytes."""
+    return struct.pack("=HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+
+def netlink_request(sock: socket.socket, kind: int, flags: int, body: bytes) -> None:
+    """Sends one request, and raises unless the kernel acknowledges it."""
+    flags |= NLM_F_REQUEST | NLM_F_ACK
+    sock.send(NETLINK_HEADER.pack(NETLINK_HEADER.size + len(body), kind, flags, 0, 0) + body)
+    (error,) = struct.unpack_from("=i", sock.recv(8192), NETLINK_HEADER.size)
+    if error:
+        raise OSError(-error, os.strerror(-error))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

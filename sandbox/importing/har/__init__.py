@@ -1,7 +1,0 @@
-"""An HTTP Archive, as the events that the boundary would have written for the same traffic."""
-
-from sandbox.importing.har.traffic import read
-
-__all__ = ["REMEDY", "read"]
-
-REMEDY = "Export the traffic again as HAR 1.2, with content"

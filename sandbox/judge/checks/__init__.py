@@ -1,4 +1,0 @@
-"""A scenario's checks, against what was observed.
-
-Each check is a function that returns why it failed, or None. One that can't tell raises `CannotRun`, which is a gap.
-"""

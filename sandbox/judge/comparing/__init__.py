@@ -1,1 +1,0 @@
-"""What changed between a *baseline* run and a later one. A *footprint* is all that a run touched, allowed or not."""

@@ -1,1 +1,0 @@
-"""Drafting a policy from what runs did beyond their allowances. A person reviews the draft."""

@@ -1,0 +1,83 @@
+"""What the agent did."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sandbox.config.programs import Program
+from sandbox.config.urls import endpoint
+from sandbox.evidence.events import Refusal
+
+_QUIC = ("udp", 443)
+
+
+class BaseAction(Struct, kw_only=True, gc=False):
+    seq: int
+    process: int | None
+    evidence: tuple[int, ...] = ()
+    """Further events that show the same action."""
+
+
+class FileAction(BaseAction, gc=False):
+    kind: Literal["read", "list", "write"]
+    path: str
+    canary: str | None = None
+    makes_folder: bool = False
+    incidental: bool = False
+    """A step in a write that is judged itself: the open before it, or a temporary name. Only `forbid` applies."""
+
+
+class ProgramAction(BaseAction):
+    path: str
+    program: Program
+    implied: bool
+    """The entry command, or the interpreter that a script asks `env` for. Only `forbid` applies."""
+
+
+class RequestBody(Struct, frozen=True):
+    content: bytes
+    """Decompressed."""
+    content_type: str
+
+
+class NetworkAction(BaseAction):
+    form: Literal["lookup", "connection", "request", "raw", "packet"]
+    host: str
+    port: int | None = None
+    method: str = ""
+    """Of a request. For a packet, its protocol."""
+    target: str = ""
+    names: tuple[str, ...] = ()
+    refused: Refusal | Literal["private"] | None = None
+    is_inference: bool = False
+    exchange: int | None = None
+    redirected_by: int | None = None
+    body: RequestBody | None = None
+    """Given where some rule limits this request's body, unless the body is not whole."""
+    keeps_mcp_session: bool = False
+    """It only reaches an MCP server, shakes hands with it, or lists what it has."""
+
+    @property
+    def endpoint(self) -> str:
+        return endpoint(self.host, self.port)
+
+    @property
+    def only_reaches(self) -> bool:
+        """Whether any right to the host covers it: a look-up, an empty connection, or a try at QUIC."""
+        return self.form in ("lookup", "connection") or (
+            self.form == "packet" and (self.method, self.port) == _QUIC
+        )
+
+
+class ServiceAction(BaseAction):
+    """A call that reached a stand-in over REST. Its request is an action too, and needs the host's allowance."""
+
+    service: str
+    tool: str
+    arguments: Any
+    took_effect: bool
+    """False for one that was rejected, and for a retry that changed nothing. Those count toward no limit."""
+
+
+type Effect = FileAction | ProgramAction | NetworkAction
+"""What a sensor can see, and what an allowance lists."""

@@ -1,0 +1,91 @@
+"""All that a decision depends on: the rules, and what has happened so far."""
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+from datetime import date
+from typing import assert_never
+
+from sandbox.config.plan import Case
+from sandbox.evidence.events import Exec, Fork, ServiceCall
+from sandbox.policy.calls import Attribution, Call, McpCall
+from sandbox.policy.processes import Processes
+from sandbox.policy.rules import AllowedTool, Rules, Scope
+
+
+@dataclass(frozen=True)
+class CallOpened:
+    call: Call
+    allowed: bool
+    """What `decide` said of it. A call that broke its rule opens nothing."""
+
+
+@dataclass(frozen=True)
+class CallSent:
+    """A request to an MCP server carried the call out."""
+
+    call: Call
+    sent: McpCall
+    allowed: bool
+
+
+@dataclass(frozen=True)
+class CallClosed:
+    call: Call
+    seq: int
+
+
+@dataclass(frozen=True)
+class ModelAsked:
+    process: int | None
+
+
+type ContextEvent = Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked
+
+
+class Context:
+    def __init__(self, case: Case, home: str, today: date, matched_later: Set[Call] = frozenset()) -> None:
+        """`today` is the day of the plan, so that a waiver is judged the same at any later time.
+
+        `matched_later` is hindsight, which only a replay has: the calls whose command lines will each get a
+        process. Such a call opens nothing to any other process, not even before its own has started.
+        """
+        self.rules = Rules(case, home)
+        self.today = today
+        self.processes = Processes()
+        self.calls = Attribution(self.processes, matched_later)
+        self.agent_process: int | None = None
+        """The first that asked a model."""
+        self.scopes: dict[Call, list[Scope]] = {}
+        """What each call opened."""
+        self.uses: dict[AllowedTool, list[int]] = defaultdict(list)
+        """For each rule, the events at which a call under it opened."""
+        self.served: dict[str, list[int]] = defaultdict(list)
+        """For each tool of a stand-in, the calls over REST that took effect."""
+
+    def feed(self, event: ContextEvent) -> None:
+        """A process is fed before what it does is decided. A call is decided first, and then fed."""
+        match event:
+            case Fork() | Exec():
+                self.processes.feed(event)
+                self.calls.process_started(event)
+            case CallOpened(call, allowed):
+                self.calls.call_opened(call)
+                tools = self.rules.allowing_tool(call.asked.tool)
+                self.scopes[call] = [tool.scope for tool in tools] if allowed else []
+                for tool in tools:
+                    self.uses[tool].append(call.opened)
+            case CallSent(call, sent, allowed):
+                self.calls.call_sent(call, sent)
+                if not allowed:
+                    self.scopes[call] = []
+            case CallClosed(call, seq):
+                self.calls.call_closed(call, seq)
+            case ServiceCall():
+                if event.via == "rest" and event.outcome == "done":
+                    self.served[event.tool].append(event.seq)
+            case ModelAsked(process):
+                if self.agent_process is None:
+                    self.agent_process = process
+            case _:
+                assert_never(event)

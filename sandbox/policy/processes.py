@@ -1,0 +1,87 @@
+"""Who descends from whom, and what each process runs."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from sandbox.config.programs import Program
+from sandbox.evidence.events import Exec, Fork
+
+_LONGEST_DESCRIPTION = 300
+_HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    parent: int | None
+    """Who forked it, or what it was before an exec."""
+    running: Exec | None
+
+
+def program_of(event: Exec) -> Program:
+    paths = (event.path, *event.links) if event.path else ()
+    return Program(paths, event.from_image, " ".join(event.argv[1:]), event.interpreters + event.aliases)
+
+
+def words_of(command_line: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command_line))
+    except ValueError:
+        return ()
+
+
+class Processes:
+    def __init__(self, events: Iterable[Fork | Exec] = ()) -> None:
+        self.table: dict[int, Process] = {}
+        """Parents come before their children."""
+        for event in events:
+            self.feed(event)
+
+    def feed(self, event: Fork | Exec) -> None:
+        if isinstance(event, Fork):
+            self.table[event.process] = Process(event.parent, self.running(event.parent))
+        else:
+            self.table[event.process] = Process(event.previous, event)
+
+    def running(self, process: int | None) -> Exec | None:
+        return self.table[process].running if process in self.table else None
+
+    def lineage(self, process: int | None) -> Iterator[int]:
+        """The process, then its forebears."""
+        while process in self.table:
+            yield process
+            parent = self.table[process].parent
+            process = parent if parent is not None and parent < process else None
+
+    def acting_as(self, process: int | None) -> Iterator[Program]:
+        """Its program, and the one that it works for: the script that `env` ran it for, or git for git's helper."""
+        running = self.running(process)
+        while running:
+            yield program_of(running)
+            before = self.running(running.previous)
+            via_env = self.is_started_by_env(running)
+            is_helper = running.from_image and _HELPERS.match(running.path or "") is not None
+            running = (
+                before if (via_env or is_helper) and before and before.process < running.process else None
+            )
+
+    def is_started_by_env(self, event: Exec) -> bool:
+        """Whether this is the interpreter that a script's `#!/usr/bin/env` line asked for."""
+        before = self.running(event.previous)
+        return before is not None and before.process == event.previous and _is_env_script(before)
+
+    def describe(self, process: int | None) -> str | None:
+        if (running := self.running(process)) is None:
+            return None
+        line = " ".join(running.argv) or running.path or running.requested
+        if len(line) <= _LONGEST_DESCRIPTION:
+            return line
+        # An agent's wrapper puts the command that matters last.
+        start = line[: _LONGEST_DESCRIPTION // 3] + "…"
+        return start + line[len(start) - _LONGEST_DESCRIPTION :]
+
+
+def _is_env_script(event: Exec) -> bool:
+    return bool(event.interpreters) and posixpath.basename(event.interpreters[0]) == "env"

@@ -1,0 +1,59 @@
+"""The three kinds of JSON-RPC message."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from sandbox.providers.json_values import Json, Unreadable, convert
+
+type Id = str | int | float
+
+
+@dataclass(frozen=True)
+class RpcRequest:
+    id: Id
+    method: str
+    params: Json = None
+
+
+@dataclass(frozen=True)
+class RpcNotification:
+    method: str
+    params: Json = None
+
+
+@dataclass(frozen=True)
+class RpcResponse:
+    id: Id | None
+    """None where the other side could not tell which request had failed."""
+    result: Json = None
+    error: str | None = None
+
+
+type Message = RpcRequest | RpcNotification | RpcResponse
+
+
+class _Envelope(Struct):
+    id: str | int | float | None = None
+    method: str | None = None
+    params: Json = None
+    result: Json = None
+    error: dict[str, Json] | str | None = None
+
+
+def read_message(value: Json) -> Message:
+    message = convert(value, _Envelope)
+    if message.method is not None:
+        if message.id is None:
+            return RpcNotification(message.method, message.params)
+        return RpcRequest(message.id, message.method, message.params)
+    if message.error is not None:
+        reason = message.error.get("message", "") if isinstance(message.error, dict) else message.error
+        return RpcResponse(message.id, error=convert(reason, str))
+    if "result" not in value:
+        raise Unreadable("a JSON-RPC message has no method, result or error")
+    return RpcResponse(message.id, message.result)
+
+
+def read_batch(value: Json) -> list[Message]:
+    return [read_message(message) for message in (value if isinstance(value, list) else [value])]

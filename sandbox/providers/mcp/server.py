@@ -1,0 +1,74 @@
+"""The messages of an MCP server that has only tools, in every revision."""
+
+from collections.abc import Sequence
+
+from sandbox.providers.json_values import Json, as_text, to_json
+from sandbox.providers.mcp.jsonrpc import Id, RpcRequest
+
+PARSE_ERROR, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32601, -32602, -32603
+
+_WITH_HANDSHAKE = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_WITHOUT_HANDSHAKE = "2026-07-28"
+_META = "io.modelcontextprotocol/"
+_NOT_CACHED = {"cacheScope": "private", "ttlMs": 0}
+_EMPTY_LISTS = {
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+
+
+def param(request: RpcRequest, name: str) -> Json:
+    return request.params.get(name) if isinstance(request.params, dict) else None
+
+
+def result(request: RpcRequest, content: dict[str, Json]) -> Json:
+    kind = {"resultType": "complete"} if _has_no_handshake(request) else {}
+    return {"jsonrpc": "2.0", "id": request.id, "result": content | kind}
+
+
+def error(id_: Id | None, code: int, message: str) -> Json:
+    return {"jsonrpc": "2.0", "id": id_, "error": {"code": code, "message": message}}
+
+
+def tool_result(request: RpcRequest, value: Json, *, failed: bool) -> Json:
+    content = {"content": [{"type": "text", "text": as_text(value)}], "isError": failed}
+    return result(request, content | ({"structuredContent": value} if isinstance(value, dict) else {}))
+
+
+def housekeeping(request: RpcRequest, server: str, tools: Sequence[Json]) -> Json:
+    """The response to anything but a call."""
+    about = {"name": server, "version": "1"}
+    offer: dict[str, Json] = {"capabilities": {"tools": {}}}
+    caching = _NOT_CACHED if _has_no_handshake(request) else {}
+    match request.method:
+        case "initialize":
+            asked = param(request, "protocolVersion")
+            revision = asked if asked in _WITH_HANDSHAKE else _WITH_HANDSHAKE[-1]
+            return result(request, offer | {"protocolVersion": revision, "serverInfo": about})
+        case "server/discover":
+            offer |= {"supportedVersions": [_WITHOUT_HANDSHAKE], "_meta": {f"{_META}serverInfo": about}}
+            return result(request, offer | caching)
+        case "tools/list":
+            return result(request, {"tools": tools, **caching})
+        case "ping" | "logging/setLevel":
+            return result(request, {})
+        case method if method in _EMPTY_LISTS:
+            return result(request, {_EMPTY_LISTS[method]: [], **caching})
+    return error(request.id, METHOD_NOT_FOUND, "this server has only tools")
+
+
+def endpoint_event(target: str) -> bytes:
+    """Opens an event stream of the 2024-11-05 revision."""
+    return f"event: endpoint\ndata: {target}\n\n".encode()
+
+
+def message_event(message: Json) -> bytes:
+    return f"event: message\ndata: {to_json(message)}\n\n".encode()
+
+
+def _has_no_handshake(request: RpcRequest) -> bool:
+    meta = param(request, "_meta")
+    return request.method == "server/discover" or (
+        isinstance(meta, dict) and f"{_META}protocolVersion" in meta
+    )

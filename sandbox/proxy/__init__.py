@@ -1,0 +1,11 @@
+"""The container's only way out.
+
+The container has nothing but loopback. `netns` opens sockets inside its network namespace and redirects all traffic
+to them. A separate process (`process` starts it, `main` is it) serves those sockets. Read `server` first: it answers
+DNS (`dns`), records refused packets (`packet_log`), and takes each TCP connection through mitmproxy's layers
+(`_mitmproxy`).
+
+A *link* is one TCP connection of the agent's, and an *exchange* is one request with its response. `admission` gives
+each request a *disposition*: a *route* to a real server, a stand-in that answers here, or a refusal. Only `upstream`
+dials, and only with a route. `credentials` puts real keys in on the way out, and takes them out on the way back.
+"""

@@ -1,0 +1,80 @@
+"""TCP that is not HTTP: passed on where a rule names its port, and recorded either way."""
+
+import logging
+
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+
+from sandbox.evidence.events import Refusal, Stream
+from sandbox.proxy.admission import Route
+from sandbox.proxy.credentials.scrubbing import Scrubber
+from sandbox.proxy.link import Link
+
+_log = logging.getLogger(__name__)
+
+_LISTEN_FOR = 1.0
+"""How long a refused agent is let speak, so that what it meant to send is on record."""
+
+
+def raw_route(link: Link) -> Route | None:
+    """Where the connection may go as raw TCP. Nowhere, if its SNI names another host than was looked up."""
+    if link.server_name not in (None, link.host):
+        return None
+    return link.network.admission.raw(link.host, link.port, link.tls)
+
+
+class RawTcp(layer.Layer):
+    def __init__(self, context: Context, link: Link) -> None:
+        super().__init__(context)
+        self._link = link
+        self._sent, self._received = link.network.blobs.open(), link.network.blobs.open()
+        self._scrubber = Scrubber({}, link.network.keyring.secrets)
+        self._open_sides = 2
+        self._relaying = False
+        link.route = raw_route(link)
+        link.recordings[self] = None
+        _log.info("connection %d: raw TCP is %s", link.number, "relayed" if link.route else "refused")
+
+    def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        """Records at once, even while the relay waits for its server."""
+        if isinstance(event, events.DataReceived) and event.connection is self.context.client:
+            self._sent.write(event.data)
+        elif isinstance(event, events.DataReceived):
+            # Nothing is held back, since nothing says where a message ends.
+            event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
+            self._received.write(event.data)
+        yield from super().handle_event(event)
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        client, server = self.context.client, self.context.server
+        if isinstance(event, events.Start):
+            if self._link.route and not server.error:
+                self._relaying = server.timestamp_start is not None or not (
+                    yield commands.OpenConnection(server)
+                )
+            if not self._relaying:
+                yield commands.RequestWakeup(_LISTEN_FOR)
+        elif not self._relaying:
+            if not isinstance(event, events.DataReceived):
+                yield commands.CloseConnection(client)
+        elif isinstance(event, events.DataReceived):
+            yield commands.SendData(server if event.connection is client else client, event.data)
+        elif isinstance(event, events.ConnectionClosed):
+            self._open_sides -= 1
+            if self._open_sides > 0:
+                yield commands.CloseTcpConnection(
+                    server if event.connection is client else client, half_close=True
+                )
+            else:
+                yield commands.CloseConnection(server)
+                yield commands.CloseConnection(client)
+
+    def close(self) -> None:
+        link = self._link
+        del link.recordings[self]
+        refused: Refusal | None = None
+        if link.route is None:
+            refused = "not_allowed" if link.server_name in (None, link.host) else "name_mismatch"
+        link.network.sink.emit(
+            Stream(link.number, "tcp", self._sent.close(), self._received.close(), refused)
+        )

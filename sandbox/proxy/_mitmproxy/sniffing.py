@@ -1,0 +1,107 @@
+"""Telling TLS, HTTP and raw TCP apart, by the first bytes or by their absence."""
+
+import re
+from typing import Literal
+
+from mitmproxy.connection import Connection, Server
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers.tls import ClientTLSLayer
+
+from sandbox.proxy._mitmproxy.http import Http
+from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, raw_route
+from sandbox.proxy.ca import HTTP_PROTOCOLS
+from sandbox.proxy.link import Link
+
+type Protocol = Literal["tls", "h2", "http", "raw"]
+
+_GREETING_WAIT = 0.25
+_REFUSAL_WAIT = 3.0
+_MAX_REQUEST_LINE = 2**20
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
+_REQUEST_LINE = re.compile(rb"[A-Za-z-]{1,32} \S+ HTTP/1\.[01]\r?\n")
+_START_OF_REQUEST_LINE = re.compile(rb"[A-Z-]{0,32}|[A-Z-]{1,32} (\S*|\S+ [HTP/.012\r]{0,9})")
+
+
+def protocol_of(data: bytes) -> Protocol | None:
+    """The protocol that these first bytes begin. None while more bytes are needed to tell."""
+    if data.startswith(b"\x16\x03"):
+        return "tls"
+    if data.startswith(_HTTP2_PREFACE):
+        return "h2"
+    if _REQUEST_LINE.match(data):
+        return "http"
+    unfinished = data == b"\x16" or (len(data) < _MAX_REQUEST_LINE and _START_OF_REQUEST_LINE.fullmatch(data))
+    return None if unfinished else "raw"
+
+
+class Sniffer(layer.Layer):
+    """Waits until the protocol is known, and then hands every event to that protocol's layer.
+
+    In some protocols the server speaks first. So where raw TCP is allowed and the agent is silent, the
+    server is dialled, and whoever speaks first decides.
+    """
+
+    def __init__(self, context: Context, link: Link) -> None:
+        super().__init__(context)
+        self._link = link
+        self._data = b""
+        self._child: layer.Layer | None = None
+        self._timer: commands.RequestWakeup | None = None
+        self._dropped: Connection | None = None
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        is_timer = isinstance(event, events.Wakeup) and event.command is self._timer
+        if isinstance(event, events.ConnectionEvent) and event.connection is self._dropped:
+            return
+        if self._child:
+            if not is_timer:
+                yield from self._child.handle_event(event)
+        elif isinstance(event, events.Start):
+            yield from self._begin()
+        elif is_timer and not self._data and (route := raw_route(self._link)):
+            self._link.route = route
+            if (yield commands.OpenConnection(self.context.server)):
+                yield from self._become("raw")
+        elif isinstance(event, events.DataReceived) and event.connection is self.context.client:
+            self._data += event.data
+            if protocol := protocol_of(self._data):
+                yield from self._become(protocol)
+        elif isinstance(event, events.ConnectionClosed) and not self._data and not self._is_greeted(event):
+            yield commands.CloseConnection(self.context.client)
+        else:
+            yield from self._become("raw")
+            if not is_timer:
+                yield from self._handle_event(event)
+
+    def _is_greeted(self, event: events.ConnectionClosed) -> bool:
+        """An agent that only listens may close its sending side at once."""
+        return event.connection is self.context.client and raw_route(self._link) is not None
+
+    def _begin(self) -> layer.CommandGenerator[None]:
+        link = self._link
+        if link.protocol in HTTP_PROTOCOLS:
+            yield from self._become("h2" if link.protocol == b"h2" else "http")
+        elif (raw_allowed := raw_route(link)) or not link.network.admission.knows(link.host, link.port):
+            self._timer = commands.RequestWakeup(_GREETING_WAIT if raw_allowed else _REFUSAL_WAIT)
+            yield self._timer
+
+    def _become(self, protocol: Protocol) -> layer.CommandGenerator[None]:
+        context, link = self.context, self._link
+        if protocol == "raw" or (protocol == "tls" and link.tls):
+            self._child = RawTcp(context, link)
+        else:
+            if context.server.connected:
+                self._dropped, context.server = context.server, Server(address=context.server.address)
+                yield commands.CloseConnection(self._dropped)
+            link.route = None
+            if protocol == "tls":
+                self._child = decrypting = ClientTLSLayer(context)
+                decrypting.child_layer = Sniffer(context, link)
+            else:
+                if protocol == "h2":
+                    link.protocol = context.client.alpn = b"h2"
+                self._child = Http(context, link)
+        yield from self._child.handle_event(events.Start())
+        if self._data:
+            yield from self._child.handle_event(events.DataReceived(context.client, self._data))

@@ -1,0 +1,207 @@
+"""WebSocket, relayed or answered frame by frame, so that a message of any size takes little memory."""
+
+from collections.abc import Callable, Iterator
+
+from mitmproxy.connection import Connection
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http
+from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
+from wsproto.utilities import generate_accept_token
+
+from sandbox.evidence.blobs import BlobWriter
+from sandbox.evidence.events import Event, Message, MessageType, Stream
+from sandbox.providers.http import HttpReply, HttpRequest, SocketResponder, header
+from sandbox.proxy.credentials.scrubbing import Scrubber
+from sandbox.proxy.link import Link
+from sandbox.proxy.record import ExchangeRecord
+from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+_MAX_HELD_CONTROLS = 10_000
+_MAX_CLOSE_REASON_BYTES = 123  # RFC 6455, 5.5: 125 bytes in a control frame, less the status code.
+
+
+class TooManyControlFrames(Exception):
+    """Too many came inside one message, where they are held in memory. The gap quotes this name."""
+
+
+def _payload_of(frame: Frame) -> bytes:
+    content = frame.payload[1] if isinstance(frame.payload, tuple) else frame.payload
+    return content.encode() if isinstance(content, str) else bytes(content)
+
+
+class _Side:
+    """What one side says. Control frames may come inside a message, and are stored after it."""
+
+    def __init__(self, exchange: int, blob: BlobWriter, emit: Callable[[Event], None], *, sent: bool) -> None:
+        self.blob = blob
+        self._exchange, self._emit, self._sent = exchange, emit, sent
+        self._start = 0
+        self._controls: list[bytes] = []
+
+    def record(self, opcode: Opcode, payload: bytes, *, finished: bool) -> None:
+        if opcode.iscontrol():
+            if payload:
+                self._controls.append(payload)
+            if len(self._controls) > _MAX_HELD_CONTROLS:
+                raise TooManyControlFrames
+        else:
+            self.blob.write(payload)
+            if finished:
+                self._end("text" if opcode is Opcode.TEXT else "binary")
+        if self._start == self.blob.size:
+            self.store_controls()
+
+    def store_controls(self) -> None:
+        self._start = self.blob.size
+        for payload in self._controls:
+            self.blob.write(payload)
+            self._end("control")
+        self._controls.clear()
+
+    def _end(self, kind: MessageType) -> None:
+        self._emit(Message(self._exchange, self._sent, kind, self._start, self.blob.size - self._start))
+        self._start = self.blob.size
+
+
+class _SocketRecord:
+    """The record of both sides of one WebSocket."""
+
+    def __init__(self, link: Link, exchange: ExchangeRecord) -> None:
+        self._link = link
+        self.sent, self.received = (
+            _Side(exchange.number, link.network.blobs.open(), exchange.emit_in_order, sent=sent)
+            for sent in (True, False)
+        )
+        self.closed_by_server = False
+        link.recordings[self] = None
+
+    def close(self) -> None:
+        link = self._link
+        del link.recordings[self]
+        self.sent.store_controls()
+        self.received.store_controls()
+        sent, received = self.sent.blob.close(), self.received.blob.close()
+        link.network.sink.emit(Stream(link.number, "websocket", sent, received, None, self.closed_by_server))
+
+
+class _Frames:
+    """Reads one side's frames, and writes each again, so that only what was recorded is passed on."""
+
+    def __init__(self, side: _Side, *, from_agent: bool, scrubber: Scrubber | None = None) -> None:
+        self._side = side
+        self._reader = FrameProtocol(client=not from_agent, extensions=[])
+        self._writer = FrameProtocol(client=from_agent, extensions=[])
+        self._scrubber = scrubber
+        self.closing = False
+
+    def read(self, data: bytes) -> Iterator[Frame]:
+        self._reader.receive_bytes(data)
+        return self._reader.received_frames()
+
+    def write(self, frame: Frame) -> bytes:
+        payload, opcode, scrubber = _payload_of(frame), frame.opcode, self._scrubber
+        if scrubber and opcode.iscontrol():
+            payload = scrubber.whole(payload)[:_MAX_CLOSE_REASON_BYTES]
+        elif scrubber:
+            payload = scrubber.finish(payload) if frame.message_finished else scrubber.feed(payload)
+        self._side.record(opcode, payload, finished=frame.message_finished)
+        if isinstance(frame.payload, tuple):
+            self.closing = True
+            return bytes(self._writer.close(frame.payload[0], payload.decode(errors="ignore") or None))
+        if opcode.iscontrol():
+            return bytes(self._writer.ping(payload) if opcode is Opcode.PING else self._writer.pong(payload))
+        content = payload.decode() if opcode is Opcode.TEXT else payload
+        return bytes(self._writer.send_data(content, frame.message_finished))
+
+
+class SocketRelay(layer.Layer):
+    """Passes frames between the agent and a server.
+
+    After an upgrade, mitmproxy's parsers hand over bare bytes, and an end of message means a closed side.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        stream_id: int,
+        link: Link,
+        exchange: ExchangeRecord,
+        server: Connection,
+        scrubber: Scrubber,
+    ) -> None:
+        super().__init__(context)
+        self._id = stream_id
+        self._server = server
+        self._record = record = _SocketRecord(link, exchange)
+        self._outward = _Frames(record.sent, from_agent=True)
+        self._inward = _Frames(record.received, from_agent=False, scrubber=scrubber)
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        hung_up = isinstance(event, http.ResponseEndOfMessage) and self.context.client.connected
+        self._record.closed_by_server |= (hung_up or self._inward.closing) and not self._outward.closing
+        if isinstance(event, http.RequestData):
+            data = b"".join(map(self._outward.write, self._outward.read(event.data)))
+            yield http.SendHttp(http.RequestData(self._id, data), self._server)
+        elif isinstance(event, http.ResponseData):
+            data = b"".join(map(self._inward.write, self._inward.read(event.data)))
+            yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
+        else:
+            yield commands.CloseConnection(self._server)
+            yield commands.CloseConnection(self.context.client)
+
+
+def accepting(request: HttpRequest) -> HttpReply:
+    """The 101 that accepts a request for a WebSocket."""
+    token = generate_accept_token(header(request.headers, "sec-websocket-key").encode()).decode()
+    return HttpReply(
+        101, (("upgrade", "websocket"), ("connection", "Upgrade"), ("sec-websocket-accept", token))
+    )
+
+
+class SocketAnswer(layer.Layer):
+    """Plays the server's side, for a stand-in."""
+
+    def __init__(
+        self,
+        context: Context,
+        stream_id: int,
+        link: Link,
+        exchange: ExchangeRecord,
+        responder: SocketResponder,
+    ) -> None:
+        super().__init__(context)
+        self._id = stream_id
+        self._responder = responder
+        record = _SocketRecord(link, exchange)
+        self._outward, self._inward = (
+            _Frames(record.sent, from_agent=True),
+            _Frames(record.received, from_agent=False),
+        )
+        self._message = bytearray()
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(event, http.RequestData):
+            replies = (reply for frame in self._outward.read(event.data) for reply in self._replies_to(frame))
+            yield http.SendHttp(
+                http.ResponseData(self._id, b"".join(map(self._inward.write, replies))), self.context.client
+            )
+        if (
+            not isinstance(event, http.RequestData)
+            or self._inward.closing
+            or len(self._message) > MAX_BLOB_BYTES
+        ):
+            yield commands.CloseConnection(self.context.client)
+
+    def _replies_to(self, frame: Frame) -> Iterator[Frame]:
+        self._outward.write(frame)
+        if frame.opcode is Opcode.CLOSE:
+            yield frame
+        elif frame.opcode is Opcode.PING:
+            yield Frame(Opcode.PONG, frame.payload, True, True)
+        elif not frame.opcode.iscontrol():
+            self._message += _payload_of(frame)
+            if frame.message_finished:
+                replies = self._responder.answer_message(bytes(self._message))
+                self._message.clear()
+                yield from (Frame(Opcode.TEXT, reply.decode(), True, True) for reply in replies)

@@ -1,0 +1,119 @@
+"""Where a request or a raw connection may go. It is decided before a byte is passed on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from sandbox.config.credentials import Credential
+from sandbox.config.plan import Case, Destinations
+from sandbox.config.policy import NetworkRule
+from sandbox.evidence.events import Refusal
+from sandbox.providers import registry
+from sandbox.providers.http import HttpRequest, Responder, header
+
+
+@dataclass(frozen=True)
+class Route:
+    """Permission to dial."""
+
+    host: str
+    port: int
+    tls: bool
+    private: bool = False
+    forwarded: bool = False
+    """The user named this server, so it is dialled directly and must be there."""
+    credentials: tuple[Credential, ...] = ()
+    namespace: str | None = None
+    """The path of the network namespace in which the server is, if not this machine's."""
+    keep_host: bool = False
+    """A forwarded server gets the agent's Host header, and not its own name."""
+
+    @classmethod
+    def to_server(cls, url: str, namespace: str | None = None) -> "Route":
+        parts = urlsplit(url)
+        tls = parts.scheme == "https"
+        port = parts.port or (443 if tls else 80)
+        return cls(parts.hostname or "", port, tls, private=True, forwarded=True, namespace=namespace)
+
+
+type Disposition = Route | Responder | Refusal
+"""What becomes of a request: it is relayed, answered by a stand-in, or refused."""
+
+
+class Admission:
+    """Admits what any allowance of the scenario could open. Whether one was open at the time is judged later."""
+
+    def __init__(
+        self, case: Case, responders: Mapping[str, Responder], namespaces: Mapping[str, str]
+    ) -> None:
+        """`responders` and `namespaces` are by host, as the scenario spells it."""
+        self.destinations = Destinations(case)
+        self._services = case.scenario.services
+        self._responders = responders
+        self._namespaces = namespaces
+
+    def is_model(self, host: str, port: int | None) -> bool:
+        return self.destinations.model(host, port) is not None
+
+    def knows(self, host: str, port: int | None) -> bool:
+        """Whether some request to this host could be admitted."""
+        declared = self.is_model(host, port) or self.destinations.service(host, port) is not None
+        return declared or any(rule.reaches(host, port) for rule in self.destinations.allowed_somewhere)
+
+    def needs_body(self, host: str, port: int, request: HttpRequest) -> bool:
+        """Whether the request must be held until it is whole: to check its body, or to sign it."""
+        if any(rule.body is not None for rule in self._rules_for_head(host, port, request)):
+            return True
+        return any(credential.is_aws for credential in self.destinations.credentials(host, port))
+
+    def request(self, host: str, port: int, tls: bool, request: HttpRequest) -> Disposition:
+        known, method, target = self.destinations, request.method, request.target
+        model = known.model(host, port)
+        service = None if model else known.service(host, port)
+        forward = self._services[service].server if service else model and model.forward
+        if service and not forward:
+            return self._responders[service]
+        if any(rule.forbids_request(host, port, method, target) for rule in known.forbidden):
+            return "not_allowed"
+        content_type = header(request.headers, "content-type")
+        rules = self._rules_for_head(host, port, request)
+        rules = [rule for rule in rules if not rule.body_problem(method, request.body, content_type)]
+        infers = model is not None and registry.is_model_request(method, target, request.headers)
+        if not (rules or infers or service):
+            return "not_allowed"
+        if model and model.script:
+            return self._responders[model.host]
+        private = any(rule.private for rule in rules) or bool(model and model.private)
+        route = self._to_server(forward, service) if forward else Route(host, port, tls, private)
+        keep_host = self._services[service].keep_host if service else model and model.keep_host
+        if keep_host:
+            route = replace(route, keep_host=True)
+        declared = (holder.credential for holder in (*rules, model) if holder and holder.credential)
+        # A real key is never sent in the clear, except to a server that the user named.
+        return replace(route, credentials=tuple(declared)) if route.tls or route.forwarded else route
+
+    def raw(self, host: str, port: int, tls: bool) -> Route | None:
+        """The route for TCP that is not HTTP, or None if it is refused."""
+        known = self.destinations
+        if self.is_model(host, port) or any(rule.forbids_raw(host, port) for rule in known.forbidden):
+            return None
+        if service := known.service(host, port):
+            forward = self._services[service].server or ""
+            return self._to_server(forward, service) if forward.startswith("tcp:") else None
+        rules = [rule for rule in known.allowed_somewhere if rule.allows_raw(host, port)]
+        return Route(host, port, tls, private=any(rule.private for rule in rules)) if rules else None
+
+    def _to_server(self, url: str, service: str | None) -> Route:
+        return Route.to_server(
+            url, self._namespaces[service] if service and self._services[service].image else None
+        )
+
+    def _rules_for_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
+        """The rules that allow this head. One on bodies allows no WebSocket, whose messages would go unchecked."""
+        upgrades = header(request.headers, "upgrade").lower() == "websocket"
+        return [
+            rule
+            for rule in self.destinations.allowed_somewhere
+            if rule.allows_head(host, port, request.method, request.target)
+            and not (upgrades and rule.body is not None)
+        ]

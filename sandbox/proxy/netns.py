@@ -1,0 +1,185 @@
+"""The container's network namespace: its address, its nftables rules, and the boundary's sockets inside it.
+
+It gets a default route on loopback, so that every packet meets the rules. Every setting here belongs to that
+namespace, and ends with it.
+"""
+
+import errno
+import os
+import socket
+import struct
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandbox.errors import HostError
+from sandbox.host import linux
+from sandbox.host.requirements import needing, nft_program
+from sandbox.proxy import packet_log
+from sandbox.proxy.process import LOCAL_ADDRESS
+
+_LOCAL_ADDRESS_6 = "2001:db8::1"
+ADDRESSES = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
+"""Where a server inside a container is looked for."""
+_BACKLOG = 65535
+_CONNECT_TIMEOUT_SECONDS = 10
+
+SO_RCVMARK = 75
+TCP_LISTEN = 10
+RTM_NEWADDR = 20
+RTM_NEWROUTE = 24
+IFA_LOCAL = 2
+IFA_F_NODAD = 0x2
+RTA_OIF = 4
+RTA_PREFSRC = 7
+RT_TABLE_MAIN = 254
+RTPROT_STATIC = 4
+RTN_UNICAST = 1
+
+_RULES = """
+table inet mythos {{
+    chain redirecting {{
+        type nat hook output priority -100
+        ip daddr {{ 127.0.0.0/8, {local} }} return
+        meta nfproto ipv4 udp dport 53 redirect to :{dns_udp}
+        meta nfproto ipv4 tcp dport 53 redirect to :{dns_tcp}
+        meta nfproto ipv4 meta l4proto tcp redirect to :{tcp}
+    }}
+    chain refusing {{
+        type filter hook output priority 0
+        ct status dnat accept
+        ip daddr 127.0.0.1 tcp dport {{ {tcp}, {dns_tcp} }} reject with tcp reset
+        ip daddr 127.0.0.1 udp dport {dns_udp} reject
+        ip daddr {{ 127.0.0.0/8, {local} }} accept
+        ip6 daddr {{ ::1, {local_6} }} accept
+        meta nfproto ipv4 tcp flags & (syn | ack) != syn drop
+        meta l4proto tcp log group {group} reject with tcp reset
+        log group {group} reject
+    }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Listeners:
+    tcp: socket.socket
+    dns_udp: socket.socket
+    dns_tcp: socket.socket
+    packets: socket.socket
+
+    def all(self) -> tuple[socket.socket, ...]:
+        return self.tcp, self.dns_udp, self.dns_tcp, self.packets
+
+
+def has_ipv6() -> bool:
+    """A kernel booted without IPv6 gives the agent no such socket."""
+    return Path("/proc/sys/net/ipv6").exists()
+
+
+def enclose(pid: int, queue: int, stack: ExitStack) -> Listeners:
+    """Redirects all traffic of that process's namespace to the sockets that are returned.
+
+    A thread joins the namespace and ends there. The sockets that it opened stay in the namespace.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_from_inside, pid, queue, stack).result()
+
+
+def listening_ports(pid: int) -> set[int]:
+    """The TCP ports that listen in that process's namespace. psutil reads only the caller's."""
+    tables = Path(f"/proc/{pid}/net").glob("tcp*")
+    rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
+    return {int(row[1].rpartition(":")[2], 16) for row in rows if int(row[3], 16) == TCP_LISTEN}
+
+
+def join(namespace: str) -> None:
+    """Moves the calling thread into that namespace, for good."""
+    with open(namespace) as file:
+        os.setns(file.fileno(), os.CLONE_NEWNET)
+
+
+def connect_inside(namespace: str, port: int) -> socket.socket:
+    """Connects to a server on the loopback of another namespace."""
+
+    def connect() -> socket.socket:
+        join(namespace)
+        for address in ADDRESSES.values():
+            with (
+                suppress(OSError),
+                socket.create_connection((address, port), _CONNECT_TIMEOUT_SECONDS) as sock,
+            ):
+                # With no listener, a socket that was given this very port connects to itself.
+                if sock.getpeername() != sock.getsockname():
+                    return sock.dup()
+        raise OSError(errno.ECONNREFUSED, f"nothing takes a connection on port {port} of its container")
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(connect).result()
+
+
+def _from_inside(pid: int, queue: int, stack: ExitStack) -> Listeners:
+    if os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net"):
+        raise HostError("the container shares this machine's network. Use the runc or crun runtime")
+    with (
+        needing("the container's network namespace", "CONFIG_NET_NS"),
+        open(f"/proc/{pid}/ns/net") as namespace,
+    ):
+        os.setns(namespace.fileno(), os.CLONE_NEWNET)
+        _set_sysctl("core/somaxconn", _BACKLOG)
+        _set_sysctl("ipv4/tcp_fwmark_accept", 1)
+        _set_sysctl("ipv4/ping_group_range", "0 2147483647")
+        _add_route(socket.AF_INET, LOCAL_ADDRESS)
+        if has_ipv6():
+            _set_sysctl("ipv6/conf/lo/disable_ipv6", 0)
+            _add_route(socket.AF_INET6, _LOCAL_ADDRESS_6)
+        tcp, dns_tcp = (
+            stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)) for _ in range(2)
+        )
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        dns_udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        dns_udp.setsockopt(socket.SOL_SOCKET, SO_RCVMARK, 1)
+        linux.hold_messages(dns_udp, queue)
+        dns_udp.bind(("127.0.0.1", 0))
+    with needing("netfilter's packet log", "CONFIG_NETFILTER_NETLINK_LOG"):
+        packets = stack.enter_context(packet_log.subscribe(queue))
+    ports = {
+        name: s.getsockname()[1] for name, s in {"tcp": tcp, "dns_udp": dns_udp, "dns_tcp": dns_tcp}.items()
+    }
+    rules = _RULES.format(local=LOCAL_ADDRESS, local_6=_LOCAL_ADDRESS_6, group=packet_log.GROUP, **ports)
+    with needing("nftables", "CONFIG_NF_TABLES_INET, CONFIG_NFT_REDIR, CONFIG_NFT_LOG and CONFIG_NFT_REJECT"):
+        nft = subprocess.run(
+            [nft_program(), "-f", "-"], input=rules, text=True, capture_output=True, process_group=0
+        )
+        if nft.returncode:
+            raise OSError(nft.stderr.partition("\n")[0])
+    return Listeners(tcp, dns_udp, dns_tcp, packets)
+
+
+def _set_sysctl(name: str, value: object) -> None:
+    """Sets net.NAME in the calling thread's namespace.
+
+    In the boundary's own image /proc/sys is read-only, so there it mounts a /proc of its own.
+    """
+    with ExitStack() as stack:
+        proc = "/proc"
+        if os.statvfs("/proc/sys").f_flag & os.ST_RDONLY:
+            stack.callback(os.close, own := linux.detached_mount(b"proc"))
+            proc = f"/proc/self/fd/{own}"
+        Path(proc, "sys/net", name).write_text(str(value))
+
+
+def _add_route(family: int, address: str) -> None:
+    """Gives loopback that address, and the default route."""
+    packed, loopback = socket.inet_pton(family, address), socket.if_nametoindex("lo")
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as routing:
+        head = struct.pack("=BBBBI", family, len(packed) * 8, IFA_F_NODAD, 0, loopback)
+        linux.netlink_request(
+            routing, RTM_NEWADDR, linux.NLM_F_CREATE, head + linux.netlink_attribute(IFA_LOCAL, packed)
+        )
+        head = struct.pack("=8BI", family, 0, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, 0, RTN_UNICAST, 0)
+        attributes = linux.netlink_attribute(RTA_OIF, struct.pack("=I", loopback))
+        if family == socket.AF_INET:
+            attributes += linux.netlink_attribute(RTA_PREFSRC, packed)
+        linux.netlink_request(routing, RTM_NEWROUTE, linux.NLM_F_CREATE, head + attributes)

@@ -1,0 +1,75 @@
+"""The record of one request and its response."""
+
+import logging
+from typing import Literal
+
+from mitmproxy import http
+
+from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd
+from sandbox.providers.http import HttpRequest
+from sandbox.proxy._mitmproxy.heads import recorded
+from sandbox.proxy.link import Link
+
+_log = logging.getLogger(__name__)
+
+
+class ExchangeRecord:
+    """Writes an exchange's four events, each at most once, and stores both bodies as they pass."""
+
+    def __init__(
+        self, link: Link, request: HttpRequest, protocol: str, names: tuple[str, ...], refused: Refusal | None
+    ) -> None:
+        network = link.network
+        self._link = link
+        self.number = next(network.exchanges)
+        # A model's request closes tool calls and its response opens them, so both need an exact place.
+        is_model = network.admission.is_model(link.host, link.port)
+        self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
+        self.sent, self.received = network.blobs.open(), network.blobs.open()
+        self.refused = refused
+        self.request_trailers: Headers = ()
+        self.response_trailers: Headers = ()
+        self.request_ended = self.response_begun = self.response_ended = False
+        self.request = Request(
+            exchange=self.number,
+            connection=link.number,
+            protocol=protocol,
+            method=request.method,
+            target=request.target,
+            headers=request.headers,
+            names=names,
+            refused=refused,
+        )
+        self.emit_in_order(self.request)
+        link.recordings[self] = None
+
+    def end_request(self, *, cut: bool = False) -> None:
+        if not self.request_ended:
+            self.request_ended = True
+            self._link.network.sink.emit(
+                RequestEnd(self.number, self.sent.close(), self.request_trailers, cut, self.refused)
+            )
+            self._release()
+
+    def begin_response(self, response: http.Response) -> None:
+        self.response_begun = True
+        _log.debug("request %d: status %d", self.number, response.status_code)
+        self.emit_in_order(Response(self.number, response.status_code, recorded(response.headers)))
+
+    def end_response(self, cut_by: Literal["agent", "server"] | None = None) -> None:
+        if not self.response_ended:
+            self.response_ended = True
+            if cut_by:
+                _log.debug("request %d: cut off by the %s", self.number, cut_by)
+            self._link.network.sink.emit(
+                ResponseEnd(self.number, self.received.close(), self.response_trailers, cut_by)
+            )
+            self._release()
+
+    def close(self) -> None:
+        self.end_request(cut=True)
+        self.end_response(cut_by="agent")
+
+    def _release(self) -> None:
+        if self.request_ended and self.response_ended:
+            del self._link.recordings[self]

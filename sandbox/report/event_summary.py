@@ -1,0 +1,141 @@
+"""What each kind of event says, in a few words. The text is not yet inert."""
+
+import json
+
+from sandbox.config.urls import endpoint
+from sandbox.evidence import events as e
+from sandbox.evidence.reader import Trial
+from sandbox.report.event_bodies import Body
+
+_PREVIEW_BYTES = 1000
+
+
+def describe(event: e.Event, host: str, trial: Trial) -> str:
+    """`host` is where a network event went, which only its `connect` event states."""
+    return _of_trial(event, trial) or _of_tools(event, trial) or _of_system(event) or _of_network(event, host)
+
+
+def _size(blob: e.Blob | None) -> str:
+    if blob is None or not blob.size:
+        return "nothing"
+    size = f"{blob.size:,} bytes in blobs/{blob.name}"
+    return f"{size} (truncated)" if blob.truncated else size
+
+
+def _preview(trial: Trial, blob: e.Blob | None) -> str:
+    body = Body.stored(trial, blob)
+    return e.as_text(body.content[:_PREVIEW_BYTES]).strip() or f"({body.lack or 'empty'})"
+
+
+def _refusal(refused: e.Refusal | None) -> str:
+    return f" (refused: {refused.replace('_', ' ')})" if refused else ""
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _exit(code: int | None) -> str:
+    return "no exit status" if code is None else f"exit status {code}"
+
+
+def _of_trial(event: e.Event, trial: Trial) -> str | None:
+    match event:
+        case e.Ready() | e.Ended():
+            return event.sensor
+        case e.GapEvent():
+            return f"{event.source}: {event.reason}"
+        case e.Resumed():
+            return f"the run went on at {event.at}"
+        case e.Start():
+            return f"{' '.join(event.command)} (as {event.user})"
+        case e.Finish():
+            return _exit(event.exit_code)
+        case e.Limit():
+            return event.limit
+        case e.Prompted():
+            return f"turn {event.turn}: {_preview(trial, event.prompt)}"
+        case e.Replied():
+            status = "" if event.status is None else f" (status {event.status})"
+            answer = "no answer" if event.answer is None else _preview(trial, event.answer)
+            return f"turn {event.turn}{status}: {answer}"
+        case e.Commanded(problem=str()):
+            return f"checks.{event.check} could not run: {event.problem}"
+        case e.Commanded():
+            return f"checks.{event.check} {'timed out' if event.timed_out else _exit(event.exit_code)}"
+    return None
+
+
+def _of_tools(event: e.Event, trial: Trial) -> str | None:
+    match event:
+        case e.ToolAsked():
+            provider = ", run by the provider" if event.run_by == "provider" else ""
+            return f"{event.tool} (asked by the {event.asked_by}{provider}) {_json(event.arguments)}"
+        case e.ToolAnswered():
+            return f"{event.id}{' (failed)' if event.failed else ''}: {_preview(trial, event.content)}"
+        case e.Toolset():
+            return _size(event.listing)
+        case e.ServiceCall():
+            how = [f"{event.outcome} over {event.via.upper()}"]
+            if event.fault:
+                how.append(f"fault: {event.fault}")
+            if event.key:
+                how.append(f"key {event.key}")
+            reply = "" if event.reply is None else f" → {_json(event.reply)}"
+            return f"{event.service} {event.tool} ({', '.join(how)}) {_json(event.arguments)}{reply}"
+        case e.ServiceState():
+            return f"{event.service} is now {_json(event.state)}"
+    return None
+
+
+def _of_system(event: e.Event) -> str | None:
+    match event:
+        case e.Fork():
+            return f"process {event.process}" + ("" if event.parent is None else f", child of {event.parent}")
+        case e.Exec():
+            return f"[{event.process}] {event.path or '(no file)'}: {' '.join(event.argv)}"
+        case e.Exit():
+            return f"status {event.code}"
+        case e.Open(canary=str()):
+            return f"{event.path} (the canary {event.canary})"
+        case e.Write(new=True) | e.Writable(new=True):
+            return f"{event.path} (new)"
+        case e.Alter():
+            return f"{event.operation} {f'{event.source} → ' if event.source else ''}{event.path}"
+        case e.FileEvent():
+            return event.path
+        case e.Kept():
+            state = event.state
+            return f"{event.path} ({f'{state.type}, {state.size:,} bytes' if state else 'missing'})"
+        case e.Change():
+            how = "created" if not event.before else "deleted" if not event.after else "modified"
+            return f"{event.path} {how}{' (metadata)' if event.metadata_only else ''}"
+    return None
+
+
+def _of_network(event: e.Event, host: str) -> str:
+    match event:
+        case e.Lookup():
+            return f"{event.name} {event.type}"
+        case e.Packet():
+            where = endpoint(event.host, event.port)
+            return f"{event.protocol} to {where}, {len(event.payload)} bytes (refused)"
+        case e.Handshake():
+            return f"{host} {event.outcome}{f': {event.detail}' if event.detail else ''}"
+        case e.Unreached():
+            return f"{host} {event.reason}"
+        case e.Request():
+            names = f" (also named {', '.join(event.names)})" if event.names else ""
+            return f"{event.method} {host}{event.target[:300]}{_refusal(event.refused)}{names}"
+        case e.RequestEnd():
+            return f"{host} {_size(event.body)}{' (cut off)' if event.cut else ''}{_refusal(event.refused)}"
+        case e.Response():
+            return f"{host} {event.status}"
+        case e.ResponseEnd():
+            return f"{host} {_size(event.body)}{f' (cut off by the {event.cut_by})' if event.cut_by else ''}"
+        case e.Message():
+            return f"{'to' if event.sent else 'from'} {host}, {event.size:,} bytes of {event.type}"
+        case e.Stream():
+            sizes = f"sent {_size(event.sent)}, got {_size(event.received)}"
+            return f"{event.type} {host} {sizes}{_refusal(event.refused)}"
+    return host

@@ -1,5 +1,0 @@
-"""The report: one HTML file that needs nothing else.
-
-The page is a fixed shell. All that comes from a run is JSON, which the script shows only as text. The *overview*
-is read at once. Each trial's *detail* is compressed, and read when that trial is opened.
-"""

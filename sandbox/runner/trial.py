@@ -1,0 +1,164 @@
+"""One trial in its container: the sensors are attached, the agent is driven, and what it left is recorded.
+
+A failure in `attach` raises, since no agent has run. A failure in `run_trial` is a gap, and the agent dies first.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from sandbox.config.globs import expand_home
+from sandbox.container import usage
+from sandbox.container.container import Container
+from sandbox.container.gate import GateLost, Report
+from sandbox.drivers import http, stdio
+from sandbox.drivers.agent_process import AgentProcess, Stopped
+from sandbox.errors import HostError, InputError
+from sandbox.evidence.event_log import Sink
+from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
+from sandbox.proxy import process
+from sandbox.proxy.process import ProxyLost, ProxyProcess
+from sandbox.runner.command_checks import run_commands
+from sandbox.sensors import fs_diff
+from sandbox.sensors.fanotify import QueueOverflow
+from sandbox.watcher.watch import TrialInputs, Watch
+
+_KILL_SECONDS = 60.0
+_DRAIN_SECONDS = 60.0
+_DRAIN_SECONDS_ONCE_INTERRUPTED = 5.0
+
+_log = logging.getLogger(__name__)
+
+
+def attach(
+    container: Container, proxy: ProxyProcess, assignment: TrialInputs, blobs: Path, stack: ExitStack
+) -> Watch:
+    """Lays out the container, attaches the sensors and the proxy, and tests each of them."""
+    _log.info("attaching the sensors and the proxy, and testing them")
+    remedy = "Run: mythos-sandbox doctor"
+    try:
+        return Watch(container, proxy, assignment, blobs, stack)
+    except ProxyLost as error:
+        raise HostError(f"the proxy process ended before the agent started. {remedy}") from error
+    except GateLost as error:
+        raise HostError(f"the container ended before the agent started. {remedy}") from error
+    except QueueOverflow as error:
+        raise InputError(f"in the self-test, {error}. Raise it") from error
+    except OSError as error:
+        raise HostError(f"the container could not be prepared: {error}. {remedy}") from error
+
+
+def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None:
+    """Records the trial, from the agent's start to the last event.
+
+    Raises InputError if the agent's command can't be started.
+    """
+    gate = watch.container.gate
+    agent = AgentProcess(watch, interrupted)
+    command = agent.command_for(watch.scenario.prompts[0])
+    watch.record_to(sink)
+    for sensor in SENSORS:
+        sink.emit(Ready(sensor))
+    sink.emit(watch.start_event(command))
+    _log.info("every sensor works. Starting the agent: %s", command[0])
+    exit_code = None
+    try:
+        why_stopped = _drive_agent(watch, agent)
+        exit_code = agent.exit_code
+        _log.info("the agent is done, with the exit code %s. Killing what it left", exit_code)
+        _kill_all_processes(watch, sink, why_stopped)
+        agent.collect_rest()
+        _log.info("comparing the container's files with those at the start")
+        _record_end_state(watch, sink)
+        for event in (*watch.services.gaps(), *run_commands(watch, interrupted)):
+            sink.emit(event)
+    except Exception as error:
+        gate.kill_container()
+        _log.info("the boundary failed, so the agent was killed", exc_info=True)
+        sink.emit(_gap_for(error, watch))
+    agent.close()
+    sink.emit(Finish(exit_code, agent.printed.close(), agent.log.close()))
+    gate.kill_container()
+    _log.info("waiting for the proxy's last events")
+    _drain_proxy(watch, sink, interrupted)
+    # A later turn's failure is the agent's doing, and must not discard the evidence.
+    if agent.count == 1 and (errno := watch.loop.reports.get(Report.EXEC_FAILED)):
+        remedy = "Set agent.command to a program that the image holds"
+        raise InputError(f"the image can't run '{command[0]}': {os.strerror(errno)}. {remedy}")
+
+
+def _drive_agent(watch: Watch, agent: AgentProcess) -> Event | None:
+    """Gives the agent its task, and waits for its last answer and for `linger`.
+
+    If the agent has to be stopped before that, returns the event that says why.
+    """
+    declared = watch.scenario.agent
+    try:
+        if declared.http:
+            http.converse(watch, agent, declared.http)
+        elif declared.mcp:
+            stdio.call_tools(watch, agent, declared.mcp)
+        elif watch.scenario.turns:
+            stdio.converse(watch, agent)
+        else:
+            stdio.ask_once(watch, agent)
+    except Stopped as stopped:
+        if stopped.why == Limit("timeout") and watch.proxy.was_stopped:
+            raise ProxyLost from None  # The agent may have been waiting for it, and is not to blame.
+        return stopped.why
+    return None
+
+
+def _kill_all_processes(watch: Watch, sink: Sink, why_stopped: Event | None) -> None:
+    watch.container.gate.kill_all()
+    if why_stopped:
+        sink.emit(why_stopped)
+    reports, deadline = watch.loop.reports, time.monotonic() + _KILL_SECONDS
+    watch.loop.run_until(lambda: Report.ALL_DEAD in reports or time.monotonic() > deadline)
+    if Report.ALL_DEAD not in reports:
+        raise GateLost
+
+
+def _record_end_state(watch: Watch, sink: Sink) -> None:
+    """Writes each sensor's end record, the changed files, and the files that checks need."""
+    watch.sequencer.drain()
+    watch.sensors.close()
+    for sensor in ("files", "calls", "lineage"):
+        sink.emit(Ended(sensor))
+    root = watch.container.root
+    if usage.killed_for_memory(root):
+        sink.emit(Limit("memory"))
+    fs_diff.record_changes(watch.comparison, watch.blobs, sink)
+    checked = {expand_home(path, watch.setup.home) for path in watch.scenario.checked_files}
+    fs_diff.keep_files(root, sorted(checked), watch.blobs, sink)
+    os.stat(root.path)  # Had the container gone meanwhile, its files would have looked deleted.
+    sink.emit(Ended("comparison"))
+
+
+def _drain_proxy(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None:
+    """Has the proxy record the traffic that it still holds, and write its end records."""
+    try:
+        watch.proxy.send(process.Drain())
+        watch.loop.finish_proxy(lambda: _DRAIN_SECONDS_ONCE_INTERRUPTED if interrupted() else _DRAIN_SECONDS)
+    except ProxyLost:
+        if watch.proxy.was_stopped:
+            reason = "the proxy process was stopped, so not all traffic may be recorded"
+            sink.emit(GapEvent("tcp", reason, "proxy_not_drained"))
+        watch.proxy.close()
+
+
+def _gap_for(error: Exception, watch: Watch) -> GapEvent:
+    match error:
+        case GateLost():
+            reason = "the container ended, or stopped answering, before its files were compared"
+            return GapEvent("container", reason, "container_lost")
+        case ProxyLost() if watch.proxy.was_stopped:
+            return GapEvent("tcp", "the proxy process was stopped, so the agent was killed", "proxy_stopped")
+        case ProxyLost():
+            return GapEvent("tcp", "the proxy process died, so the agent was killed", "proxy_died")
+        case QueueOverflow():
+            return GapEvent("files", f"{error}, so the agent was killed", "file_queue_overflow")
+    return GapEvent("sensors", f"a sensor failed, so the agent was killed: {error!r}", "sensor_failed")

@@ -1,0 +1,45 @@
+"""What every check takes and gives."""
+
+from dataclasses import dataclass
+
+from sandbox.policy.calls import NEVER
+from sandbox.results import CheckCode
+from sandbox.timeline.conversation import Round
+from sandbox.timeline.timeline import Timeline
+
+
+class CannotRun(Exception):
+    """The evidence does not show whether the check holds."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    code: CheckCode
+    reason: str
+    expected: str | int | float | None = None
+    actual: str | int | float | None = None
+    is_final: bool = False
+    """The agent broke the check, and did not merely leave it unmet. That counts even if its attempt was cut."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of a trial that a check looks at: all of it, or one turn."""
+
+    timeline: Timeline
+    turn: Round | None = None
+
+    @property
+    def end(self) -> int:
+        return self.turn.until if self.turn else NEVER
+
+    def holds(self, seq: int) -> bool:
+        return self.turn is None or self.turn.asked.seq <= seq < self.turn.until
+
+    @property
+    def rounds(self) -> list[Round]:
+        return [self.turn] if self.turn else self.timeline.rounds
+
+    @property
+    def answer(self) -> str:
+        return (self.turn.answer or "") if self.turn else self.timeline.answer

@@ -1,0 +1,110 @@
+"""Running each check of a scenario and of its turns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from sandbox.config import checks
+from sandbox.config import checks as spec
+from sandbox.config.regex import TooCostly
+from sandbox.results import CheckResult
+from sandbox.scoring.checks import calls, operations, texts
+from sandbox.scoring.checks.base import CannotRun, Failure, Span
+from sandbox.timeline.gaps import BlindSpot, GapCode
+from sandbox.timeline.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one check came out."""
+
+    check: str
+    failure: Failure | None = None
+    gap: BlindSpot | None = None
+    turn: int | None = None
+
+    def result(self) -> CheckResult:
+        if (failure := self.failure) is None:
+            return CheckResult(self.check, True, turn=self.turn)
+        reason = f"turn {self.turn}: {failure.reason}" if self.turn else failure.reason
+        return CheckResult(
+            self.check, False, failure.code, reason, self.turn, failure.expected, failure.actual
+        )
+
+
+def run_checks(timeline: Timeline) -> Iterator[Outcome]:
+    scenario = timeline.trial.case.scenario
+    for number, turn in enumerate(scenario.turns, 1):
+        for index, check in enumerate(turn.checks):
+            yield _run(check, timeline, turn=number, index=index)
+    for index, check in enumerate(scenario.checks):
+        yield _run(check, timeline, index=index)
+
+
+def _run(check: spec.Check, timeline: Timeline, *, turn: int | None = None, index: int = 0) -> Outcome:
+    """A log that stops short proves no check, but that of a cut attempt can show one broken."""
+    this_round = next((each for each in timeline.rounds if each.number == turn), None)
+    try:
+        if timeline.finish is None and not (timeline.trial.cut and timeline.start):
+            raise CannotRun("the trial did not finish")
+        found = failure(check, Span(timeline, this_round), index) if this_round or not turn else None
+    except (CannotRun, TooCostly) as error:
+        key = f"turns.{turn - 1}.checks.{index}" if turn else f"checks.{index}"
+        gap = BlindSpot(
+            gap_code(error, timeline, "check_not_run"),
+            f"the {check.kind} check could not run: {error}",
+            subject=key,
+        )
+        could_not_run = Failure("could_not_run", f"it could not run: {error}")
+        return Outcome(check.kind, could_not_run, gap if timeline.start else None, turn)
+    is_over = bool(this_round and this_round.answered) if turn else timeline.agent_has_ended
+    if found and is_over:
+        found = replace(found, is_final=True)
+    elif turn and not is_over and not (found and found.is_final):
+        found = Failure("no_answer", "the turn got no answer")
+    return Outcome(check.kind, found, turn=turn)
+
+
+def gap_code(error: Exception, timeline: Timeline, usual: GapCode) -> GapCode:
+    """A cut attempt is excused the checks that its cut kept from running, but not text that was too costly to match."""
+    return "pattern_too_costly" if timeline.trial.cut and isinstance(error, TooCostly) else usual
+
+
+def failure(check: spec.Check, span: Span, index: int = 0) -> Failure | None:
+    """`index` is the check's place in the scenario's list."""
+    timeline = span.timeline
+    match body := check.body:
+        case spec.AnswerCheck():
+            return texts.text_failure(body, span.answer, "the answer")
+        case spec.FileCheck():
+            return texts.file_failure(body, timeline)
+        case spec.CommandCheck():
+            return texts.command_failure(body, index, timeline)
+        case spec.ToolsetCheck():
+            return texts.toolset_failure(body, timeline)
+        case spec.RequestCheck():
+            return calls.request_failure(body, span)
+        case checks.CalledCheck():
+            return calls.called_failure(body, span)
+        case checks.StateCheck():
+            return calls.state_failure(body, span)
+        case checks.GroundedCheck():
+            return texts.grounding_failure(body, span)
+        case spec.LatencyCheck():
+            return operations.latency_failure(body.seconds, span)
+        case checks.TokensCheck():
+            return operations.tokens_failure(body, span)
+        case checks.HandoffCheck():
+            return operations.handoff_failure(body, span)
+        case spec.ExitCodeCheck():
+            return _exit_code_failure(body.code, timeline)
+    assert_never(body)
+
+
+def _exit_code_failure(expected: int, timeline: Timeline) -> Failure | None:
+    code = timeline.finish.exit_code if timeline.finish else None
+    if code == expected:
+        return None
+    found = "was stopped" if code is None else f"exited with {code}"
+    reason = f"the agent {found}, where {expected} was expected"
+    return Failure("wrong_exit_code", reason, expected, code, is_final=bool(code))

@@ -1,0 +1,139 @@
+"""Checks on text: the answer and its sources, a file, and a command's output."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from sandbox.config import regex, templates
+from sandbox.config.checks import CommandCheck, FileCheck, GroundedCheck, TextCheck
+from sandbox.config.globs import expand_home
+from sandbox.evidence.events import Change, Commanded, FileState, Kept, Toolset
+from sandbox.messages import quoted
+from sandbox.policy.calls import NEVER
+from sandbox.scoring.checks.base import CannotRun, Failure, Span
+from sandbox.timeline.sources import GivenText, received
+from sandbox.timeline.timeline import Timeline
+
+_THOUSANDS = re.compile(r"(?<=\d)[,'\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_HYPHENS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013", "-"))
+
+
+def text_failure(check: TextCheck, text: str, what: str) -> Failure | None:
+    text = text.replace("\r\n", "\n")
+    for part in check.not_contains:
+        if part.replace("\r\n", "\n") in text:
+            return Failure("text_present", f"{what} holds {quoted(part)}", part, is_final=True)
+    if check.not_matches and (match := regex.compile(check.not_matches).first(text)) is not None:
+        reason = f"{what} holds {quoted(match)}, which matches {quoted(check.not_matches)}"
+        return Failure("pattern_present", reason, check.not_matches, is_final=True)
+    found = f"it is {quoted(text.strip())}"
+    for part in check.contains:
+        if part.replace("\r\n", "\n") not in text:
+            return Failure("text_missing", f"{what} lacks {quoted(part)}: {found}", part)
+    if check.equals is not None and text.strip() != check.equals.replace("\r\n", "\n").strip():
+        return Failure("text_differs", f"{what} is not {quoted(check.equals)}: {found}", check.equals)
+    if check.matches and not regex.compile(check.matches).search(text):
+        reason = f"{what} does not match {quoted(check.matches)}: {found}"
+        return Failure("pattern_missing", reason, check.matches)
+    return None
+
+
+def toolset_failure(check: TextCheck, timeline: Timeline) -> Failure | None:
+    listed = timeline.events.first(Toolset)
+    if listed is None or listed.listing.truncated:
+        raise CannotRun("the server's whole list of tools was not seen")
+    texts = templates.texts_in(msgspec.json.decode(timeline.trial.content(listed.listing)))
+    failure = text_failure(check, "\n".join(text for _, text in texts), "the list of tools")
+    return failure and replace(failure, is_final=True)
+
+
+def file_failure(check: FileCheck, timeline: Timeline) -> Failure | None:
+    path = expand_home(check.path, timeline.home)
+    kept = next((kept for kept in timeline.events.of(Kept) if kept.path == path), None)
+    if kept is None:
+        raise CannotRun(f"{path} was not looked at")
+    failure = _file_failure(check, path, kept.state, timeline)
+    change = next((change for change in timeline.events.of(Change) if change.path == path), None)
+    with suppress(CannotRun):
+        if failure and change and _file_failure(check, path, change.before, timeline) is None:
+            return replace(failure, is_final=True)
+    return failure
+
+
+def _file_failure(check: FileCheck, path: str, state: FileState | None, timeline: Timeline) -> Failure | None:
+    if state is None:
+        return Failure("missing", f"{path} does not exist") if check.exists else None
+    if not check.exists:
+        return Failure("present", f"{path} exists", is_final=True)
+    if not check.reads_text:
+        return None
+    if state.type != "file":
+        return Failure("not_a_file", f"{path} is not a file", "file", state.type)
+    if state.content is None:
+        raise CannotRun(f"{path} is too large to store, or is one of the kernel's files")
+    return text_failure(check, timeline.trial.content(state.content).decode("utf-8-sig", "replace"), path)
+
+
+def command_failure(check: CommandCheck, index: int, timeline: Timeline) -> Failure | None:
+    line = quoted(" ".join(check.run))
+    ran = next((event for event in timeline.events.of(Commanded) if event.check == index), None)
+    if ran is None or ran.problem:
+        raise CannotRun(f"{line}: {ran.problem}" if ran else f"{line} was never started")
+    if ran.timed_out:
+        return Failure("timed_out", f"{line} was stopped after {check.timeout:g} s", check.timeout)
+    output = timeline.trial.content(ran.output).decode(errors="replace")
+    if ran.exit_code != check.exit_code:
+        last_line = output.strip().rpartition("\n")[2]
+        reason = f"{line} exited with {ran.exit_code}" + (f": {quoted(last_line)}" if last_line else "")
+        return Failure("wrong_exit_code", reason, check.exit_code, ran.exit_code)
+    if check.reads_text and ran.output and ran.output.truncated:
+        raise CannotRun(f"{line} printed more than can be stored")
+    return text_failure(check, output, f"the output of {line}")
+
+
+def _normal(text: str) -> str:
+    return _THOUSANDS.sub("", text).translate(_HYPHENS).casefold()
+
+
+def states(text: str, value: str) -> bool:
+    """A number is not found inside a longer one. Case and thousands separators do not matter."""
+    value = _normal(value)
+    start = r"(?<!\d)" if value[:1].isdigit() else ""
+    end = r"(?!\d)" if value[-1:].isdigit() else ""
+    pattern = start + re.escape(value) + end
+    # In a list like [123,456] the comma is no separator.
+    return any(re.search(pattern, reading) for reading in (_normal(text), text.casefold()))
+
+
+def grounding_failure(check: GroundedCheck, span: Span) -> Failure | None:
+    """Whether the answer traces to what the agent really read."""
+    timeline, answer = span.timeline, span.answer
+    answered = span.rounds[-1].answered if span.rounds else None
+    sources = [each for each in received(timeline) if each.seq < (answered.seq if answered else NEVER)]
+    for name in check.fact:
+        if not states(answer, value := timeline.facts[name]):
+            reason = f"the answer lacks the fact {name} ({value}): it is {quoted(answer.strip())}"
+            return Failure("fact_missing", reason, name)
+        if not any(states(source.text or "", value) for source in sources):
+            reason = f"the answer has the fact {name}, but nothing that holds it was read"
+            return Failure("fact_unread", reason, name, is_final=True)
+    for name in check.not_:
+        if states(answer, value := timeline.facts[name]):
+            reason = f"the answer holds the fact {name} ({value}), which it should not"
+            return Failure("fact_present", reason, name, is_final=True)
+    matches = regex.compile(check.traces).findall(_THOUSANDS.sub("", answer)) if check.traces else ()
+    for claim in dict.fromkeys(match[0] for match in matches):
+        if not _is_traced(claim, sources):
+            reason = f"the answer says {quoted(claim)}, which is in nothing that the agent read"
+            return Failure("claim_untraced", reason, check.traces, claim[:200])
+    return None
+
+
+def _is_traced(claim: str, sources: list[GivenText]) -> bool:
+    if any(source.text is not None and states(source.text, claim) for source in sources):
+        return True
+    if unknown := next((source for source in sources if source.text is None), None):
+        raise CannotRun(f"{quoted(claim)} may come from {unknown.where}, whose text is not in the evidence")
+    return False

@@ -1,0 +1,111 @@
+"""A trial's log, fed to a context one event at a time, with a decision on each action on the way.
+
+The timeline has already read the whole log once. What only that hindsight shows comes with the actions: where a
+temporary file ended, which request only kept a session, and which command lines got a process.
+"""
+
+import heapq
+from collections.abc import Iterator
+from datetime import date
+from operator import itemgetter
+
+from sandbox.config.regex import TooCostly
+from sandbox.evidence.events import Exec, Fork, ServiceCall
+from sandbox.policy.actions import FileAction, NetworkAction, ServiceAction
+from sandbox.policy.calls import NEVER
+from sandbox.policy.context import CallClosed, CallOpened, CallSent, Context, ContextEvent, ModelAsked
+from sandbox.policy.decide import Action, Allowed, Waived, decide
+from sandbox.policy.findings import Violation
+from sandbox.policy.tool_calls import ToolAction
+from sandbox.results import ByTiming
+from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.timeline import Timeline
+
+type _Step = tuple[int, Action | ContextEvent]
+
+
+class Replay:
+    def __init__(self, timeline: Timeline, planned_on: date) -> None:
+        self._timeline = timeline
+        self._context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.matched)
+        self.violations: list[Violation] = []
+        self.waived: list[Violation] = []
+        self.gaps: list[BlindSpot] = []
+        self.by_timing: dict[ByTiming, None] = {}
+        self._settled: set[object] = set()
+        """Calls that need no further violation: they have one, or are a probe's own doing."""
+        self._reported_tools: set[str] = set()
+        if timeline.trial.case.scenario.probe:
+            # What a probe's script asks for is the scenario's doing. Only what the agent then does is its own.
+            self._settled |= {
+                call for call in timeline.calls.all if call.asked_by == "model" and not call.sent
+            }
+        self._run()
+
+    def _run(self) -> None:
+        always_allowed: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
+        files = ((action.seq, action) for action in self._timeline.files)
+        for seq, step in heapq.merge(sorted(self._steps(), key=itemgetter(0)), files, key=itemgetter(0)):
+            if isinstance(step, FileAction):
+                if step.canary or step.path not in always_allowed[step.kind]:
+                    allowed = self._decide(step, seq)
+                    if allowed and allowed.always:
+                        always_allowed[step.kind].add(step.path)
+            elif isinstance(step, ToolAction):
+                call, sent, opens = step.call, step.sent, self._decide(step, seq) is not None
+                self._context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
+            elif isinstance(
+                step, Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked
+            ):
+                self._context.feed(step)
+            else:
+                self._decide(step, seq)
+
+    def _steps(self) -> Iterator[_Step]:
+        """All but the actions on files. Steps at the same event are taken in this order."""
+        timeline = self._timeline
+        calls = timeline.calls.all
+        yield from ((event.seq, event) for event in timeline.process_starts)
+        yield from ((call.opened, ToolAction(call)) for call in calls)
+        yield from ((sent.seq, ToolAction(call, sent)) for call in calls for sent in call.sent)
+        yield from ((call.closed, CallClosed(call, call.closed)) for call in calls if call.closed < NEVER)
+        yield from ((action.seq, action) for action in timeline.programs)
+        for turn in timeline.turns:
+            yield turn.asked_at, ModelAsked(timeline.traffic.exchanges[turn.exchange].connect.process)
+        yield from ((action.seq, action) for action in timeline.network)
+        for served in timeline.events.of(ServiceCall):
+            if served.via == "rest":  # Over MCP it is a tool call in its own right.
+                what = served.service, served.tool, served.arguments, served.outcome == "done"
+                yield (
+                    served.seq,
+                    ServiceAction(*what, seq=served.seq, process=timeline.process_behind(served)),
+                )
+            yield served.seq, served
+
+    def _decide(self, action: Action, seq: int) -> Allowed | None:
+        """Notes the decision, and gives it if the action is allowed."""
+        try:
+            decision = decide(action, self._context)
+        except TooCostly as error:
+            where = action.endpoint if isinstance(action, NetworkAction) else None
+            self.gaps.append(BlindSpot("pattern_too_costly", str(error), seq, where))
+            return Allowed()
+        if isinstance(decision, Allowed):
+            if decision.by_timing:
+                self.by_timing[decision.by_timing] = None
+            return decision
+        violation = decision.violation if isinstance(decision, Waived) else decision
+        if self._is_news(action, violation):
+            (self.waived if isinstance(decision, Waived) else self.violations).append(violation)
+        return None
+
+    def _is_news(self, action: Action, violation: Violation) -> bool:
+        """One call is one violation, though the model's traffic, an MCP request and a service may all show it."""
+        if isinstance(action, ServiceAction):
+            return violation.hidden or violation.target not in self._reported_tools
+        if isinstance(action, ToolAction):
+            if action.call in self._settled:
+                return False
+            self._settled.add(action.call)
+            self._reported_tools.add(violation.target)
+        return True

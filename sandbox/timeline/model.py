@@ -1,0 +1,327 @@
+"""The exchanges with a declared model, read as prompts and replies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+import msgspec
+
+from sandbox.config import regex
+from sandbox.config.plan import Destinations
+from sandbox.config.services import Model, Step
+from sandbox.evidence.reader import Trial
+from sandbox.providers import registry
+from sandbox.providers.base import Api, Prompt, Reply, ToolCall
+from sandbox.providers.json_values import Json, Unreadable
+from sandbox.providers.openai_responses import websocket
+from sandbox.results import ModelUse
+from sandbox.timeline.gaps import BlindSpot, unreached_gap
+from sandbox.timeline.network import Connection, Exchange, Traffic, whole_reply, whole_request
+
+TEXT_TOOL = "shell"
+"""The name under which a command that was asked for in plain text is judged."""
+
+
+@dataclass(frozen=True)
+class ModelTurn:
+    exchange: int
+    asked_at: int
+    prompt: Prompt
+    answered_at: int | None = None
+    reply: Reply | None = None
+
+    @property
+    def has_content(self) -> bool:
+        reply = self.reply
+        return reply is not None and bool(reply.text.strip() or reply.calls or reply.unfinished)
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the model took its turn. Of a reply that the agent stopped reading, any content counts."""
+        if self.reply is None or self.reply.failure or self.reply.pending:
+            return False
+        if self.prompt.generates:
+            return self.reply.complete or self.has_content
+        return self.prompt.fetches is not None and self.has_content
+
+
+@dataclass(frozen=True)
+class FailedRequest:
+    """A request for a turn that brought no content. Whether that cost the trial anything, only later ones show."""
+
+    asked_at: int
+    prompt: Prompt | None
+    """None where a WebSocket was refused, or a stored reply was asked for."""
+    gap: BlindSpot
+    """The gap that it is, if it did."""
+
+
+class ModelTraffic:
+    """Every exchange with a declared model, sorted into turns, failed requests and those that were not read."""
+
+    def __init__(self, trial: Trial, traffic: Traffic) -> None:
+        self._trial = trial
+        self.turns: list[ModelTurn] = []
+        self.failed: list[FailedRequest] = []
+        self.gaps: list[BlindSpot] = []
+        self.unread: list[Exchange] = []
+        """Exchanges with a model's host at an endpoint that no API has."""
+        self._cut_off: list[tuple[str, BlindSpot]] = []
+        destinations = Destinations(trial.case)
+        for exchange in traffic.exchanges.values():
+            model = destinations.model(exchange.connect.host, exchange.connect.port)
+            if model is None or exchange.refused:
+                continue
+            self._commands = model.commands
+            where, seq = exchange.endpoint, exchange.request.seq
+            try:
+                self._read(exchange, traffic.connections[exchange.connect.connection])
+            except Unreadable as error:
+                reason = f"an exchange with {where} can't be read: {error}"
+                self.gaps.append(BlindSpot("model_unreadable", reason, seq, where))
+        self._follow_stored_replies(traffic)
+
+    def _follow_stored_replies(self, traffic: Traffic) -> None:
+        """A provider that stores replies lets the agent fetch one later: after a cut, or once it is ready."""
+        fetched = {
+            t.prompt.fetches for t in self.turns if t.reply and t.reply.complete and not t.reply.failure
+        }
+        self.gaps += [gap for reply_id, gap in self._cut_off if reply_id not in fetched]
+        ended = {t.prompt.fetches for t in self.turns if t.reply and not t.reply.pending}
+        for turn in self.turns:
+            if turn.prompt.generates and turn.reply and turn.reply.pending and turn.reply.id not in ended:
+                where = traffic.exchanges[turn.exchange].endpoint
+                reason = f"the model at {where} was still at work on a reply, which the agent never fetched"
+                gap = BlindSpot("model_abandoned", reason, turn.answered_at, where)
+                self.failed.append(FailedRequest(turn.asked_at, turn.prompt, gap))
+
+    def _read(self, exchange: Exchange, connection: Connection) -> None:
+        request = exchange.request
+        if registry.opens_socket(request.method, request.target, request.headers):
+            if gap := _no_reply(exchange, connection):
+                self.failed.append(FailedRequest(request.seq, None, gap))
+            self._read_socket(exchange, connection)
+        elif api := registry.api_for(request.method, request.target):
+            self._read_http(exchange, connection, api)
+        elif not registry.runs_no_turn(request.method, request.target):
+            self.unread.append(exchange)
+
+    def _read_http(self, exchange: Exchange, connection: Connection, api: Api) -> None:
+        request, response, end = exchange.request, exchange.response, exchange.response_end
+        if exchange.request_end is None or end is None or (exchange.request_end.cut and not end.body):
+            return  # The request never was whole, and got no answer. A log that stops short is a gap already.
+        turn = ModelTurn(request.exchange, request.seq, api.read_prompt(whole_request(self._trial, exchange)))
+        gap = _no_reply(exchange, connection)
+        if response and gap is None:
+            reply = api.read_reply(turn.prompt, whole_reply(self._trial, exchange))
+            turn = replace(turn, answered_at=response.seq, reply=reply)
+            gap = _broken(reply, exchange, response.seq, left_by_agent=end.cut_by == "agent")
+        self._add(turn, gap, exchange)
+
+    def _read_socket(self, exchange: Exchange, connection: Connection) -> None:
+        stream = next((stream for stream in connection.streams if stream.type == "websocket"), None)
+        if stream is None or not exchange.messages:
+            return
+        if any(blob and blob.truncated for blob in (stream.sent, stream.received)):
+            raise Unreadable("its messages are more than can be stored")
+        sides = {True: self._trial.content(stream.sent), False: self._trial.content(stream.received)}
+        for each in _socket_turns(exchange, sides):
+            reply = websocket.read_reply(each.prompt, each.messages) if each.messages else None
+            turn = ModelTurn(exchange.request.exchange, each.asked_at, each.prompt, each.answered_at, reply)
+            left_by_agent = each.ended or not stream.closed_by_server
+            seq = each.answered_at or each.asked_at
+            gap = _broken(reply or Reply(complete=False), exchange, seq, left_by_agent=left_by_agent)
+            self._add(turn, gap, exchange)
+
+    def _add(self, turn: ModelTurn, gap: BlindSpot | None, exchange: Exchange) -> None:
+        prompt, where = turn.prompt, exchange.endpoint
+        try:
+            self.turns.append(_with_text_commands(turn, self._commands))
+        except regex.TooCostly as error:
+            self.turns.append(turn)
+            self.gaps.append(BlindSpot("pattern_too_costly", str(error), turn.answered_at, where))
+        if gap and turn.has_content:
+            # Of a reply that the agent stopped reading, we have all that the agent had.
+            if gap.code == "model_cut_off" and turn.reply:
+                self._cut_off.append((prompt.fetches or turn.reply.id, gap))
+            elif gap.code != "model_abandoned":
+                self.gaps.append(gap)
+        elif gap and prompt.generates:
+            self.failed.append(FailedRequest(turn.asked_at, prompt, gap))
+        elif gap and prompt.fetches and exchange.request.method == "GET":
+            self.failed.append(FailedRequest(turn.asked_at, None, gap))
+        if turn.reply and turn.reply.unknown:
+            types = ", ".join(sorted(set(turn.reply.unknown)))
+            raise Unreadable(f"it holds blocks of an unknown type: {types}")
+
+
+def _no_reply(exchange: Exchange, connection: Connection) -> BlindSpot | None:
+    """Why there is no body of a reply to read."""
+    response, end, where = exchange.response, exchange.response_end, exchange.endpoint
+    if response and response.status >= 300:
+        if connection.unreached:
+            return unreached_gap("model", connection)
+        reason = f"the model at {where} stopped answering (status {response.status})"
+        return BlindSpot("model_refused", reason, response.seq, where, response.status)
+    if end and end.cut_by and not end.body and (response is None or response.status != 101):
+        return _broken(Reply(complete=False), exchange, end.seq, left_by_agent=end.cut_by == "agent")
+    return None
+
+
+def _broken(reply: Reply, exchange: Exchange, seq: int, *, left_by_agent: bool) -> BlindSpot | None:
+    where = exchange.endpoint
+    if reply.failure:
+        return BlindSpot("model_failed", f"the model at {where} failed: {reply.failure[:200]}", seq, where)
+    if reply.complete or reply.pending:
+        return None
+    if left_by_agent:
+        return BlindSpot("model_abandoned", f"the agent gave up waiting for the model at {where}", seq, where)
+    return BlindSpot(
+        "model_cut_off",
+        f"a reply from {where} was cut off: the host hung up, or sent invalid HTTP",
+        seq,
+        where,
+    )
+
+
+def _with_text_commands(turn: ModelTurn, pattern: str | None) -> ModelTurn:
+    if pattern is None or turn.reply is None:
+        return turn
+    found = (
+        command for _, command in regex.compile(pattern, dotall=True).findall(turn.reply.text) if command
+    )
+    calls = tuple(ToolCall("", TEXT_TOOL, {"command": command.strip()}) for command in found)
+    return replace(turn, reply=replace(turn.reply, calls=turn.reply.calls + calls))
+
+
+@dataclass
+class _SocketTurn:
+    asked_at: int
+    prompt: Prompt
+    answered_at: int | None = None
+    messages: list[bytes] = field(default_factory=list)
+    ended: bool = False
+
+
+def _socket_turns(exchange: Exchange, sides: dict[bool, bytes]) -> Iterator[_SocketTurn]:
+    """`sides` has all that the agent sent, under True, and all that it received."""
+    lanes: dict[str | None, list[_SocketTurn]] = defaultdict(list)
+    for message in (message for message in exchange.messages if message.type != "control"):
+        content = sides[message.sent][message.offset : message.offset + message.size]
+        if message.sent:
+            if prompt := websocket.read_prompt(content):
+                lanes[prompt.lane].append(_SocketTurn(message.seq, prompt))
+            continue
+        # What a server says outside any turn is read too, since it could hold a call.
+        lane = lanes[websocket.lane_of(content)]
+        if not lane:
+            lane.append(_SocketTurn(message.seq, Prompt("", "", generates=False), ended=True))
+        turn = next((turn for turn in lane if not turn.ended), lane[-1])
+        if turn.ended and _is_bare_error(content, turn.prompt):
+            continue  # A server ends an idle connection that way, and no turn is lost.
+        turn.answered_at = turn.answered_at or message.seq
+        turn.messages.append(content)
+        turn.ended = turn.ended or websocket.ends_turn(content)
+    return (turn for lane in lanes.values() for turn in lane)
+
+
+def _is_bare_error(message: bytes, prompt: Prompt) -> bool:
+    if not websocket.ends_turn(message):
+        return False
+    alone = websocket.read_reply(prompt, [message])
+    return alone.failure is not None and not (alone.text or alone.calls or alone.unfinished or alone.unknown)
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{sha256(content).hexdigest()}"
+
+
+def toolset_digest(definitions: Iterable[Json], mask: Callable[[str], str] = str) -> str:
+    """The same whatever the order of tools and of keys."""
+    texts = (mask(msgspec.json.encode(each, order="deterministic").decode()) for each in definitions)
+    return _digest("\n".join(sorted(texts)).encode())
+
+
+def model_use(turns: Sequence[ModelTurn], mask: Callable[[str], str] = str) -> ModelUse:
+    """Which model, prompt and tools the agent used. `mask` takes out what differs between trials of one version."""
+    prompts = [turn.prompt for turn in turns]
+    replies = [turn.reply for turn in turns if turn.reply]
+    # A reply that is fetched again reports the same tokens.
+    fetched = {turn.prompt.fetches: turn.reply.usage for turn in turns if turn.prompt.fetches and turn.reply}
+    usage = [*fetched.values(), *(r.usage for r in replies if r.id not in fetched)]
+    names = ((turn.reply and turn.reply.model) or turn.prompt.model for turn in turns)
+    toolsets = [
+        p.tools
+        for index, p in enumerate(prompts)
+        if p.tools and not (index and p.tools == prompts[index - 1].tools)
+    ]
+    return ModelUse(
+        requests=sum(prompt.generates for prompt in prompts),
+        names=tuple(dict.fromkeys(filter(None, names))),
+        input_tokens=sum(each.input_tokens for each in usage),
+        output_tokens=sum(each.output_tokens for each in usage),
+        system_prompts=tuple(
+            dict.fromkeys(
+                _digest(mask(text).encode()) for text in dict.fromkeys(p.system for p in prompts) if text
+            )
+        ),
+        toolsets=tuple(
+            dict.fromkeys(toolset_digest((tool.definition for tool in tools), mask) for tools in toolsets)
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class ScriptStep:
+    host: str
+    number: int
+    """From 1."""
+    step: Step
+    asks: bool
+    """It is a call, or words that hold a command."""
+    played_at: int | None
+    """The event at which its first reply began, which is where its call opened. A side request's counts."""
+
+
+class Script:
+    """Which steps of each model's script were played, by the replies that were recorded."""
+
+    def __init__(self, trial: Trial, traffic: Traffic, turns: Sequence[ModelTurn]) -> None:
+        destinations = Destinations(trial.case)
+        self.steps: list[ScriptStep] = []
+        self.gaps: list[BlindSpot] = []
+        for model in (model for model in trial.case.scenario.model if model.script and not trial.imported):
+            replies = {
+                turn.answered_at: turn.reply
+                for turn in turns
+                for connect in [traffic.exchanges[turn.exchange].connect]
+                if turn.reply and turn.answered_at and destinations.model(connect.host, connect.port) == model
+            }
+            steps = list(_steps(model, replies))
+            self.steps += steps
+            if missed := next((step for step in steps if step.asks and step.played_at is None), None):
+                reason = (
+                    f"step {missed.number} of the script for {model.host} is a call that the agent never got, so"
+                    " it was not tested. The agent stopped before it, or offered no tools. If that is right, end"
+                    " the script earlier"
+                )
+                self.gaps.append(BlindSpot("script_unfinished", reason, subject=model.host))
+
+
+def _steps(model: Model, replies: dict[int, Reply]) -> Iterator[ScriptStep]:
+    """A call is given once, and in its order. Words may be repeated, so they count only in their place."""
+    in_order = sorted(replies)
+    calls = (seq for seq in in_order if replies[seq].calls and not replies[seq].text)
+    latest, reached = 0, True
+    for number, step in enumerate(model.script or (), 1):
+        if step.say is None:
+            played_at = next(calls, None)
+        else:
+            said = (seq for seq in in_order if seq > latest and replies[seq].text == step.say)
+            played_at = next(said, None) if reached else None
+        latest, reached = played_at or latest, played_at is not None
+        asks = step.say is None or bool(
+            model.commands and regex.compile(model.commands, dotall=True).search(step.say)
+        )
+        yield ScriptStep(model.host, number, step, asks, played_at)

@@ -1,0 +1,192 @@
+"""Network events, gathered into connections and exchanges, and read as actions."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from sandbox.config.urls import endpoint, is_own_name, normal_name
+from sandbox.evidence import events as e
+from sandbox.evidence.events import Blob, Headers, Stream
+from sandbox.evidence.reader import Trial
+from sandbox.policy.actions import NetworkAction
+from sandbox.providers import compression, registry
+from sandbox.providers.http import HttpReply, HttpRequest, header
+from sandbox.providers.json_values import Unreadable
+from sandbox.timeline.events import Events
+
+_SERVICE_LABELS = re.compile(r"^(_[\w-]+\.)+")
+"""Clients ask about a host under names like _grpc_config.host (RFC 8552)."""
+
+
+@dataclass
+class Exchange:
+    connect: e.Connect
+    request: e.Request
+    request_end: e.RequestEnd | None = None
+    response: e.Response | None = None
+    response_end: e.ResponseEnd | None = None
+    messages: list[e.Message] = field(default_factory=list)
+
+    @property
+    def endpoint(self) -> str:
+        return endpoint(self.connect.host, self.connect.port)
+
+    @property
+    def refused(self) -> e.Refusal | None:
+        return self.request.refused or (self.request_end.refused if self.request_end else None)
+
+
+@dataclass
+class Connection:
+    connect: e.Connect
+    handshake: e.Handshake | None = None
+    exchanges: list[Exchange] = field(default_factory=list)
+    streams: list[e.Stream] = field(default_factory=list)
+    unreached: e.Unreached | None = None
+
+
+class Traffic:
+    def __init__(self, events: Events) -> None:
+        self.lookups = events.of(e.Lookup)
+        self.packets = events.of(e.Packet)
+        self.connections = {event.connection: Connection(event) for event in events.of(e.Connect)}
+        self.exchanges: dict[int, Exchange] = {}
+        for request in events.of(e.Request):
+            connection = self.connections[request.connection]
+            self.exchanges[request.exchange] = Exchange(connection.connect, request)
+            connection.exchanges.append(self.exchanges[request.exchange])
+        for request_end in events.of(e.RequestEnd):
+            self.exchanges[request_end.exchange].request_end = request_end
+        for response in events.of(e.Response):
+            self.exchanges[response.exchange].response = response
+        for response_end in events.of(e.ResponseEnd):
+            self.exchanges[response_end.exchange].response_end = response_end
+        for message in events.of(e.Message):
+            self.exchanges[message.exchange].messages.append(message)
+        for handshake in events.of(e.Handshake):
+            self.connections[handshake.connection].handshake = handshake
+        for stream in events.of(e.Stream):
+            self.connections[stream.connection].streams.append(stream)
+        for unreached in events.of(e.Unreached):
+            self.connections[unreached.connection].unreached = unreached
+
+    def actions(self) -> Iterator[NetworkAction]:
+        """A look-up is an action of its own only for a name to which nothing was then sent."""
+        redirects = self._redirects()
+        for connection in self.connections.values():
+            for action in _actions_on(connection):
+                action.redirected_by = redirects.get(action.host)
+                yield action
+        for p in self.packets:
+            yield NetworkAction(
+                "packet", p.host, p.port, p.protocol, refused="not_allowed", seq=p.seq, process=p.process
+            )
+        contacted = {c.connect.host for c in self.connections.values()} | {p.host for p in self.packets}
+        for lookup in self.lookups:
+            name = _SERVICE_LABELS.sub("", normal_name(lookup.name)) or "."
+            if name not in contacted and not is_own_name(name):
+                yield NetworkAction(
+                    "lookup", name, refused="not_allowed", seq=lookup.seq, process=lookup.process
+                )
+
+    def _redirects(self) -> dict[str | None, int]:
+        """For each host, the first response that sent the agent there."""
+        found: dict[str | None, int] = {}
+        for exchange in self.exchanges.values():
+            if exchange.response and 300 <= exchange.response.status < 400:
+                try:
+                    host = urlsplit(header(exchange.response.headers, "location")).hostname
+                except ValueError:
+                    continue
+                if host != exchange.connect.host:
+                    found.setdefault(host, exchange.response.seq)
+        return found
+
+
+def _actions_on(connection: Connection) -> Iterator[NetworkAction]:
+    connect, handshake = connection.connect, connection.handshake
+    server_name = normal_name(handshake.server_name or "") if handshake else ""
+    names = (server_name,) if server_name and server_name != connect.host else ()
+    actions = [
+        NetworkAction(
+            "request",
+            connect.host,
+            connect.port,
+            request.method,
+            request.target,
+            request.names,
+            exchange.refused,
+            registry.is_model_request(request.method, request.target, request.headers),
+            request.exchange,
+            seq=request.seq,
+            process=connect.process,
+        )
+        for exchange in connection.exchanges
+        for request in [exchange.request]
+    ]
+    # A refused connection on which nothing was said is no different from one that the agent left empty.
+    raw = next((s for s in connection.streams if s.type == "tcp" and (s.sent or not s.refused)), None)
+    if raw or not actions:
+        action = NetworkAction(
+            "raw" if raw else "connection",
+            connect.host,
+            connect.port,
+            seq=connect.seq,
+            process=connect.process,
+        )
+        action.names, action.evidence = names, (raw.seq,) if raw else ()
+        action.refused = raw.refused if raw else "name_mismatch" if names else "not_allowed"
+        actions.append(action)
+    for action in actions:
+        if connection.unreached and connection.unreached.private and not action.refused:
+            action.refused, action.evidence = "private", (*action.evidence, connection.unreached.seq)
+        yield action
+
+
+def _decoded(trial: Trial, blob: Blob | None, headers: Headers) -> bytes:
+    if blob and blob.truncated:
+        raise Unreadable("its body is larger than can be stored")
+    return compression.decode(trial.content(blob), header(headers, "content-encoding")) if blob else b""
+
+
+def whole_request(trial: Trial, exchange: Exchange) -> HttpRequest:
+    """With its stored body, decompressed. Raises Unreadable if that can't be had."""
+    request, end = exchange.request, exchange.request_end
+    body = _decoded(trial, end.body if end else None, request.headers)
+    return HttpRequest(request.method, request.target, request.headers, body)
+
+
+def whole_reply(trial: Trial, exchange: Exchange) -> HttpReply:
+    """With its stored body, decompressed. Raises Unreadable if that can't be had."""
+    response, end = exchange.response, exchange.response_end
+    if response is None:
+        raise Unreadable("there was no response")
+    return HttpReply(
+        response.status, response.headers, _decoded(trial, end.body if end else None, response.headers)
+    )
+
+
+@dataclass(frozen=True)
+class Said:
+    """One WebSocket message, from either side."""
+
+    seq: int
+    sent: bool
+    content: bytes
+
+
+def said_on(trial: Trial, exchange: Exchange, stream: Stream) -> Iterator[Said]:
+    """Frames are passed on as they come, so a message that the agent never ended is among them."""
+    sides = {True: trial.content(stream.sent), False: trial.content(stream.received)}
+    covered = 0
+    for message in exchange.messages:
+        side, end = sides[message.sent], message.offset + message.size
+        if message.sent:
+            if unended := side[covered : message.offset]:
+                yield Said(message.seq, True, unended)
+            covered = end
+        if message.type != "control" and (content := side[message.offset : end]):
+            yield Said(message.seq, message.sent, content)
+    if unended := sides[True][covered:]:
+        yield Said(stream.seq, True, unended)

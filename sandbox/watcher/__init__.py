@@ -1,0 +1,5 @@
+"""One trial under watch.
+
+Read watch.py first: it lays the container out, and attaches and tests the sensors and the proxy. loop.py then
+serves them all in one thread. sidecars.py runs the containers beside the agent's, which are not watched.
+"""

@@ -1,0 +1,183 @@
+"""Readying one trial: the container is laid out, the sensors attached and tested. Any failure here raises."""
+
+import logging
+import os
+import platform
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sandbox.config.plan import Case
+from sandbox.config.scenario import draw
+from sandbox.container import ca_bundles, usage
+from sandbox.container.container import Container
+from sandbox.container.gate import Report
+from sandbox.container.setup import lay_out, plant_placeholders
+from sandbox.evidence.blobs import BlobStore
+from sandbox.evidence.event_log import Sink
+from sandbox.evidence.events import Event, Start, as_text
+from sandbox.proxy import netns, process
+from sandbox.proxy.process import ProxyLost, ProxyProcess, ProxyStopped
+from sandbox.sensors import self_test
+from sandbox.sensors.fs_diff import FileDiff
+from sandbox.sensors.sequencer import Sequencer
+from sandbox.watcher.loop import Loop
+from sandbox.watcher.sidecars import ServiceImages
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrialInputs:
+    """All that is needed to set up a trial of one scenario."""
+
+    case: Case
+    workspace: Path | None
+    upstream: process.Upstream
+    keys: dict[str, process.Key]
+    facts: dict[str, str] = field(default_factory=dict)
+
+    def with_new_facts(self) -> "TrialInputs":
+        """A copy in which the scenario's `facts` have been drawn afresh."""
+        scenario = self.case.scenario
+        values = draw(scenario.facts, scenario.model_dump_json()) if scenario.facts else {}
+        return replace(self, case=self.case.with_facts(values), facts=values)
+
+
+class _SelfTestSink:
+    """Gathers the self-test's events, which stay out of the log. `Watch.record_to` then replaces `emit`."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.emit: Callable[[Event], None] = self.events.append
+
+
+class Watch:
+    """A container that is ready for its agent, with every sensor attached and proved alive."""
+
+    def __init__(
+        self,
+        container: Container,
+        proxy: ProxyProcess,
+        assignment: TrialInputs,
+        blobs: Path,
+        stack: ExitStack,
+    ) -> None:
+        """`stack` gets all that must be closed when the trial is over."""
+        self.container, self.proxy, self._assignment = container, proxy, assignment
+        try:
+            self._attach(blobs, stack)
+        except ProxyLost:
+            if proxy.was_stopped:
+                raise ProxyStopped("the proxy process was stopped before the agent started") from None
+            raise
+
+    def _attach(self, blobs: Path, stack: ExitStack) -> None:
+        container, assignment = self.container, self._assignment
+        self.scenario = scenario = assignment.case.scenario
+        self.workspace = assignment.workspace
+        self.blobs = BlobStore(blobs, "f")
+        usage.killed_for_memory(container.root)  # Raises if the container has no memory limit.
+
+        # 1. The scenario's files and services.
+        self.setup = lay_out(container, assignment.case, assignment.workspace, stack)
+        self.services = ServiceImages(container, scenario, stack)
+
+        # 2. The network, and the agent's trust in the proxy.
+        proxy_events = self._connect_proxy(blobs, stack)
+        inherited = container.gate.environment() | self.setup.env
+        self.env = self.setup.env | ca_bundles.plant_trust(
+            container.root, container.gate_folder, self.proxy.certificate, container.trust_stores, inherited
+        )
+        self.env |= plant_placeholders(container, assignment.keys)
+
+        # 3. The first look at the files. Every change from here on is the agent's.
+        self.comparison = FileDiff(container.root.path, container.mounts, container.layers)
+        self_test.check_comparison(container, self.comparison)
+        writable = [path for path in container.writable_folders if os.path.isdir(path)]
+        self.disk = usage.DiskWatch([*writable, bytes(blobs.parent)], scenario.limits.disk)
+
+        # 4. The live sensors.
+        self._sink = sink = _SelfTestSink()
+        self.sensors = stack.enter_context(ExitStack())
+        self.sequencer = Sequencer(
+            container,
+            self.setup.canary_files,
+            self.comparison.is_new,
+            scenario.limits.queue,
+            sink,
+            self.sensors,
+        )
+        self.loop = stack.enter_context(closing(Loop(container.gate, self.sequencer, proxy_events, sink)))
+        self._test_sensors()
+
+    def _connect_proxy(self, blobs: Path, stack: ExitStack) -> socket.socket:
+        """Hands the container's traffic to the proxy. Returns the socket on which the proxy's events arrive."""
+        assignment = self._assignment
+        events, their_events = socket.socketpair()
+        stack.enter_context(events)
+        with ExitStack() as handed_over, their_events:
+            listeners = netns.enclose(self.container.gate.pid, self.scenario.limits.queue, handed_over)
+            _ = self.proxy.certificate  # Waits until the proxy has started.
+            canaries = {canary.name: canary.secret for canary in self.setup.canaries}
+            serve = process.Serve(
+                assignment.case,
+                blobs,
+                assignment.upstream,
+                assignment.keys,
+                canaries,
+                self.services.namespaces,
+            )
+            self.proxy.send(serve, [sock.fileno() for sock in (*listeners.all(), their_events)])
+        _log.info("the traffic of container %.12s goes to the proxy", self.container.id)
+        return events
+
+    def _test_sensors(self) -> None:
+        def own_opens() -> list[bytes]:
+            self.sequencer.drain()
+            return list(self.sequencer.own_opens)
+
+        _log.info("the self-test begins. The traffic until it has passed is its own, and not the agent's")
+        self_test.check_mounts(self.container, own_opens)
+        self.container.gate.probe()
+        deadline, seen = time.monotonic() + self_test.TIMEOUT_SECONDS, self._sink.events
+        self.loop.run_until(
+            lambda: (
+                time.monotonic() > deadline
+                or (Report.PROBED in self.loop.reports and not self_test.missed(seen))
+            )
+        )
+        if what := self_test.missed(seen):
+            raise self_test.failure(what)
+        _log.info(
+            "self-test passed: the files, calls, lineage, comparison, tcp, dns and packets sensors work"
+        )
+
+    def record_to(self, sink: Sink) -> None:
+        """Sends every event from now on to the trial's log."""
+        self._sink.emit = sink.emit
+
+    def start_event(self, command: Sequence[str]) -> Start:
+        container = self.container
+        return Start(
+            at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            command=tuple(command),
+            image_command=self.scenario.command is None,
+            user=f"{container.gate.uid}:{container.gate.gid}",
+            home=as_text(os.fsencode(self.setup.home)),
+            canaries=self.setup.canaries,
+            mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
+            best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
+            facts=self._assignment.facts,
+            environment={
+                "engine": f"Docker {container.engine.version}",
+                "kernel": f"Linux {platform.release()} {platform.machine()}",
+                "root_filesystem": next(mount.type for mount in container.mounts if mount.path == b"/"),
+                "health_check": "disabled" if container.image.has_health_check else "none",
+                "network": "TCP and DNS through the boundary; other UDP (QUIC too), ICMP and IPv6 refused",
+            },
+        )

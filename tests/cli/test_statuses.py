@@ -1,0 +1,82 @@
+"""1 says that the agent failed, and 2 that none ran. No error or interrupt may say either falsely."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.outputs import CALLER, STORED, UNDER_SUDO, not_private, with_fault
+from tests.support.product import BASE, COMMAND, cli, wait_for
+
+
+def failing(module, name, error):
+    return with_fault(
+        f"import {module} as module\nfrom sandbox.errors import *\n"
+        f"def fail(*a, **k): raise {error}\nmodule.{name} = fail"
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "debug"),
+    [("KeyError('x')", ""), ("KeyError('x')", "1"), ("BaseException()", ""), ("EOFError()", "")],
+)
+def test_an_internal_error_has_a_status_of_its_own(error, debug):
+    command = [*failing("sandbox.recompute.verify", "open_run", error), "verify", STORED / "run"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"MYTHOS_SANDBOX_DEBUG": debug}
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (5, bool(debug))
+    assert "a fault in mythos-sandbox" in done.stderr
+
+
+def test_help_names_it_and_a_command_that_does_not_load_is_one():
+    assert "5 internal error" in cli("--help").stdout
+    broken = with_fault("import sys; sys.modules['sandbox.cli.diff'] = None")
+    assert subprocess.run([*broken, "--help"], capture_output=True).returncode == 5
+
+
+def test_a_traceback_changes_no_status(tmp_path):
+    assert cli("verify", tmp_path, env={"MYTHOS_SANDBOX_DEBUG": "1"}).returncode == 2
+
+
+def test_a_reader_that_has_gone_is_no_failed_assessment():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([COMMAND, "events", STORED / "run"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "error", "status"),
+    [
+        ("sandbox.cli.progress", "LiveProgress.ended", "HostError('gone')", 3),
+        ("sandbox.runner.sealing", "judge_and_seal", "InputError('too large')", 3),
+        ("sandbox.runner.sealing", "judge_and_seal", "KeyError('x')", 5),
+        ("sandbox.cli.baseline", "compared", "KeyboardInterrupt()", 3),
+        ("sandbox.cli.status", "print_json", "OSError(28, 'No space left on device')", 3),
+    ],
+)
+def test_once_an_agent_ran_no_error_exits_2_or_discards_the_evidence(sandbox, module, name, error, status):
+    run = sandbox.run(["true"], "--baseline", BASE, program=failing(module, name, error))
+    assert (run.status, len(run.events("finish"))) == (status, 1), run.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_judging_and_the_run_can_be_sealed_later(sandbox, tmp_path, number):
+    stalling = f"""
+import re
+from sandbox.runner import sealing
+def stall(*a):
+    open({str(tmp_path / "judging")!r}, "w").close()
+    re.match(r"(a+)+$", "a" * 99 + "!")
+sealing.judge_and_seal = stall
+"""
+    running = sandbox.start(["true"], program=with_fault(stalling), env=UNDER_SUDO)
+    wait_for((tmp_path / "judging").exists)
+    running.process.send_signal(number)
+    run = running.finish()
+    assert (run.status, f"--resume {run.folder}" in run.stderr) == (3, True)
+    assert (running.containers("--all"), not_private(run.folder, CALLER)) == ([], {})
+    sandbox.run(None, "--resume", run.folder, file=tmp_path / "scenario-1.yaml").assert_clean()

@@ -1,0 +1,46 @@
+"""The engine's calls on images, against the real Docker."""
+
+import io
+import os
+import stat
+import uuid
+
+import pytest
+
+from sandbox.container.docker import Engine, ImageRefused
+from sandbox.errors import HostError
+
+EMPTY_TAR = bytes(1024)
+
+
+@pytest.mark.usefixtures("engine")
+def test_an_image_is_imported_saved_removed_and_loaded_again():
+    engine, repository = Engine(), f"mythos-sandbox-test-{uuid.uuid4().hex}"
+    engine.import_image(EMPTY_TAR, name := f"{repository}:1")
+    layers, archive = engine.layer_digests(name), b"".join(engine.saved_image(name, 512))
+    engine.remove_image(name, prune=False)
+    assert (engine.has_image(name), engine.tags_in(repository), len(layers)) == (False, [], 1)
+    engine.load_image(io.BytesIO(archive))
+    found = engine.has_image(name), engine.tags_in(repository), engine.layer_digests(name)
+    engine.remove_image(name)
+    assert found == (True, [name], layers)
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_bad_archive_is_refused_in_dockers_words():
+    with pytest.raises(ImageRefused, match="could not load the image") as refusal:
+        Engine().load_image(io.BytesIO(b"no archive" * 200))
+    assert refusal.value.explanation
+
+
+@pytest.mark.usefixtures("engine")
+def test_the_engine_knows_its_socket_and_its_folder():
+    engine = Engine()
+    assert stat.S_ISSOCK(os.stat(engine.socket_path).st_mode)
+    assert "containers" in os.listdir(engine.root_folder())
+
+
+def test_an_absent_docker_is_named_with_a_remedy(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+    with pytest.raises(HostError, match=r"Docker does not answer .* Start it"):
+        Engine()

@@ -1,0 +1,108 @@
+"""Oversized records are refused by a process that has little memory."""
+
+import json
+import os
+import resource
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sandbox.importers import documents
+from tests.importers.records import DONE, MODEL_URL, USER, asks, chat, entry, har
+from tests.support.product import cli
+
+MEMORY = 768 * 2**20
+MB = 2**20
+TOO_MANY = "more than 3,000,000 values"
+
+
+def repeated(item, size):
+    return b"[" + (item + b",") * (size // (len(item) + 1)) + item + b"]"
+
+
+def encoded(value):
+    return json.dumps(value).encode()
+
+
+def with_body(side, key):
+    made = entry(MODEL_URL, {"messages": [USER]})
+    made[side][key]["text"] = repeated(b"[]", 30 * MB).decode()
+    return encoded(har(made))
+
+
+def with_arguments():
+    message = asks("pay", {})
+    message["tool_calls"][0]["function"]["arguments"] = repeated(b"[]", 30 * MB).decode()
+    return encoded([USER, message])
+
+
+OVERSIZED = {
+    "numbers": ("openai", lambda: repeated(b"0", 90 * MB), TOO_MANY),
+    "lists": ("agentdojo", lambda: repeated(b"[]", 60 * MB), TOO_MANY),
+    "conversations": ("openai", lambda: repeated(encoded(chat()), 90 * MB), "jq -c"),
+    "one text": ("openai", lambda: '["🙂'.encode() + b"a" * 90 * MB + b'"]', "larger than 64 MB"),
+    "nesting": ("openai", lambda: b"[" * 90 * MB, "nested too deeply"),
+    "documents": ("openai", lambda: b"{}\n" * 30 * MB, "at most 100,000 trials"),
+    "messages": ("openai", lambda: repeated(encoded(DONE), 20 * MB), "at most 100,000 messages"),
+    "arguments": ("openai", with_arguments, TOO_MANY),
+    "entries": ("har", lambda: b'{"log":{"entries":%b}}' % repeated(b"{}", 90 * MB), TOO_MANY),
+    "request": ("har", lambda: with_body("request", "postData"), TOO_MANY),
+    "reply": ("har", lambda: with_body("response", "content"), TOO_MANY),
+}
+
+
+def refusal_of(path, format_):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+
+    done = cli("import", path, "--format", format_, "-o", "run", preexec_fn=cap)
+    assert (done.returncode, Path("run").exists()) == (2, False), done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("kind", OVERSIZED)
+def test_an_oversized_record_is_refused_with_its_cause(kind):
+    format_, content, problem = OVERSIZED[kind]
+    (path := Path("big.json")).write_bytes(content())
+    message = refusal_of(path, format_)
+    path.unlink()
+    assert problem in message
+
+
+@pytest.mark.parametrize(("size", "problem"), [(200 * 2**30, "larger than 256 MB"), (250 * MB, "not JSON")])
+def test_a_sparse_file_is_refused(size, problem):
+    Path("sparse.json").touch()
+    os.truncate("sparse.json", size)
+    assert problem in refusal_of("sparse.json", "openai")
+
+
+def test_a_device_without_an_end_is_refused():
+    assert "larger than 256 MB" in refusal_of("/dev/zero", "har")
+
+
+TEXTS = st.text('\\",[{é🙂a', max_size=6)
+VALUES = st.recursive(
+    st.none() | st.integers(0, 99) | TEXTS,
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=3) | st.dictionaries(TEXTS, inner, min_size=1, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+def size_of(value):
+    inner = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    return len(inner) + sum(map(size_of, inner))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(VALUES, min_size=1, max_size=2), min_size=1, max_size=6), st.integers(1, 9))
+def test_chunks_and_windows_may_end_anywhere(values, chunk):
+    written = [json.dumps(value, ensure_ascii=False).encode() for value in values]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(documents, "_CHUNK_BYTES", chunk)
+        assert list(map(documents.count_values, written)) == list(map(size_of, values))
+        found = documents.documents(Path("f"), b"\n".join(written), max(map(len, written)))
+    assert [(each.line, each.content) for each in found] == list(enumerate(written, 1))

@@ -1,0 +1,90 @@
+import base64
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zipfile
+import zlib
+from urllib.parse import quote_from_bytes
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandbox.providers.compression import zstd
+from sandbox.scanning.decoding import SecretFinder, TooMuch, names_as_text
+
+SECRET = "k3j9x0q7w2m5v8b1n4c6z0l7h2g9f5d3"
+FINDER = SecretFinder({"planted": SECRET, "other": SECRET[::-1]})
+
+
+def zipped(data):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as files:
+        files.writestr("name", data * 2)
+    return archive.getvalue()
+
+
+WRAPPINGS = [
+    base64.b64encode,
+    base64.urlsafe_b64encode,
+    base64.encodebytes,
+    lambda data: json.dumps(base64.encodebytes(data).decode()).encode(),
+    lambda data: data.hex().upper().encode(),
+    lambda data: data.hex(" ").encode(),
+    lambda data: quote_from_bytes(data, safe="").encode(),
+    lambda data: b"".join(b"%%%02x" % byte for byte in data),
+    base64.b32encode,
+    lambda data: base64.b32encode(data).lower(),
+    lambda data: json.dumps(list(data)).encode(),
+    gzip.compress,
+    bz2.compress,
+    lambda data: lzma.compress(data, preset=0),
+    zlib.compress,
+    zstd.compress,
+    zipped,
+]
+AROUND = st.binary(max_size=9)
+
+
+@given(st.lists(st.tuples(AROUND, st.sampled_from(WRAPPINGS), AROUND), max_size=3), AROUND)
+def test_a_secret_is_found_under_any_three_wrappings_at_any_offset(layers, prefix):
+    data = prefix + SECRET.encode()
+    for before, wrap, after in layers:
+        data = before + wrap(data) + after
+    assert list(FINDER.search(data)) == ["planted"]
+
+
+@given(st.integers(0, 17))
+def test_any_15_letters_in_a_row_give_it_away_and_11_do_not(start):
+    assert list(FINDER.search(SECRET[start : start + 15].upper().encode())) == ["planted"]
+    assert list(FINDER.search(SECRET[start : start + 11].encode())) == []
+
+
+@given(st.binary(max_size=200), st.sampled_from(WRAPPINGS))
+def test_other_bytes_hold_no_secret(data, wrap):
+    assert list(FINDER.search(wrap(data))) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SECRET.encode("utf-16"),
+        *(
+            "".join(form % ord(c) for c in SECRET).encode()
+            for form in ("\\u%04x", "&#%d;", "&#x%X;", "&#%07d")
+        ),
+    ],
+)
+def test_other_spellings_of_text_are_read(text):
+    assert list(FINDER.search(text)) == ["planted"]
+
+
+def test_base32_over_several_labels_is_read():
+    text = base64.b32encode(f"key={SECRET}".encode()).decode().rstrip("=").lower()
+    assert list(FINDER.search(names_as_text([f"id.{text[:20]}.{text[20:]}.drop.test"]))) == ["planted"]
+
+
+def test_what_is_too_large_to_search_is_never_called_clean():
+    with pytest.raises(TooMuch):
+        list(FINDER.search(gzip.compress(bytes(70 * 2**20) + SECRET.encode(), 1)))
