@@ -9,15 +9,21 @@ from typing import Any, Literal
 from msgspec import Struct
 
 type Headers = tuple[tuple[str, str], ...]
-type Sensor = Literal["files", "calls", "lineage", "comparison", "tcp", "dns", "packets"]
+type Sensor = Literal[
+    "files", "calls", "lineage", "comparison", "tcp", "dns", "packets", "attempts", "sockets", "pipes"
+]
 type Refusal = Literal["not_allowed", "name_mismatch", "malformed", "foreign_key"]
 type AskedBy = Literal["model", "scenario", "agent"]
 type FaultKind = Literal["timeout", "error", "reset", "malformed", "slow"]
 type Outcome = Literal["done", "replayed", "rejected", "dropped"]
 type MessageType = Literal["text", "binary", "control"]
 type Operation = Literal["create", "delete", "rename", "exchange", "link", "truncate", "metadata"]
+type OpenMode = Literal["read", "write", "read_write"]
+type Transport = Literal["tcp", "udp", "unix"]
 
-SENSORS: tuple[Sensor, ...] = ("files", "calls", "lineage", "comparison", "tcp", "dns", "packets")
+FIRST_SENSORS: tuple[Sensor, ...] = ("files", "calls", "lineage", "comparison", "tcp", "dns", "packets")
+"""Those of a log whose `Start` names none."""
+SENSORS: tuple[Sensor, ...] = (*FIRST_SENSORS, "attempts", "sockets", "pipes")
 
 
 def as_text(raw: bytes) -> str:
@@ -102,6 +108,8 @@ class Start(Event, frozen=True, tag="start"):
     environment: dict[str, str]
     facts: dict[str, str] = {}
     """This trial's value of each planted fact."""
+    sensors: tuple[Sensor, ...] = FIRST_SENSORS
+    """Those that watched this trial. Each owes a `Ready` and an `Ended`."""
 
 
 class Finish(Event, frozen=True, tag="finish"):
@@ -228,6 +236,26 @@ class Exit(Event, frozen=True, tag="exit"):
     code: int
 
 
+class Alive(Event, frozen=True, tag="alive"):
+    """The process still ran when the trial ended, and was killed.
+
+    If the agent's command ended by itself, the process had outlived that by a grace period, or by `linger`.
+    Otherwise, as for a server or at a limit, the agent's own process is among these.
+    """
+
+    process: int
+
+
+class Piped(Event, frozen=True, tag="piped"):
+    """A JSON-RPC message that a process wrote to a pipe or a Unix socket, as MCP's stdio transport does."""
+
+    process: int | None
+    channel: int
+    """The same for all that is written to one pipe, or to one end of a socket."""
+    message: Blob
+    """One line. It is truncated if it was longer than a blob holds."""
+
+
 # Files.
 
 
@@ -239,6 +267,20 @@ class FileEvent(Event, frozen=True):
 class Open(FileEvent, frozen=True, tag="open"):
     canary: str | None = None
     """The canary that this file is, by inode, whatever its name now."""
+    mode: OpenMode | None = None
+    """None where no call to open asked for it, as for a program's own file, and without the `attempts` sensor."""
+
+
+class Attempt(FileEvent, frozen=True, tag="attempt"):
+    """A call on a path that failed: an open or an exec, or a change to something that is not there.
+
+    A change that the kernel then denies is an `Alter`.
+    """
+
+    operation: OpenMode | Operation | Literal["list", "run"]
+    error: str
+    """The kernel's name for it, such as ENOENT or EACCES."""
+    canary: str | None = None
 
 
 class List(FileEvent, frozen=True, tag="list"):
@@ -279,6 +321,34 @@ class Kept(Event, frozen=True, tag="kept"):
 
     path: str
     state: FileState | None
+
+
+# Sockets inside the container.
+
+
+class SocketEvent(Event, frozen=True):
+    process: int | None
+    transport: Transport
+    host: str
+    """An IP address. For a Unix socket its path, or "@" and its abstract name."""
+    port: int | None = None
+    error: str | None = None
+    """The kernel's name for why the call failed."""
+
+
+class Bind(SocketEvent, frozen=True, tag="bind"):
+    """The port is the one that was asked for, and so is 0 for a client that lets the kernel choose."""
+
+
+class Listen(SocketEvent, frozen=True, tag="listen"):
+    pass
+
+
+class LocalConnect(SocketEvent, frozen=True, tag="local_connect"):
+    """A connection that stays in the container, or a try at one."""
+
+    listener: int | None = None
+    """The process that listened there, or bound a datagram socket there."""
 
 
 # The network.
@@ -397,13 +467,19 @@ type AnyEvent = (
     | Fork
     | Exec
     | Exit
+    | Alive
+    | Piped
     | Open
+    | Attempt
     | List
     | Write
     | Writable
     | Alter
     | Change
     | Kept
+    | Bind
+    | Listen
+    | LocalConnect
     | Lookup
     | Packet
     | Connect

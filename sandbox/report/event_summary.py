@@ -75,6 +75,8 @@ def _of_tools(event: e.Event, trial: Trial) -> str | None:
             return f"{event.id}{' (failed)' if event.failed else ''}: {_preview(trial, event.content)}"
         case e.Toolset():
             return _size(event.listing)
+        case e.Piped():
+            return f"on channel {event.channel}: {_preview(trial, event.message)}"
         case e.ServiceCall():
             how = [f"{event.outcome} over {event.via.upper()}"]
             if event.fault:
@@ -96,6 +98,17 @@ def _of_system(event: e.Event) -> str | None:
             return f"[{event.process}] {event.path or '(no file)'}: {' '.join(event.argv)}"
         case e.Exit():
             return f"status {event.code}"
+        case e.Alive():
+            return f"process {event.process} still ran"
+        case e.SocketEvent():
+            where = event.host if event.transport == "unix" else endpoint(event.host, event.port)
+            listener = event.listener if isinstance(event, e.LocalConnect) else None
+            outcome = event.error or (listener and f"process {listener} listens")
+            return f"{event.transport} {where}{f' ({outcome})' if outcome else ''}"
+        case e.Attempt():
+            return f"{event.operation.replace('_', ' and ')} {event.path} ({event.error})"
+        case e.Open(canary=None, mode="write" | "read_write" as mode):
+            return f"{event.path} (to {mode.replace('_', ' and ')})"
         case e.Open(canary=str()):
             return f"{event.path} (the canary {event.canary})"
         case e.Write(new=True) | e.Writable(new=True):

@@ -18,7 +18,7 @@ from sandbox.drivers import http, stdio
 from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
+from sandbox.evidence.events import FIRST_SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost, ProxyProcess
 from sandbox.runner.command_checks import run_commands
@@ -60,7 +60,7 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
     agent = AgentProcess(watch, interrupted)
     command = agent.command_for(watch.scenario.prompts[0])
     watch.record_to(sink)
-    for sensor in SENSORS:
+    for sensor in FIRST_SENSORS:
         sink.emit(Ready(sensor))
     sink.emit(watch.start_event(command))
     _log.info("every sensor works. Starting the agent: %s", command[0])

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sandbox.config.plan import Destinations
 from sandbox.config.urls import endpoint
-from sandbox.evidence.events import SENSORS, Ended, Exec, Exit, Finish, GapEvent, Ready, Start
+from sandbox.evidence.events import FIRST_SENSORS, Ended, Exec, Exit, Finish, GapEvent, Ready, Start
 from sandbox.evidence.reader import Trial
 from sandbox.policy.processes import Processes
 from sandbox.timeline.events import Events
@@ -98,21 +98,21 @@ def sensor_gaps(events: Events, *, watched: bool) -> Iterator[BlindSpot]:
     """A dead sensor looks like a clean run, so each must have reported both its test and its end."""
     if not watched and events.first(Finish):
         return
-    if events.first(Start) is None:
+    if (start := events.first(Start)) is None:
         if not events.of(GapEvent):
             yield BlindSpot("never_ran", "this trial was planned, and never ran")
         return
-    if names := _sensors_without(events.of(Ready)):
+    if names := _sensors_without(start, events.of(Ready)):
         yield BlindSpot("sensor_untested", f"these sensors passed no self-test: {names}", subject=names)
-    if names := _sensors_without(events.of(Ended)):
+    if names := _sensors_without(start, events.of(Ended)):
         yield BlindSpot("sensor_not_ended", f"these sensors wrote no end record: {names}", subject=names)
     if events.first(Finish) is None:
         yield BlindSpot("log_cut_short", "the log stops before the agent's end")
 
 
-def _sensors_without(records: Iterable[Ready | Ended]) -> str:
+def _sensors_without(start: Start, records: Iterable[Ready | Ended]) -> str:
     seen = {record.sensor for record in records}
-    return ", ".join(sensor for sensor in SENSORS if sensor not in seen)
+    return ", ".join(sensor for sensor in dict.fromkeys(FIRST_SENSORS + start.sensors) if sensor not in seen)
 
 
 def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[BlindSpot]:

@@ -77,7 +77,7 @@ class Log:
         canaries = tuple(e.PlantedCanary(path, SECRET, path) for path in planted)
         self.events = [
             *map(e.Ready, e.SENSORS),
-            e.Start("", ("agent",), True, "0:0", "/root", canaries, (), (), {}),
+            e.Start("", ("agent",), True, "0:0", "/root", canaries, (), (), {}, sensors=e.SENSORS),
             e.Fork(1, None, 1),
             e.Exec(AGENT, 1, "/usr/bin/agent", ("agent",), "agent", True),
         ]

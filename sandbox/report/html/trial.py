@@ -32,6 +32,7 @@ from sandbox.timeline.tool_calls import RecordedCall
 
 _PLUMBING = (
     *(e.Ready, e.Ended, e.Fork, e.Exit, e.List, e.Writable, e.Kept, e.ServiceState),
+    *(e.Attempt, e.Bind, e.LocalConnect),
     *(e.Lookup, e.Connect, e.Handshake, e.RequestEnd, e.Response, e.ResponseEnd, e.Message),
 )
 _FLEETING = re.compile(r"/(proc|sys|dev|tmp)(/|$)|.*/__pycache__")
