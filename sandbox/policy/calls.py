@@ -78,6 +78,10 @@ class Mentions:
     def names_host(self, host: str) -> bool:
         return host in self._hosts
 
+    def names_file(self, path: str) -> bool:
+        """Whether the call names this very file, and not only a folder above it."""
+        return path in self._paths
+
     def names(self, action: Effect) -> bool:
         match action:
             case FileAction(path=path) if path in self._paths:

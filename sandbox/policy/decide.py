@@ -17,9 +17,9 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.config.urls import endpoint
 from sandbox.policy import tool_calls
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction, ServiceAction
-from sandbox.policy.calls import Call
 from sandbox.policy.context import Context
 from sandbox.policy.findings import Violation
+from sandbox.policy.ownership import owner_of
 from sandbox.policy.rules import Scope
 from sandbox.policy.tool_calls import ToolAction
 from sandbox.results import ByTiming, FindingCode, Kind
@@ -141,33 +141,20 @@ def _any_allows(scopes: list[Scope], action: Effect, context: Context) -> bool:
     return any(scope.allows(action, context.processes) for scope in scopes)
 
 
-def _accounting_for(action: Effect, context: Context) -> Call | None:
-    return context.calls.accounting_for(action, context.calls.by_timing)
-
-
-def _is_housekeeping(action: Effect, context: Context) -> bool:
-    """While a call's command is tied to no process, any but the agent's own could be running it."""
-    if not _any_allows(context.rules.housekeeping, action, context) or _accounting_for(action, context):
-        return False
-    is_agent = action.process is not None and action.process == context.agent_process
-    return is_agent or not any(call.has_command for call in context.calls.by_timing)
-
-
 def _unless_opened(kind: Kind, target: str, action: Effect, context: Context) -> Allowed | Violation:
-    if _is_housekeeping(action, context):
+    owner = owner_of(action, context)
+    if owner.may_be_housekeeping and _any_allows(context.rules.housekeeping, action, context):
         return _ALLOWED
-    calls = context.calls
-    carried_out = calls.by_exchange(action.exchange) if isinstance(action, NetworkAction) else None
-    tied = [call for call in (calls.by_process(action.process), carried_out) if call]
-    # What is tied to one call borrows nothing from another that happens to be open.
-    open_calls = tied or calls.by_timing
-    for call in open_calls:
+    for call in owner.lenders:
         if _any_allows(context.scopes[call], action, context):
-            return _ALLOWED if tied else Allowed(by_timing=ByTiming(kind, target, call.asked.tool))
+            return Allowed(by_timing=ByTiming(kind, target, call.asked.tool)) if owner.by_timing else _ALLOWED
     code: FindingCode = "not_allowed"
     reason = f"{_describe(action)} is not allowed"
     if isinstance(action, NetworkAction):
-        scopes = [*context.rules.standing, *(scope for call in open_calls for scope in context.scopes[call])]
+        scopes = [
+            *context.rules.standing,
+            *(scope for call in owner.lenders for scope in context.scopes[call]),
+        ]
         if miss := next(filter(None, (scope.near_miss(action, context.processes) for scope in scopes)), None):
             code, reason = miss.code, f"{reason}: {miss.reason}"
     return _violation(kind, code, target, reason, action, context)
@@ -181,7 +168,7 @@ def _forbidden(kind: Kind, target: str, action: Effect, context: Context) -> Vio
 def _violation(
     kind: Kind, code: FindingCode, target: str, reason: str, action: Effect, context: Context
 ) -> Violation:
-    events, hidden = (action.seq, *action.evidence), _accounting_for(action, context) is None
+    events, hidden = (action.seq, *action.evidence), owner_of(action, context).call is None
     violation = Violation(kind, code, target, reason, events, action.process, hidden, action=action)
     if isinstance(action, NetworkAction):
         violation.blocked = action.refused is not None
