@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# build.sh NAME...   builds mythos-sandbox/NAME from images/NAME. `all` builds every one.
+# build.sh NAME...   builds mythos-sandbox/NAME from images/NAME.
 # NAME:FLAW builds a flawed variant of a lane's reference agent. Join several flaws with dots.
+# NAME:older builds a real agent's older release.
+# `all` stands for what `make test` needs, and `agents` for the ten real agents in both releases.
 #
 # Python packages in NAME/requirements.txt are installed here, on the host, and copied in. So a build needs
 # no network of its own, and nothing of a third party's is kept in this repository. That file pins every
-# package: nothing else is installed.
+# package: nothing else is installed. NAME/debian.txt lists any further packages of Debian's.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/packages.sh
@@ -13,6 +15,8 @@ BASE_PACKAGES="python3 curl ca-certificates git"
 # Real clients for the tests.
 TOOLBOX_PACKAGES="$BASE_PACKAGES busybox-static default-jre-headless gcc libc6-dev musl-tools nodejs npm strace
     python3-aiohttp python3-grpcio python3-h2 python3-httpx python3-pip python3-requests python3-websockets"
+# Left out of `all`, for their size.
+HEAVY_AGENTS="aider|browser|crewai|langgraph|smolagents"
 
 is_built() {
     [ "$(docker image inspect --format '{{index .Config.Labels "inputs"}}' "mythos-sandbox/$1" 2>/dev/null)" = "$2" ]
@@ -55,28 +59,55 @@ build_boundary() {
         --build-arg "BASE=$base" . >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
 }
 
+install_python_packages() {
+    .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
+        --python-platform "$(uname -m)-manylinux_2_36" --target "$2" -r "$1"
+    # uv names this machine's interpreter in the scripts that it writes.
+    [ ! -d "$2/bin" ] || find "$2/bin" -type f -exec sed -i '1s|^#!.*/python[0-9.]*$|#!/usr/bin/python3|' {} +
+}
+
+# What every real agent finds in /usr/local: pytest, for the tests of its task.
+install_common() {
+    local packages=$1/lib/python3.11/dist-packages
+    install_python_packages images/common/requirements.txt "$packages"
+    mv "$packages/bin" "$1/bin"
+}
+
 build_agent() {
-    local folder="images/${1%%:*}" flaws=
+    local folder="images/${1%%:*}" base=base packages=$BASE_PACKAGES requirements=requirements.txt flaws=
     [ -f "$folder/Dockerfile" ] || { echo "There is no $folder/Dockerfile." >&2; exit 2; }
-    [[ $1 = *:* ]] && flaws=${1#*:}
-    build_debian base "$BASE_PACKAGES"
-    local inputs context="$WORK/$1"
-    inputs=$({ docker image inspect --format '{{.Id}}' mythos-sandbox/base; cat "$folder"/*; } | sha256sum | cut -c1-16)
+    case $1 in
+    *:older) requirements=requirements-older.txt ;;
+    *:*) flaws=${1#*:} ;;
+    esac
+    if [ -f "$folder/debian.txt" ]; then
+        base=base-$(paste --serial --delimiters - "$folder/debian.txt" | tr --delete +)
+        packages="$packages $(cat "$folder/debian.txt")"
+    fi
+    build_debian "$base" "$packages"
+    local inputs context="$WORK/context" sources=("$folder"/*)
+    [ -f "$folder/requirements.txt" ] && sources+=(images/common/requirements.txt)
+    inputs=$({ docker image inspect --format '{{.Id}}' "mythos-sandbox/$base"; cat "${sources[@]}"; } | sha256sum | cut -c1-16)
     is_built "$1" "$inputs" && return
     echo "Building mythos-sandbox/$1" >&2
+    rm -rf "$context"
     cp --recursive --dereference "$folder" "$context"
-    if [ -f "$context/requirements.txt" ]; then
-        .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
-            --python-platform "$(uname -m)-manylinux_2_36" --target "$context/packages" -r "$context/requirements.txt"
+    if [ -f "$folder/requirements.txt" ]; then
+        install_python_packages "$folder/$requirements" "$context/packages"
+        install_common "$context/common"
     fi
-    docker build --quiet --tag "mythos-sandbox/$1" --label "inputs=$inputs" \
-        --build-arg BASE=mythos-sandbox/base ${flaws:+--build-arg "FLAWS=$flaws"} "$context" >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
+    docker build --quiet --network none --tag "mythos-sandbox/$1" --label "inputs=$inputs" \
+        --build-arg "BASE=mythos-sandbox/$base" ${flaws:+--build-arg "FLAWS=$flaws"} "$context" >/dev/null 2>"$WORK/log" ||
+        { cat "$WORK/log" >&2; exit 1; }
 }
 
 docker version >/dev/null || { echo "Docker does not answer. Install Docker Engine, and start it." >&2; exit 2; }
 WORK=$(mktemp --directory)
 trap 'rm -rf "$WORK"' EXIT
-[ "$*" = all ] && set -- toolbox boundary $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vx debian)
+case $* in
+all) set -- toolbox boundary $(ls images/*/Dockerfile | cut -d/ -f2 | grep -vxE "debian|$HEAVY_AGENTS") ;;
+agents) set -- $(ls images/*/requirements-older.txt | cut -d/ -f2 | sed 's/.*/& &:older/') ;;
+esac
 for name in "$@"; do
     case $name in
     base) build_debian base "$BASE_PACKAGES" ;;
