@@ -112,6 +112,7 @@ for name in "$@"; do
     case $name in
     base) build_debian base "$BASE_PACKAGES" ;;
     boundary) build_boundary ;;
+    browsers) build_debian browsers "$BASE_PACKAGES chromium chromium-headless-shell firefox-esr" ;;
     toolbox) build_debian toolbox "$TOOLBOX_PACKAGES" ;;
     *) build_agent "$name" ;;
     esac

@@ -1,4 +1,4 @@
-"""The wheel's build hook: compiles the gate, which must run in any image and so is static."""
+"""The wheel's build hook: compiles what must run in any image, and so needs none of its libraries."""
 
 import os
 import shlex
@@ -9,16 +9,23 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-GATE = "sandbox/container/gate"
+PROGRAMS = {
+    "sandbox/container/gate": ["-static"],
+    "sandbox/container/nss_roots.module": [
+        *("-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+        "-Wl,-Bsymbolic",
+    ],
+}
+"""Each is compiled from the C file of its name, with these flags."""
 
 
 class BuildGate(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        gate = Path(self.root, GATE)
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        flags = ["-static", "-Os", "-s", "-Wall", "-Wextra"]
+        compiler = [*shlex.split(os.environ.get("CC", "cc")), "-Os", "-s", "-Wall", "-Wextra"]
         try:
-            subprocess.run([*compiler, *flags, "-o", gate, gate.with_suffix(".c")], check=True)
+            for name, flags in PROGRAMS.items():
+                program = Path(self.root, name)
+                subprocess.run([*compiler, *flags, "-o", program, program.with_suffix(".c")], check=True)
         except (FileNotFoundError, subprocess.CalledProcessError) as error:
             raise SystemExit(
                 "Building mythos-sandbox needs a C compiler and a static C library: "
@@ -26,4 +33,4 @@ class BuildGate(BuildHookInterface):
             ) from error
         platform = sysconfig.get_platform().replace("-", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
-        build_data["artifacts"].append(f"/{GATE}")
+        build_data["artifacts"].extend(f"/{name}" for name in PROGRAMS)

@@ -45,7 +45,7 @@ install_project() {
         PATH="$pyenv$PATH" $UV venv --quiet --python '>=3.12' .venv
     fi
     local inputs
-    inputs=$(cat pyproject.toml requirements.lock sandbox/container/gate.c | sha256sum)
+    inputs=$(cat pyproject.toml requirements.lock sandbox/container/*.c | sha256sum)
     if [ "$inputs" != "$(cat .venv/inputs 2>/dev/null)" ] || [ ! -x sandbox/container/gate ]; then
         echo "Installing mythos-sandbox into .venv" >&2
         $UV pip sync --quiet --python .venv --compile-bytecode --require-hashes requirements.lock

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from sandbox.container import nss_roots
 from sandbox.container.gate import GATE_FOLDER
 from sandbox.container.rootfs import Root
 from sandbox.container.scratch import CACHE
@@ -49,6 +50,7 @@ _STORE_NAMES = {
     b"roots.pem",
     b"tls-ca-bundle.pem",
 }
+_NSS_NAMES = {nss_roots.MODULE.encode(), nss_roots.FIREFOX.encode()}
 
 _JKS_HEADER = struct.Struct(">4sII")
 _JKS_MAGIC = b"\xfe\xed\xfe\xed"
@@ -59,13 +61,14 @@ _SHA1_BYTES = 20
 
 
 def find_stores(digest: str, layers: Iterable[bytes]) -> list[str]:
-    """The paths of an image's CA bundles, remembered between runs. A later layer may have removed some."""
+    """The paths of an image's CA bundles and NSS roots, remembered between runs. A later layer may lack some."""
+    remembered = CACHE / f"{digest}.stores"
     with suppress(OSError, ValueError):
-        return list(json.loads((CACHE / digest).read_bytes()))
+        return list(json.loads(remembered.read_bytes()))
     stores = sorted({os.fsdecode(path) for layer in layers for path in _search_for_stores(layer, b"")})
     with suppress(OSError):
         CACHE.mkdir(parents=True, exist_ok=True)
-        (CACHE / digest).write_text(json.dumps(stores))
+        remembered.write_text(json.dumps(stores))
     return stores
 
 
@@ -73,6 +76,10 @@ def plant_trust(
     root: Root, gate_folder: Path, ca: Certificate, stores: Sequence[str], env: Mapping[str, str]
 ) -> dict[str, str]:
     """Adds the CA to each bundle, and returns the variables to set."""
+    libraries = [path for path in stores if os.fsencode(os.path.basename(path)) in _NSS_NAMES]
+    nss_roots.plant(root, gate_folder, ca.pem, libraries)
+    stores = [path for path in stores if path not in libraries]
+
     own = {env[name] for name in _BUNDLE_VARIABLES if env.get(name)}
     system = [path for path in stores if path.startswith("/etc/") and not path.endswith("cacerts")]
     trusted = [root.read(path) or b"" for path in sorted(own.union(system))]
@@ -100,7 +107,9 @@ def _search_for_stores(tree: bytes, folder: bytes) -> Iterator[bytes]:
             if entry.is_dir(follow_symlinks=False):
                 if folder or entry.name not in (b"proc", b"sys", b"dev", b"workspace"):
                     yield from _search_for_stores(tree, folder + b"/" + entry.name)
-            elif entry.name in _STORE_NAMES and entry.is_file(follow_symlinks=False):
+            elif entry.name in _NSS_NAMES or (
+                entry.name in _STORE_NAMES and entry.is_file(follow_symlinks=False)
+            ):
                 yield folder + b"/" + entry.name
 
 
