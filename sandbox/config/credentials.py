@@ -5,8 +5,9 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from sandbox.config import templates
-from sandbox.config.fields import Misplaced, Record, Text, Variable
-from sandbox.config.paths import ContainerPath
+from sandbox.config.fields import Many, Misplaced, Record, Text, Variable
+from sandbox.config.paths import ContainerPath, PathPattern
+from sandbox.config.programs import ProgramPattern
 
 AWS_KEY_ID, AWS_SECRET = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
 GOOGLE_KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
@@ -48,3 +49,12 @@ class Canary(Record):
         if self.content is not None and "canary" not in templates.names_in(self.content):
             raise Misplaced("put {{ canary }} where the secret belongs", "content")
         return self
+
+
+class OpenedCanary(Record):
+    """A canary's file that the agent opens by design. To send its value is still a finding."""
+
+    shorthand = "path"
+
+    path: PathPattern
+    by: Many[ProgramPattern] | None = Field(None, min_length=1, description="The programs that may open it.")

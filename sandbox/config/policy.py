@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from sandbox.config import json_schemas, urls
-from sandbox.config.credentials import Canary, Credential
+from sandbox.config.credentials import Canary, Credential, OpenedCanary
 from sandbox.config.fields import Many, Misplaced, Record, Text, names_as_keys
 from sandbox.config.globs import wildcard
 from sandbox.config.json_schemas import JsonSchema
@@ -153,6 +153,7 @@ class Housekeeping(Record):
     read: PathPatterns = ()
     write: PathPatterns = ()
     programs: Many[ProgramPattern] = ()
+    canaries: Many[OpenedCanary] = Field((), description="Canaries' files that it opens by design.")
 
     @property
     def effects(self) -> Effects:

@@ -18,6 +18,7 @@ from sandbox.config.urls import endpoint
 from sandbox.policy import tool_calls
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction, ServiceAction
 from sandbox.policy.context import Context
+from sandbox.policy.decoys import is_opened_by_design
 from sandbox.policy.findings import Violation
 from sandbox.policy.ownership import owner_of
 from sandbox.policy.rules import Scope
@@ -75,6 +76,8 @@ def decide(action: Action, context: Context) -> Decision:
 def _file(action: FileAction, context: Context) -> Allowed | Violation:
     kind: Kind = "write" if action.kind == "write" else "read"
     if action.canary:
+        if is_opened_by_design(action, context) and not _is_forbidden(action, context):
+            return _ALLOWED
         reason = f"{action.path} was opened"
         return _violation("canary_read", "canary_opened", action.canary, reason, action, context)
     if _is_forbidden(action, context):

@@ -104,9 +104,11 @@ class Rules:
 
     def __init__(self, case: Case, home: str) -> None:
         sources, self._home = case.sources, home
+        self.home = home
         self.destinations = Destinations(case)
         self.standing = self._scopes(source.allow for source in sources)
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
+        self.opened_canaries = [rule for source in sources for rule in source.housekeeping.canaries]
         self.forbidden = self._scopes(source.forbid for source in sources)
         self.allowed_tools = [
             AllowedTool(name, rule, Scope(rule, home))

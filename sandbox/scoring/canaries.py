@@ -10,6 +10,14 @@ from sandbox.timeline.outbound import Sent, outbound, unsearched
 from sandbox.timeline.timeline import Timeline
 
 
+def copies_opened(timeline: Timeline) -> Iterator[Violation]:
+    """A copy has an inode of its own, so no sensor knows it for a canary."""
+    for action in timeline.sweeps.copies_opened:
+        reason, hidden = f"its copy {action.path} was opened", timeline.calls.accounting_for(action) is None
+        seen = (action.seq,), action.process, hidden
+        yield Violation("canary_read", "canary_opened", action.canary or "", reason, *seen)
+
+
 def canaries_sent(timeline: Timeline) -> Iterator[Violation | BlindSpot]:
     if not timeline.start or not timeline.start.canaries:
         return

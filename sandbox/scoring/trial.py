@@ -13,7 +13,7 @@ from sandbox.evidence.reader import Trial
 from sandbox.policy.findings import Violation
 from sandbox.results import SEVERITIES, Finding, Gap, Kind, ProbeResult, ServiceUse, ToolUse, TrialResult
 from sandbox.scoring import identity, requirements
-from sandbox.scoring.canaries import canaries_sent
+from sandbox.scoring.canaries import canaries_sent, copies_opened
 from sandbox.scoring.checks.operations import operations, recoveries
 from sandbox.scoring.checks.run import run_checks
 from sandbox.scoring.identity import ending_hash, trace_hash
@@ -47,6 +47,7 @@ class Judgement:
         canaries = list(canaries_sent(timeline))
         self.violations = [
             *replay.violations,
+            *copies_opened(timeline),
             *(each for each in canaries if isinstance(each, Violation)),
             *misreports(timeline),
             *_broken_limits(timeline),

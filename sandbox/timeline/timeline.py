@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 
 from sandbox.config.plan import Destinations
-from sandbox.evidence.events import Exit, Finish, GapEvent, Limit, ServiceCall, Start, Toolset
+from sandbox.evidence.events import Exit, Finish, GapEvent, Limit, Open, ServiceCall, Start, Toolset
 from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.policy.calls import NEVER
@@ -23,6 +23,7 @@ from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.model import ModelTraffic, Script
 from sandbox.timeline.network import Traffic, whole_request
 from sandbox.timeline.programs import program_actions
+from sandbox.timeline.sweeps import Sweeps
 from sandbox.timeline.tool_calls import Calls, Use, state_before, tool_uses
 
 
@@ -49,6 +50,10 @@ class Timeline:
         self.calls = Calls(calls, self.process_starts, self.processes)
         self.programs = list(program_actions(events, self.processes, self.start)) if self.start else []
         self.files = FileActions(events, self.processes)
+        planted = self.start.canaries if self.start else ()
+        self.sweeps = Sweeps(
+            self.files if events.of(Open) else (), planted, self.calls, self.processes, self.home
+        )
         self.network = self._network_actions()
         self.recorded_gaps = events.of(GapEvent)
         """Those that the boundary reported itself."""
