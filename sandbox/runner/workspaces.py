@@ -10,6 +10,7 @@ from pathlib import Path
 from sandbox.config.load import ScenarioFile
 from sandbox.config.paths import path_as_text
 from sandbox.errors import InputError
+from sandbox.runner.git_checkouts import UnusableCheckout, make_standalone
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
 from sandbox.verifier import layout
 
@@ -99,7 +100,7 @@ def stage_workspace(file: ScenarioFile, copy: Path) -> str | None:
 
 
 def _copy(file: ScenarioFile, folder: Path, copy: Path) -> None:
-    """Copies the folder, without any runs that are in it."""
+    """Copies the folder, without any runs that are in it, and with the history of its git checkouts."""
 
     def runs(folder: str, names: list[str]) -> list[str]:
         return [
@@ -110,6 +111,9 @@ def _copy(file: ScenarioFile, folder: Path, copy: Path) -> None:
 
     try:
         shutil.copytree(folder, copy, symlinks=True, ignore=runs)
+        make_standalone(folder, copy)
+    except UnusableCheckout as problem:
+        raise file.source.error(["workspace", "from"], str(problem)) from None
     except OSError as error:
         reason = error.args[0][0][2] if isinstance(error, shutil.Error) else error
         raise file.source.error(["workspace", "from"], f"it can't be copied: {reason}") from None
