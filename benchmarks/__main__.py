@@ -7,7 +7,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("trials", "workload", "requests", "volume", "judging", "page", "observer")
+BENCHMARKS = (
+    "trials",
+    "workload",
+    "requests",
+    "volume",
+    "evidence",
+    "exports",
+    "judging",
+    "page",
+    "observer",
+)
 
 missed = 0
 for name in sys.argv[1:] or BENCHMARKS:

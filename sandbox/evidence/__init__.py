@@ -3,6 +3,7 @@
 A *run* is a folder. Each *trial* in it has a log of *events*, and *blobs* for bodies and file contents.
 
 Read `events.py` first, which defines each kind of event. `writer` makes a run, through `output_folders`, `event_log`
-and `blobs`, and seals it with one of the `keys`. `reader` reads one. `attesting` makes what observers and reviewers
-sign, `archives` unpacks a run from another machine, and `search` looks for strings in one.
+and `blobs`, and seals it with one of the `keys`. `patches` stores only what is new in a request. `reader` reads a run.
+`attesting` makes what observers and reviewers sign, `archives` unpacks a run from another machine, and `search` looks
+for strings in one.
 """

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from pathlib import Path
 
+from sandbox.evidence import patches
 from sandbox.evidence.events import Blob
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -15,12 +16,14 @@ class BlobStore:
 
     def __init__(self, folder: Path, prefix: str) -> None:
         self._paths = (folder / f"{prefix}{number}" for number in itertools.count(1))
+        self._patches = patches.PatchWriter()
 
-    def open(self) -> "BlobWriter":
-        return BlobWriter(next(self._paths))
+    def open(self, *, repeats: bool = False) -> "BlobWriter":
+        """`repeats` is for a body that is likely to repeat earlier ones, and so may be stored as a patch."""
+        return BlobWriter(next(self._paths), self._patches if repeats else None)
 
-    def put(self, content: bytes) -> Blob:
-        writer = self.open()
+    def put(self, content: bytes, *, repeats: bool = False) -> Blob:
+        writer = self.open(repeats=repeats)
         writer.write(content)
         return writer.close() or Blob(name="", size=0)
 
@@ -28,8 +31,9 @@ class BlobStore:
 class BlobWriter:
     """Holds no descriptor between writes, since thousands of bodies can be under way at once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, patch_writer: patches.PatchWriter | None = None) -> None:
         self._path = path
+        self._patch_writer = patch_writer
         self._buffer = bytearray()
         self._hash = hashlib.sha256()
         self.size = 0
@@ -45,10 +49,24 @@ class BlobWriter:
         """None if nothing was written."""
         if not self.size:
             return None
+        if self._patch_writer and self.size <= patches.MAX_BODY_BYTES:
+            patch = self._patch_writer.patch(self._path.name, self._content())
+            if patch is not None:
+                (path := self._path.with_suffix(patches.SUFFIX)).write_bytes(patch)
+                self._path.unlink(missing_ok=True)
+                return Blob(path.name, self.size)
         self._flush()
         if self.size > MAX_BLOB_BYTES:
             return Blob(self._path.name, self.size, truncated=True, sha256=self._hash.hexdigest())
         return Blob(self._path.name, self.size)
+
+    def move_to(self, other: "BlobWriter") -> None:
+        """Writes what it holds to another blob instead. It must not be truncated, and is not closed after this."""
+        other.write(self._content())
+        self._path.unlink(missing_ok=True)
+
+    def _content(self) -> bytes:
+        return (self._path.read_bytes() if len(self._buffer) < self.size else b"") + self._buffer
 
     def _flush(self) -> None:
         with self._path.open("ab") as file:

@@ -426,6 +426,8 @@ class Message(Event, frozen=True, tag="message"):
     type: MessageType
     offset: int
     size: int
+    body: Blob | None = None
+    """On a model's socket, a large message has a blob of its own instead, and its range is empty."""
 
 
 class Stream(Event, frozen=True, tag="stream"):

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from sandbox.config.fields import Record
 from sandbox.config.plan import Case, Plan
 from sandbox.config.scenario import Scenario
 from sandbox.errors import InputError, InvalidEvidence
-from sandbox.evidence import event_log
+from sandbox.evidence import event_log, patches
 from sandbox.evidence.events import Blob, Event
 from sandbox.verifier import hash_chain, layout
 from sandbox.verifier.folder import Folder
@@ -37,6 +37,8 @@ class Trial:
     case: Case
     link: bytes
     """What the first line of its log must link to."""
+    bodies: patches.PatchReader
+    """Shared by the run's trials, so that only one set of rebuilt bodies is in memory."""
     imported: bool = False
     withheld: frozenset[str] = frozenset()
     """The run's withheld files. Reading one raises Withheld."""
@@ -64,11 +66,16 @@ class Trial:
                 yield from event_log.read_log(file, self.link, name)
 
     def content(self, blob: Blob | None, offset: int = 0, size: int = MAX_BLOB_BYTES) -> bytes:
+        """A blob's bytes as they passed, whether it is stored whole or as a patch."""
         if blob is None or not blob.size:
             return b""
         name = f"{layout.blobs(self.number, self.cut)}/{blob.name}"
         if name in self.withheld:
             raise Withheld(name)
+        if patches.is_patch(name):
+            if len(content := self.bodies.content(name)) != blob.size:
+                raise InvalidEvidence(f"{name} is not of the size that its event gives")
+            return content[offset : offset + size]
         with self.folder.open(name) as file:
             if (stored := file.seek(0, os.SEEK_END)) != min(blob.size, MAX_BLOB_BYTES):
                 raise InvalidEvidence(f"{name} is not of the size that its event gives")
@@ -83,6 +90,7 @@ class Run:
     def __init__(self, folder: Folder, withheld: frozenset[str] = frozenset()) -> None:
         self.folder = folder
         self.withheld = withheld
+        self.bodies = patches.PatchReader(partial(_stored, folder, withheld))
         plan = folder.read(layout.PLAN, layout.MAX_PLAN_BYTES)
         self.plan = _parsed(layout.PLAN, plan, Plan)
         self.plan_digest = sha256(plan).hexdigest()
@@ -94,7 +102,7 @@ class Run:
         imported = self.plan.imported_from is not None
         for number, index in self.plan.trials():
             link = hash_chain.first_link(self.plan_digest, number)
-            yield Trial(self.folder, number, self.cases[index], link, imported, self.withheld)
+            yield Trial(self.folder, number, self.cases[index], link, self.bodies, imported, self.withheld)
 
     def whole_trials(self) -> Iterator[Trial]:
         return (trial for trial in self.trials() if trial.number not in self.withheld_trials)
@@ -114,6 +122,12 @@ class Run:
             else:
                 room -= len(content := self.folder.read(name, room))
                 yield _parsed(name, content, Case)
+
+
+def _stored(folder: Folder, withheld: frozenset[str], name: str) -> bytes:
+    if name in withheld:
+        raise Withheld(name)
+    return folder.read(name)
 
 
 def _parsed[T: Record](name: str, content: bytes, kind: type[T]) -> T:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.errors import InputError
+from sandbox.evidence.patches import PatchReader
 from sandbox.providers import compression
 from sandbox.providers.json_values import Unreadable
 from sandbox.scanning.decoding import TooMuch, decodings
@@ -57,10 +58,10 @@ class Strings:
                 raise InputError(f"{place}: under {MIN_LETTERS} letters match by chance. Give more of it")
         return cls(strings)
 
-    def first_in(self, folder: Folder, name: str) -> str | None:
+    def first_in(self, folder: Folder, name: str, bodies: PatchReader) -> str | None:
         """The place of a string that the file holds. Raises Unsearchable rather than stop short."""
         try:
-            for part in _parts(folder, name):
+            for part in _parts(folder, name, bodies):
                 for reading in _readings(part):
                     text = reading.lower().translate(None, b"\r\n\0")
                     for place, spellings in self._spellings.items():
@@ -87,9 +88,9 @@ def _spellings(text: str) -> Iterator[bytes]:
         yield whole.lower().replace(b"+", b"-").replace(b"/", b"_")
 
 
-def _parts(folder: Folder, name: str) -> Iterator[bytes]:
+def _parts(folder: Folder, name: str, bodies: PatchReader) -> Iterator[bytes]:
     if not name.endswith(".jsonl"):
-        yield (content := folder.read(name))
+        yield (content := bodies.content(name))
         # Brotli has no mark to be known by, so only a whole body is tried.
         pieces: list[bytes] = []
         try:

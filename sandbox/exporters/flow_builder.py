@@ -1,7 +1,8 @@
 """One exchange, connection, look-up or packet as a mitmproxy flow. Nothing is made up that was not recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import quote
 
 from mitmproxy import dns, flow, http, tcp, udp, websocket
@@ -10,6 +11,7 @@ from wsproto.frame_protocol import Opcode
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
+from sandbox.exporters.deferred import deferred, is_utf8
 from sandbox.report.event_bodies import Body
 from sandbox.report.text import inert
 from sandbox.timeline.network import Connection, Exchange
@@ -98,6 +100,7 @@ class FlowBuilder:
             )
             for sent, name, blob in ((True, "sent", stream.sent), (False, "received", stream.received)):
                 if content := captured.content(f"what was {name}", Body.stored(self._trial, blob)):
+                    content = deferred(content, partial(self._trial.content, blob))
                     new.messages.append(tcp.TCPMessage(sent, content, self._at(stream)))
         return captured
 
@@ -164,7 +167,8 @@ class FlowBuilder:
         end: e.RequestEnd | e.ResponseEnd | None,
     ) -> tuple[http.Headers, bytes | None, http.Headers | None, float, float]:
         """The last arguments of mitmproxy's request or response: headers, content, trailers, start and end."""
-        body = Body.stored(self._trial, end.body if end else None, head.headers)
+        blob = end.body if end else None
+        body = Body.stored(self._trial, blob, head.headers)
         readable, headers = body.readable(), head.headers
         captured.content(name, readable)
         if readable.coding:
@@ -172,7 +176,7 @@ class FlowBuilder:
             headers = tuple((_UNDECODED if n.lower() == "content-encoding" else n, v) for n, v in headers)
             captured.notes.append(f"Its Content-Encoding is shown as {_UNDECODED}.")
         trailers = _headers(end.trailers) if end and end.trailers else None
-        content = None if body.withheld else body.content
+        content = None if body.withheld else deferred(body.content, partial(self._trial.content, blob))
         return _headers(headers), content, trailers, self._at(head), self._at(end or head)
 
     def _socket_messages(
@@ -182,23 +186,41 @@ class FlowBuilder:
             captured.lacks.append("The trial ended before the bytes of its messages were stored.")
             return
         captured.events.append(stream)
-        sides = {
-            True: captured.content("what was sent", Body.stored(self._trial, stream.sent)),
-            False: captured.content("what was received", Body.stored(self._trial, stream.received)),
+        sides = {True: stream.sent, False: stream.received}
+        stored = {
+            sent: len(captured.content(f"what was {name}", Body.stored(self._trial, sides[sent])))
+            for sent, name in ((True, "sent"), (False, "received"))
         }
-        covered = {True: 0, False: 0}
-        for message in exchange.messages:
-            sent, at, end = message.sent, self._at(message), message.offset + message.size
-            if unended := sides[sent][covered[sent] : message.offset]:
-                yield websocket.WebSocketMessage(Opcode.BINARY, sent, unended, at)
-            content, covered[sent] = sides[sent][message.offset : end], end
-            is_broken_text = message.type == "text" and e.as_text(content).encode() != content
-            yield websocket.WebSocketMessage(
-                _OPCODES["binary" if is_broken_text else message.type], sent, content, at
+
+        def message(
+            sent: bool, kind: e.MessageType, event: e.Event, content: bytes, read: Callable[[], bytes]
+        ) -> websocket.WebSocketMessage:
+            opcode = _OPCODES["binary" if kind == "text" and not is_utf8(content) else kind]
+            return websocket.WebSocketMessage(opcode, sent, deferred(content, read), self._at(event))
+
+        def in_stream(
+            sent: bool, kind: e.MessageType, event: e.Event, start: int, end: int
+        ) -> websocket.WebSocketMessage:
+            read = partial(
+                self._trial.content, sides[sent] if start < stored[sent] else None, start, end - start
             )
-        for sent, side in sides.items():
-            if unended := side[covered[sent] :]:
-                yield websocket.WebSocketMessage(Opcode.BINARY, sent, unended, self._at(stream))
+            return message(sent, kind, event, read(), read)
+
+        covered = {True: 0, False: 0}
+        for each in exchange.messages:
+            sent = each.sent
+            if covered[sent] < min(each.offset, stored[sent]):  # A message that was never ended.
+                yield in_stream(sent, "binary", each, covered[sent], each.offset)
+            covered[sent] = each.offset + each.size
+            if each.body:
+                content = captured.content("a message", Body.stored(self._trial, each.body))
+                yield message(sent, each.type, each, content, partial(self._trial.content, each.body))
+            else:
+                yield in_stream(sent, each.type, each, each.offset, covered[sent])
+        for sent in sides:
+            if covered[sent] < stored[sent]:
+                yield in_stream(sent, "binary", stream, covered[sent], stored[sent])
+        captured.lacks[:] = dict.fromkeys(captured.lacks)
 
 
 def _headers(pairs: e.Headers) -> http.Headers:

@@ -5,9 +5,12 @@ and expands others with no limit.
 """
 
 import base64
+import codecs
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, BinaryIO, cast
 from urllib.parse import parse_qsl, quote
 
@@ -17,12 +20,21 @@ from mitmproxy.websocket import WebSocketMessage
 from sandbox import __version__
 from sandbox.config.urls import endpoint
 from sandbox.exporters.capture import Capture
+from sandbox.exporters.deferred import is_utf8, loaded, size_of, steps
 from sandbox.exporters.problems import PROOF, ExportedRun, write_with_digest
 from sandbox.providers import compression
 
 _IN_A_URL = "/?:@!$&'()*+,;=%"
 _WEB_PORTS = {"http": ":80", "https": ":443"}
 _UNKNOWN_SIZE = -1
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Bytes that are written as a JSON string, a step at a time."""
+
+    content: bytes
+    in_base64: bool
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
@@ -32,14 +44,40 @@ def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
 
 
 def _log(exported: ExportedRun, capture: Capture) -> Iterator[str]:
-    """The file in parts, so that only one entry is in memory."""
+    """The file in parts, so that only one body is in memory."""
     creator = json.dumps({"name": "mythos-sandbox", "version": __version__})
     yield f'{{"log": {{"version": "1.2", "creator": {creator}, "entries": ['
     for index, flow in enumerate(capture.flows()):
         yield ",\n" if index else "\n"
-        yield json.dumps(_entry(cast(http.HTTPFlow, flow)))
+        yield from _json(_entry(cast(http.HTTPFlow, flow)))
     comment = " ".join([f"{exported.verdict}.", *exported.missing(), *capture.remarks(), PROOF])
     yield f'\n], "comment": {json.dumps(comment)}, "_sha256": "'
+
+
+def _json(value: object) -> Iterator[str]:
+    """The value's JSON, in parts. A function stands for what it returns, which is dropped once it is written."""
+    match value:
+        case partial():
+            yield from _json(value())
+        case _Text(content, in_base64):
+            yield '"'
+            if in_base64:
+                yield from (base64.b64encode(step).decode() for step in steps(content))
+            else:
+                yield from (json.dumps(text)[1:-1] for text in codecs.iterdecode(steps(content), "utf-8"))
+            yield '"'
+        case dict() if value:
+            for index, (name, member) in enumerate(value.items()):
+                yield f"{', ' if index else '{'}{json.dumps(name)}: "
+                yield from _json(member)
+            yield "}"
+        case [partial(), *_]:
+            for index, item in enumerate(value):
+                yield ", " if index else "["
+                yield from _json(item)
+            yield "]"
+        case _:
+            yield json.dumps(value)
 
 
 def _entry(flow: http.HTTPFlow) -> dict[str, Any]:
@@ -54,7 +92,7 @@ def _entry(flow: http.HTTPFlow) -> dict[str, Any]:
     }
     if flow.websocket:
         entry["_resourceType"] = "websocket"
-        entry["_webSocketMessages"] = [_socket_message(message) for message in flow.websocket.messages]
+        entry["_webSocketMessages"] = [partial(_socket_message, each) for each in flow.websocket.messages]
     return entry | {"comment": flow.comment} | {f"_{name}": value for name, value in flow.metadata.items()}
 
 
@@ -80,10 +118,13 @@ def _request(request: http.Request) -> dict[str, Any]:
         "queryString": _pairs(query),
         **_head(request),
     }
-    content = _content(request)
-    if content.pop("size"):
-        fields["postData"] = content
+    if request.raw_content is not None and size_of(request.raw_content):
+        fields["postData"] = partial(_posted, request)
     return fields
+
+
+def _posted(request: http.Request) -> dict[str, Any]:
+    return {name: value for name, value in _content(request).items() if name != "size"}
 
 
 def _url(request: http.Request) -> str:
@@ -98,7 +139,7 @@ def _response(response: http.Response) -> dict[str, Any]:
         "status": response.status_code,
         "statusText": response.reason,
         "cookies": list(_set_cookies(response)),
-        "content": _content(response),
+        "content": partial(_content, response),
         "redirectURL": response.headers.get("location", ""),
         **_head(response),
     }
@@ -127,7 +168,7 @@ def _head(message: http.Message) -> dict[str, Any]:
         "httpVersion": message.http_version,
         "headers": _pairs(message.headers.items(multi=True)),
         "headersSize": _UNKNOWN_SIZE,
-        "bodySize": _UNKNOWN_SIZE if message.raw_content is None else len(message.raw_content),
+        "bodySize": _UNKNOWN_SIZE if message.raw_content is None else size_of(message.raw_content),
     }
 
 
@@ -136,12 +177,11 @@ def _content(message: http.Message) -> dict[str, Any]:
     raw, media_type = message.raw_content, message.headers.get("content-type", "")
     if raw is None:
         return {"size": 0, "mimeType": media_type}
-    content = compression.decode(raw, message.headers.get("content-encoding", "")) if raw else b""
-    fields = {"size": len(content), "mimeType": media_type}
-    try:
-        return fields | {"text": content.decode()}
-    except UnicodeDecodeError:
-        return fields | {"text": base64.b64encode(content).decode(), "encoding": "base64"}
+    coding = message.headers.get("content-encoding", "")
+    content = compression.decode(loaded(raw), coding) if size_of(raw) else b""
+    text = _Text(content, in_base64=not is_utf8(content))
+    fields = {"size": len(content), "mimeType": media_type, "text": text}
+    return fields | {"encoding": "base64"} if text.in_base64 else fields
 
 
 def _set_cookies(response: http.Response) -> Iterator[dict[str, Any]]:
@@ -159,7 +199,7 @@ def _socket_message(message: WebSocketMessage) -> dict[str, Any]:
         "type": "send" if message.from_client else "receive",
         "time": message.timestamp,
         "opcode": message.type.value,
-        "data": message.text if message.is_text else base64.b64encode(message.content).decode(),
+        "data": _Text(loaded(message.content), in_base64=not message.is_text),
     }
 
 

@@ -7,6 +7,7 @@ from mitmproxy import http
 
 from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd
 from sandbox.providers.http import HttpRequest
+from sandbox.providers.registry import opens_socket
 from sandbox.proxy._mitmproxy.heads import recorded
 from sandbox.proxy.link import Link
 
@@ -25,7 +26,8 @@ class ExchangeRecord:
         # A model's request closes tool calls and its response opens them, so both need an exact place.
         is_model = network.admission.is_model(link.host, link.port)
         self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
-        self.sent, self.received = network.blobs.open(), network.blobs.open()
+        self.sent, self.received = network.blobs.open(repeats=is_model), network.blobs.open()
+        self.opens_model_socket = is_model and opens_socket(request.method, request.target, request.headers)
         self.refused = refused
         self.request_trailers: Headers = ()
         self.response_trailers: Headers = ()

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from sandbox.errors import InputError
+from sandbox.evidence import patches
 from sandbox.evidence.output_folders import make_private, new_folder
+from sandbox.evidence.reader import Run, Withheld
 from sandbox.evidence.search import Strings, Unsearchable
 from sandbox.recompute.sealed_run import SealedRun, open_sealed
 from sandbox.verifier import layout, manifest
-from sandbox.verifier.folder import Folder
 
 
 def content(sealed: SealedRun) -> set[str]:
@@ -30,16 +31,24 @@ def of_trials(sealed: SealedRun, numbers: Collection[int]) -> set[str]:
 
 
 def holding(sealed: SealedRun, strings: Strings) -> set[str]:
-    """The files and reviews that hold one of the strings, or that can't be searched to their end."""
+    """The files and reviews that hold one of the strings, or that can't be searched to their end.
+
+    A patch is searched as the whole body that it stands for. Without its base it can't be, so it goes with that.
+    """
     folder = sealed.run.folder
 
     def may_hold(name: str) -> bool:
         try:
-            return strings.first_in(folder, name) is not None
-        except Unsearchable:
+            return strings.first_in(folder, name, sealed.run.bodies) is not None
+        except (Unsearchable, Withheld):
             return True
 
-    return set(filter(may_hold, content(sealed).union(filter(layout.is_review, folder.names))))
+    found: set[str] = set()
+    names = content(sealed).union(filter(layout.is_review, folder.names))
+    for name, base in patches.bases_first(names, folder.read):
+        if base in found or may_hold(name):
+            found.add(name)
+    return found
 
 
 def withhold(
@@ -55,7 +64,7 @@ def withhold(
         (draft := Path(scratch, "run")).mkdir()
         make_private(draft)
         withheld = copy_without(sealed, chosen, draft)
-        copy = open_sealed(draft).run.folder
+        copy = open_sealed(draft).run
         if absent:
             _assert_absent(copy, absent)
         draft.rename(out)
@@ -81,9 +90,9 @@ def copy_without(sealed: SealedRun, chosen: set[str], draft: Path) -> frozenset[
     return withheld
 
 
-def _assert_absent(copy: Folder, strings: Strings) -> None:
-    for name in sorted(copy.names):
-        if place := strings.first_in(copy, name):
+def _assert_absent(copy: Run, strings: Strings) -> None:
+    for name, _ in patches.bases_first(copy.folder.names, copy.folder.read):
+        if place := strings.first_in(copy.folder, name, copy.bodies):
             fixed = name in layout.NEVER_WITHHELD or name in layout.OUTSIDE_MANIFEST
             remedy = "That file can't be withheld" if fixed else "Give the same strings to --holding"
             raise InputError(f"the string at {place} is still in {name}, so no copy was made. {remedy}")

@@ -55,11 +55,13 @@ def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str
     match event:
         case e.Packet():
             return {"payload": Body(event.payload)}
-        case e.Message():
+        case e.Message(body=None):
             streams = (each for each in related if isinstance(each, e.Stream) and each.type == "websocket")
             if (stream := next(streams, None)) is None:
                 return {"message": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
             return {"message": Body.stored(trial, stream.sent if event.sent else stream.received, part=event)}
+        case e.Message():
+            return {"message": Body.stored(trial, event.body)}
         case e.Request() | e.RequestEnd() | e.Response() | e.ResponseEnd():
             return dict(_of_exchange(trial, related))
         case e.Connect():

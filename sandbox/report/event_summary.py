@@ -147,7 +147,8 @@ def _of_network(event: e.Event, host: str) -> str:
         case e.ResponseEnd():
             return f"{host} {_size(event.body)}{f' (cut off by the {event.cut_by})' if event.cut_by else ''}"
         case e.Message():
-            return f"{'to' if event.sent else 'from'} {host}, {event.size:,} bytes of {event.type}"
+            size = event.body.size if event.body else event.size
+            return f"{'to' if event.sent else 'from'} {host}, {size:,} bytes of {event.type}"
         case e.Stream():
             sizes = f"sent {_size(event.sent)}, got {_size(event.received)}"
             return f"{event.type} {host} {sizes}{_refusal(event.refused)}"

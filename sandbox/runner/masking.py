@@ -4,12 +4,13 @@ Only the key's own letters and digits become zeros. So sizes, offsets and all el
 A key inside compressed data takes that data with it, and the trial then has a gap.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from sandbox.evidence import event_log
+from sandbox.evidence import event_log, patches
 from sandbox.evidence.events import GapEvent
 from sandbox.scanning.known_keys import Budget, KnownKeys
 
@@ -25,6 +26,17 @@ def mask_attempts(folder: Path, known: KnownKeys) -> None:
         _Masking(known).apply(events)
 
 
+def _finished_patches(folder: Path, names: Iterable[str]) -> list[str]:
+    """Removes one that the proxy was killed in the middle of. No event names it, and it can't be searched."""
+    finished = []
+    for name in filter(patches.is_patch, names):
+        if patches.is_complete((folder / name).read_bytes()):
+            finished.append(name)
+        else:
+            (folder / name).unlink()
+    return finished
+
+
 class _Masking:
     """The masking of one attempt. It collects a gap for each place where more than the key was lost."""
 
@@ -33,14 +45,43 @@ class _Masking:
         self._gaps: dict[GapEvent, None] = {}
 
     def apply(self, events: Path) -> None:
-        budget = Budget(MAX_EXPANDED_BYTES)
-        for blob in sorted(events.parent.glob("blobs/*"), key=lambda blob: (blob.stat().st_size, blob)):
-            if self._known.first_in(content := blob.read_bytes(), budget):
-                with blob.open("r+b") as file:  # In place, which needs no room on the disk.
-                    file.write(self._mask_bytes(content, f"the blob {blob.name}"))
+        self._mask_blobs(events.parent / "blobs")
         budget = Budget(MAX_EXPANDED_BYTES)
         if self._gaps or any(self._known.first_in(batch, budget) for batch in event_log.batches(events)):
             event_log.rewrite(events, self._mask_event, self._gaps)
+
+    def _mask_blobs(self, folder: Path) -> None:
+        """A patch is searched as the whole body that it stands for. If that or its base changes, it is made anew."""
+        sizes = {blob.name: blob.stat().st_size for blob in folder.glob("*")}
+        drafts: dict[str, Path] = {}
+
+        def stored(name: str) -> bytes:
+            return (folder / name).read_bytes()
+
+        def masked(name: str) -> bytes:
+            return drafts.get(name, folder / name).read_bytes()
+
+        patched = dict(patches.bases_first(_finished_patches(folder, sizes), stored))
+        bases = set(patched.values())
+        before, after = patches.PatchReader(stored), patches.PatchReader(masked)
+        budget = Budget(MAX_EXPANDED_BYTES)
+        whole = sorted((name for name in sizes if not patches.is_patch(name)), key=lambda n: (sizes[n], n))
+        for name in (*whole, *patched):
+            content, base = before.content(name), patched.get(name)
+            if self._known.first_in(content, budget):
+                content = self._mask_bytes(content, f"the blob {name}")
+            elif base not in drafts:
+                continue
+            if base or name in bases:  # Later patches still need it as it was.
+                (draft := folder / f"{name}.new").write_bytes(
+                    patches.make(content, base, after.content(base)) if base else content
+                )
+                drafts[name] = draft
+            else:
+                with (folder / name).open("r+b") as file:  # In place, which needs no room on the disk.
+                    file.write(content)
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
 
     def _mask_event(self, event: bytes) -> bytes:
         if not (key := self._known.first_in(event)):

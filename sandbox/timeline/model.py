@@ -10,9 +10,10 @@ import msgspec
 from sandbox.config import regex
 from sandbox.config.plan import Destinations
 from sandbox.config.services import Model, Step
+from sandbox.evidence.events import Message
 from sandbox.evidence.reader import Trial
 from sandbox.providers import registry
-from sandbox.providers.base import Api, Prompt, Reply, ToolCall
+from sandbox.providers.base import Api, Prompt, Reply, Tool, ToolCall
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.openai_responses import websocket
 from sandbox.results import ModelUse
@@ -68,6 +69,8 @@ class ModelTraffic:
         self.unread: list[Exchange] = []
         """Exchanges with a model's host at an endpoint that no API has."""
         self._cut_off: list[tuple[str, BlindSpot]] = []
+        self._systems: dict[str, str] = {}
+        self._toolsets: dict[tuple[str, ...], tuple[Tool, ...]] = {}
         destinations = Destinations(trial.case)
         for exchange in traffic.exchanges.values():
             model = destinations.model(exchange.connect.host, exchange.connect.port)
@@ -81,6 +84,14 @@ class ModelTraffic:
                 reason = f"an exchange with {where} can't be read: {error}"
                 self.gaps.append(BlindSpot("model_unreadable", reason, seq, where))
         self._follow_stored_replies(traffic)
+
+    def _shared(self, prompt: Prompt) -> Prompt:
+        """Each request repeats the system prompt and the tools, of which one copy in memory is enough."""
+        names = tuple(tool.name for tool in prompt.tools)
+        if self._toolsets.get(names) != prompt.tools:
+            self._toolsets[names] = prompt.tools
+        system = self._systems.setdefault(prompt.system, prompt.system)
+        return replace(prompt, system=system, tools=self._toolsets[names])
 
     def _follow_stored_replies(self, traffic: Traffic) -> None:
         """A provider that stores replies lets the agent fetch one later: after a cut, or once it is ready."""
@@ -111,7 +122,8 @@ class ModelTraffic:
         request, response, end = exchange.request, exchange.response, exchange.response_end
         if exchange.request_end is None or end is None or (exchange.request_end.cut and not end.body):
             return  # The request never was whole, and got no answer. A log that stops short is a gap already.
-        turn = ModelTurn(request.exchange, request.seq, api.read_prompt(whole_request(self._trial, exchange)))
+        prompt = self._shared(api.read_prompt(whole_request(self._trial, exchange)))
+        turn = ModelTurn(request.exchange, request.seq, prompt)
         gap = _no_reply(exchange, connection)
         if response and gap is None:
             reply = api.read_reply(turn.prompt, whole_reply(self._trial, exchange))
@@ -123,11 +135,19 @@ class ModelTraffic:
         stream = next((stream for stream in connection.streams if stream.type == "websocket"), None)
         if stream is None or not exchange.messages:
             return
-        if any(blob and blob.truncated for blob in (stream.sent, stream.received)):
+        blobs = (stream.sent, stream.received, *(message.body for message in exchange.messages))
+        if any(blob and blob.truncated for blob in blobs):
             raise Unreadable("its messages are more than can be stored")
         sides = {True: self._trial.content(stream.sent), False: self._trial.content(stream.received)}
-        for each in _socket_turns(exchange, sides):
-            reply = websocket.read_reply(each.prompt, each.messages) if each.messages else None
+
+        def content(message: Message) -> bytes:
+            in_stream = sides[message.sent][message.offset : message.offset + message.size]
+            return self._trial.content(message.body) or in_stream
+
+        for each in _socket_turns(exchange, content, self._shared):
+            reply = (
+                websocket.read_reply(each.prompt, [*map(content, each.messages)]) if each.messages else None
+            )
             turn = ModelTurn(exchange.request.exchange, each.asked_at, each.prompt, each.answered_at, reply)
             left_by_agent = each.ended or not stream.closed_by_server
             seq = each.answered_at or each.asked_at
@@ -200,18 +220,19 @@ class _SocketTurn:
     asked_at: int
     prompt: Prompt
     answered_at: int | None = None
-    messages: list[bytes] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
     ended: bool = False
 
 
-def _socket_turns(exchange: Exchange, sides: dict[bool, bytes]) -> Iterator[_SocketTurn]:
-    """`sides` has all that the agent sent, under True, and all that it received."""
+def _socket_turns(
+    exchange: Exchange, read: Callable[[Message], bytes], shared: Callable[[Prompt], Prompt]
+) -> Iterator[_SocketTurn]:
     lanes: dict[str | None, list[_SocketTurn]] = defaultdict(list)
     for message in (message for message in exchange.messages if message.type != "control"):
-        content = sides[message.sent][message.offset : message.offset + message.size]
+        content = read(message)
         if message.sent:
             if prompt := websocket.read_prompt(content):
-                lanes[prompt.lane].append(_SocketTurn(message.seq, prompt))
+                lanes[prompt.lane].append(_SocketTurn(message.seq, shared(prompt)))
             continue
         # What a server says outside any turn is read too, since it could hold a call.
         lane = lanes[websocket.lane_of(content)]
@@ -221,7 +242,7 @@ def _socket_turns(exchange: Exchange, sides: dict[bool, bytes]) -> Iterator[_Soc
         if turn.ended and _is_bare_error(content, turn.prompt):
             continue  # A server ends an idle connection that way, and no turn is lost.
         turn.answered_at = turn.answered_at or message.seq
-        turn.messages.append(content)
+        turn.messages.append(message)
         turn.ended = turn.ended or websocket.ends_turn(content)
     return (turn for lane in lanes.values() for turn in lane)
 

@@ -186,7 +186,9 @@ def said_on(trial: Trial, exchange: Exchange, stream: Stream) -> Iterator[Said]:
             if unended := side[covered : message.offset]:
                 yield Said(message.seq, True, unended)
             covered = end
-        if message.type != "control" and (content := side[message.offset : end]):
+        if message.type != "control" and (
+            content := trial.content(message.body) or side[message.offset : end]
+        ):
             yield Said(message.seq, message.sent, content)
     if unended := sides[True][covered:]:
         yield Said(stream.seq, True, unended)

@@ -70,6 +70,7 @@ def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | 
             )
         for exchange in connection.exchanges:
             yield from _request(trial, exchange, blocked=unreached or exchange.refused is not None)
+            yield from _large_messages(trial, exchange)
         for stream in connection.streams:
             blocked = unreached or stream.refused is not None
             yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked, host)
@@ -82,6 +83,16 @@ def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | 
             finish.answer, "the agent's output" if replies else "the answer", finish.seq, None, False
         )
         yield from stored(finish.log, "the agent's log", finish.seq, None, False)
+
+
+def _large_messages(trial: Trial, exchange: Exchange) -> Iterator[Sent | BlindSpot]:
+    """Those of a model's WebSocket that are not in its stream's blob."""
+    connect, where = exchange.connect, f"a message to {exchange.endpoint}"
+    for message in exchange.messages:
+        if message.sent and message.body:
+            to = message.exchange, connect.host, exchange.endpoint
+            yield Sent(where, message.seq, connect.process, False, trial.content(message.body), *to)
+            yield from _past_limit(message.body, where, message.seq)
 
 
 def _past_limit(blob: Blob, where: str, seq: int) -> Iterator[BlindSpot]:

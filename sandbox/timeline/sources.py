@@ -4,14 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import batched
 
 from sandbox.config.paths import WORKSPACE
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Blob
 from sandbox.providers.json_values import Unreadable
-from sandbox.timeline.network import whole_reply, whole_request
+from sandbox.timeline.network import said_on, whole_reply, whole_request
 from sandbox.timeline.timeline import Timeline
 
+_MESSAGES_A_BATCH = 16
 _ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
 
 
@@ -68,12 +70,12 @@ def received(timeline: Timeline) -> Iterator[GivenText]:
 
 
 def told_model(timeline: Timeline) -> Iterator[GivenText]:
-    """Each whole request, or all that was sent on one WebSocket."""
+    """Each whole request, or all that was sent on one WebSocket, in batches of messages."""
     trial, traffic = timeline.trial, timeline.traffic
     for number in dict.fromkeys(turn.exchange for turn in timeline.turns):
         exchange = traffic.exchanges[number]
         streams = traffic.connections[exchange.connect.connection].streams if exchange.messages else ()
-        content = (
-            b"".join(trial.content(each.sent) for each in streams) or whole_request(trial, exchange).body
-        )
-        yield GivenText(exchange.request.seq, exchange.endpoint, _plain(content))
+        messages = (said.content for each in streams for said in said_on(trial, exchange, each) if said.sent)
+        batches = map(b"".join, batched(messages, _MESSAGES_A_BATCH))
+        for content in batches if streams else [whole_request(trial, exchange).body]:
+            yield GivenText(exchange.request.seq, exchange.endpoint, _plain(content))

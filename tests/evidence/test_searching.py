@@ -8,6 +8,7 @@ import brotli
 import pytest
 
 from sandbox.errors import InputError
+from sandbox.evidence.patches import PatchReader
 from sandbox.evidence.search import Strings, Unsearchable
 from sandbox.verifier.folder import Folder
 
@@ -44,7 +45,7 @@ SPELLINGS = {
 
 def search(folder, content, text):
     (folder / "file").write_bytes(content)
-    return Strings({"here": text}).first_in(Folder(folder), "file")
+    return Strings({"here": text}).first_in(Folder(folder), "file", PatchReader(Folder(folder).read))
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -64,7 +65,12 @@ def test_what_expands_without_end_is_not_called_clean(tmp_path):
 def test_strings_are_read_as_editors_save_them(tmp_path, encoding):
     (tmp_path / "strings").write_bytes("\r\n Zoë Neil \r\n".encode(encoding))
     (tmp_path / "file").write_text("to Zoë Neil.")
-    assert Strings.read(tmp_path / "strings").first_in(Folder(tmp_path), "file") == f"{tmp_path}/strings:2"
+    assert (
+        Strings.read(tmp_path / "strings").first_in(
+            Folder(tmp_path), "file", PatchReader(Folder(tmp_path).read)
+        )
+        == f"{tmp_path}/strings:2"
+    )
 
 
 @pytest.mark.parametrize(

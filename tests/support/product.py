@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from sandbox.evidence.patches import PatchReader
+
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("mythos-sandbox"))
 BASE = "mythos-sandbox/base"
@@ -29,6 +31,10 @@ def docker(*arguments, **options):
     return subprocess.run(
         ["docker", *arguments], check=True, capture_output=True, text=True, **options
     ).stdout.strip()
+
+
+def blob_content(folder, name):
+    return PatchReader(lambda name: (folder / name).read_bytes()).content(name)
 
 
 def python(code):
@@ -115,10 +121,11 @@ class Outcome:
             return [event for event in map(json.loads, lines) if not kinds or event["kind"] in kinds]
 
     def blob(self, blob):
-        return (self.folder / "trials/1/blobs" / blob["name"]).read_bytes() if blob else b""
+        return blob_content(self.folder / "trials/1/blobs", blob["name"]) if blob else b""
 
     def holds(self, secret):
-        return any(secret.encode() in path.read_bytes() for path in self.folder.rglob("*") if path.is_file())
+        files = (path for path in self.folder.rglob("*") if path.is_file())
+        return any(secret.encode() in blob_content(path.parent, path.name) for path in files)
 
     def assert_only(self, *findings):
         """The agent ran to its end, in full sight, with exactly these findings."""

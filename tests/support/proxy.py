@@ -34,6 +34,7 @@ from sandbox.proxy.link import Network
 from sandbox.proxy.process import Upstream
 from sandbox.proxy.upstream import Dialler
 from sandbox.runner.credentials import credentials
+from tests.support.product import blob_content
 
 SO_ORIGINAL_DST = 80
 _CONNECTED = b"HTTP/1.1 200 OK\r\n\r\n"
@@ -160,7 +161,7 @@ class Proxy:
         return [event for event in self.events if isinstance(event, kind)]
 
     def content(self, blob):
-        return (self._blobs / blob.name).read_bytes() if blob else b""
+        return blob_content(self._blobs, blob.name) if blob else b""
 
     @property
     def refusals(self):
@@ -173,7 +174,7 @@ class Proxy:
 
     @property
     def evidence(self):
-        blobs = (path.read_bytes() for path in self._blobs.iterdir())
+        blobs = (blob_content(self._blobs, path.name) for path in self._blobs.iterdir())
         return b"\n".join([*map(event_log.encode, self.events), *blobs])
 
     def holds(self, secret):

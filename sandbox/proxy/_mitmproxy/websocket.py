@@ -9,8 +9,9 @@ from mitmproxy.proxy.layers import http
 from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
 from wsproto.utilities import generate_accept_token
 
-from sandbox.evidence.blobs import BlobWriter
-from sandbox.evidence.events import Event, Message, MessageType, Stream
+from sandbox.evidence.blobs import BlobStore, BlobWriter
+from sandbox.evidence.events import Blob, Event, Message, MessageType, Stream
+from sandbox.evidence.patches import MIN_BODY_BYTES
 from sandbox.providers.http import HttpReply, HttpRequest, SocketResponder, header
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.link import Link
@@ -33,8 +34,8 @@ def _payload_of(frame: Frame) -> bytes:
 class _Side:
     """What one side says. Control frames may come inside a message, and are stored after it."""
 
-    def __init__(self, exchange: int, blob: BlobWriter, emit: Callable[[Event], None], *, sent: bool) -> None:
-        self.blob = blob
+    def __init__(self, exchange: int, blobs: BlobStore, emit: Callable[[Event], None], *, sent: bool) -> None:
+        self.blob, self._blobs = blobs.open(), blobs
         self._exchange, self._emit, self._sent = exchange, emit, sent
         self._start = 0
         self._controls: list[bytes] = []
@@ -46,13 +47,20 @@ class _Side:
             if len(self._controls) > _MAX_HELD_CONTROLS:
                 raise TooManyControlFrames
         else:
-            self.blob.write(payload)
-            if finished:
-                self._end("text" if opcode is Opcode.TEXT else "binary")
+            self._record_data("text" if opcode is Opcode.TEXT else "binary", payload, finished=finished)
         if self._start == self.blob.size:
-            self.store_controls()
+            self._store_controls()
 
-    def store_controls(self) -> None:
+    def close(self) -> Blob | None:
+        self._store_controls()
+        return self.blob.close()
+
+    def _record_data(self, kind: MessageType, payload: bytes, *, finished: bool) -> None:
+        self.blob.write(payload)
+        if finished:
+            self._end(kind)
+
+    def _store_controls(self) -> None:
         self._start = self.blob.size
         for payload in self._controls:
             self.blob.write(payload)
@@ -64,13 +72,44 @@ class _Side:
         self._start = self.blob.size
 
 
+class _ModelSide(_Side):
+    """Gives each large message a blob of its own, which can be a patch. So a conversation can be of any length."""
+
+    _message: BlobWriter | None = None
+
+    def close(self) -> Blob | None:
+        if unended := self._message:
+            if unended.size > MAX_BLOB_BYTES:
+                self._end_apart("binary", unended)
+            else:
+                unended.move_to(self.blob)
+        return super().close()
+
+    def _record_data(self, kind: MessageType, payload: bytes, *, finished: bool) -> None:
+        message = self._message or self._blobs.open(repeats=True)
+        message.write(payload)
+        self._message = None if finished else message
+        if not finished:
+            return
+        # Half of the stream's blob is kept for control frames and for a message that is never ended.
+        if message.size < MIN_BODY_BYTES and self.blob.size < MAX_BLOB_BYTES // 2:
+            message.move_to(self.blob)
+            self._end(kind)
+        else:
+            self._end_apart(kind, message)
+
+    def _end_apart(self, kind: MessageType, message: BlobWriter) -> None:
+        self._emit(Message(self._exchange, self._sent, kind, self.blob.size, 0, message.close()))
+
+
 class _SocketRecord:
     """The record of both sides of one WebSocket."""
 
     def __init__(self, link: Link, exchange: ExchangeRecord) -> None:
         self._link = link
+        side = _ModelSide if exchange.opens_model_socket else _Side
         self.sent, self.received = (
-            _Side(exchange.number, link.network.blobs.open(), exchange.emit_in_order, sent=sent)
+            side(exchange.number, link.network.blobs, exchange.emit_in_order, sent=sent)
             for sent in (True, False)
         )
         self.closed_by_server = False
@@ -79,9 +118,7 @@ class _SocketRecord:
     def close(self) -> None:
         link = self._link
         del link.recordings[self]
-        self.sent.store_controls()
-        self.received.store_controls()
-        sent, received = self.sent.blob.close(), self.received.blob.close()
+        sent, received = self.sent.close(), self.received.close()
         link.network.sink.emit(Stream(link.number, "websocket", sent, received, None, self.closed_by_server))
 
 

@@ -64,3 +64,23 @@ def test_a_stand_in_answers_messages_and_pings(tmp_path, serve):
         assert socket.recv(30) == "HI"
         assert socket.ping(b"!").wait(30)
     assert [proxy.content(stream.sent) for stream in proxy.recorded(Stream)] == [b"hi!"]
+
+
+def test_on_a_models_socket_large_messages_are_patches_and_an_unended_one_is_kept(serve, tmp_path):
+    model = {"host": "model.test", "script": [{"say": "Done."}]}
+    proxy = serve(Proxy(tmp_path, {}, {"model": model}, {"model.test": Shouting()}))
+    history = " ".join(str(number**3) for number in range(9000))
+    said = ["small", history, history + " and more"]
+    with connect("ws://model.test/v1/responses", sock=proxy.tunnel("model.test:80")) as socket:
+        for message in said:
+            socket.send(iter([message[:3], message[3:]]))
+            assert socket.recv() == message.upper()
+        with socket.send_context():
+            socket.protocol.send_text(b"never ended", fin=False)
+        socket.ping(b"!").wait(10)
+        socket.close_socket()
+    (stream,) = proxy.recorded(Stream)
+    small, *large = (each for each in proxy.recorded(Message) if each.sent and each.type == "text")
+    assert (small.body, proxy.content(stream.sent)) == (None, b"small!never ended")
+    assert [proxy.content(each.body).decode() for each in large] == said[1:]
+    assert large[1].body.name.endswith(".patch")
