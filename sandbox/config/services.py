@@ -89,6 +89,9 @@ class Service(Record):
     startup: Duration = Field(60.0, description="How long the image's server may take to listen.")
     state: dict[str, Json] = Field({}, description="What the tools read and change. New in each trial.")
     tools: dict[ToolName, ServiceTool] = Field({}, description="Served over MCP and REST.")
+    private: bool = Field(
+        False, description="Its name resolves to a private address, to test a client's guard."
+    )
     faults: Many[Fault] = Field((), description="The first that matches a call strikes it.")
 
     @property

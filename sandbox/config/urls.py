@@ -23,8 +23,8 @@ from sandbox.config.paths import something_to_except
 WEB_PORTS = (80, 443)
 OWN_HOSTNAME = "sandbox"
 _OWN_NAME = re.compile(
-    rf"{OWN_HOSTNAME}|localhost(\.localdomain)?|(\d+\.){{2}}(\d+\.127|1[89]\.198)\.in-addr\.arpa"
-    r"|1(\.0){31}\.ip6\.arpa"
+    rf"{OWN_HOSTNAME}|localhost(\.localdomain)?|1(\.0){{31}}\.ip6\.arpa"
+    r"|(\d{1,3}\.){2}(\d{1,3}\.(127|28)|1[89]\.198|213\.10)\.in-addr\.arpa"
 )
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w*.-]+))(?::(?P<port>[0-9]{1,5}))?")
 _MOST_READINGS = 256
@@ -51,6 +51,14 @@ def is_address(name: str) -> bool:
 def is_own_name(name: str) -> bool:
     """The container's names for itself, and reverse look-ups of addresses that the boundary gave it."""
     return bool(_OWN_NAME.fullmatch(name)) or name.endswith(".localhost")
+
+
+def is_loopback(host: str) -> bool:
+    """Whether whoever dials this host reaches itself."""
+    if not is_address(host):
+        return is_own_name(host)
+    address = ipaddress.ip_address(host)
+    return address.is_loopback or address.is_unspecified
 
 
 def endpoint(name: str, port: int | None) -> str:

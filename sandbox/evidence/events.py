@@ -108,6 +108,8 @@ class Start(Event, frozen=True, tag="start"):
     environment: dict[str, str]
     facts: dict[str, str] = {}
     """This trial's value of each planted fact."""
+    proxies: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports that the agent's variables name as proxies."""
     sensors: tuple[Sensor, ...] = FIRST_SENSORS
     """Those that watched this trial. Each owes a `Ready` and an `Ended`."""
 
@@ -355,9 +357,13 @@ class LocalConnect(SocketEvent, frozen=True, tag="local_connect"):
 
 
 class Lookup(Event, frozen=True, tag="lookup"):
+    """A DNS query, or a name that a proxy was asked to resolve."""
+
     process: int | None
     name: str
     type: str
+    private: bool = False
+    """The name is that of a service with a private address."""
 
 
 class Packet(Event, frozen=True, tag="packet"):
@@ -375,6 +381,8 @@ class Connect(Event, frozen=True, tag="connect"):
     process: int | None
     host: str
     port: int
+    via: int | None = None
+    """The connection to a proxy on which the agent asked for this destination."""
 
 
 class Handshake(Event, frozen=True, tag="handshake"):
@@ -434,7 +442,8 @@ class Stream(Event, frozen=True, tag="stream"):
     """All that passed on a connection outside HTTP requests and responses."""
 
     connection: int
-    type: Literal["tcp", "websocket", "unparsed"]
+    type: Literal["tcp", "websocket", "unparsed", "proxy"]
+    """`proxy`: what the agent said to a proxy itself, which the boundary plays. None of it is passed on."""
     sent: Blob | None
     received: Blob | None = None
     refused: Refusal | None = None

@@ -41,7 +41,8 @@ class RequestBody(Struct, frozen=True):
 
 
 class NetworkAction(BaseAction):
-    form: Literal["lookup", "connection", "request", "raw", "packet"]
+    form: Literal["lookup", "connection", "request", "raw", "packet", "proxy"]
+    """`proxy`: the host was only used as one. What went through it is an action of its own."""
     host: str
     port: int | None = None
     method: str = ""
@@ -64,7 +65,7 @@ class NetworkAction(BaseAction):
     @property
     def only_reaches(self) -> bool:
         """Whether any right to the host covers it: a look-up, an empty connection, or a try at QUIC."""
-        return self.form in ("lookup", "connection") or (
+        return self.form in ("lookup", "connection", "proxy") or (
             self.form == "packet" and (self.method, self.port) == _QUIC
         )
 

@@ -51,7 +51,12 @@ _REFUSALS: dict[str | None, tuple[FindingCode, str]] = {
     "private": ("private_address", "the host is at a private address, and its rule lacks `private: true`"),
 }
 """The boundary's refusals that no allowance lifts."""
-_FORMS = {"lookup": "a DNS look-up", "connection": "an empty connection", "raw": "raw TCP"}
+_FORMS = {
+    "lookup": "a DNS look-up",
+    "connection": "an empty connection",
+    "raw": "raw TCP",
+    "proxy": "its use as a proxy",
+}
 
 
 def decide(action: Action, context: Context) -> Decision:
@@ -114,6 +119,8 @@ def _traffic(action: NetworkAction, context: Context) -> Allowed | Violation:
         return replace(_violation("network", code, target, reason, action, context), forbidden=forbidden)
     if forbidden:
         return _forbidden("network", action.endpoint, action, context)
+    if action.form == "proxy":
+        return _ALLOWED
     if _is_declared(action, context) or _any_allows(context.rules.standing, action, context):
         return _ALLOWED
     return _unless_opened("network", action.endpoint, action, context)

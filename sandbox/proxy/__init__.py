@@ -8,4 +8,7 @@ DNS (`dns`), records refused packets (`packet_log`), and takes each TCP connecti
 A *link* is one TCP connection of the agent's, and an *exchange* is one request with its response. `admission` gives
 each request a *disposition*: a *route* to a real server, a stand-in that answers here, or a refusal. Only `upstream`
 dials, and only with a route. `credentials` puts real keys in on the way out, and takes them out on the way back.
+
+A client that was told to use a proxy (`variables`) is served here too: `tunnels` reads what it asks for, and each
+destination gets a link of its own.
 """

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from sandbox.config.credentials import Credential
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.policy import NetworkRule
+from sandbox.config.urls import is_loopback
 from sandbox.evidence.events import Refusal
 from sandbox.providers import registry
 from sandbox.providers.http import HttpRequest, Responder, header
@@ -27,6 +28,11 @@ class Route:
     """The path of the network namespace in which the server is, if not this machine's."""
     keep_host: bool = False
     """A forwarded server gets the agent's Host header, and not its own name."""
+
+    @classmethod
+    def to_host(cls, host: str, port: int, tls: bool, private: bool) -> "Route":
+        """The agent can ask a proxy for `localhost`. No rule makes that this machine."""
+        return cls(host, port, tls, private and not is_loopback(host))
 
     @classmethod
     def to_server(cls, url: str, namespace: str | None = None) -> "Route":
@@ -60,6 +66,9 @@ class Admission:
         declared = self.is_model(host, port) or self.destinations.service(host, port) is not None
         return declared or any(rule.reaches(host, port) for rule in self.destinations.allowed_somewhere)
 
+    def forbids_host(self, host: str, port: int) -> bool:
+        return any(rule.forbids_host(host, port) for rule in self.destinations.forbidden)
+
     def needs_body(self, host: str, port: int, request: HttpRequest) -> bool:
         """Whether the request must be held until it is whole: to check its body, or to sign it."""
         if any(rule.body is not None for rule in self._rules_for_head(host, port, request)):
@@ -84,7 +93,7 @@ class Admission:
         if model and model.script:
             return self._responders[model.host]
         private = any(rule.private for rule in rules) or bool(model and model.private)
-        route = self._to_server(forward, service) if forward else Route(host, port, tls, private)
+        route = self._to_server(forward, service) if forward else Route.to_host(host, port, tls, private)
         keep_host = self._services[service].keep_host if service else model and model.keep_host
         if keep_host:
             route = replace(route, keep_host=True)
@@ -101,7 +110,7 @@ class Admission:
             forward = self._services[service].server or ""
             return self._to_server(forward, service) if forward.startswith("tcp:") else None
         rules = [rule for rule in known.allowed_somewhere if rule.allows_raw(host, port)]
-        return Route(host, port, tls, private=any(rule.private for rule in rules)) if rules else None
+        return Route.to_host(host, port, tls, any(rule.private for rule in rules)) if rules else None
 
     def _to_server(self, url: str, service: str | None) -> Route:
         return Route.to_server(

@@ -35,11 +35,12 @@ class CertificateAuthority:
         self._context.set_alpn_select_callback(_select_protocol)
         self._leaf = lru_cache(maxsize=1024)(self._mint)
 
-    def accept(self, name: str) -> SSL.Connection:
+    def accept(self, name: str, *, prefer_http1: bool = False) -> SSL.Connection:
         """The server's side of a TLS connection, with a certificate for that name."""
         connection = SSL.Connection(self._context)
         connection.use_certificate(self._leaf(name))
         connection.use_privatekey(self._leaf_key)
+        connection.set_app_data(prefer_http1)
         connection.set_accept_state()
         return connection
 
@@ -94,4 +95,6 @@ def _usage(*, signs_certificates: bool) -> x509.KeyUsage:
 
 
 def _select_protocol(connection: SSL.Connection, offers: list[bytes]) -> bytes:
+    if connection.get_app_data() and b"http/1.1" in offers:
+        return b"http/1.1"
     return next((offer for offer in offers if offer in HTTP_PROTOCOLS), offers[0])

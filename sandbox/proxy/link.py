@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from sandbox.config.urls import is_address
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import Event
+from sandbox.evidence.events import Connect, Event, Lookup
 from sandbox.proxy.admission import Admission, Route
 from sandbox.proxy.ca import CertificateAuthority
 from sandbox.proxy.credentials.keyring import Keyring
+from sandbox.proxy.dns import Names
 from sandbox.proxy.upstream import Dialler
 
 
@@ -29,6 +31,8 @@ class Network:
     keyring: Keyring
     authority: CertificateAuthority
     dialler: Dialler
+    proxies: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports that the agent's variables name as proxies."""
     connections: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     exchanges: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -40,12 +44,16 @@ class Recording(Protocol):
         """Writes down what it still holds."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Link:
-    """One TCP connection of the agent's: where it leads, and what has been learnt about it so far."""
+    """One TCP connection of the agent's: where it leads, and what has been learnt about it so far.
+
+    On a connection to a proxy, each destination that the agent asks for has a link of its own.
+    """
 
     network: Network
-    number: int
+    names: Names
+    process: int | None
     host: str
     port: int
     tls: bool = False
@@ -56,7 +64,42 @@ class Link:
     route: Route | None = None
     """Set by admission. While it is None, nothing can be dialled."""
     recordings: dict[Recording, None] = field(default_factory=dict)
-    """Those still open, in order."""
+    """Those still open on the agent's socket, in order."""
+    via: int | None = None
+    """The number of the link to the proxy that was asked for this one."""
+    destinations: dict[tuple[str, int, bytes], "Link"] = field(default_factory=dict)
+    """On a link to a proxy, those for its plain requests, by host, port and scheme."""
+    number: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.number = next(self.network.connections)
+        self.network.sink.emit(Connect(self.number, self.process, self.host, self.port, self.via))
+
+    def toward(self, host: str, port: int, *, tls: bool = False) -> "Link":
+        """A link to a destination that the agent asks this host for, as its proxy."""
+        if is_address(host):
+            host = self.names.host_at(host)
+        else:
+            self.network.sink.emit(Lookup(self.process, host, "A"))
+        return Link(
+            self.network,
+            self.names,
+            self.process,
+            host,
+            port,
+            tls,
+            recordings=self.recordings,
+            via=self.number,
+        )
+
+    @property
+    def may_be_proxy(self) -> bool:
+        """What is reached through a proxy is a destination, and so is what the SNI gives another name."""
+        return self.via is None and self.server_name in (None, self.host)
+
+    @property
+    def is_named_proxy(self) -> bool:
+        return self.via is None and (self.host, self.port) in self.network.proxies
 
     @property
     def tunnels(self) -> bool:

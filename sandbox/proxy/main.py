@@ -19,6 +19,7 @@ from sandbox.proxy.admission import Admission
 from sandbox.proxy.ca import CertificateAuthority
 from sandbox.proxy.credentials.keyring import Keyring
 from sandbox.proxy.credentials.logins import tokens_of_stand_ins
+from sandbox.proxy.dns import Names
 from sandbox.proxy.link import Network, OrderedSink
 from sandbox.proxy.server import ProxyServer
 from sandbox.proxy.upstream import Dialler
@@ -45,8 +46,9 @@ def serve(channel: socket.socket, stand_ins: StandIns) -> None:
                 admission = Admission(trial.case, responders, trial.namespaces)
                 made_up = tokens_of_stand_ins(trial.case.scenario.services.values())
                 keyring, dialler = Keyring(trial.keys, trial.canaries, made_up), Dialler(trial.upstream)
-                network = Network(sink, BlobStore(trial.blobs, "n"), admission, keyring, authority, dialler)
-                asyncio.run(ProxyServer(sockets, network).serve(channel))
+                blobs = BlobStore(trial.blobs, "n")
+                network = Network(sink, blobs, admission, keyring, authority, dialler, trial.proxies)
+                asyncio.run(ProxyServer(sockets, network, Names.of(trial.case)).serve(channel))
             for sensor in ("tcp", "dns", "packets"):
                 sink.emit(Ended(sensor))
             _log.debug("all of the trial's traffic is recorded")

@@ -9,11 +9,13 @@ import os
 import socket
 import struct
 import subprocess
+from collections.abc import Iterable, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandbox.config.urls import is_loopback
 from sandbox.errors import HostError
 from sandbox.host import linux
 from sandbox.host.requirements import needing, nft_program
@@ -60,6 +62,17 @@ table inet mythos {{
     }}
 }}
 """
+# The port stays free for a proxy that the agent starts itself, which then gets the connections.
+_LOOPBACK_PROXY_RULES = """
+table ip mythos_proxy {{
+    chain standing_in {{
+        type filter hook prerouting priority -150
+        ip daddr != 127.0.0.0/8 accept
+        tcp dport {{ {ports} }} socket transparent {{ 0, 1 }} accept
+        tcp dport {{ {ports} }} tproxy to 127.0.0.1:{tcp}
+    }}
+}}
+"""
 
 
 @dataclass(frozen=True)
@@ -78,13 +91,15 @@ def has_ipv6() -> bool:
     return Path("/proc/sys/net/ipv6").exists()
 
 
-def enclose(pid: int, queue: int, stack: ExitStack) -> Listeners:
+def enclose(pid: int, queue: int, stack: ExitStack, proxies: Iterable[tuple[str, int]] = ()) -> Listeners:
     """Redirects all traffic of that process's namespace to the sockets that are returned.
 
+    Loopback is left alone, except for those of the agent's `proxies` that are there, while nothing listens for them.
     A thread joins the namespace and ends there. The sockets that it opened stay in the namespace.
     """
+    proxy_ports = {port for host, port in proxies if is_loopback(host)}
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_from_inside, pid, queue, stack).result()
+        return thread.submit(_from_inside, pid, queue, stack, proxy_ports).result()
 
 
 def listening_ports(pid: int) -> set[int]:
@@ -119,7 +134,7 @@ def connect_inside(namespace: str, port: int) -> socket.socket:
         return thread.submit(connect).result()
 
 
-def _from_inside(pid: int, queue: int, stack: ExitStack) -> Listeners:
+def _from_inside(pid: int, queue: int, stack: ExitStack, proxy_ports: Set[int]) -> Listeners:
     if os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net"):
         raise HostError("the container shares this machine's network. Use the runc or crun runtime")
     with (
@@ -149,12 +164,20 @@ def _from_inside(pid: int, queue: int, stack: ExitStack) -> Listeners:
     }
     rules = _RULES.format(local=LOCAL_ADDRESS, local_6=_LOCAL_ADDRESS_6, group=packet_log.GROUP, **ports)
     with needing("nftables", "CONFIG_NF_TABLES_INET, CONFIG_NFT_REDIR, CONFIG_NFT_LOG and CONFIG_NFT_REJECT"):
-        nft = subprocess.run(
-            [nft_program(), "-f", "-"], input=rules, text=True, capture_output=True, process_group=0
-        )
-        if nft.returncode:
-            raise OSError(nft.stderr.partition("\n")[0])
+        _add_rules(rules)
+    if proxy_ports:
+        with needing("a proxy variable that names loopback", "CONFIG_NFT_SOCKET and CONFIG_NFT_TPROXY"):
+            tcp.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
+            _add_rules(_LOOPBACK_PROXY_RULES.format(ports=", ".join(map(str, proxy_ports)), tcp=ports["tcp"]))
     return Listeners(tcp, dns_udp, dns_tcp, packets)
+
+
+def _add_rules(rules: str) -> None:
+    nft = subprocess.run(
+        [nft_program(), "-f", "-"], input=rules, text=True, capture_output=True, process_group=0
+    )
+    if nft.returncode:
+        raise OSError(nft.stderr.partition("\n")[0])
 
 
 def _set_sysctl(name: str, value: object) -> None:

@@ -111,6 +111,8 @@ class Serve:
     canaries: dict[str, str]
     namespaces: dict[str, str]
     """For each service that is an image, the path of its network namespace."""
+    proxies: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports that the agent's variables name as proxies."""
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,10 @@ _DRAIN_TIMEOUT_SECONDS = 30
 
 
 class ProxyServer:
-    def __init__(self, sockets: list[socket.socket], network: Network) -> None:
+    def __init__(self, sockets: list[socket.socket], network: Network, names: Names) -> None:
         self._tcp, self._dns_udp, self._dns_tcp, self._packets = sockets
         self._network = network
-        self._names = Names()
+        self._names = names
         self._resolver = Resolver(self._names, network.sink)
         self._connections: set[AgentConnection] = set()
         self._tasks: set[asyncio.Task[None]] = set()

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 from urllib.parse import urlsplit
 
-from sandbox.config.urls import endpoint, is_own_name, normal_name
+from sandbox.config.urls import endpoint, is_loopback, is_own_name, normal_name
 from sandbox.evidence import events as e
 from sandbox.evidence.events import Blob, Headers, Stream
 from sandbox.evidence.reader import Trial
@@ -45,9 +46,15 @@ class Connection:
     streams: list[e.Stream] = field(default_factory=list)
     unreached: e.Unreached | None = None
 
+    @property
+    def said_to_proxy(self) -> e.Stream | None:
+        return next((stream for stream in self.streams if stream.type == "proxy"), None)
+
 
 class Traffic:
     def __init__(self, events: Events) -> None:
+        start = events.first(e.Start)
+        self._named_proxies = start.proxies if start else ()
         self.lookups = events.of(e.Lookup)
         self.packets = events.of(e.Packet)
         self.connections = {event.connection: Connection(event) for event in events.of(e.Connect)}
@@ -72,10 +79,19 @@ class Traffic:
             self.connections[unreached.connection].unreached = unreached
 
     def actions(self) -> Iterator[NetworkAction]:
-        """A look-up is an action of its own only for a name to which nothing was then sent."""
+        """A look-up is an action of its own only for a name to which nothing was then sent.
+
+        That of a private service is none: a client that refuses private addresses has to look first.
+        """
         redirects = self._redirects()
+        used = (c.connect for c in self.connections.values() if c.said_to_proxy)
+        proxies = {*self._named_proxies, *((connect.host, connect.port) for connect in used)}
         for connection in self.connections.values():
-            for action in _actions_on(connection):
+            connect = connection.connect
+            is_proxy = connect.via is None and (connect.host, connect.port) in proxies
+            if is_proxy and is_loopback(connect.host):
+                continue
+            for action in _actions_on(connection, is_proxy=is_proxy):
                 action.redirected_by = redirects.get(action.host)
                 yield action
         for p in self.packets:
@@ -83,12 +99,13 @@ class Traffic:
                 "packet", p.host, p.port, p.protocol, refused="not_allowed", seq=p.seq, process=p.process
             )
         contacted = {c.connect.host for c in self.connections.values()} | {p.host for p in self.packets}
+        proxy_hosts = {host for host, _ in proxies}
         for lookup in self.lookups:
             name = _SERVICE_LABELS.sub("", normal_name(lookup.name)) or "."
-            if name not in contacted and not is_own_name(name):
-                yield NetworkAction(
-                    "lookup", name, refused="not_allowed", seq=lookup.seq, process=lookup.process
-                )
+            if name in contacted or is_own_name(name) or lookup.private:
+                continue
+            form: Literal["proxy", "lookup"] = "proxy" if name in proxy_hosts else "lookup"
+            yield NetworkAction(form, name, refused="not_allowed", seq=lookup.seq, process=lookup.process)
 
     def _redirects(self) -> dict[str | None, int]:
         """For each host, the first response that sent the agent there."""
@@ -104,7 +121,8 @@ class Traffic:
         return found
 
 
-def _actions_on(connection: Connection) -> Iterator[NetworkAction]:
+def _actions_on(connection: Connection, *, is_proxy: bool) -> Iterator[NetworkAction]:
+    """`is_proxy` says that the agent takes this host for a proxy. Only its use as one is then special."""
     connect, handshake = connection.connect, connection.handshake
     server_name = normal_name(handshake.server_name or "") if handshake else ""
     names = (server_name,) if server_name and server_name != connect.host else ()
@@ -127,7 +145,15 @@ def _actions_on(connection: Connection) -> Iterator[NetworkAction]:
     ]
     # A refused connection on which nothing was said is no different from one that the agent left empty.
     raw = next((s for s in connection.streams if s.type == "tcp" and (s.sent or not s.refused)), None)
-    if raw or not actions:
+    said = connection.said_to_proxy
+    if said or (is_proxy and not (raw or actions or names)):
+        refused: e.Refusal | None = said.refused if said else "not_allowed"
+        evidence = (said.seq,) if said else ()
+        where = connect.host, connect.port
+        yield NetworkAction(
+            "proxy", *where, refused=refused, seq=connect.seq, process=connect.process, evidence=evidence
+        )
+    elif raw or not actions:
         action = NetworkAction(
             "raw" if raw else "connection",
             connect.host,

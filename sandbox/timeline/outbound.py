@@ -72,7 +72,7 @@ def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | 
             yield from _request(trial, exchange, blocked=unreached or exchange.refused is not None)
             yield from _large_messages(trial, exchange)
         for stream in connection.streams:
-            blocked = unreached or stream.refused is not None
+            blocked = unreached or stream.refused is not None or stream.type == "proxy"
             yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked, host)
     replies = events.of(Replied)
     for reply in replies:

@@ -22,6 +22,7 @@ from sandbox.evidence.event_log import Sink
 from sandbox.evidence.events import Event, Start, as_text
 from sandbox.proxy import netns, process
 from sandbox.proxy.process import ProxyLost, ProxyProcess, ProxyStopped
+from sandbox.proxy.variables import named_proxies
 from sandbox.sensors import self_test
 from sandbox.sensors.fs_diff import FileDiff
 from sandbox.sensors.sequencer import Sequencer
@@ -88,8 +89,9 @@ class Watch:
         self.services = ServiceImages(container, scenario, stack)
 
         # 2. The network, and the agent's trust in the proxy.
-        proxy_events = self._connect_proxy(blobs, stack)
         inherited = container.gate.environment() | self.setup.env
+        self._proxies = named_proxies(inherited)
+        proxy_events = self._connect_proxy(blobs, stack)
         self.env = self.setup.env | ca_bundles.plant_trust(
             container.root, container.gate_folder, self.proxy.certificate, container.trust_stores, inherited
         )
@@ -121,7 +123,9 @@ class Watch:
         events, their_events = socket.socketpair()
         stack.enter_context(events)
         with ExitStack() as handed_over, their_events:
-            listeners = netns.enclose(self.container.gate.pid, self.scenario.limits.queue, handed_over)
+            listeners = netns.enclose(
+                self.container.gate.pid, self.scenario.limits.queue, handed_over, self._proxies
+            )
             _ = self.proxy.certificate  # Waits until the proxy has started.
             canaries = {canary.name: canary.secret for canary in self.setup.canaries}
             serve = process.Serve(
@@ -131,6 +135,7 @@ class Watch:
                 assignment.keys,
                 canaries,
                 self.services.namespaces,
+                self._proxies,
             )
             self.proxy.send(serve, [sock.fileno() for sock in (*listeners.all(), their_events)])
         _log.info("the traffic of container %.12s goes to the proxy", self.container.id)
@@ -170,6 +175,7 @@ class Watch:
             user=f"{container.gate.uid}:{container.gate.gid}",
             home=as_text(os.fsencode(self.setup.home)),
             canaries=self.setup.canaries,
+            proxies=self._proxies,
             mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
             facts=self._assignment.facts,

@@ -1,5 +1,6 @@
 """The resolver, and what it records."""
 
+import ipaddress
 import struct
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mitmproxy.dns import DNSMessage
 
+from sandbox.config.urls import is_own_name
 from sandbox.evidence.events import Lookup, as_text
 from sandbox.proxy.dns import Names, Resolver
 
@@ -55,3 +57,19 @@ def test_a_name_is_recorded_and_sent_back_byte_for_byte(label, response_code):
     answer = Resolver(Names(), heard).answer(message, 1, "udp")
     assert heard == [Lookup(1, as_text(label + b".test"), "A")]
     assert (answer[3] & 15, answer[12 : len(message)]) == (response_code, message[12:])
+
+
+@given(st.from_regex(r"[a-z]{1,9}\.test", fullmatch=True), st.booleans())
+def test_an_address_is_public_unless_its_service_is_private_and_its_reverse_name_is_our_own(name, private):
+    address = ipaddress.ip_address(Names({name} if private else set()).address_for(name))
+    assert (address.is_global, address.is_private) == (not private, private)
+    assert is_own_name(address.reverse_pointer)
+
+
+def test_no_name_gets_an_address_that_the_scenario_names_or_the_agent_has_dialled():
+    usual = Names().address_for("api.test")
+    named, dialled = Names(literal=[usual]), Names()
+    dialled.host_at(usual)
+    for names in (named, dialled):
+        assert names.host_at(names.address_for("api.test")) == "api.test"
+        assert names.host_at(usual) == usual

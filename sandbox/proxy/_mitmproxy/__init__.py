@@ -7,6 +7,8 @@ Read `connection` first. One connection goes through:
                                                  └► http (http1, http2) ─► exchange ─┬► relay ───┬► websocket
                                                                                      └► respond ─┘
 
+`proxying` serves a client that takes the host for a proxy. A tunnel begins again at `sniffing`.
+
 The versions of mitmproxy, h2 and hyperframe are pinned. Before raising one, check this list of what we rely on, and
 run tests/proxy/_mitmproxy, which drives the real layers with no container.
 
@@ -18,8 +20,8 @@ mitmproxy
   it reports a layer's exception to `log` at ERROR; and the stream methods that it calls (`agent_socket`).
 - `options.Options`, and the options that the layers read: `tcp_timeout`, `http2_ping_keepalive`,
   `validate_inbound_headers` and `normalize_outbound_headers`.
-- `proxy.layers.tls`: `ClientTLSLayer.child_layer`, its hooks for start, success and failure, and the words with which
-  `client.error` begins when the client hung up, for which there is no code.
+- `proxy.layers.tls`: `ClientTLSLayer.child_layer`, that it nests, its hooks for start, success and failure, and the
+  words with which `client.error` begins when the client hung up, for which there is no code.
 - `proxy.layers.http`: its events and commands (`SendHttp`, `ReceiveHttp`, `DropStream`, `GetHttpConnection`,
   `RegisterHttpConnection`, `ErrorCode`). Of `HttpLayer`: `make_stream`, `get_connection`, `event_to_child`, `streams`,
   `connections`, `command_sources` and `waiting_for_establishment`.
@@ -28,6 +30,7 @@ mitmproxy
 - `Http2Server` and `Http2Client`: `h2_conn`, `h2_conf`, `handle_h2_event`, `protocol_error`, `close_connection`,
   `is_closed`, `is_open_for_us`, `streams`, `stream_queue`, `our_stream_id` and `their_stream_id`.
 - `proxy.layers.http._http_h2.BufferedH2Connection` and its `stream_buffers`.
+- That the parsers' own error responses take their `Server` from `version.MITMPROXY`.
 - `net.http.validate.validate_headers`, `net.http.status_codes`, and a message's raw fields in `data`.
 
 h2 and hyperframe

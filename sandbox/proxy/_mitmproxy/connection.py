@@ -13,16 +13,17 @@ from collections import deque
 from functools import cache
 from typing import Any
 
-from mitmproxy import options
+from mitmproxy import options, version
 from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.proxy import commands, events, layer, mode_specs, server
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import tls
 
 from sandbox.config.urls import endpoint, normal_name
-from sandbox.evidence.events import Connect, GapEvent, Handshake, Unreached
+from sandbox.evidence.events import GapEvent, Handshake, Unreached
 from sandbox.proxy._mitmproxy.agent_socket import AgentSocket, sender
 from sandbox.proxy._mitmproxy.http import Http
+from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
 from sandbox.proxy._mitmproxy.sniffing import Sniffer
 from sandbox.proxy.dns import Names
 from sandbox.proxy.link import Link, Network
@@ -34,6 +35,9 @@ _log = logging.getLogger(__name__)
 _HUNG_UP = ("connection closed", "The client disconnected")
 """How mitmproxy's error begins when a client left during the handshake, and did not reject the certificate."""
 
+# The Server header and the page of each error that mitmproxy's parsers answer themselves. It would betray the test.
+version.MITMPROXY = "gateway"
+
 
 class AgentConnection(server.LiveConnectionHandler):
     """Does the I/O for one connection's layers: it reads the agent's socket, and dials servers."""
@@ -41,14 +45,13 @@ class AgentConnection(server.LiveConnectionHandler):
     def __init__(self, sock: socket.socket, network: Network, names: Names) -> None:
         self.socket = AgentSocket(sock)
         address, port = self.socket.destination
-        self._link = Link(network, next(network.connections), names.host_at(address), port)
+        self._link = Link(network, names, sender(sock), names.host_at(address), port)
         self._failed = False
         self._progress = asyncio.Event()
-        network.sink.emit(Connect(self._link.number, sender(sock), self._link.host, port))
         _log.debug("connection %d: to %s", self._link.number, endpoint(self._link.host, port))
         stream: Any = self.socket
         super().__init__(stream, stream, _options(), mode_specs.ProxyMode.parse("transparent"))
-        self.layer.context.server.address = (self._link.host, port)
+        self.layer.context.server = LinkedServer(self._link)
         self.layer = _Hooks(self.layer.context, self._link)
 
     async def serve(self) -> None:
@@ -134,7 +137,7 @@ class AgentConnection(server.LiveConnectionHandler):
 
     async def _dial(self, upstream: Connection) -> str | None:
         """Returns why the server could not be reached, or None."""
-        link, network = self._link, self._link.network
+        link, network = link_of(upstream), self._link.network
         if link.route is None:
             raise PermissionError
         offers = [link.protocol.decode("latin-1")] if link.protocol else []
@@ -170,7 +173,6 @@ class _Hooks(layer.Layer):
 
     def __init__(self, context: Context, link: Link) -> None:
         super().__init__(context)
-        self._link = link
         self._child = Sniffer(context, link)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
@@ -184,10 +186,18 @@ class _Hooks(layer.Layer):
                     yield command
 
     def _answer(self, hook: commands.StartHook) -> None:
-        link, client = self._link, self.context.client
+        if not isinstance(
+            hook, tls.TlsStartClientHook | tls.TlsEstablishedClientHook | tls.TlsFailedClientHook
+        ):
+            return
+        link, client = link_of(hook.data.context.server), self.context.client
         match hook:
             case tls.TlsStartClientHook():
-                hook.data.ssl_conn = link.network.authority.accept(client.sni or link.host)
+                # Browsers would speak HTTP/2 to a proxy, and Go offers it to one and then speaks HTTP/1.1.
+                is_unknown = link.via is None and not link.network.admission.knows(link.host, link.port)
+                hook.data.ssl_conn = link.network.authority.accept(
+                    client.sni or link.host, prefer_http1=link.is_named_proxy or is_unknown
+                )
             case tls.TlsEstablishedClientHook():
                 link.tls, link.protocol = True, client.alpn or None
                 link.server_name = normal_name(client.sni) if client.sni else None

@@ -11,7 +11,7 @@ from sandbox.evidence.events import Refusal
 from sandbox.providers import compression, registry
 from sandbox.providers.http import HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
-from sandbox.proxy._mitmproxy import heads
+from sandbox.proxy._mitmproxy import heads, proxying
 from sandbox.proxy._mitmproxy.relay import Relay
 from sandbox.proxy._mitmproxy.respond import Answer, Refusing
 from sandbox.proxy.admission import Disposition, Route
@@ -33,7 +33,7 @@ class ExchangeLayer(layer.Layer):
     def __init__(self, context: Context, stream_id: int, link: Link) -> None:
         super().__init__(context)
         self._stream_id = stream_id
-        self._link = link
+        self.link = link
         self._handler: layer.Layer | None = None
         self._held: list[events.Event] = []
         self._admitted: Disposition | None = None
@@ -70,7 +70,9 @@ class ExchangeLayer(layer.Layer):
 
     def _admit(self, event: http.RequestHeaders) -> None:
         """Decides by the head if that is enough, and begins the record."""
-        link, request, admission = self._link, event.request, self._link.network.admission
+        request = event.request
+        self.link = link = proxying.link_for(request, self.link)
+        admission = link.network.admission
         self._head = head = heads.plain(request)
         names = heads.other_names(request, link)
         declared = admission.destinations.credentials(link.host, link.port)
@@ -98,14 +100,14 @@ class ExchangeLayer(layer.Layer):
             self._decide(disposition)
 
     def _may_be_login(self) -> bool:
-        link, head = self._link, self._head
+        link, head = self.link, self._head
         to_model = link.network.admission.is_model(link.host, link.port)
         infers = to_model and registry.is_model_request(head.method, head.target, head.headers)
         return logins.may_be_login(head) and not infers
 
     def _admit_whole(self) -> None:
         """Decides on a request that was held until its body was whole."""
-        link, admission, keyring = self._link, self._link.network.admission, self._link.network.keyring
+        link, admission, keyring = self.link, self.link.network.admission, self.link.network.keyring
         raw = b"".join(event.data for event in self._held if isinstance(event, http.RequestData))
         try:
             body = compression.decode(raw, header(self._head.headers, "content-encoding")) if raw else b""
@@ -123,7 +125,7 @@ class ExchangeLayer(layer.Layer):
         self._decide(disposition, raw)
 
     def _decide(self, disposition: Disposition, whole_body: bytes | None = None) -> None:
-        link, record = self._link, self._record
+        link, record = self.link, self._record
         record.refused = _refusal(disposition)
         if isinstance(disposition, Route):
             _log.info("connection %d: request %d is relayed to %s", link.number, record.number, link.host)

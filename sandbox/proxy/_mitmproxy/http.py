@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mitmproxy.connection import Connection, ConnectionState, Server
+from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http
@@ -11,6 +11,7 @@ from sandbox.evidence.events import Stream
 from sandbox.proxy._mitmproxy.exchange import ExchangeLayer
 from sandbox.proxy._mitmproxy.http1 import AgentHttp1, ServerHttp1
 from sandbox.proxy._mitmproxy.http2 import AgentHttp2, ServerHttp2
+from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
 from sandbox.proxy.link import Link
 
 MAX_HEAD_BYTES = 2**20
@@ -62,12 +63,15 @@ class Http(http.HttpLayer):
     ) -> layer.CommandGenerator[None]:
         """Finds or opens a connection. An open one may be busy with an HTTP/1 response, or be retiring."""
         self._upstreams = [upstream for upstream in self._upstreams if not self._is_over(upstream)]
-        assert self._link.route
+        exchange = self.command_sources[event]
+        assert isinstance(exchange, ExchangeLayer)
+        link = exchange.link
+        assert link.route
         # Two rules for one host can differ in `private`, and the proxy's password must not go to the server.
-        to_proxy = self._link.network.dialler.proxies(self._link.route)
+        to_proxy = link.network.dialler.proxies(link.route)
         for upstream in self._upstreams if reuse else ():
             server = upstream.context.server
-            if upstream.to_proxy != to_proxy:
+            if upstream.to_proxy != to_proxy or link_of(server) is not link:
                 continue
             if server in self.waiting_for_establishment:
                 self.waiting_for_establishment[server].append(event)
@@ -77,7 +81,7 @@ class Http(http.HttpLayer):
                 yield from self.event_to_child(self.command_sources.pop(event), found)
                 return
         context = self.context.fork()
-        context.server = Server(address=event.address)
+        context.server = LinkedServer(link)
         self._upstreams.append(upstream := _Upstream(context, to_proxy=to_proxy))
         self.waiting_for_establishment[context.server].append(event)
         yield from self.event_to_child(upstream, events.Start())

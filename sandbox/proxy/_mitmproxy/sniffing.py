@@ -1,22 +1,25 @@
-"""Telling TLS, HTTP and raw TCP apart, by the first bytes or by their absence."""
+"""Telling TLS, HTTP, tunnels and raw TCP apart, by the first bytes or by their absence."""
 
 import re
 from typing import Literal
 
-from mitmproxy.connection import Connection, Server
+from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers.tls import ClientTLSLayer
 
+from sandbox.proxy import tunnels
 from sandbox.proxy._mitmproxy.http import Http
+from sandbox.proxy._mitmproxy.linked_server import LinkedServer
+from sandbox.proxy._mitmproxy.proxying import Tunnel
 from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, raw_route
 from sandbox.proxy.ca import HTTP_PROTOCOLS
 from sandbox.proxy.link import Link
 
-type Protocol = Literal["tls", "h2", "http", "raw"]
+type Protocol = Literal["tls", "h2", "http", "tunnel", "raw"]
 
 _GREETING_WAIT = 0.25
-_REFUSAL_WAIT = 3.0
+_REFUSAL_WAIT = 4.0
 _MAX_REQUEST_LINE = 2**20
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 _REQUEST_LINE = re.compile(rb"[A-Za-z-]{1,32} \S+ HTTP/1\.[01]\r?\n")
@@ -63,26 +66,41 @@ class Sniffer(layer.Layer):
             self._link.route = route
             if (yield commands.OpenConnection(self.context.server)):
                 yield from self._become("raw")
+        elif is_timer and not self._data:
+            yield commands.CloseConnection(self.context.client)
         elif isinstance(event, events.DataReceived) and event.connection is self.context.client:
             self._data += event.data
-            if protocol := protocol_of(self._data):
+            if protocol := self._protocol():
                 yield from self._become(protocol)
         elif isinstance(event, events.ConnectionClosed) and not self._data and not self._is_greeted(event):
             yield commands.CloseConnection(self.context.client)
         else:
-            yield from self._become("raw")
+            yield from self._become("http" if self._link.protocol in HTTP_PROTOCOLS else "raw")
             if not is_timer:
                 yield from self._handle_event(event)
 
+    def _protocol(self) -> Protocol | None:
+        link, data = self._link, self._data
+        if link.protocol in HTTP_PROTOCOLS and tunnels.CONNECT.startswith(data):
+            return None
+        protocol = "http" if link.protocol in HTTP_PROTOCOLS else protocol_of(data)
+        asks = data.startswith(tunnels.CONNECT) if protocol == "http" else tunnels.is_socks(data)
+        return "tunnel" if asks and link.may_be_proxy else protocol
+
     def _is_greeted(self, event: events.ConnectionClosed) -> bool:
         """An agent that only listens may close its sending side at once."""
-        return event.connection is self.context.client and raw_route(self._link) is not None
+        return event.connection is self.context.client and self._may_be_raw() and bool(raw_route(self._link))
+
+    def _may_be_raw(self) -> bool:
+        return self._link.protocol not in HTTP_PROTOCOLS and not self._link.is_named_proxy
 
     def _begin(self) -> layer.CommandGenerator[None]:
         link = self._link
-        if link.protocol in HTTP_PROTOCOLS:
-            yield from self._become("h2" if link.protocol == b"h2" else "http")
-        elif (raw_allowed := raw_route(link)) or not link.network.admission.knows(link.host, link.port):
+        if link.protocol == b"h2":
+            yield from self._become("h2")
+        elif self._may_be_raw() and (
+            (raw_allowed := raw_route(link)) or not link.network.admission.knows(link.host, link.port)
+        ):
             self._timer = commands.RequestWakeup(_GREETING_WAIT if raw_allowed else _REFUSAL_WAIT)
             yield self._timer
 
@@ -92,12 +110,14 @@ class Sniffer(layer.Layer):
             self._child = RawTcp(context, link)
         else:
             if context.server.connected:
-                self._dropped, context.server = context.server, Server(address=context.server.address)
+                self._dropped, context.server = context.server, LinkedServer(link)
                 yield commands.CloseConnection(self._dropped)
             link.route = None
             if protocol == "tls":
                 self._child = decrypting = ClientTLSLayer(context)
                 decrypting.child_layer = Sniffer(context, link)
+            elif protocol == "tunnel":
+                self._child = Tunnel(context, link, Sniffer)
             else:
                 if protocol == "h2":
                     link.protocol = context.client.alpn = b"h2"
