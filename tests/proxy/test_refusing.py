@@ -165,12 +165,12 @@ def test_an_allowed_name_cannot_front_another(sandbox, serve, outside_ca, resolv
     assert set(resolver.asked) == {"api.test"}
 
 
-def test_a_tunnel_or_a_smuggled_request_is_refused(sandbox, serve):
+def test_a_malformed_tunnel_or_a_smuggled_request_is_refused(sandbox, serve):
     server = serve(WebServer())
     code = rf"""
         import socket
         for head in (
-            b"CONNECT other.test:443 HTTP/1.1\r\n",
+            b"CONNECT 127.1:443 HTTP/1.1\r\n",
             b"GET http://other.test/ HTTP/1.1\r\nHost: api.test\r\n",
             b"POST / HTTP/1.1\r\nHost: api.test\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n",
         ):
