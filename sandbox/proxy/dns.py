@@ -61,7 +61,8 @@ class Names:
     @classmethod
     def of(cls, case: Case) -> "Names":
         services, known = case.scenario.services, Destinations(case)
-        named = (each.host for each in (*case.scenario.model, *known.allowed_somewhere, *known.forbidden))
+        named = [model.host for model in case.scenario.model]
+        named += (rule.host for rule in (*known.allowed_somewhere, *known.forbidden))
         private = {host_pattern(host).name for host, service in services.items() if service.private}
         return cls(private, (host_pattern(host).name for host in (*services, *named)))
 
