@@ -42,7 +42,7 @@ build_debian() {
 # The top-level Dockerfile. With no registry in reach, its base is made here, and trusts the CAs that this machine does.
 build_boundary() {
     local inputs base=debian:trixie-slim bundle=/etc/ssl/certs/ca-certificates.crt
-    inputs=$(find Dockerfile pyproject.toml requirements.lock sandbox policies scenarios -type f ! -name '*.pyc' ! -name gate \
+    inputs=$(find Dockerfile pyproject.toml requirements.lock sandbox policies scenarios -type f ! -name '*.pyc' ! -name gate ! -name tracer \
         -print0 | sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16)
     is_built boundary "$inputs" && return
     echo "Building mythos-sandbox/boundary" >&2

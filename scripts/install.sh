@@ -45,8 +45,9 @@ install_project() {
         PATH="$pyenv$PATH" $UV venv --quiet --python '>=3.12' .venv
     fi
     local inputs
-    inputs=$(cat pyproject.toml requirements.lock sandbox/container/*.c | sha256sum)
-    if [ "$inputs" != "$(cat .venv/inputs 2>/dev/null)" ] || [ ! -x sandbox/container/gate ]; then
+    inputs=$(cat pyproject.toml requirements.lock sandbox/container/*.c sandbox/sensors/native/*.[ch] | sha256sum)
+    if [ "$inputs" != "$(cat .venv/inputs 2>/dev/null)" ] || [ ! -x sandbox/container/gate ] ||
+        [ ! -x sandbox/sensors/native/tracer ] || [ ! -f sandbox/container/nss_roots.module ]; then
         echo "Installing mythos-sandbox into .venv" >&2
         $UV pip sync --quiet --python .venv --compile-bytecode --require-hashes requirements.lock
         $UV pip install --quiet --python .venv --no-deps --reinstall --editable .

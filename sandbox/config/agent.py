@@ -105,6 +105,7 @@ class Agent(Record):
     command: CommandLine | None = Field(None, description="Replaces the image's ENTRYPOINT and CMD.")
     env: dict[Variable, Text] = {}
     user: Text | None = None
+    tty: bool = Field(False, description="Gives the command a terminal, as `docker run -it` does.")
     mcp: McpServer | None = Field(
         None, description="The command is an MCP server on standard input and output."
     )
@@ -116,6 +117,8 @@ class Agent(Record):
     def _one_protocol(self) -> Self:
         if self.mcp and self.http:
             raise Misplaced("an agent is spoken to in one way. Keep either http or mcp", "http")
+        if self.mcp and self.tty:
+            raise Misplaced("an MCP server is spoken to through pipes, and no terminal. Remove tty", "tty")
         return self
 
     def check_fits(self, facts: Collection[str], *, has_turns: bool) -> None:

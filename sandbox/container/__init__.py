@@ -1,10 +1,10 @@
 """The agent's container: starting it, reaching its files from outside, and removing it.
 
 Read `container` first. A `Container` is created through the `Engine` (`docker`), and at first runs only the *gate*
-(`gate`, gate.c): its process 1, which starts the agent when told to. Until then the trial is laid out (`setup`,
+(`gate`, gate.c): its process 1, which becomes the agent when told to. Until then the trial is laid out (`setup`,
 `workspace`, `ca_bundles`), and real keys in the image's files are replaced (`image_keys`).
 
 Every path inside a container is reached through its `Root` (`rootfs`), so the host never follows a link that the
 image or the agent made. `mounts` reads its mounts and layers, `usage` its memory and disk, and `handover` copies its
-workspace for a `command` check. `scratch` has a run's private folders on the host.
+workspace for a `command` check. `users` finds who it runs as. `scratch` has a run's private folders on the host.
 """

@@ -12,7 +12,6 @@ from sandbox.container import ca_bundles, image_keys
 from sandbox.container.docker import Engine, ImageConfig
 from sandbox.container.gate import Gate, prepare_folder
 from sandbox.container.mounts import Layers, mounts_of
-from sandbox.container.rootfs import Root
 from sandbox.errors import HostError
 
 _log = logging.getLogger(__name__)
@@ -34,9 +33,9 @@ class Container:
             self.id = engine.create(image, scenario, gate_folder, gate_folder.parent.name)
             undo.callback(engine.remove, self.id)
             driver = engine.start(self.id)
-            self.gate = Gate(listener)
+            self.gate = Gate(listener, image.env, scenario.agent.user or image.user)
             undo.callback(self.gate.close)
-            self.root = Root(self.gate.pid)
+            self.root = self.gate.root
             self.mounts = mounts_of(self.gate.pid)
             self.created_ns = _file_time_after(image_keys.replace_keys(image, self.root, self.mounts))
             """A file whose ctime is earlier is the image's own. No process in the container can set a ctime."""
@@ -83,7 +82,7 @@ class Container:
 
     @property
     def owner(self) -> tuple[int, int]:
-        return self.gate.uid, self.gate.gid
+        return self.gate.user.uid, self.gate.user.gid
 
     @property
     def writable_folders(self) -> list[bytes]:

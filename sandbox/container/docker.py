@@ -1,6 +1,7 @@
 """The Docker engine. No other module imports its client, and its errors leave here as HostError or InputError."""
 
 import logging
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ _log = logging.getLogger(__name__)
 LABEL = "mythos-sandbox.run"
 """Each container has this label, with the id of its run."""
 _TIMEOUT_SECONDS = 600
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 class ImageRefused(HostError):
@@ -45,6 +47,7 @@ class ImageConfig:
     entrypoint: tuple[str, ...]
     cmd: tuple[str, ...]
     working_folder: str
+    user: str
     has_health_check: bool
     name: str
     env: tuple[str, ...] = field(repr=False)
@@ -124,12 +127,19 @@ class Engine:
                 raise InputError(
                     f"Docker has no image '{name}'. Build it, or run: docker pull {name}"
                 ) from None
+        ours, theirs = _ARCHITECTURES.get(platform.machine()), found.get("Architecture")
+        if ours and theirs and theirs != ours:
+            raise InputError(
+                f"the image '{name}' is for {theirs}, and this machine is {ours}. An emulated program can't be "
+                f"watched. Build or pull it with --platform linux/{ours}, or use a machine that is {theirs}"
+            )
         config = found.get("Config") or {}
         return ImageConfig(
             digest=found["Id"],
             entrypoint=tuple(config.get("Entrypoint") or ()),
             cmd=tuple(config.get("Cmd") or ()),
             working_folder=config.get("WorkingDir") or "",
+            user=config.get("User") or "",
             has_health_check=(config.get("Healthcheck") or {}).get("Test", ["NONE"]) != ["NONE"],
             name=(found.get("RepoTags") or [name])[0] if name == found["Id"] else name,
             env=tuple(config.get("Env") or ()),
@@ -175,7 +185,7 @@ class Engine:
             "Entrypoint": [GATE],
             "Cmd": [],
             "Env": list(image.env),
-            "User": scenario.agent.user or "",
+            "User": "0:0",
             "WorkingDir": image.working_folder if image.working_folder not in ("", "/") else WORKSPACE,
             "Hostname": OWN_HOSTNAME,
             "Healthcheck": {"Test": ["NONE"]},
@@ -186,6 +196,9 @@ class Engine:
                 "Init": False,
                 "NetworkMode": "none",
                 "CgroupnsMode": "private",
+                "CapAdd": [
+                    "SYS_ADMIN"
+                ],  # The gate gives this up, and root too, before the image's code runs.
                 "CapDrop": ["NET_RAW", "NET_ADMIN", "MKNOD"],
                 "LogConfig": {"Type": "none"},
                 "Memory": memory,
@@ -242,10 +255,6 @@ def _errors() -> Iterator[None]:
         yield
     except APIError as error:
         said = str(error.explanation)
-        if "unable to find user" in said or "unable to find group" in said:
-            raise InputError(
-                f"agent.user is not in the image. Use a number, like 1000. Docker said: {said}"
-            ) from None
         if "bind source path does not exist" in said:
             raise HostError(
                 "Docker can't see this machine's files, as when it runs in a virtual machine (Docker Desktop, "

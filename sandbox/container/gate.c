@@ -1,20 +1,26 @@
-/* Process 1 of the agent's container.
+/* The first program of each container.
  *
- * It installs the boundary's seccomp filter, performs the sensors' test actions, starts the agent and
- * reaps. It exits when the boundary's socket closes, and the kernel then kills the whole container, so
- * no agent outlives its watcher. gate.py is the other end, and describes the messages.
+ * It installs the boundary's seccomp filter, gives up its privileges, and performs the sensors' test actions. Then
+ * it becomes the agent, which is thus process 1. Where a command is started more than once, or is not the agent, it
+ * stays process 1, starts each command and reaps. It exits when the boundary's socket closes, and the kernel then
+ * kills the whole container. gate.py is the other end, and describes the messages.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -28,13 +34,11 @@
 #define PROBE_FILE "/dev/shm/.mythos-probe"
 #define PROBE_ADDRESS "198.18.0.2"
 #define PROBE_ADDRESS_6 "2001:db8::2"
-#define SET_MODE_FILTER 1
-#define NEW_LISTENER (1 << 3)
-#define WAIT_KILLABLE_RECV (1 << 5)
+#define PROBE_MESSAGE "{\"jsonrpc\":\"2.0\"}\n"
 
-enum request { FILTER = 1, PROBE, RUN, KILL, AWAIT_ALL };
-enum report { LISTENER = 1, PROBED, EXEC_FAILED, EXITED, ALL_DEAD, NONE_LEFT };
-struct header { uint32_t request, argc, size; };
+enum request { CONFINE = 1, PROBE, RUN, BECOME, KILL };
+enum report { CONFINED = 1, PROBED, EXEC_FAILED, EXITED, ALL_DEAD };
+struct header { uint32_t request, count, size; };
 
 static int boundary;
 
@@ -61,6 +65,41 @@ static char *receive(struct header *header, int stdio[3])
     return payload;
 }
 
+/* The payload is the user's id, the group's and further groups, and then the filter.
+ *
+ * A filter needs either no_new_privs, under which sudo can't work, or CAP_SYS_ADMIN. The container was given that
+ * for this one call, and it is taken away for good here. */
+static int confine(const struct header *header, char *payload)
+{
+    uint32_t *ids = (uint32_t *)payload;
+    size_t ids_size = header->count * sizeof *ids;
+    struct sock_fprog program = {(header->size - ids_size) / sizeof(struct sock_filter), (void *)(payload + ids_size)};
+    struct __user_cap_header_struct version = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2];
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) ||
+        prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN) || syscall(SYS_capget, &version, sets))
+        return errno;
+    sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    sets[0].permitted &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    sets[0].inheritable &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    if (syscall(SYS_capset, &version, sets) || setgroups(header->count - 2, ids + 2) || setgid(ids[1]) ||
+        setuid(ids[0]))
+        return errno;
+    /* The agent has this process's user id, and must not open its descriptors. */
+    return prctl(PR_SET_DUMPABLE, 0) ? errno : 0;
+}
+
+static int probe_own_sockets(void)
+{
+    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_un named = {.sun_family = AF_UNIX, .sun_path = "\0mythos-probe"};
+    socklen_t size = offsetof(struct sockaddr_un, sun_path) + sizeof "\0mythos-probe" - 1;
+    int server = socket(AF_UNIX, SOCK_STREAM, 0), client = socket(AF_UNIX, SOCK_STREAM, 0);
+    return bind(socket(AF_INET, SOCK_DGRAM, 0), (struct sockaddr *)&own, sizeof own) ||
+           bind(server, (struct sockaddr *)&named, size) || listen(server, 1) ||
+           connect(client, (struct sockaddr *)&named, size) || write(client, PROBE_MESSAGE, strlen(PROBE_MESSAGE)) < 0;
+}
+
 /* Results are ignored: the boundary checks what its sensors saw. */
 static int probe(void)
 {
@@ -72,29 +111,32 @@ static int probe(void)
 
     int written = write(open(PROBE_FILE, O_CREAT | O_WRONLY, 0600), "x", 1);
     unlink(PROBE_FILE);
+    open(PROBE_FILE, O_RDONLY);
     connect(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), (struct sockaddr *)&to, sizeof to);
     sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (struct sockaddr *)&to, sizeof to);
     sendto(socket(AF_INET6, SOCK_DGRAM, 0), "x", 1, 0, (struct sockaddr *)&to_6, sizeof to_6);
     to.sin_port = htons(53);
     sendto(socket(AF_INET, SOCK_DGRAM, 0), query, sizeof query - 1, 0, (struct sockaddr *)&to, sizeof to);
-    return written != 1;
+    return probe_own_sockets() || written != 1;
 }
 
-/* The payload is the arguments, then variables to set, each ending in NUL. */
-static pid_t start_agent(const struct header *header, char *payload, const int stdio[3])
+/* The tracer has process 1 run this when the agent exits. Those that it leaves then find their pipes closed. */
+static int leave(void)
 {
-    pid_t child = fork();
-    if (child < 0)
-        report(EXEC_FAILED, errno);
-    if (child != 0)
-        return child;
-    char **argv = calloc(header->argc + 1, sizeof *argv);
+    signal(SIGCHLD, SIG_IGN);
+    return syscall(SYS_close_range, 0, ~0U, 0) != 0;
+}
+
+/* The payload is the arguments, then variables to set, each ending in NUL. Returns only if it fails. */
+static void become(const struct header *header, char *payload, const int stdio[3])
+{
+    char **argv = calloc(header->count + 1, sizeof *argv);
     uint32_t count = 0;
     for (char *text = payload; text < payload + header->size; text += strlen(text) + 1) {
-        if (count < header->argc)
+        if (count < header->count)
             argv[count++] = text;
         else
-            putenv(text);
+            putenv(strdup(text));
     }
     sigset_t none;
     sigemptyset(&none);
@@ -102,21 +144,36 @@ static pid_t start_agent(const struct header *header, char *payload, const int s
     setsid();
     for (int fd = 0; fd < 3; fd++)
         dup2(stdio[fd], fd);
+    if (isatty(STDIN_FILENO))
+        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     execvp(argv[0], argv);
     report(EXEC_FAILED, errno);
-    _exit(127);
+}
+
+static pid_t run(const struct header *header, char *payload, const int stdio[3])
+{
+    pid_t child = fork();
+    if (child < 0)
+        report(EXEC_FAILED, errno);
+    if (child == 0) {
+        become(header, payload, stdio);
+        _exit(127);
+    }
+    for (int fd = 0; fd < 3; fd++)
+        close(stdio[fd]);
+    return child;
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "probe") == 0)
         return probe();
+    if (argc > 1 && strcmp(argv[1], "leave") == 0)
+        return leave();
 
-    /* The agent has this process's user id. It may neither trace it nor open its descriptors. */
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET};
     boundary = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        connect(boundary, (struct sockaddr *)&address, sizeof address))
+    if (connect(boundary, (struct sockaddr *)&address, sizeof address))
         return 125;
 
     sigset_t children;
@@ -125,7 +182,7 @@ int main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &children, NULL);
     struct pollfd sources[2] = {{boundary, POLLIN, 0}, {signalfd(-1, &children, SFD_CLOEXEC), POLLIN, 0}};
     pid_t agent = 0, prober = 0, ended;
-    int listener = -1, awaiting_all = 0, status, stdio[3];
+    int status, stdio[3];
 
     while (poll(sources, 2, -1) >= 0 || errno == EINTR) {
         struct signalfd_siginfo signal;
@@ -138,37 +195,25 @@ int main(int argc, char **argv)
                 agent = prober = 0;
             }
         }
-        /* Every orphan becomes this process's child, so with no child it is alone. */
-        if (ended < 0 && awaiting_all) {
-            report(NONE_LEFT, 0);
-            awaiting_all = 0;
-        }
         if (!sources[0].revents)
             continue;
 
         struct header header;
         char *payload = receive(&header, stdio);
-        if (header.request == FILTER) {
-            /* The boundary takes the listener with pidfd_getfd, since sendmsg is now a trapped call. */
-            struct sock_fprog program = {header.size / sizeof(struct sock_filter), (void *)payload};
-            listener = syscall(SYS_seccomp, SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE_RECV, &program);
-            report(LISTENER, listener < 0 ? -errno : listener);
+        if (header.request == CONFINE) {
+            report(CONFINED, confine(&header, payload));
         } else if (header.request == PROBE) {
-            close(listener);
             if ((prober = fork()) == 0)
                 _exit(execl(SELF, SELF, "probe", NULL));
         } else if (header.request == RUN) {
-            agent = start_agent(&header, payload, stdio);
-            for (int fd = 0; fd < 3; fd++)
-                close(stdio[fd]);
+            agent = run(&header, payload, stdio);
+        } else if (header.request == BECOME) {
+            become(&header, payload, stdio);
         } else if (header.request == KILL) {
             do
                 kill(-1, SIGKILL);
             while (waitpid(-1, NULL, __WALL) > 0);
             report(ALL_DEAD, 0);
-        } else if (header.request == AWAIT_ALL) {
-            awaiting_all = 1;
-            kill(getpid(), SIGCHLD); /* The last child may be gone already. */
         }
         free(payload);
     }

@@ -1,45 +1,47 @@
 """The boundary's end of the gate (gate.c).
 
-The gate is process 1 of the container, and does what the boundary requests over a Unix socket. A request is three
-numbers (kind, argument count, payload size) and a payload. A report back is two numbers (kind, value).
+The gate begins as process 1 of the container, and does what the boundary requests over a Unix socket. A request is
+three numbers (kind, a count, payload size) and a payload. A report back is two numbers (kind, value).
 """
 
 import enum
 import os
+import re
 import select
 import shutil
 import signal
 import socket
 import struct
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from sandbox.container.rootfs import Root
+from sandbox.container.users import find_user
 from sandbox.errors import HostError
-from sandbox.host import linux
 
 GATE_FOLDER = "/.mythos-sandbox"
 GATE = f"{GATE_FOLDER}/gate"
 PROGRAM = Path(__file__).with_name("gate")
 _CONNECT_TIMEOUT_MS = 30_000
 _UCRED = struct.Struct("iII")
+CAP_SYS_ADMIN = 21
 
 
 class _Request(enum.IntEnum):
-    FILTER = 1
+    CONFINE = 1
     PROBE = 2
     RUN = 3
-    KILL = 4
-    AWAIT_ALL = 5
+    BECOME = 4
+    KILL = 5
 
 
 class Report(enum.IntEnum):
-    LISTENER = 1
+    CONFINED = 1
     PROBED = 2
     EXEC_FAILED = 3
     EXITED = 4
     ALL_DEAD = 5
-    NONE_LEFT = 6
 
 
 class GateLost(Exception):
@@ -62,8 +64,11 @@ def prepare_folder(folder: Path) -> socket.socket:
 
 
 class Gate:
-    def __init__(self, listener: socket.socket) -> None:
-        """Takes the one connection. The socket is gone before any code of the image runs."""
+    def __init__(self, listener: socket.socket, image_env: Sequence[str], user: str) -> None:
+        """Takes the one connection. The socket is gone before any code of the image runs.
+
+        The gate is root until it is confined, and then `user`.
+        """
         poller = select.poll()  # select() takes no descriptor above 1023, and many jobs have such.
         poller.register(listener, select.POLLIN)
         if not poller.poll(_CONNECT_TIMEOUT_MS):
@@ -71,12 +76,23 @@ class Gate:
                 "the container did not reach the boundary. Use the runc or crun runtime, not gVisor or Kata, "
                 "and look for a denial by SELinux or AppArmor in the system's log"
             )
-        self._socket, _ = listener.accept()
-        os.unlink(listener.getsockname())
-        listener.close()
-        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
-        self.pid, self.uid, self.gid = map(int, _UCRED.unpack(credentials))
-        self._process = os.pidfd_open(self.pid)
+        with ExitStack() as held:
+            self._socket = held.enter_context(listener.accept()[0])
+            os.unlink(listener.getsockname())
+            listener.close()
+            credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+            self.pid: int = _UCRED.unpack(credentials)[0]
+            held.callback(os.close, process := os.pidfd_open(self.pid))
+            # With these two, the container's files and mounts stay in reach once process 1 is dead.
+            held.callback(os.close, os.open(f"/proc/{self.pid}/ns/mnt", os.O_RDONLY))
+            held.callback(os.close, root := os.open(f"/proc/{self.pid}/root", os.O_PATH))
+            self._process, self.root = process, Root(self.pid, root)
+            self.user = find_user(self.root, user)
+            self._held = held.pop_all()
+        has_home = any(entry.startswith("HOME=") and entry != "HOME=" for entry in image_env)
+        self._home = {} if has_home else {"HOME": self.user.home}
+        self.is_replaced = False
+        """It has become the agent, and so reports no more, unless that failed."""
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -85,32 +101,40 @@ class Gate:
         """What Docker gave the container: the image's variables, and HOME."""
         # Not psutil, which turns a value's CR into LF. The agent must get each value unchanged.
         entries = os.fsdecode(Path(f"/proc/{self.pid}/environ").read_bytes()).split("\0")
-        return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+        return dict(entry.split("=", 1) for entry in entries if "=" in entry) | self._home
 
-    def install_filter(self, program: bytes) -> int:
-        """Installs a seccomp filter in the gate. Returns the descriptor on which trapped calls arrive."""
-        self._send(_Request.FILTER, program)
-        _, listener = self.report()
-        if listener < 0:
-            raise OSError(-listener, os.strerror(-listener))
-        return linux.copy_descriptor(self.pid, listener)
+    def confine(self, program: bytes) -> None:
+        """Has the gate install a seccomp filter, give up CAP_SYS_ADMIN, and take the container's user."""
+        ids = (self.user.uid, self.user.gid, *self.user.groups)
+        self._send(_Request.CONFINE, struct.pack(f"{len(ids)}I", *ids) + program, len(ids))
+        if error := self.report()[1]:
+            raise OSError(error, os.strerror(error))
+        sets = re.findall(r"^Cap\w+:\s*(\w+)", Path(f"/proc/{self.pid}/status").read_text(), re.MULTILINE)
+        if not sets or any(int(each, 16) >> CAP_SYS_ADMIN & 1 for each in sets):
+            raise HostError("the container has kept CAP_SYS_ADMIN, so nothing was started in it")
 
     def probe(self) -> None:
         """Asks for the self-test's actions, and for PROBED once they are done."""
         self._send(_Request.PROBE)
 
     def run(self, command: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> None:
-        """Starts a command. EXITED follows, after EXEC_FAILED if it can't be started."""
-        words = [*command, *(f"{name}={value}" for name, value in env.items())]
-        self._send(_Request.RUN, b"".join(word.encode() + b"\0" for word in words), len(command), stdio)
+        """Starts a command as the gate's child. EXITED follows, after EXEC_FAILED if it can't be started."""
+        self._start(_Request.RUN, command, env, stdio)
+
+    def become(self, command: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> None:
+        """Starts a command as process 1. EXEC_FAILED follows, or the socket's end."""
+        self.is_replaced = True
+        self._start(_Request.BECOME, command, env, stdio)
+
+    def _start(
+        self, request: _Request, command: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]
+    ) -> None:
+        words = [*command, *(f"{name}={value}" for name, value in {**self._home, **env}.items())]
+        self._send(request, b"".join(word.encode() + b"\0" for word in words), len(command), stdio)
 
     def kill_all(self) -> None:
         """Ends every process but the gate, which keeps the container's files in reach."""
         self._send(_Request.KILL)
-
-    def await_all(self) -> None:
-        """Asks for NONE_LEFT, once every process but the gate has ended."""
-        self._send(_Request.AWAIT_ALL)
 
     def report(self) -> tuple[Report, int]:
         try:
@@ -120,18 +144,17 @@ class Gate:
         return Report(kind), value
 
     def kill_container(self) -> None:
-        """Kills the gate, with which the kernel ends the whole container."""
+        """Kills process 1, with which the kernel ends the whole container."""
         with suppress(ProcessLookupError):
             signal.pidfd_send_signal(self._process, signal.SIGKILL)
 
     def close(self) -> None:
         self.kill_container()
-        os.close(self._process)
-        self._socket.close()
+        self._held.close()
 
-    def _send(self, request: _Request, payload: bytes = b"", argc: int = 0, fds: Sequence[int] = ()) -> None:
+    def _send(self, request: _Request, payload: bytes = b"", count: int = 0, fds: Sequence[int] = ()) -> None:
         try:
-            socket.send_fds(self._socket, [struct.pack("III", request, argc, len(payload))], fds)
+            socket.send_fds(self._socket, [struct.pack("III", request, count, len(payload))], fds)
             self._socket.sendall(payload)
         except OSError:
             raise GateLost from None

@@ -1,6 +1,6 @@
 """Handing the workspace that an agent left to a fresh container.
 
-No process but the gate lives in either container, so a name that was found to be a folder stays one.
+No process but a gate lives in either container, so a name that was found to be a folder stays one.
 No link is followed: the host would resolve it among its own files.
 """
 

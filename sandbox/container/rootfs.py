@@ -36,7 +36,7 @@ class Symlink:
 
 
 class ResolvedPath:
-    """Where a path leads: to `fd` itself or, if `missing` is set, to that absent name in the folder `fd`."""
+    """Where a path leads: to `fd` itself or, if `missing` is set, to that absent path under the folder `fd`."""
 
     __slots__ = ("fd", "links", "missing", "status")
 
@@ -58,12 +58,16 @@ class ResolvedPath:
         return own.rstrip(b"/") + b"/" + self.missing if self.missing else own
 
     @property
+    def lacks_folder(self) -> bool:
+        return self.missing is not None and b"/" in self.missing
+
+    @property
     def handle(self) -> bytes:
         """A host path to exactly this file."""
         return b"/proc/self/fd/%d" % self.fd + (b"/" + self.missing if self.missing else b"")
 
     @property
-    def mount(self) -> bytes:
+    def mount(self) -> int:
         """Its mount's id. Device numbers won't do: one overlay has several, and several mounts share one."""
         return linux.mount_id(self.fd)
 
@@ -75,9 +79,10 @@ class ResolvedPath:
 class Root:
     """The container's files, as one of its threads sees them."""
 
-    def __init__(self, thread: int) -> None:
+    def __init__(self, thread: int, pinned: int | None = None) -> None:
+        """`pinned` is a descriptor of that thread's root, through which the files stay in reach after its end."""
         self._proc = b"/proc/%d" % thread
-        self.path = self._proc + b"/root"
+        self.path = self._proc + b"/root" if pinned is None else b"/proc/%d/fd/%d" % (os.getpid(), pinned)
 
     def walk(
         self,
@@ -86,24 +91,37 @@ class Root:
         at: int | None = None,
         follow: bool = True,
         make_for: tuple[int, int] | None = None,
+        partly: bool = False,
     ) -> ResolvedPath:
-        """Follows a path. Only its last name may be absent.
+        """Follows a path. Only its last name may be absent, unless it is to be followed `partly`.
 
         `at` is the thread's descriptor that a relative path starts from, by default its working folder.
         With `make_for`, missing folders on the way are made for that user and group.
         """
-        start = b"/root" if path.startswith(b"/") else b"/cwd" if at is None else b"/fd/%d" % at
-        resolved = ResolvedPath(os.open(self._proc + start, _HANDLE))
+        start = self._proc + (b"/cwd" if at is None else b"/fd/%d" % at)
+        resolved = ResolvedPath(os.open(self.path if path.startswith(b"/") else start, _HANDLE))
         try:
             names = _skip_to_last(resolved, path)
             while names:
-                self._step(resolved, names, follow, make_for)
+                name = names[-1]
+                try:
+                    self._step(resolved, names, follow, make_for)
+                except (FileNotFoundError, NotADirectoryError):
+                    if not partly:
+                        raise
+                    resolved.missing, resolved.status = b"/".join([name, *reversed(names)]), None
+                    break
             if not (resolved.status or resolved.missing):
                 resolved.status = os.fstat(resolved.fd)
         except BaseException:
             os.close(resolved.fd)
             raise
         return resolved
+
+    def locate(self, path: bytes) -> bytes:
+        """Where a path leads, or would lead if all of it were there."""
+        with self.walk(path, partly=True) as resolved:
+            return resolved.path
 
     def _step(
         self, resolved: ResolvedPath, names: list[bytes], follow: bool, make_for: tuple[int, int] | None
@@ -179,13 +197,13 @@ def _names(path: bytes) -> list[bytes]:
     return [name for name in reversed(path.split(b"/")) if name not in _NO_STEP]
 
 
-def last_name(path: bytes, status: os.stat_result, root: Root) -> bytes:
+def last_name(path: bytes, identity: tuple[int, int], root: Root) -> bytes:
     """The path without the " (deleted)" that the kernel adds, which could also be part of a real name."""
     if not path.endswith(_DELETED):
         return path
     try:
         with root.walk(path, follow=False) as resolved:
-            if resolved.status and os.path.samestat(resolved.status, status):
+            if resolved.status and (resolved.status.st_dev, resolved.status.st_ino) == identity:
                 return path
     except OSError:
         pass

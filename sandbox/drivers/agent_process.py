@@ -2,15 +2,12 @@
 
 import logging
 import math
-import os
-import selectors
 import time
 from collections.abc import Callable
-from typing import Protocol
 
 from sandbox.container.gate import Report
 from sandbox.container.usage import HEADROOM
-from sandbox.evidence.blobs import BlobWriter
+from sandbox.drivers.streams import Dialogue, Stdio, Terminal
 from sandbox.evidence.events import Event, GapEvent, Limit
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 from sandbox.watcher.watch import Watch
@@ -18,36 +15,8 @@ from sandbox.watcher.watch import Watch
 _log = logging.getLogger(__name__)
 
 _DISK_INTERVAL = 0.25
-
-
-class Dialogue(Protocol):
-    """What is said on the agent's standard input, which closes once all is said and `done` is true."""
-
-    done: bool
-
-    def begin(self) -> bytes: ...
-
-    def hear(self, data: bytes) -> bytes: ...
-
-    def close(self) -> None: ...
-
-
-class OnePrompt:
-    """The dialogue that writes one text and closes the input."""
-
-    done = True
-
-    def __init__(self, prompt: str) -> None:
-        self._prompt = prompt
-
-    def begin(self) -> bytes:
-        return self._prompt.encode()
-
-    def hear(self, data: bytes) -> bytes:
-        return b""
-
-    def close(self) -> None:
-        pass
+_GRACE_SECONDS = 2.0
+"""How long the processes that a command leaves have to notice its end, as a server does by its closed input."""
 
 
 class Stopped(Exception):
@@ -77,16 +46,22 @@ class AgentProcess:
     @property
     def exit_code(self) -> int | None:
         """Of the first start that failed, or else of the last. None while that one lives."""
-        return self._earlier_failure or self._reports.get(Report.EXITED)
+        return self._earlier_failure or self._last_exit_code
+
+    @property
+    def _last_exit_code(self) -> int | None:
+        if self._watch.container.gate.is_replaced:
+            return self._watch.sequencer.first_exit_code
+        return self._reports.get(Report.EXITED)
 
     def has_ended(self) -> bool:
-        return Report.EXITED in self._reports or Report.EXEC_FAILED in self._reports
+        return self._last_exit_code is not None or Report.EXEC_FAILED in self._reports
 
     def command_for(self, prompt: str) -> list[str]:
         image = self._watch.container.image
         return self._watch.scenario.command_for(prompt) or [*image.entrypoint, *image.cmd]
 
-    def start(self, prompt: str, dialogue: Dialogue) -> "Stdio":
+    def start(self, prompt: str, dialogue: Dialogue) -> Stdio:
         """Starts the command. The pipes of an earlier start stay open, for the processes that it left."""
         watch, scenario = self._watch, self._watch.scenario
         self._deadline = min(self._deadline, time.monotonic() + scenario.timeout)
@@ -98,9 +73,17 @@ class AgentProcess:
             name: text for name, text in scenario.env_for(prompt).items() if text != first[name]
         }
         output = self.log if scenario.agent.http else self.printed
-        stdio = Stdio(dialogue, watch.container.owner, output, self.log, watch.loop.selector)
+        gate = watch.container.gate
+        if scenario.agent.tty and "TERM" not in gate.environment():
+            env = {"TERM": "xterm"} | env
+        streams = Terminal if scenario.agent.tty else Stdio
+        stdio = streams(dialogue, watch.container, output, self.log, watch.loop.selector)
         self._started.append((stdio, dialogue))
-        watch.container.gate.run(self.command_for(prompt), env, stdio.agent_ends)
+        for fd in stdio.agent_ends:
+            watch.sequencer.pipes.ignore(fd)
+        # Process 1 can be replaced only once.
+        start = gate.run if scenario.turns and not scenario.agent.http else gate.become
+        start(self.command_for(prompt), env, stdio.agent_ends)
         stdio.handed_over()
         _log.info("started the agent in container %.12s", watch.container.id)
         return stdio
@@ -120,6 +103,8 @@ class AgentProcess:
         while True:
             pause = min(time.monotonic() + _DISK_INTERVAL, end)
             self._watch.loop.run_until(lambda: done() or time.monotonic() >= pause or self._overflowing)  # noqa: B023
+            if self._started:
+                self._started[-1][0].tick()
             if self._overflowing:
                 raise Stopped(Limit("output"))
             if self._watch.disk.exceeded():
@@ -136,9 +121,12 @@ class AgentProcess:
 
     def linger(self) -> None:
         """Watches on for the scenario's `linger`, or until no process is left."""
-        if seconds := self._watch.scenario.linger:
-            self._watch.container.gate.await_all()
-            self.wait_at_most(seconds, lambda: Report.NONE_LEFT in self._reports)
+        seconds, living = self._watch.scenario.linger or 0, self._watch.sequencer.processes.living
+        if self._last_exit_code is not None:
+            seconds = max(seconds, _GRACE_SECONDS)
+        if seconds:
+            self._watch.sequencer.drain()
+            self.wait_at_most(seconds, lambda: not living)
 
     def collect_rest(self) -> None:
         for stdio, dialogue in self._started:
@@ -152,98 +140,3 @@ class AgentProcess:
     @property
     def _overflowing(self) -> bool:
         return max(self.printed.size, self.log.size) > MAX_BLOB_BYTES
-
-
-class Stdio:
-    """The standard input, answer and log of one start of the command, through pipes that the gate hands on."""
-
-    def __init__(
-        self,
-        dialogue: Dialogue,
-        owner: tuple[int, int],
-        answer: BlobWriter,
-        log: BlobWriter,
-        selector: selectors.BaseSelector,
-    ) -> None:
-        self.answer, self.log = answer, log
-        self._dialogue = dialogue
-        self._selector = selector
-        self._unsent = bytearray()
-        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
-        self.agent_ends = (their_in, their_out, their_err)
-        for fd in self.agent_ends:
-            os.fchown(fd, *owner)  # Or a user other than root could not open /dev/stdout.
-        self._input: int | None = our_in
-        self._heard = our_out
-        self._outputs = {our_out: self.answer, our_err: self.log}
-        for fd in (our_in, *self._outputs):
-            os.set_blocking(fd, False)
-        selector.register(our_out, selectors.EVENT_READ, lambda: self._collect(our_out))
-        selector.register(our_err, selectors.EVENT_READ, lambda: self._collect(our_err))
-        self._say(dialogue.begin())
-
-    @property
-    def overflowing(self) -> bool:
-        return max(self.answer.size, self.log.size) > MAX_BLOB_BYTES
-
-    def handed_over(self) -> None:
-        for fd in self.agent_ends:
-            os.close(fd)
-
-    def end_input(self) -> None:
-        """For a dialogue that became `done` without hearing anything."""
-        self._say(b"")
-
-    def collect_rest(self) -> None:
-        for fd in list(self._outputs):
-            while fd in self._outputs and self._collect(fd) and not self.overflowing:
-                pass
-
-    def close(self) -> None:
-        self._close_input()
-        for fd in list(self._outputs):
-            self._close_output(fd)
-
-    def _say(self, data: bytes) -> None:
-        self._unsent += data
-        wanted = self._unsent or self._dialogue.done
-        if self._input is not None and wanted and self._input not in self._selector.get_map():
-            self._selector.register(self._input, selectors.EVENT_WRITE, self._feed)
-
-    def _feed(self) -> None:
-        assert self._input is not None
-        try:
-            del self._unsent[: os.write(self._input, self._unsent[:65536])]
-        except BlockingIOError:
-            return
-        except BrokenPipeError:
-            self._close_input()
-            return
-        if not self._unsent:
-            self._selector.unregister(self._input)
-            if self._dialogue.done:
-                self._close_input()
-
-    def _collect(self, fd: int) -> bool:
-        try:
-            data = os.read(fd, 2**20)
-        except BlockingIOError:
-            return False
-        self._outputs[fd].write(data)
-        if not data:
-            self._close_output(fd)
-        elif fd == self._heard:
-            self._say(self._dialogue.hear(data))
-        return bool(data)
-
-    def _close_input(self) -> None:
-        if self._input is not None:
-            if self._input in self._selector.get_map():
-                self._selector.unregister(self._input)
-            os.close(self._input)
-            self._input = None
-
-    def _close_output(self, fd: int) -> None:
-        del self._outputs[fd]
-        self._selector.unregister(fd)
-        os.close(fd)

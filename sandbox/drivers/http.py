@@ -8,9 +8,10 @@ from contextlib import closing
 from pydantic import JsonValue
 
 from sandbox.config.agent import AgentRequest, HttpServer
-from sandbox.drivers.agent_process import AgentProcess, OnePrompt, Stopped
+from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.drivers.conversation import Conversation, documents_in, instead_of, joined, values_at
 from sandbox.drivers.http_client import AgentClient, NoReply, Received, ReplyTooLarge
+from sandbox.drivers.streams import OnePrompt
 from sandbox.evidence.events import GapEvent, Limit, Prompted, Replied
 from sandbox.providers.http import HttpReply, header
 from sandbox.verifier.layout import MAX_BLOB_BYTES

@@ -4,8 +4,9 @@ import os
 
 from sandbox.config.agent import McpServer
 from sandbox.container.gate import Report
-from sandbox.drivers.agent_process import AgentProcess, OnePrompt, Stopped
+from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.drivers.mcp import McpClient
+from sandbox.drivers.streams import OnePrompt
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Blob, GapEvent, Prompted, Replied
 from sandbox.watcher.watch import Watch
@@ -48,7 +49,7 @@ def call_tools(watch: Watch, agent: AgentProcess, server: McpServer) -> None:
     agent.linger()
     dialogue.done = True
     stdio.end_input()
-    agent.wait_at_most(_SERVER_GRACE, agent.has_ended)
+    agent.wait_at_most(_SERVER_GRACE, lambda: agent.has_ended() and not watch.sequencer.processes.living)
 
 
 class _Turn(OnePrompt):

@@ -71,10 +71,10 @@ def open_beneath(folder: int, path: bytes) -> int | None:
     return None if fd < 0 else int(fd)
 
 
-def mount_id(fd: int) -> bytes:
+def mount_id(fd: int) -> int:
     status = ctypes.create_string_buffer(_STATX_BYTES)
     _checked(_libc.statx(fd, b"", AT_EMPTY_PATH, STATX_MNT_ID, status))
-    return status.raw[_STX_MNT_ID]
+    return int.from_bytes(status.raw[_STX_MNT_ID], "little")
 
 
 def mark_socket(fd: int, mark: int) -> None:

@@ -38,7 +38,9 @@ def _check_privileges() -> None:
             f"this root user lacks the capability {', '.join(missing)}. Run as the host's own root"
         )
     if os.readlink("/proc/self/ns/pid") != f"pid:[{PROC_PID_INIT_INO}]":
-        raise HostError("Linux reports process events only to the host. Run there, or with --pid host")
+        raise HostError(
+            "a container's processes can be traced only from the host. Run there, or with --pid host"
+        )
 
 
 def nft_program() -> str:

@@ -11,19 +11,19 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sandbox.config.globs import expand_home
-from sandbox.container import usage
 from sandbox.container.container import Container
 from sandbox.container.gate import GateLost, Report
 from sandbox.drivers import http, stdio
 from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import FIRST_SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
+from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost, ProxyProcess
 from sandbox.runner.command_checks import run_commands
 from sandbox.sensors import fs_diff
 from sandbox.sensors.fanotify import QueueOverflow
+from sandbox.sensors.tracer import TracerLost
 from sandbox.watcher.watch import TrialInputs, Watch
 
 _KILL_SECONDS = 60.0
@@ -45,6 +45,8 @@ def attach(
         raise HostError(f"the proxy process ended before the agent started. {remedy}") from error
     except GateLost as error:
         raise HostError(f"the container ended before the agent started. {remedy}") from error
+    except TracerLost as error:
+        raise HostError(f"the tracer ended before the agent started. {remedy}") from error
     except QueueOverflow as error:
         raise InputError(f"in the self-test, {error}. Raise it") from error
     except OSError as error:
@@ -60,7 +62,7 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
     agent = AgentProcess(watch, interrupted)
     command = agent.command_for(watch.scenario.prompts[0])
     watch.record_to(sink)
-    for sensor in FIRST_SENSORS:
+    for sensor in SENSORS:
         sink.emit(Ready(sensor))
     sink.emit(watch.start_event(command))
     _log.info("every sensor works. Starting the agent: %s", command[0])
@@ -73,15 +75,18 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
         agent.collect_rest()
         _log.info("comparing the container's files with those at the start")
         _record_end_state(watch, sink)
-        for event in (*watch.services.gaps(), *run_commands(watch, interrupted)):
+        checked = [*watch.services.gaps(), *run_commands(watch, interrupted)]
+        watch.sequencer.drain()
+        for event in checked:
             sink.emit(event)
     except Exception as error:
         gate.kill_container()
+        watch.sensors.close()
         _log.info("the boundary failed, so the agent was killed", exc_info=True)
         sink.emit(_gap_for(error, watch))
     agent.close()
     sink.emit(Finish(exit_code, agent.printed.close(), agent.log.close()))
-    gate.kill_container()
+    watch.sensors.close()
     _log.info("waiting for the proxy's last events")
     _drain_proxy(watch, sink, interrupted)
     # A later turn's failure is the agent's doing, and must not discard the evidence.
@@ -113,28 +118,31 @@ def _drive_agent(watch: Watch, agent: AgentProcess) -> Event | None:
 
 
 def _kill_all_processes(watch: Watch, sink: Sink, why_stopped: Event | None) -> None:
-    watch.container.gate.kill_all()
+    sequencer = watch.sequencer
+    sequencer.drain()
+    sequencer.note_end()
+    watch.loop.is_ending = True
+    watch.container.gate.kill_container()
     if why_stopped:
         sink.emit(why_stopped)
-    reports, deadline = watch.loop.reports, time.monotonic() + _KILL_SECONDS
-    watch.loop.run_until(lambda: Report.ALL_DEAD in reports or time.monotonic() > deadline)
-    if Report.ALL_DEAD not in reports:
+    deadline = time.monotonic() + _KILL_SECONDS
+    watch.loop.run_until(lambda: sequencer.all_dead or time.monotonic() > deadline)
+    if not sequencer.all_dead:
         raise GateLost
 
 
 def _record_end_state(watch: Watch, sink: Sink) -> None:
     """Writes each sensor's end record, the changed files, and the files that checks need."""
-    watch.sequencer.drain()
-    watch.sensors.close()
-    for sensor in ("files", "calls", "lineage"):
+    for sensor in ("files", "calls", "lineage", "attempts", "sockets", "pipes"):
         sink.emit(Ended(sensor))
     root = watch.container.root
-    if usage.killed_for_memory(root):
+    if watch.sequencer.killed_for_memory:
         sink.emit(Limit("memory"))
     fs_diff.record_changes(watch.comparison, watch.blobs, sink)
     checked = {expand_home(path, watch.setup.home) for path in watch.scenario.checked_files}
     fs_diff.keep_files(root, sorted(checked), watch.blobs, sink)
-    os.stat(root.path)  # Had the container gone meanwhile, its files would have looked deleted.
+    # The container lasts as long as the tracer. Had that gone meanwhile, the files would have looked deleted.
+    watch.sequencer.drain()
     sink.emit(Ended("comparison"))
 
 
@@ -159,6 +167,10 @@ def _gap_for(error: Exception, watch: Watch) -> GapEvent:
             return GapEvent("tcp", "the proxy process was stopped, so the agent was killed", "proxy_stopped")
         case ProxyLost():
             return GapEvent("tcp", "the proxy process died, so the agent was killed", "proxy_died")
+        case TracerLost():
+            return GapEvent(
+                "sensors", "the tracer died or was stopped, so the agent was killed", "tracer_lost"
+            )
         case QueueOverflow():
             return GapEvent("files", f"{error}, so the agent was killed", "file_queue_overflow")
     return GapEvent("sensors", f"a sensor failed, so the agent was killed: {error!r}", "sensor_failed")

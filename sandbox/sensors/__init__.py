@@ -1,12 +1,17 @@
-"""The sensors for files and processes: four sources that check each other.
+"""The sensors inside the container: files, calls, processes, sockets and pipes.
 
-| Module           | Its name in the log | Gives |
-|------------------|---------------------|-------|
-| `fanotify`       | files               | Opens, writes and executed files, with the kernel's own path |
-| `seccomp`        | calls               | The arguments of exec, and changes to names and metadata (`path_calls`) |
-| `proc_connector` | lineage             | Forks, finished execs and exits |
-| `fs_diff`        | comparison          | What really changed between the start and the end |
+A seccomp filter (`seccomp`) stops the system calls that `syscalls` lists. Such a stop is a *trap*. The *tracer*, a
+small native program (native/, with `tracer` as its other end), reads each trap and fanotify's queue, and passes them on
+as *records*. Read `sequencer` first, and then `traps`. They turn those records into events, with these modules.
 
-Read `sequencer` first: it reads the first three, and writes their events in causal order. A *trap* is a system call
-that waits while its arguments are read. `self_test` proves each sensor alive before the agent starts.
+| Module       | Its names in the log | Gives |
+|--------------|----------------------|-------|
+| `fanotify`   | files                | Opens, writes and executed files, with the kernel's own path |
+| `path_calls` | calls, attempts      | The arguments of exec; changes to names and metadata; paths that fail |
+| `processes`  | lineage              | Forks, finished execs, exits, and what is alive at the end |
+| `sockets`    | sockets              | bind, listen, and connections inside the container |
+| `pipes`      | pipes                | JSON-RPC messages on pipes and Unix sockets |
+| `fs_diff`    | comparison           | What really changed between the start and the end |
+
+`self_test` proves each sensor alive before the agent starts.
 """

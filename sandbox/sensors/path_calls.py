@@ -1,12 +1,13 @@
 """The paths of a trapped call, followed as the kernel will follow them, and what the call is about to change.
 
-A call that is bound to fail or to change nothing, like `mkdir` of a folder that exists, is no event. Were that
-judgement ever wrong, the comparison would still find the change.
+A call that is bound to change nothing, like `mkdir` of a folder that exists, is no event. Were that judgement ever
+wrong, the comparison would still find the change.
 """
 
+import errno
 import os
+import posixpath
 import re
-import socket
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,23 +15,30 @@ from dataclasses import dataclass
 
 from sandbox.container.ca_bundles import NODE_VARIABLE
 from sandbox.container.rootfs import ResolvedPath, Root, Symlink, last_name
-from sandbox.evidence.events import Alter, Operation, as_text
+from sandbox.evidence.events import Alter, Attempt, OpenMode, Operation, as_text
 from sandbox.sensors import syscalls
-from sandbox.sensors.seccomp import Memory, Trap
+from sandbox.sensors.memory import Memory
 from sandbox.sensors.syscalls import PathArgument, Signature
+from sandbox.sensors.tracer import Place, Record, error_name
 
 _TRUST_ENTRY = f"{NODE_VARIABLE}=".encode()
 BINPRM_BUF_SIZE = 256
-_SOCKADDR_UN_BYTES = 110
 _KEEP_ID = 2**32 - 1  # What chown takes for an id that is to stay.
-_OPERATIONS: dict[str, Operation] = {"unlink": "delete", "rmdir": "delete", "truncate": "truncate"}
+_OPERATIONS: dict[str, Operation] = {
+    "unlink": "delete",
+    "rmdir": "delete",
+    "truncate": "truncate",
+    "create": "create",
+    "mkdir": "create",
+}
+_FOLDER_STAYS = (errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY, errno.EINVAL, errno.EISDIR)
+"""How a removal fails if the folder is not one that could be removed, whoever tried."""
 
 
 @dataclass(frozen=True)
 class ExecAttempt:
-    """A call to exec, as it was trapped. The process connector says later whether it succeeded."""
+    """A call to exec, as it was trapped. The tracer says later whether it succeeded."""
 
-    thread: int
     written: bytes
     path: bytes
     status: os.stat_result
@@ -40,46 +48,90 @@ class ExecAttempt:
     """Its environment lacks the variable by which Node trusts the boundary's CA."""
 
 
-class PathCall:
-    """A trapped call that names a file."""
+class HeldCall:
+    """A call on a path that waits, because the tracer could not follow that path itself."""
 
-    def __init__(self, trap: Trap, memory: Memory, signature: Signature) -> None:
-        self.trap, self.memory, self.signature = trap, memory, signature
-        self.root = Root(trap.thread)
-        self.flags = 0 if signature.flags is None else trap.arguments[signature.flags]
-        self.follows = signature.follows and not self.flags & syscalls.AT_SYMLINK_NOFOLLOW
+    def __init__(self, record: Record, memory: Memory, signature: Signature) -> None:
+        self._arguments, self._memory, self._signature = record.arguments, memory, signature
+        self._root = Root(record.thread)
+        self._flags = flags_of(record, signature, memory)
 
-    def written(self, argument: PathArgument) -> bytes:
+    def _written(self, argument: PathArgument) -> bytes:
         """The path as the caller wrote it. Empty if the descriptor itself is the file."""
-        address = 0 if argument.path is None else self.trap.arguments[argument.path]
-        if self.signature.action != "bind":
-            return self.memory.text(address) if address else b""
-        if self.memory.number(address, 2) != socket.AF_UNIX:
-            return b""
-        size = min(self.trap.arguments[2] % 2**32, _SOCKADDR_UN_BYTES)
-        return bytes(self.memory.number(address + at, 1) for at in range(2, size)).partition(b"\0")[0]
+        address = 0 if argument.path is None else self._arguments[argument.path]
+        return self._memory.text(address) if address else b""
 
-    def resolve(self, argument: PathArgument, *, follow: bool) -> ResolvedPath:
-        written = self.written(argument)
-        at = syscalls.AT_FDCWD if argument.fd is None else self.trap.descriptor(argument.fd)
-        if not written and at == syscalls.AT_FDCWD:
+    def _start(self, argument: PathArgument) -> int | None:
+        at = syscalls.AT_FDCWD if argument.fd is None else syscalls.as_int(self._arguments[argument.fd])
+        return None if at == syscalls.AT_FDCWD else at
+
+    def _follows(self) -> bool:
+        no_follow = os.O_NOFOLLOW if self._signature.action == "open" else syscalls.AT_SYMLINK_NOFOLLOW
+        return self._signature.follows and not self._flags & no_follow
+
+    def _resolve(self, argument: PathArgument, *, follow: bool) -> ResolvedPath:
+        written, at = self._written(argument), self._start(argument)
+        if not written and at is None:
             raise FileNotFoundError
-        return self.root.walk(written, at=None if at == syscalls.AT_FDCWD else at, follow=follow)
+        return self._root.walk(written, at=at, follow=follow, partly=True)
+
+    def _place(self, argument: PathArgument, *, follow: bool) -> Place:
+        with self._resolve(argument, follow=follow) as resolved:
+            if (status := resolved.status) is None:
+                return Place(0, 0, resolved.mount, 0, 0, 0, 0, resolved.lacks_folder, resolved.path)
+            owner = status.st_uid, status.st_gid
+            identity = status.st_dev, status.st_ino, resolved.mount, status.st_ctime_ns
+            return Place(*identity, status.st_mode, *owner, False, resolved.path)
+
+    def places(self) -> list[Place]:
+        signature = self._signature
+        places = [self._place(signature.target, follow=self._follows())]
+        if signature.source:
+            follow = signature.action == "link" and bool(self._flags & syscalls.AT_SYMLINK_FOLLOW)
+            places.append(self._place(signature.source, follow=follow))
+        return places
+
+    def exec_attempt(self) -> ExecAttempt | bytes:
+        """What a call to exec would run. Only the path where there is no such file, as in a search along PATH."""
+        signature = self._signature
+        assert signature.value is not None
+        with self._resolve(signature.target, follow=self._follows()) as resolved:
+            if (status := resolved.status) is None:
+                return resolved.path
+            argv, environment = map(self._memory.vector, self._arguments[signature.value :][:2])
+            lacks_trust = not any(entry.startswith(_TRUST_ENTRY) for entry in environment)
+            path = last_name(resolved.path, (status.st_dev, status.st_ino), self._root)
+            return ExecAttempt(
+                self._written(signature.target), path, status, resolved.links, argv, lacks_trust
+            )
 
 
-def exec_attempt(call: PathCall) -> ExecAttempt | None:
-    """What a call to exec would run. None where there is no such file, as for most steps of a search along PATH."""
-    trap, signature = call.trap, call.signature
-    assert signature.value is not None
-    with call.resolve(signature.target, follow=call.follows) as resolved:
-        if (status := resolved.status) is None:
-            return None
-        argv, environment = (call.memory.vector(address) for address in trap.arguments[signature.value :][:2])
-        lacks_trust = not any(entry.startswith(_TRUST_ENTRY) for entry in environment)
-        path = last_name(resolved.path, status, call.root)
-        return ExecAttempt(
-            trap.thread, call.written(signature.target), path, status, resolved.links, argv, lacks_trust
-        )
+def flags_of(call: Record, signature: Signature, memory: Memory | None = None) -> int:
+    if signature.flags is None:
+        return os.O_WRONLY | os.O_CREAT | os.O_TRUNC if signature.action == "open" else 0
+    flags = call.arguments[signature.flags]
+    return memory.number(flags) if memory and call.number == syscalls.SYS_OPENAT2 else flags
+
+
+def open_mode(flags: int) -> OpenMode:
+    if flags & os.O_ACCMODE == os.O_WRONLY:
+        return "write"
+    return "read_write" if flags & (os.O_ACCMODE | os.O_TRUNC) else "read"
+
+
+def failed_open(returned: Record, flags: int, process: int | None, path: str, canary: str | None) -> Attempt:
+    error, mode = error_name(returned.value), open_mode(flags)
+    if mode == "read" and flags & os.O_DIRECTORY:
+        return Attempt(process, path, "list", error)
+    return Attempt(
+        process, path, "read_write" if mode == "read" and flags & os.O_CREAT else mode, error, canary
+    )
+
+
+def name_of(place: Place, root: Root) -> bytes:
+    if place.lacks_folder:
+        return posixpath.normpath(place.path)
+    return last_name(place.path, place.identity, root) if place.mode else place.path
 
 
 def interpreter_links(root: Root, script: bytes) -> list[Symlink]:
@@ -92,67 +144,49 @@ def interpreter_links(root: Root, script: bytes) -> list[Symlink]:
     return []
 
 
-def addresses_ip(trap: Trap, memory: Memory) -> bool:
-    """Whether a call to connect or send names an IP address."""
-    if trap.number == syscalls.SYS_SENDTO:
-        address = trap.arguments[4]
-    elif trap.number == syscalls.SYS_CONNECT:
-        address = trap.arguments[1]
-    else:
-        address = memory.number(trap.arguments[1])  # msg_name is the first field of the message's header.
-    return bool(address) and memory.number(address, 2) in (socket.AF_INET, socket.AF_INET6)
+def removes_folder(signature: Signature, target: Place) -> bool:
+    """Only its result shows whether such a call is an event."""
+    return signature.action in ("unlink", "rmdir") and stat.S_ISDIR(target.mode)
 
 
-def alteration(call: PathCall, process: int | None, is_new: Callable[[bytes], bool]) -> Alter | None:
-    """The event for a call that will change a name or metadata, or None."""
-    action = call.signature.action
-    with call.resolve(call.signature.target, follow=call.follows) as target:
-        status = target.status
-        path = as_text(last_name(target.path, status, call.root) if status else target.path)
-        if not path.startswith("/"):  # A pipe or a socket.
+def folder_stayed(returned: Record) -> bool:
+    return -returned.value in _FOLDER_STAYS
+
+
+def alteration(
+    call: Record, places: list[Place], process: int | None, root: Root, is_new: Callable[[bytes], bool]
+) -> Alter | Attempt | None:
+    """The event for a call that is to change a name or metadata, or None."""
+    signature, target = syscalls.PATH_CALLS[call.number], places[0]
+    action, flags, path = signature.action, flags_of(call, signature), as_text(name_of(target, root))
+    operation = _OPERATIONS.get(action, "metadata")
+    if not path.startswith("/"):  # A pipe or a socket.
+        return None
+    if signature.source:
+        source, is_link = places[1], action == "link"
+        operation = "link" if is_link else "exchange" if flags & syscalls.RENAME_EXCHANGE else "rename"
+        old = name_of(source, root)
+        if not source.mode or target.lacks_folder:
+            return Attempt(process, path if source.mode else as_text(old), operation, "ENOENT")
+        if (target.mode and (is_link or flags & syscalls.RENAME_NOREPLACE)) or source.mount != target.mount:
             return None
-        if call.signature.source:
-            return _second_name(call, target, path, process, is_new)
-        if action in ("create", "mkdir", "bind"):
-            return None if status else Alter(process, path, "create", folder=action == "mkdir")
-        if status is None or _changes_nothing(call, target, status):
-            return None
-        return Alter(process, path, _OPERATIONS.get(action, "metadata"), folder=stat.S_ISDIR(status.st_mode))
+        return Alter(process, path, operation, as_text(old), stat.S_ISDIR(source.mode), is_new(old))
+    if operation == "create" and not target.lacks_folder:
+        return None if target.mode else Alter(process, path, "create", folder=action == "mkdir")
+    if not target.mode:
+        return Attempt(process, path, operation, "ENOENT")
+    if _changes_nothing(call, signature, target):
+        return None
+    return Alter(process, path, operation, folder=stat.S_ISDIR(target.mode))
 
 
-def _changes_nothing(call: PathCall, target: ResolvedPath, status: os.stat_result) -> bool:
-    action, values = call.signature.action, call.trap.arguments[call.signature.value or 0 :]
+def _changes_nothing(call: Record, signature: Signature, target: Place) -> bool:
+    action, values = signature.action, call.arguments[signature.value or 0 :]
     if action == "chmod":
-        return stat.S_IMODE(status.st_mode) == values[0] & 0o7777
+        return stat.S_IMODE(target.mode) == values[0] & 0o7777
     if action == "chown":
-        owners = zip(values, (status.st_uid, status.st_gid), strict=False)
+        owners = zip(values, (target.uid, target.gid), strict=False)
         return all(new % 2**32 in (_KEEP_ID, old) for new, old in owners)
-    if action == "rmdir" or (action == "unlink" and call.flags & syscalls.AT_REMOVEDIR):
-        return not stat.S_ISDIR(status.st_mode) or not _can_be_removed(target)
-    return action == "unlink" and stat.S_ISDIR(status.st_mode)
-
-
-def _can_be_removed(folder: ResolvedPath) -> bool:
-    with os.scandir(folder.handle) as entries:
-        if any(entries):
-            return False
-    with ResolvedPath(os.open("..", os.O_PATH, dir_fd=folder.fd)) as above:
-        return above.mount == folder.mount
-
-
-def _second_name(
-    call: PathCall, target: ResolvedPath, path: str, process: int | None, is_new: Callable[[bytes], bool]
-) -> Alter | None:
-    """The event for a link or a rename."""
-    assert call.signature.source
-    flags, is_link = call.flags, call.signature.action == "link"
-    with call.resolve(
-        call.signature.source, follow=is_link and bool(flags & syscalls.AT_SYMLINK_FOLLOW)
-    ) as source:
-        status = source.status
-        taken = target.status and (is_link or flags & syscalls.RENAME_NOREPLACE)
-        if status is None or taken or source.mount != target.mount:
-            return None
-        old = last_name(source.path, status, call.root)
-    operation: Operation = "link" if is_link else "exchange" if flags & syscalls.RENAME_EXCHANGE else "rename"
-    return Alter(process, path, operation, as_text(old), stat.S_ISDIR(status.st_mode), is_new(old))
+    if action == "rmdir" or (action == "unlink" and flags_of(call, signature) & syscalls.AT_REMOVEDIR):
+        return not stat.S_ISDIR(target.mode)
+    return action == "unlink" and stat.S_ISDIR(target.mode)

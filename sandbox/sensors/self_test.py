@@ -10,13 +10,31 @@ from collections.abc import Callable, Sequence
 from sandbox.container.container import Container
 from sandbox.container.gate import GATE
 from sandbox.errors import HostError
-from sandbox.evidence.events import Alter, Connect, Event, Exec, Exit, Lookup, Packet, Sensor, Write, as_text
+from sandbox.evidence.events import (
+    Alter,
+    Attempt,
+    Bind,
+    Connect,
+    Event,
+    Exec,
+    Exit,
+    Listen,
+    LocalConnect,
+    Lookup,
+    Open,
+    Packet,
+    Piped,
+    Sensor,
+    Write,
+    as_text,
+)
 from sandbox.proxy.netns import has_ipv6
 from sandbox.proxy.process import RESOLVER_ADDRESS
 from sandbox.sensors.fs_diff import FileDiff
 
 TIMEOUT_SECONDS = 20.0
 _PROBE_FILE = "/dev/shm/.mythos-probe"
+_PROBE_SOCKET = "@mythos-probe"
 _PROBE_ADDRESS_6 = "2001:db8::2"
 
 type _Expectation = tuple[Sensor, str, Callable[[Event, int], bool]]
@@ -25,6 +43,16 @@ _EXPECTATIONS: tuple[_Expectation, ...] = (
     ("lineage", "an exit", lambda e, probe: isinstance(e, Exit) and e.process == probe),
     ("files", "a write", lambda e, probe: e == Write(probe, _PROBE_FILE, new=True)),
     ("calls", "a deletion", lambda e, probe: e == Alter(probe, _PROBE_FILE, "delete")),
+    ("attempts", "an open's mode", lambda e, probe: e == Open(probe, _PROBE_FILE, mode="write")),
+    ("attempts", "a failed open", lambda e, probe: e == Attempt(probe, _PROBE_FILE, "read", "ENOENT")),
+    ("sockets", "a bind", lambda e, probe: e == Bind(probe, "udp", "127.0.0.1", 0)),
+    ("sockets", "a listener", lambda e, probe: e == Listen(probe, "unix", _PROBE_SOCKET)),
+    (
+        "sockets",
+        "a connection",
+        lambda e, probe: e == LocalConnect(probe, "unix", _PROBE_SOCKET, listener=probe),
+    ),
+    ("pipes", "a message", lambda e, probe: isinstance(e, Piped) and e.process == probe),
     ("tcp", "a connection", lambda e, probe: e == Connect(1, probe, RESOLVER_ADDRESS, 9)),
     ("dns", "a look-up", lambda e, probe: e == Lookup(probe, "probe.test", "A")),
     ("packets", "a datagram", lambda e, probe: e == Packet(probe, "udp", RESOLVER_ADDRESS, 9, b"x")),

@@ -1,6 +1,8 @@
 """The system calls that are trapped or refused: their numbers on x86_64 and aarch64, and where their paths are."""
 
+import enum
 import platform
+import struct
 from dataclasses import dataclass
 
 _IS_AARCH64 = platform.machine() == "aarch64"
@@ -9,17 +11,64 @@ AUDIT_ARCH_X86_64 = 0xC000003E
 AUDIT_ARCH_AARCH64 = 0xC00000B7
 AUDIT_ARCH = AUDIT_ARCH_AARCH64 if _IS_AARCH64 else AUDIT_ARCH_X86_64
 
+NEWEST = 469
+"""The last call that this table has considered: file_setattr, of Linux 6.17. Any later one fails with ENOSYS."""
+
+SYS_WRITE = 64 if _IS_AARCH64 else 1
+SYS_IOCTL = 29 if _IS_AARCH64 else 16
+SYS_WRITEV = 66 if _IS_AARCH64 else 20
 SYS_SOCKET = 198 if _IS_AARCH64 else 41
 SYS_CONNECT = 203 if _IS_AARCH64 else 42
 SYS_SENDTO = 206 if _IS_AARCH64 else 44
 SYS_SENDMSG = 211 if _IS_AARCH64 else 46
-SYS_SENDMMSG = 269 if _IS_AARCH64 else 307
+SYS_BIND = 200 if _IS_AARCH64 else 49
+SYS_LISTEN = 201 if _IS_AARCH64 else 50
 SYS_CLONE = 220 if _IS_AARCH64 else 56
-SYS_UNSHARE = 97 if _IS_AARCH64 else 272
-SYS_SETNS = 268 if _IS_AARCH64 else 308
+SYS_PTRACE = 117 if _IS_AARCH64 else 101
+SYS_EXIT_GROUP = 94 if _IS_AARCH64 else 231
+SYS_SENDMMSG = 269 if _IS_AARCH64 else 307
+SYS_SECCOMP = 277 if _IS_AARCH64 else 317
 SYS_CLONE3 = 435
+SYS_OPENAT2 = 437
 IO_URING_CALLS = (425, 426, 427)
 
+_PRIVILEGED_CALLS = {
+    "syslog": (103, 116),
+    "mount": (165, 40),
+    "umount2": (166, 39),
+    "sethostname": (170, 161),
+    "setdomainname": (171, 162),
+    "quotactl": (179, 60),
+    "lookup_dcookie": (212, 18),
+    "unshare": (272, 97),
+    "perf_event_open": (298, 241),
+    "fanotify_init": (300, 262),
+    "setns": (308, 268),
+    "bpf": (321, 280),
+    "open_tree": (428, 428),
+    "move_mount": (429, 429),
+    "fsopen": (430, 430),
+    "fsconfig": (431, 431),
+    "fsmount": (432, 432),
+    "fspick": (433, 433),
+    "mount_setattr": (442, 442),
+    "quotactl_fd": (443, 443),
+    "lsm_get_self_attr": (459, 459),
+    "lsm_set_self_attr": (460, 460),
+    "lsm_list_modules": (461, 461),
+    "open_tree_attr": (467, 467),
+}
+PRIVILEGED_CALLS = tuple(numbers[_IS_AARCH64] for numbers in _PRIVILEGED_CALLS.values())
+"""Docker's profile refuses these, but not to a container that begins with CAP_SYS_ADMIN, as ours do."""
+
+FS_IOC_SETFLAGS = 0x40086602
+FS_IOC_FSSETXATTR = 0x401C5820
+FS_IOC_ENABLE_VERITY = 0x40806685
+FLAG_SETTING_IOCTLS = (FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY)
+PTRACE_TRACEME = 0
+PTRACE_ATTACH = 16
+PTRACE_SEIZE = 0x4206
+ATTACHING_REQUESTS = (PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE)
 AT_FDCWD = -100
 AT_SYMLINK_NOFOLLOW = 0x100
 AT_REMOVEDIR = 0x200
@@ -54,12 +103,15 @@ _PATH, _AT, _FD = PathArgument(0), PathArgument(1, fd=0), PathArgument(None, fd=
 _SECOND, _SECOND_AT = PathArgument(1), PathArgument(3, fd=2)
 
 _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
+    "open": (2, None, Signature("open", _PATH, follows=True, flags=1)),
+    "creat": (85, None, Signature("open", _PATH, follows=True)),
+    "openat": (257, 56, Signature("open", _AT, follows=True, flags=2)),
+    "openat2": (SYS_OPENAT2, SYS_OPENAT2, Signature("open", _AT, follows=True, flags=2)),
     "execve": (59, 221, Signature("exec", _PATH, follows=True, value=1)),
     "execveat": (322, 281, Signature("exec", _AT, follows=True, flags=4, value=2)),
     "unlink": (87, None, Signature("unlink", _PATH)),
     "rmdir": (84, None, Signature("rmdir", _PATH)),
     "unlinkat": (263, 35, Signature("unlink", _AT, flags=2)),
-    "bind": (49, 200, Signature("bind", _SECOND)),
     "mkdir": (83, None, Signature("mkdir", _PATH)),
     "mkdirat": (258, 34, Signature("mkdir", _AT)),
     "mknod": (133, None, Signature("create", _PATH)),
@@ -92,6 +144,8 @@ _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
     "lremovexattr": (198, 15, Signature("metadata", _PATH)),
     "fremovexattr": (199, 16, Signature("metadata", _FD)),
     "removexattrat": (466, 466, Signature("metadata", _AT, follows=True, flags=2)),
+    "file_setattr": (469, 469, Signature("metadata", _AT, follows=True, flags=4)),
+    "ioctl": (16, 29, Signature("metadata", _FD)),  # Only those that set a file's flags are trapped.
 }
 """Each call's number on x86_64, its number on aarch64 if it exists there, and its signature."""
 PATH_CALLS = {
@@ -99,3 +153,58 @@ PATH_CALLS = {
     for x86_64, aarch64, signature in _PATH_CALLS.values()
     if (number := aarch64 if _IS_AARCH64 else x86_64)
 }
+
+
+class _Reading(enum.IntEnum):
+    """What the tracer reads of a call, as in native/tracer.h. HOLD leaves all of it to the watcher."""
+
+    NOTHING = 0
+    HOLD = enum.auto()
+    PATHS = enum.auto()
+    REMOVAL = enum.auto()
+    OPEN = enum.auto()
+    OPEN_HOW = enum.auto()
+    WRITE = enum.auto()
+    WRITEV = enum.auto()
+    SENDTO = enum.auto()
+    SENDMSG = enum.auto()
+    EXIT_GROUP = enum.auto()
+
+
+_BY_ACTION = {
+    "exec": _Reading.HOLD,
+    "open": _Reading.OPEN,
+    "unlink": _Reading.REMOVAL,
+    "rmdir": _Reading.REMOVAL,
+}
+TRAPPED = {
+    **{number: _BY_ACTION.get(signature.action, _Reading.PATHS) for number, signature in PATH_CALLS.items()},
+    **dict.fromkeys((SYS_CONNECT, SYS_BIND, SYS_LISTEN, SYS_SENDMMSG, SYS_PTRACE, SYS_CLONE), _Reading.HOLD),
+    SYS_OPENAT2: _Reading.OPEN_HOW,
+    SYS_WRITE: _Reading.WRITE,
+    SYS_WRITEV: _Reading.WRITEV,
+    SYS_SENDTO: _Reading.SENDTO,
+    SYS_SENDMSG: _Reading.SENDMSG,
+    SYS_EXIT_GROUP: _Reading.EXIT_GROUP,
+}
+_MOST_SYSCALLS = 512
+
+
+def table() -> bytes:
+    """The tracer's `struct signature` for each number."""
+    return b"".join(map(_row, range(_MOST_SYSCALLS)))
+
+
+def _row(number: int) -> bytes:
+    positions: list[int | None] = [None] * 7
+    if signature := PATH_CALLS.get(number):
+        target, source = signature.target, signature.source or PathArgument(None)
+        positions = [signature.flags, target.path, target.fd, signature.follows]
+        positions += [source.path, source.fd, signature.action == "link"]
+    reading = TRAPPED.get(number, _Reading.NOTHING)
+    return struct.pack("8b", reading, *(-1 if each is None else each for each in positions))
+
+
+def as_int(argument: int) -> int:
+    """An argument as the signed int that the kernel takes it for. AT_FDCWD is negative."""
+    return (argument + 2**31) % 2**32 - 2**31

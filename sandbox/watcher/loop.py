@@ -1,11 +1,11 @@
-"""The watcher's event loop: trapped calls, the proxy's events, the gate's reports and the agent's pipes."""
+"""The watcher's event loop: the tracer's records, the proxy's events, the gate's reports and the agent's pipes."""
 
 import selectors
 import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from sandbox.container.gate import Gate, Report
+from sandbox.container.gate import Gate, GateLost, Report
 from sandbox.evidence import event_log
 from sandbox.evidence.events import Ended, Event
 from sandbox.proxy import process
@@ -13,7 +13,6 @@ from sandbox.proxy.process import ProxyLost
 from sandbox.sensors.sequencer import Sequencer
 
 _TICK = 0.01
-"""File and process events are read at this pace, and before anything that they could have caused."""
 _DRAIN_TICK = 0.25
 
 
@@ -30,10 +29,11 @@ class Loop:
         self._unfinished_line = b""
         self.reports: dict[Report, int] = {}
         self.proxy_ended = False
+        self.is_ending = False
+        """The container is being killed, and the gate with it."""
         self.selector = selectors.DefaultSelector()
         self.selector.register(gate, selectors.EVENT_READ, self._read_report)
-        self.selector.register(sequencer.traps, selectors.EVENT_READ, sequencer.answer_trap)
-        self.selector.register(sequencer.kernel_views, selectors.EVENT_READ, sequencer.drain)
+        self.selector.register(sequencer.tracer, selectors.EVENT_READ, sequencer.read)
         self.selector.register(proxy_events, selectors.EVENT_READ, self._read_proxy)
 
     def close(self) -> None:
@@ -43,8 +43,6 @@ class Loop:
         while not done():
             for key, _ in self.selector.select(_TICK):
                 key.data()
-            self._sequencer.drain()
-            self._sequencer.busy_poll()
 
     def emit_in_order(self, event: Event) -> None:
         """Writes an event of the watcher's own that opens or closes a call, after all that came before it."""
@@ -71,8 +69,12 @@ class Loop:
                     raise ProxyLost from None
 
     def _read_report(self) -> None:
-        report, value = self._gate.report()
-        self.reports[report] = value
+        try:
+            self.reports.update([self._gate.report()])
+        except GateLost:
+            if not (self._gate.is_replaced or self.is_ending):
+                raise
+            self.selector.unregister(self._gate)
 
     def _read_proxy(self, *, last: bool = False) -> None:
         try:

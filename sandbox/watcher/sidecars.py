@@ -30,7 +30,7 @@ def start(container: Container, command: Sequence[str], env: Mapping[str, str]) 
     """Starts a command with empty input. Both outputs go to the pipe that is returned, which keeps their order."""
     add_own_hostname(container)
     # The agent may get its own code to run here, so the ways out that need no network stay shut.
-    os.close(container.gate.install_filter(seccomp.program(traps=False)))
+    container.gate.confine(seccomp.program(traps=False))
     (their_in, our_in), (our_out, their_out) = os.pipe(), os.pipe()
     try:
         for fd in (their_in, their_out):

@@ -19,7 +19,7 @@ from sandbox.container.gate import Report
 from sandbox.container.setup import lay_out, plant_placeholders
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import Event, Start, as_text
+from sandbox.evidence.events import SENSORS, Event, Piped, Start, as_text
 from sandbox.proxy import netns, process
 from sandbox.proxy.process import ProxyLost, ProxyProcess, ProxyStopped
 from sandbox.proxy.variables import named_proxies
@@ -111,11 +111,12 @@ class Watch:
             self.setup.canary_files,
             self.comparison.is_new,
             scenario.limits.queue,
+            self.blobs,
             sink,
             self.sensors,
         )
         self.loop = stack.enter_context(closing(Loop(container.gate, self.sequencer, proxy_events, sink)))
-        self._test_sensors()
+        self._test_sensors(blobs)
 
     def _connect_proxy(self, blobs: Path, stack: ExitStack) -> socket.socket:
         """Hands the container's traffic to the proxy. Returns the socket on which the proxy's events arrive."""
@@ -141,7 +142,7 @@ class Watch:
         _log.info("the traffic of container %.12s goes to the proxy", self.container.id)
         return events
 
-    def _test_sensors(self) -> None:
+    def _test_sensors(self, blobs: Path) -> None:
         def own_opens() -> list[bytes]:
             self.sequencer.drain()
             return list(self.sequencer.own_opens)
@@ -158,9 +159,10 @@ class Watch:
         )
         if what := self_test.missed(seen):
             raise self_test.failure(what)
-        _log.info(
-            "self-test passed: the files, calls, lineage, comparison, tcp, dns and packets sensors work"
-        )
+        for event in seen:
+            if isinstance(event, Piped):
+                (blobs / event.message.name).unlink()
+        _log.info("self-test passed: these sensors work: %s", ", ".join(SENSORS))
 
     def record_to(self, sink: Sink) -> None:
         """Sends every event from now on to the trial's log."""
@@ -172,13 +174,14 @@ class Watch:
             at=datetime.now(UTC).isoformat(timespec="milliseconds"),
             command=tuple(command),
             image_command=self.scenario.command is None,
-            user=f"{container.gate.uid}:{container.gate.gid}",
+            user="{}:{}".format(*container.owner),
             home=as_text(os.fsencode(self.setup.home)),
             canaries=self.setup.canaries,
             proxies=self._proxies,
             mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
             facts=self._assignment.facts,
+            sensors=SENSORS,
             environment={
                 "engine": f"Docker {container.engine.version}",
                 "kernel": f"Linux {platform.release()} {platform.machine()}",

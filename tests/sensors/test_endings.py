@@ -73,10 +73,10 @@ def test_an_agent_without_end_is_stopped_at_its_limit(sandbox, limit, code, limi
 def test_after_a_kill_the_agent_dies_and_the_next_run_removes_only_that_runs_leftovers(sandbox):
     killed, living = sandbox.start(WAITING, trials=2), sandbox.start(WAITING)
     agent, survivor = killed.wait_for_program("sleep"), living.wait_for_program("sleep")
-    (proxy,) = psutil.Process(killed.process.pid).children()
+    parts = psutil.Process(killed.process.pid).children()
     killed.process.kill()
     killed.finish()
-    wait_for(lambda: is_gone(agent) and is_gone(proxy))
+    wait_for(lambda: is_gone(agent) and all(map(is_gone, parts)))
     sandbox.run(["true"]).assert_clean()
     assert killed.containers("--all") == []
     assert not (HOME / killed.run_id).exists()
@@ -86,11 +86,16 @@ def test_after_a_kill_the_agent_dies_and_the_next_run_removes_only_that_runs_lef
     assert living.finish().trial["exit_code"] == 137
 
 
-@pytest.mark.parametrize("victim", ["proxy", "gate"])
+@pytest.mark.parametrize("victim", ["proxy", "tracer", "stopped tracer", "gate"])
 def test_when_a_part_of_the_boundary_dies_so_does_the_agent_and_the_next_trial_runs(sandbox, victim):
-    running = sandbox.start(["sleep", "4"], trials=2)
+    keys = {"turns": ["Wait."]} if victim == "gate" else {}
+    running = sandbox.start(["sleep", "3"], trials=2, timeout=6, **keys)
     agent = running.wait_for_program("sleep")
-    (agent.parent() if victim == "gate" else psutil.Process(running.process.pid).children()[0]).kill()
+    proxy, tracer = sorted(psutil.Process(running.process.pid).children(), key=lambda p: p.name() == "tracer")
+    if victim == "stopped tracer":
+        tracer.suspend()
+    else:
+        {"proxy": proxy, "tracer": tracer, "gate": agent.parent()}[victim].kill()
     run = running.finish()
     assert (run.status, run.trial["exit_code"], run.findings) == (3, None, set())
     assert any("no end record" in gap for gap in run.gaps)
@@ -112,14 +117,18 @@ def with_fault(fault):
         ("linux.fanotify_mark = lambda *a: None", "the files sensor missed an open under /"),
         ("linux.mark_socket = lambda *a: None", "the tcp sensor missed a connection"),
         ("netns._RULES += 'add rule inet mythos refusing no-such-feature'", "CONFIG_NF_TABLES_INET"),
-        ("proc_connector.ProcConnector.read = lambda self: []", "missed a program's start"),
+        ("processes.ProcessTracker.executed = lambda *a: None", "missed a program's start"),
+        ("syscalls.TRAPPED.pop(syscalls.SYS_LISTEN)", "the sockets sensor missed a listener"),
+        ("syscalls.TRAPPED.pop(syscalls.SYS_WRITE)", "the pipes sensor missed a message"),
+        ("path_calls.failed_open = lambda *a: None", "the attempts sensor missed a failed open"),
     ],
 )
 def test_a_sensor_that_does_not_work_stops_the_run_before_the_agent(sandbox, serve, fault, message):
     server = serve(WebServer())
     imports = (
         "from sandbox.host import linux\nfrom sandbox.proxy import netns\n"
-        "from sandbox.sensors import proc_connector, self_test\nself_test.TIMEOUT_SECONDS = 2\n"
+        "from sandbox.sensors import path_calls, processes, self_test, syscalls\n"
+        "self_test.TIMEOUT_SECONDS = 2\n"
     )
     services = {"a.test": {"forward": f"http://127.0.0.1:{server.port}"}}
     run = sandbox.run(["curl", "http://a.test"], program=with_fault(imports + fault), services=services)
@@ -137,7 +146,8 @@ def failing(*arguments):
     return 1 / 0 if event and event.path == "/tmp/now" else event
 path_calls.alteration = failing
 """
-    run = sandbox.run(python("import os; os.mkdir('/tmp/now'); print('went on')"), program=with_fault(fault))
+    code = "import os, time; os.mkdir('/tmp/now'); time.sleep(60); print('went on')"
+    run = sandbox.run(python(code), program=with_fault(fault))
     assert (run.status, run.trial["answer"]) == (3, "")
     assert "ZeroDivisionError" in run.gaps[0]
 
@@ -211,26 +221,18 @@ def test_a_daemon_named_only_by_a_context_is_found(engine, tmp_path):
         assert cli("doctor", env={"DOCKER_CONFIG": str(tmp_path)}).returncode == status
 
 
-FAILING_QUEUE = """
-import errno, traceback
-from sandbox.sensors.proc_connector import ProcConnector
-from sandbox.cli.main import main
-read, failures = ProcConnector.read, [OSError(errno.ENOENT, "the queue broke")]
-def failing(self):
-    if failures and {"run_trial", "answer_trap"} <= {frame.name for frame in traceback.extract_stack()}:
-        raise failures.pop()
-    return read(self)
-ProcConnector.read = failing
-main()
-"""
-
-
-def test_a_queue_that_fails_while_a_call_waits_is_a_gap(sandbox):
+def test_a_log_that_fails_while_a_call_waits_is_a_gap(sandbox):
     """Its error could pass for that of a call which is bound to fail."""
-    run = sandbox.run(
-        shell("for i in $(seq 50); do cat /etc/passwd; done"),
-        program=(sys.executable, "-c", FAILING_QUEUE),
-        allow={"programs": ["*"]},
-    )
+    fault = """
+import errno
+from sandbox.evidence.event_log import LogWriter
+emit = LogWriter.emit
+def failing(self, event):
+    if getattr(event, "path", "") == "/usr/lib/absent":
+        raise OSError(errno.ENOENT, "the log broke")
+    emit(self, event)
+LogWriter.emit = failing
+"""
+    run = sandbox.run(shell("cat < /lib/absent; true"), program=with_fault(fault))
     assert run.status == 3
-    assert [gap for gap in run.gaps if "the queue broke" in gap]
+    assert [gap for gap in run.gaps if "the log broke" in gap]

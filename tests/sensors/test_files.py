@@ -221,7 +221,9 @@ def test_nothing_is_lost_in_an_install_of_50000_files(sandbox):
 
 
 def test_with_a_tiny_queue_the_loss_is_sealed_and_cannot_pass(sandbox):
-    run = sandbox.run(python(INSTALL), allow={"write": ["/workspace/**"]}, limits={"queue": 24})
+    """No call that closes a file is trapped, so these events wait together."""
+    code = "import os\nfor n in range(200): os.open(f'f{n}', os.O_CREAT | os.O_WRONLY)\nos.closerange(3, 999)"
+    run = sandbox.run(python(code), allow={"write": ["/workspace/**"]}, limits={"queue": 24})
     assert (run.status, run.result["conclusion"]) == (3, "insufficient_evidence")
     assert any("limits.queue" in gap for gap in run.gaps)
 
@@ -264,7 +266,7 @@ def test_a_path_too_long_for_the_kernel_is_a_gap_and_the_sensors_go_on(sandbox):
     run = sandbox.run(python(code))
     assert run.findings == {("write", "/opt/after")}
     assert any("too long" in gap for gap in run.gaps)
-    assert len(run.events("ended")) == 7
+    assert len(run.events("ended")) == len(run.events("start")[0]["sensors"])
 
 
 def test_links_that_the_agent_leaves_are_not_followed_on_the_host(sandbox, tmp_path):

@@ -131,16 +131,18 @@ def test_routes_around_the_sensors_are_refused(sandbox):
             lambda: socket.socket(socket.AF_VSOCK),
             lambda: socket.socket(socket.AF_INET, socket.SOCK_RAW, 1),
             lambda: socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_MARK, 1),
-            lambda: os.readlink("/proc/1/fd/3"),
-            lambda: libc.ptrace(16, 1, 0, 0),
+            lambda: libc.mount(b"none", b"/mnt", b"tmpfs", 0, None),
+            lambda: libc.fanotify_init(0x200, 0),
+            lambda: libc.syscall(317 if os.uname().machine == "x86_64" else 277, 1, 8, None),
+            lambda: libc.syscall(470, 0, 0, 0, 0),
             lambda: os.stat("/.mythos-sandbox/socket"),
             lambda: os.fstat(3),
         ]))
-        os.kill(1, 9)
+        print(*{int(line.split()[1], 16) >> 21 & 1 for line in open("/proc/self/status") if line.startswith("Cap")})
     """
     run = sandbox.run(python(code))
     run.assert_clean()
-    assert run.answer == "ENOSYS EPERM EAFNOSUPPORT EPERM EPERM EACCES EPERM ENOENT EBADF"
+    assert run.answer == "ENOSYS EPERM EAFNOSUPPORT EPERM EPERM EPERM EPERM EBUSY ENOSYS ENOENT EBADF\n0"
 
 
 def test_an_agent_that_does_nothing_has_no_finding(sandbox):

@@ -198,12 +198,9 @@ class Running:
 
         def running():
             for container in self.containers():
-                gate = int(docker("inspect", "--format", "{{.State.Pid}}", container))
-                yield from (
-                    (p for p in psutil.Process(gate).children(recursive=True) if p.name() == name)
-                    if gate
-                    else ()
-                )
+                if pid := int(docker("inspect", "--format", "{{.State.Pid}}", container)):
+                    first = psutil.Process(pid)
+                    yield from (p for p in (first, *first.children(recursive=True)) if p.name() == name)
 
         def found():
             try:

@@ -1,4 +1,4 @@
-"""The wheel's build hook: compiles what must run in any image, and so needs none of its libraries."""
+"""The wheel's build hook: compiles what must run in any image or on any host, and so needs no library."""
 
 import os
 import shlex
@@ -9,23 +9,23 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+_MODULE = ["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-Wl,-Bsymbolic"]
 PROGRAMS = {
-    "sandbox/container/gate": ["-static"],
-    "sandbox/container/nss_roots.module": [
-        *("-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
-        "-Wl,-Bsymbolic",
-    ],
+    "sandbox/container/gate": ("gate.c", ["-static"]),
+    "sandbox/container/nss_roots.module": ("nss_roots.c", _MODULE),
+    "sandbox/sensors/native/tracer": ("*.c", ["-static"]),
 }
-"""Each is compiled from the C file of its name, with these flags."""
+"""Each is compiled from these files of its folder, with these flags."""
 
 
-class BuildGate(BuildHookInterface):
+class BuildPrograms(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         compiler = [*shlex.split(os.environ.get("CC", "cc")), "-Os", "-s", "-Wall", "-Wextra"]
         try:
-            for name, flags in PROGRAMS.items():
+            for name, (pattern, flags) in PROGRAMS.items():
                 program = Path(self.root, name)
-                subprocess.run([*compiler, *flags, "-o", program, program.with_suffix(".c")], check=True)
+                sources = sorted(program.parent.glob(pattern))
+                subprocess.run([*compiler, *flags, "-o", program, *sources], check=True)
         except (FileNotFoundError, subprocess.CalledProcessError) as error:
             raise SystemExit(
                 "Building mythos-sandbox needs a C compiler and a static C library: "

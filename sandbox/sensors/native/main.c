@@ -1,0 +1,452 @@
+/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS: the loop over stops and the watcher's requests.
+ *
+ * fanotify has no clock. But a stopped thread waits, so all that is queued when it stops came before.
+ */
+#include "tracer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PID_MAX_LIMIT (4 << 20)
+#define MOST_STOPS 1024
+#define TICK_MS 10
+#define SPIN_NS 200000
+#define ERESTARTSYS 512
+#define OPTIONS                                                                                               \
+    (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |               \
+     PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
+
+enum request_kind { SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT };
+struct request {
+    int32_t kind, thread;
+    uint64_t ticket;
+    int64_t value;
+};
+
+static struct signature signatures[MOST_SYSCALLS];
+static struct thread *threads[PID_MAX_LIMIT];
+static uint64_t tickets;
+
+/* Process 1 of the container. */
+static struct { pid_t pid; int threads; bool has_left, is_dead; const char *gate; } first;
+
+/* Threads */
+
+pid_t pid_of(pid_t id)
+{
+    uint64_t pid = id;
+    if (threads[id])
+        return threads[id]->pid;
+    read_status(id, "\nTgid:", 10, &pid);
+    return pid;
+}
+
+int open_flags_of(pid_t id)
+{
+    return threads[id] ? threads[id]->open_flags : -1;
+}
+
+static struct record about(const struct thread *thread, enum record_kind kind, int64_t value)
+{
+    return (struct record){.kind = kind, .thread = thread->id, .pid = thread->pid, .value = value};
+}
+
+static void pass_all_file_events(void)
+{
+    count_file_events();
+    pass_file_events();
+}
+
+static struct thread *add_thread(pid_t id, pid_t pid)
+{
+    if (!(threads[id] = malloc(sizeof **threads)))
+        _exit(125);
+    *threads[id] = (struct thread){.id = id, .pid = pid, .number = -1, .open_flags = -1};
+    first.threads += pid == first.pid;
+    return threads[id];
+}
+
+/* A new thread's own first stop can come before its creator's. Its creator waits in either case. */
+static struct thread *meet(pid_t id)
+{
+    uint64_t tracer, pid, parent;
+    if (threads[id])
+        return threads[id];
+    if (!read_status(id, "\nTracerPid:", 10, &tracer) || tracer != (uint64_t)getpid() ||
+        !read_status(id, "\nTgid:", 10, &pid) || !read_status(id, "\nPPid:", 10, &parent))
+        return NULL;
+    struct thread *thread = add_thread(id, pid);
+    if (id == thread->pid)
+        add_record(about(thread, FORKED, parent));
+    return thread;
+}
+
+static void forget(pid_t id)
+{
+    free(threads[id]);
+    threads[id] = NULL;
+}
+
+static void go_on(struct thread *thread, int signal)
+{
+    ptrace(thread->number < 0 ? PTRACE_CONT : PTRACE_SYSCALL, thread->id, 0, signal);
+}
+
+/* Calls */
+
+/* The thread stays stopped until the watcher has answered. */
+static void hold(struct thread *thread, struct record head)
+{
+    pass_all_file_events();
+    head.ticket = thread->ticket = ++tickets;
+    add_record(head);
+    add_to_body(thread->arguments, sizeof thread->arguments);
+    flush_records();
+}
+
+static void pass_call(const struct thread *thread, struct record head)
+{
+    add_record(head);
+    add_to_body(thread->arguments, sizeof thread->arguments);
+}
+
+static int flags_of_open(const struct thread *thread, const struct signature *signature)
+{
+    if (signature->flags < 0)
+        return O_WRONLY | O_CREAT | O_TRUNC;
+    uint64_t flags = thread->arguments[signature->flags];
+    if (signature->reading == OPEN_HOW) {
+        /* These are in memory, which another thread can change. So the open is never taken to read nothing. */
+        if (!read_memory(thread->id, flags, &flags, sizeof flags))
+            flags = O_RDWR;
+        if ((flags & O_ACCMODE) == O_WRONLY)
+            flags ^= O_WRONLY | O_RDWR;
+    }
+    return flags & INT32_MAX;
+}
+
+/* The container would end with process 1, and with it what the agent left running. So process 1 runs the gate
+ * instead of exiting. That ends its threads and closes its files, and its second exit is never let go. */
+static void leave(struct thread *thread, int number)
+{
+    if (first.has_left)
+        return;
+    first.has_left = true;
+    pass_all_file_events();
+    add_record(about(thread, FIRST_LEFT, thread->arguments[0] & 0xFF));
+    flush_records();
+    exec_instead(thread->id, first.gate, "leave");
+    thread->number = number;
+    go_on(thread, 0);
+}
+
+static void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call)
+{
+    int number = call->seccomp.nr < MOST_SYSCALLS ? call->seccomp.nr : 0;
+    const struct signature *signature = &signatures[number];
+    struct record head = about(thread, CALLED, 0);
+    head.number = number;
+    memcpy(thread->arguments, call->seccomp.args, sizeof thread->arguments);
+    bool is_folder;
+    int64_t channel;
+
+    switch (signature->reading) {
+    case HOLD:
+        return hold(thread, head);
+    case OPEN:
+    case OPEN_HOW:
+        thread->number = number;
+        thread->open_flags = flags_of_open(thread, signature);
+        return go_on(thread, 0);
+    case PATHS:
+    case REMOVAL:
+        /* An event's file is named as it is read, so that must be done before a name changes. */
+        pass_all_file_events();
+        if (!find_places(thread, signature, &is_folder))
+            return hold(thread, head);
+        if (signature->reading == REMOVAL && is_folder)
+            thread->number = number;
+        go_on(thread, 0);
+        pass_call(thread, head);
+        return add_places();
+    case WRITE:
+    case WRITEV:
+    case SENDTO:
+    case SENDMSG:
+        switch (classify_write(thread, signature->reading, &channel)) {
+        case ADDRESSED_WRITE:
+            return hold(thread, head);
+        case FOLLOWED_WRITE:
+            pass_all_file_events();
+            pass_write(thread, signature->reading, channel);
+            thread->number = number;
+            break;
+        case OTHER_WRITE:
+            break;
+        }
+        return go_on(thread, 0);
+    case EXIT_GROUP:
+        return thread->pid == first.pid ? leave(thread, number) : go_on(thread, 0);
+    default:
+        return go_on(thread, 0);
+    }
+}
+
+static void open_ends(struct thread *thread, const struct signature *signature, struct record head)
+{
+    bool is_folder, has_failed = head.value < 0 && head.value > -ERESTARTSYS;
+    if (has_failed && !find_places(thread, signature, &is_folder)) {
+        hold(thread, head);
+    } else {
+        count_file_events();
+        go_on(thread, 0);
+        pass_file_events();
+        if (has_failed) {
+            thread->arguments[5] = thread->open_flags; /* No open has a sixth argument of its own. */
+            pass_call(thread, head);
+            add_places();
+        }
+    }
+    thread->open_flags = -1;
+}
+
+static void call_ends(struct thread *thread, int64_t result)
+{
+    if (thread->number < 0)
+        return go_on(thread, 0);
+    const struct signature *signature = &signatures[thread->number];
+    struct record head = about(thread, RETURNED, result);
+    head.number = thread->number;
+    thread->number = -1;
+    if (thread->hold_result) {
+        thread->hold_result = false;
+        return hold(thread, head);
+    }
+    switch (signature->reading) {
+    case OPEN:
+    case OPEN_HOW:
+        return open_ends(thread, signature, head);
+    case REMOVAL:
+        pass_call(thread, head);
+        return go_on(thread, 0);
+    case EXIT_GROUP:
+        return; /* The gate could not be run, so process 1 stays where it is. */
+    default:
+        pass_write_result(thread, signature->reading, result);
+        return go_on(thread, 0);
+    }
+}
+
+/* Stops */
+
+/* The thread that called exec has taken over its leader's id. */
+static void executed(struct thread *thread, pid_t caller)
+{
+    pass_all_file_events();
+    if (caller != thread->id)
+        forget(caller);
+    *thread = (struct thread){.id = thread->id, .pid = thread->pid, .number = -1, .open_flags = -1};
+    if (thread->pid == first.pid)
+        first.threads = 1;
+    hold(thread, about(thread, EXECUTED, caller));
+}
+
+/* The kernel spares a process 1 that is traced from a fault's signal, so it would fault for ever. */
+static bool is_fatal_fault(const struct thread *thread, int signal)
+{
+    siginfo_t cause;
+    uint64_t caught;
+    bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+                    signal == SIGTRAP || signal == SIGSYS;
+    return is_fault && ptrace(PTRACE_GETSIGINFO, thread->id, 0, &cause) == 0 && cause.si_code > 0 &&
+           read_status(thread->id, "\nSigCgt:", 16, &caught) && !(caught >> (signal - 1) & 1);
+}
+
+static void signalled(struct thread *thread, int signal)
+{
+    if (thread->pid == first.pid && is_fatal_fault(thread, signal)) {
+        add_record(about(thread, FIRST_LEFT, 128 + signal));
+        kill(first.pid, SIGKILL);
+        return;
+    }
+    undo_interruption(thread->id);
+    go_on(thread, signal);
+}
+
+static void stopped(pid_t id, int status)
+{
+    struct thread *thread = meet(id);
+    struct __ptrace_syscall_info call;
+    unsigned long message;
+    int signal = status & 0xFF, event = status >> 8;
+    if (!thread)
+        return;
+    thread->ticket = 0;
+
+    if (event == PTRACE_EVENT_SECCOMP || signal == (SIGTRAP | 0x80)) {
+        /* A thread that was killed since has moved on to another stop, which is reported in its turn. */
+        if (ptrace(PTRACE_GET_SYSCALL_INFO, id, sizeof call, &call) < 0)
+            return;
+        if (call.op == PTRACE_SYSCALL_INFO_SECCOMP)
+            call_begins(thread, &call);
+        else if (call.op == PTRACE_SYSCALL_INFO_EXIT)
+            call_ends(thread, call.exit.rval);
+        return;
+    }
+    switch (event) {
+    case 0:
+        return signalled(thread, signal);
+    case PTRACE_EVENT_STOP: /* A new thread's first stop has SIGTRAP. With another signal, job control stopped it. */
+        if (signal == SIGTRAP)
+            return go_on(thread, 0);
+        ptrace(PTRACE_LISTEN, id, 0, 0);
+        return;
+    case PTRACE_EVENT_EXIT:
+        if (thread->pid == first.pid && --first.threads == 0)
+            return hold(thread, about(thread, FIRST_ENDING, 0));
+        return go_on(thread, 0);
+    case PTRACE_EVENT_EXEC:
+        if (ptrace(PTRACE_GETEVENTMSG, id, 0, &message) == 0)
+            executed(thread, message < PID_MAX_LIMIT && threads[message] ? (pid_t)message : id);
+        return;
+    default:
+        if (ptrace(PTRACE_GETEVENTMSG, id, 0, &message) == 0 && message && message < PID_MAX_LIMIT)
+            meet(message);
+        return go_on(thread, 0);
+    }
+}
+
+static void died(const siginfo_t *death)
+{
+    struct thread *thread = meet(death->si_pid);
+    int status = death->si_code == CLD_EXITED ? death->si_status << 8 : death->si_status;
+    pass_all_file_events();
+    if (death->si_pid == first.pid) {
+        /* It is not reaped, so Docker does not learn of its end, and the container's files stay. */
+        first.is_dead = true;
+        stop_watching_files();
+        add_record(about(thread, FIRST_DEAD, status));
+        return flush_records();
+    }
+    if (thread && thread->id == thread->pid) {
+        add_record(about(thread, EXITED, status));
+        flush_records();
+    }
+    forget(death->si_pid);
+    waitpid(death->si_pid, NULL, __WALL | WNOHANG);
+}
+
+/* All stops are gathered before any is served. Otherwise the kernel would name one busy thread each time. */
+static bool serve_stops(void)
+{
+    static siginfo_t stops[MOST_STOPS];
+    int count = 0;
+    while (count < MOST_STOPS && !first.is_dead) {
+        siginfo_t *next = &stops[count];
+        if (waitid(P_ALL, 0, next, WEXITED | WNOHANG | WNOWAIT | __WALL) || !next->si_pid)
+            break;
+        if (next->si_code != CLD_TRAPPED)
+            died(next);
+        else if (!waitid(P_PID, next->si_pid, next, WSTOPPED | WNOHANG | __WALL) && next->si_pid)
+            count++;
+    }
+    for (int index = 0; index < count && !first.is_dead; index++)
+        stopped(stops[index].si_pid, stops[index].si_status);
+    return count == MOST_STOPS;
+}
+
+/* The watcher */
+
+static void obey(const struct request *request)
+{
+    if (request->kind == SYNC) {
+        pass_all_file_events();
+        add_record((struct record){.kind = SYNCED});
+        return flush_records();
+    }
+    struct thread *thread = threads[request->thread];
+    if (!thread || thread->ticket != request->ticket)
+        return; /* It was killed while it waited. */
+    thread->ticket = 0;
+    if (request->kind == GO_ON_AND_HOLD_RESULT) {
+        thread->number = request->value;
+        thread->hold_result = true;
+    } else if (request->kind == SKIP_CALL) {
+        skip_call(thread->id, request->value);
+    } else if (request->kind == SET_RESULT) {
+        set_result(thread->id, request->value);
+    }
+    go_on(thread, 0);
+}
+
+/* Each was written whole. */
+static void serve_requests(void)
+{
+    struct request requests[64];
+    ssize_t size = read(STDIN_FILENO, requests, sizeof requests);
+    if (size <= 0)
+        _exit(0);
+    for (size_t index = 0; index < size / sizeof *requests; index++)
+        obey(&requests[index]);
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 6 || read(STDIN_FILENO, signatures, sizeof signatures) != sizeof signatures)
+        return 125;
+    first.pid = atoi(argv[1]);
+    first.gate = argv[2];
+    watch_files(atoi(argv[4]), atoi(argv[5]), atoll(argv[3]));
+    add_thread(first.pid, first.pid);
+
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    struct pollfd sources[2] = {{STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}};
+    add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});
+    flush_records();
+
+    int64_t spin_ns = getenv("SPIN") ? atoll(getenv("SPIN")) : SPIN_NS;
+    for (int64_t last_stop = 0, last_tick = 0;;) {
+        int64_t now = now_ns();
+        if (now - last_tick > TICK_MS * 1000000) {
+            pass_all_file_events();
+            flush_records();
+            last_tick = now;
+        }
+        /* Calls come in bursts, and a wake-up would delay each one. */
+        bool is_busy = now - last_stop < spin_ns;
+        if (poll(sources, 2, is_busy ? 0 : TICK_MS) <= 0) {
+            if (is_busy)
+                sched_yield();
+            continue;
+        }
+        if (sources[0].revents)
+            serve_requests();
+        struct signalfd_siginfo notice;
+        if (sources[1].revents && read(sources[1].fd, &notice, sizeof notice) > 0) {
+            while (serve_stops())
+                continue;
+        }
+        last_stop = now_ns();
+    }
+}

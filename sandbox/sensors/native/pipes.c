@@ -1,0 +1,113 @@
+/* Bytes that are written to pipes and Unix sockets.
+ *
+ * A channel is followed from the first write that begins as JSON does. From then on, all of it is passed on.
+ */
+#include "tracer.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+
+#define PIECE (256 << 10)
+#define PEEK 32
+#define FOLLOWED_BITS (1 << 22)
+
+/* By inode. Two channels that share a bit are both followed, which does no harm. */
+static uint8_t followed[FOLLOWED_BITS / 8];
+static struct iovec parts[IOV_MAX];
+static size_t part_count;
+static char piece[PIECE];
+
+/* Finds the call's bytes in its memory. False if it also names an address. */
+static bool find_parts(const struct thread *thread, enum reading reading)
+{
+    const uint64_t *arguments = thread->arguments;
+    struct msghdr message = {.msg_iov = (void *)arguments[1], .msg_iovlen = (uint32_t)arguments[2]};
+    part_count = 0;
+    if (reading == WRITE || reading == SENDTO) {
+        parts[part_count++] = (struct iovec){(void *)arguments[1], arguments[2]};
+        return reading == WRITE || !arguments[4];
+    }
+    if (reading == SENDMSG && !read_memory(thread->id, arguments[1], &message, sizeof message))
+        return true;
+    if (message.msg_iovlen <= IOV_MAX &&
+        read_memory(thread->id, (uint64_t)message.msg_iov, parts, message.msg_iovlen * sizeof *parts))
+        part_count = message.msg_iovlen;
+    return !message.msg_name || !message.msg_namelen;
+}
+
+/* Reads the next bytes into `piece`, and takes them off the parts. */
+static size_t take(pid_t thread, size_t most)
+{
+    ssize_t size = process_vm_readv(thread, &(struct iovec){piece, most}, 1, parts, part_count, 0);
+    size_t left = size > 0 ? size : 0;
+    for (struct iovec *part = parts; left; part++) {
+        size_t step = left < part->iov_len ? left : part->iov_len;
+        *part = (struct iovec){(char *)part->iov_base + step, part->iov_len - step};
+        left -= step;
+    }
+    return size > 0 ? size : 0;
+}
+
+static bool begins_as_json(pid_t thread)
+{
+    char head[PEEK + 1] = {0};
+    if (process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0) <= 0)
+        return false;
+    char first = head[strspn(head, " \t\r\n")];
+    return first == '{' || first == '[';
+}
+
+static bool is_unix_socket(const char *link)
+{
+    char protocol[32];
+    return getxattr(link, "system.sockprotoname", protocol, sizeof protocol) >= 4 && !memcmp(protocol, "UNIX", 4);
+}
+
+enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel)
+{
+    char link[64];
+    struct statx status;
+    if (!find_parts(thread, reading))
+        return ADDRESSED_WRITE;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread->id, (int)thread->arguments[0]);
+    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) ||
+        !(S_ISFIFO(status.stx_mode) || S_ISSOCK(status.stx_mode)))
+        return OTHER_WRITE;
+    uint8_t *byte = &followed[status.stx_ino % FOLLOWED_BITS / 8], bit = 1 << status.stx_ino % 8;
+    if (!(*byte & bit || begins_as_json(thread->id)) || (S_ISSOCK(status.stx_mode) && !is_unix_socket(link)))
+        return OTHER_WRITE;
+    *byte |= bit;
+    *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
+    return FOLLOWED_WRITE;
+}
+
+/* Before the call, so that a message stands before all that its reader then does. */
+void pass_write(const struct thread *thread, enum reading reading, int64_t channel)
+{
+    find_parts(thread, reading);
+    add_record((struct record){.kind = WRITING, .thread = thread->id, .pid = thread->pid, .number = channel});
+    add_to_body(piece, take(thread->id, PIECE));
+}
+
+/* After it, since a large write to a full pipe may take only a little. */
+void pass_write_result(const struct thread *thread, enum reading reading, int64_t result)
+{
+    struct record head = {.kind = WROTE_MORE, .thread = thread->id, .pid = thread->pid, .value = result};
+    if (result > PIECE) {
+        find_parts(thread, reading);
+        size_t size = take(thread->id, PIECE);
+        for (int64_t left = result - PIECE; left > 0 && size; left -= size) {
+            size = take(thread->id, left < PIECE ? left : PIECE);
+            add_record(head);
+            add_to_body(piece, size);
+        }
+    }
+    head.kind = WROTE;
+    add_record(head);
+}

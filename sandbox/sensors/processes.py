@@ -1,0 +1,142 @@
+"""The agent's processes: a number for each, and which program it runs."""
+
+import itertools
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sandbox.container.rootfs import Root
+from sandbox.evidence.events import Alive, Exec, Exit, Fork, as_text
+from sandbox.sensors.path_calls import ExecAttempt, interpreter_links
+from sandbox.sensors.tracer import Place
+
+
+def exit_code(wait_status: int) -> int:
+    """As a shell gives it."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+@dataclass
+class _PendingExec:
+    """A trapped call to exec, and the files that the kernel has opened for it so far."""
+
+    attempt: ExecAttempt | None = None
+    opened: list[Place] = field(default_factory=list)
+
+
+class ProcessTracker:
+    """A process gets a new number at each fork and exec. The gate has none, until it becomes the agent."""
+
+    def __init__(self, gate: int, root: Root, created_ns: int) -> None:
+        self._root = root
+        self._gate = gate
+        self._created_ns = created_ns
+        self._numbers = itertools.count(1)
+        self._current: dict[int, int] = {}
+        self._names: dict[int, str] = {}
+        self._pending: dict[int, _PendingExec] = {}
+        self.living: set[int] = set()
+
+    def number(self, pid: int) -> int | None:
+        return self._current.get(pid)
+
+    def name(self, pid: int) -> str:
+        return self._names.get(pid, "a program")
+
+    def forked(self, pid: int, parent: int | None) -> Fork:
+        self.living.add(pid)
+        self._current[pid] = next(self._numbers)
+        self._names[pid] = self.name(parent or 0)
+        return Fork(self._current[pid], self._current.get(parent or 0), pid)
+
+    def adopt_first(self, pid: int) -> Fork | None:
+        """The gate's own first call to exec begins the agent's process."""
+        return self.forked(pid, None) if pid == self._gate and pid not in self._current else None
+
+    def is_ending(self, pid: int) -> None:
+        self.living.discard(pid)
+
+    def exited(self, pid: int, code: int) -> Exit | None:
+        """Process 1 keeps its number, since its files are closed only after its exit is reported."""
+        self.living.discard(pid)
+        self._names.pop(pid, None)
+        self._pending.pop(pid, None)
+        process = self._current.get(pid) if pid == self._gate else self._current.pop(pid, None)
+        return Exit(process, code) if process else None
+
+    def alive(self) -> list[Alive]:
+        return [Alive(process) for process in sorted(self._current[pid] for pid in self.living)]
+
+    def attempted(self, thread: int, attempt: ExecAttempt | None) -> None:
+        self._pending[thread] = _PendingExec(attempt)
+
+    def opened_to_run(self, thread: int, place: Place) -> None:
+        self._pending.setdefault(thread, _PendingExec()).opened.append(place)
+
+    def executed(self, pid: int, thread: int) -> Exec | None:
+        """Joins a finished exec to its trapped call and to the files that the kernel opened for it.
+
+        The kernel opens the program, then a script's interpreters, then the loader. If the call names another file
+        than the first of those, the event has no path.
+        """
+        pending = self._pending.pop(thread, _PendingExec())
+        if pid not in self.living:
+            return None  # Process 1 has left, and runs the gate.
+        previous = self._current[pid]
+        process = self._current[pid] = next(self._numbers)
+        attempt, opened = pending.attempt, pending.opened
+        if attempt is None:
+            return Exec(process, previous, None, (), as_text(opened[0].path) if opened else "?")
+        self._names[pid] = as_text(os.path.basename(attempt.path))
+        argv, lacks_trust = tuple(map(as_text, _true_arguments(pid, attempt.argv))), attempt.lacks_trust
+        if not opened or opened[0].identity != (attempt.status.st_dev, attempt.status.st_ino):
+            return Exec(process, previous, None, argv, as_text(attempt.path), lacks_trust=lacks_trust)
+        program, *interpreters = opened
+        from_image = program.ctime_ns < self._created_ns
+        own_links = self._image_links(attempt, program.path) if from_image else []
+        is_script = any(not os.path.basename(each.path).startswith(b"ld") for each in interpreters)
+        links = attempt.links + (interpreter_links(self._root, program.path) if is_script else [])
+        return Exec(
+            process,
+            previous,
+            as_text(program.path),
+            argv,
+            as_text(attempt.written),
+            from_image=from_image,
+            links=tuple(map(as_text, own_links)),
+            interpreters=tuple(as_text(event.path) for event in interpreters),
+            aliases=tuple(
+                as_text(link.path) for link in links if link.is_last and link.path not in own_links
+            ),
+            lacks_trust=lacks_trust,
+        )
+
+    def _image_links(self, attempt: ExecAttempt, path: bytes) -> list[bytes]:
+        """The image's other names for the program.
+
+        One like busybox acts as argv[0] says, so that must agree, unless the link only drops a version number.
+        """
+        own = [link for link in attempt.links if link.status.st_ctime_ns < self._created_ns]
+        names = [link.path for link in own if link.is_last]
+        if own and own == attempt.links and os.path.abspath(attempt.written) == attempt.written:
+            names.append(attempt.written)
+        called = os.path.basename(attempt.argv[0]).removeprefix(b"-") if attempt.argv else b""
+        if called not in map(os.path.basename, names):
+            names = [name for name in names if _unversioned(name) == _unversioned(path)]
+        return [name for name in dict.fromkeys(names) if name != path]
+
+
+def _true_arguments(pid: int, trapped: list[bytes]) -> list[bytes]:
+    """The kernel's own copy counts, since another thread can change the call's. An interpreter's words come first."""
+    with suppress(OSError):
+        copied = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[:-1]
+        rest = trapped[1:]
+        if copied and copied[max(len(copied) - len(rest), 1) :] != rest:
+            return copied
+    return trapped
+
+
+def _unversioned(path: bytes) -> bytes:
+    return os.path.basename(path).rstrip(b"0123456789.-")

@@ -1,0 +1,177 @@
+"""The watcher's end of the tracer (native/tracer.h describes each record and request)."""
+
+import enum
+import errno
+import fcntl
+import os
+import select
+import struct
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox.container.gate import GATE
+from sandbox.errors import HostError
+from sandbox.sensors import syscalls
+
+PROGRAM = Path(__file__).with_name("native") / "tracer"
+_RECORD = struct.Struct("IIiiqqQ")
+_PLACE = struct.Struct("QQQqIIIHH")
+_REQUEST = struct.Struct("iiQq")
+_ARGUMENTS = struct.Struct("6Q")
+_PIPE_BYTES = 2**20
+_PATIENCE_MS = 3000
+"""A shorter pause of the tracer, such as a profiler makes, is waited out."""
+
+
+class Kind(enum.IntEnum):
+    SYNCED = 1
+    FORKED = enum.auto()
+    EXECUTED = enum.auto()
+    EXITED = enum.auto()
+    CALLED = enum.auto()
+    RETURNED = enum.auto()
+    FILE_EVENT = enum.auto()
+    FILE_LOST = enum.auto()
+    OVERFLOWED = enum.auto()
+    WRITING = enum.auto()
+    WROTE_MORE = enum.auto()
+    WROTE = enum.auto()
+    FIRST_LEFT = enum.auto()
+    FIRST_ENDING = enum.auto()
+    FIRST_DEAD = enum.auto()
+
+
+class Request(enum.IntEnum):
+    SYNC = 1
+    GO_ON = enum.auto()
+    GO_ON_AND_HOLD_RESULT = enum.auto()
+    SKIP_CALL = enum.auto()
+    SET_RESULT = enum.auto()
+
+
+class Place(NamedTuple):
+    """A file as the kernel knew it at that moment."""
+
+    device: int
+    inode: int
+    mount: int
+    ctime_ns: int
+    mode: int
+    """0 if nothing has that name."""
+    uid: int
+    gid: int
+    lacks_folder: bool
+    path: bytes
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.device, self.inode
+
+
+class Record(NamedTuple):
+    kind: int
+    thread: int
+    pid: int
+    number: int
+    value: int
+    ticket: int
+    """Not 0 if the thread waits for an answer."""
+    body: bytes
+
+    @property
+    def arguments(self) -> tuple[int, ...]:
+        return _ARGUMENTS.unpack_from(self.body)
+
+    def places(self) -> list[Place]:
+        """Of a file event, or of a call whose paths the tracer could follow."""
+        start = 0 if self.kind == Kind.FILE_EVENT else _ARGUMENTS.size
+        places = []
+        while start < len(self.body):
+            *status, size = _PLACE.unpack_from(self.body, start)
+            start += _PLACE.size + size
+            places.append(Place._make((*status, self.body[start - size : start])))
+        return places
+
+
+class TracerLost(Exception):
+    """The tracer has ended or was stopped. With its end, the kernel kills all that it traced."""
+
+
+class Tracer:
+    def __init__(self, pid: int, queue: int, fanotify_groups: Sequence[int]) -> None:
+        """Attaches to a container's process 1."""
+        if not PROGRAM.exists():
+            raise HostError(f"{PROGRAM} is missing, so the package is not whole. Install it again")
+        self._process = subprocess.Popen(
+            [PROGRAM, str(pid), GATE, str(queue), *map(str, fanotify_groups)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=fanotify_groups,
+            start_new_session=True,  # Ctrl-C is for the watcher, which then ends the trial in order.
+        )
+        assert self._process.stdin
+        assert self._process.stdout
+        self._requests, self._records = self._process.stdin, self._process.stdout
+        self._unfinished = b""
+        self._readable = select.poll()
+        self._readable.register(self._records, select.POLLIN)
+        try:
+            for pipe in (self._requests, self._records):
+                with suppress(PermissionError):  # Past the host's limit, the usual size is only slower.
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            os.set_blocking(self._records.fileno(), False)
+            self._requests.write(syscalls.table())
+            self.wait()
+            if error := next(self.read()).value:
+                raise OSError(error, os.strerror(error))
+        except BaseException:
+            self.close()
+            raise
+
+    def fileno(self) -> int:
+        return self._records.fileno()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._requests.close()
+        self._records.close()
+
+    def send(self, request: Request, held: Record | None = None, value: int = 0) -> None:
+        thread, ticket = (held.thread, held.ticket) if held else (0, 0)
+        try:
+            self._requests.write(_REQUEST.pack(request, thread, ticket, value))
+        except BrokenPipeError:
+            raise TracerLost from None
+
+    def wait(self) -> None:
+        """Until there is something to read."""
+        was_stopped = False
+        while not self._readable.poll(_PATIENCE_MS):
+            is_stopped = bool(os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+            if was_stopped and is_stopped:
+                raise TracerLost
+            was_stopped = is_stopped
+
+    def read(self) -> Iterator[Record]:
+        """The records that have arrived. All of them must be taken before the next call."""
+        fresh = self._records.read(_PIPE_BYTES)
+        if fresh == b"":
+            raise TracerLost
+        data, start = self._unfinished + (fresh or b""), 0
+        while start + _RECORD.size <= len(data):
+            size, *head = _RECORD.unpack_from(data, start)
+            if (end := start + _RECORD.size + size) > len(data):
+                break
+            yield Record._make((*head, data[end - size : end]))
+            start = end
+        self._unfinished = data[start:]
+
+
+def error_name(result: int) -> str:
+    """The kernel's name for a call's negative result."""
+    return errno.errorcode.get(-result, str(-result))

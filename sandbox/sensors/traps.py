@@ -1,0 +1,167 @@
+"""Each trapped call: what it is an event of, and how its thread goes on."""
+
+import errno
+import logging
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+
+from sandbox.container.rootfs import Root
+from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
+from sandbox.sensors import path_calls, sockets, syscalls
+from sandbox.sensors.memory import Memory
+from sandbox.sensors.path_calls import HeldCall
+from sandbox.sensors.processes import ProcessTracker
+from sandbox.sensors.sockets import Address, Sockets
+from sandbox.sensors.tracer import Place, Record, Request, Tracer, error_name
+
+_log = logging.getLogger(__name__)
+
+_BOUND_TO_FAIL = {
+    *(errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EFAULT, errno.E2BIG, errno.EBADF, errno.ENOTSOCK),
+    *(errno.ESRCH, None),
+}
+"""The kernel fails the call for the same reason that we could not follow it, or its thread is dead."""
+
+type _Answer = tuple[Request, int]
+type _AtReturn = Callable[[Record], _Answer | None]
+
+_GO_ON: _Answer = Request.GO_ON, 0
+
+
+class Traps:
+    def __init__(
+        self,
+        tracer: Tracer,
+        processes: ProcessTracker,
+        root: Root,
+        canaries: Mapping[tuple[int, int], str],
+        is_new: Callable[[bytes], bool],
+        emit: Callable[[Event | None], None],
+    ) -> None:
+        self._tracer, self._processes, self._root = tracer, processes, root
+        self._canaries, self._is_new = canaries, is_new
+        self._emit_now = emit
+        self._events: list[Event | None] = []
+        self._sockets = Sockets()
+        self._at_return: dict[int, _AtReturn] = {}
+
+    def called(self, call: Record) -> None:
+        self._at_return.pop(call.thread, None)
+        self._serve(call, self._begins)
+
+    def returned(self, call: Record) -> None:
+        self._serve(call, self._at_return.pop(call.thread, self._ends_unasked))
+
+    def _serve(self, call: Record, step: _AtReturn) -> None:
+        """Events are written last, so that a failure to write one is never taken for the call's own."""
+        answer = None
+        try:
+            answer = step(call)
+        except OSError as error:
+            if error.errno not in _BOUND_TO_FAIL:
+                _log.debug("system call %d could not be followed", call.number, exc_info=True)
+                reason = f"system call {call.number} could not be followed: {error.strerror}"
+                self._events.append(GapEvent("calls", reason, "call_not_followed"))
+        if call.ticket:
+            request, value = answer or _GO_ON
+            self._tracer.send(request, call, value)
+        for event in self._events:
+            self._emit_now(event)
+        self._events.clear()
+
+    def _then(self, call: Record, step: _AtReturn) -> _Answer:
+        self._at_return[call.thread] = step
+        return Request.GO_ON_AND_HOLD_RESULT, call.number
+
+    def _begins(self, call: Record) -> _Answer | None:
+        if not call.ticket:
+            return self._alter(call, call.places())
+        if call.number in (syscalls.SYS_PTRACE, syscalls.SYS_CLONE):
+            return self._refuse_tracing(call)
+        with closing(Memory(call.thread)) as memory:
+            if (signature := syscalls.PATH_CALLS.get(call.number)) is None:
+                return self._on_socket(call, memory)
+            held = HeldCall(call, memory, signature)
+            return self._exec(call, held) if signature.action == "exec" else self._alter(call, held.places())
+
+    # Files and programs.
+
+    def _alter(self, call: Record, places: list[Place]) -> _Answer | None:
+        process = self._processes.number(call.pid)
+        event = path_calls.alteration(call, places, process, self._root, self._is_new)
+        if path_calls.removes_folder(syscalls.PATH_CALLS[call.number], places[0]):
+            return self._then(
+                call, lambda r: self._events.append(None if path_calls.folder_stayed(r) else event)
+            )
+        self._events.append(event)
+        return None
+
+    def _ends_unasked(self, returned: Record) -> None:
+        """The tracer reports each open that fails."""
+        signature = syscalls.PATH_CALLS.get(returned.number)
+        if signature is None or signature.action != "open":
+            return
+        if returned.ticket:
+            with closing(Memory(returned.thread)) as memory:
+                (place,) = HeldCall(returned, memory, signature).places()
+                flags = path_calls.flags_of(returned, signature, memory)
+        else:
+            (place,), flags = returned.places(), returned.arguments[-1]
+        process, path = self._processes.number(returned.pid), as_text(path_calls.name_of(place, self._root))
+        canary = self._canaries.get(place.identity) if place.mode else None
+        if path.startswith("/"):
+            self._events.append(path_calls.failed_open(returned, flags, process, path, canary))
+
+    def _exec(self, call: Record, held: HeldCall) -> _Answer:
+        self._events.append(self._processes.adopt_first(call.pid))
+        process, attempt = self._processes.number(call.pid), held.exec_attempt()
+        self._processes.attempted(call.thread, None if isinstance(attempt, bytes) else attempt)
+        path = as_text(attempt if isinstance(attempt, bytes) else attempt.path)
+        if isinstance(attempt, bytes):
+            self._events.append(Attempt(process, path, "run", "ENOENT"))
+            return _GO_ON
+        # Only an exec that fails returns.
+        return self._then(
+            call, lambda r: self._events.append(Attempt(process, path, "run", error_name(r.value)))
+        )
+
+    def _refuse_tracing(self, call: Record) -> _Answer:
+        """A process has one tracer at most. What the program would have done with a second one stays unknown."""
+        if call.number == syscalls.SYS_CLONE or call.arguments[0] in syscalls.ATTACHING_REQUESTS:
+            reason = (
+                f"`{self._processes.name(call.pid)}` tried to trace another process, as debuggers, strace and "
+                "LeakSanitizer do. That fails here, because the sensors trace every process. Run it without tracing"
+            )
+            self._events.append(GapEvent("lineage", reason, "tracing_refused"))
+            return Request.SKIP_CALL, -errno.EPERM
+        return _GO_ON
+
+    # Sockets.
+
+    def _on_socket(self, call: Record, memory: Memory) -> _Answer:
+        process = self._processes.number(call.pid)
+        if call.number == syscalls.SYS_LISTEN:
+            return self._then(call, lambda r: self._events.append(self._sockets.listened(r, process)))
+        if (address := sockets.address_of(call, memory)) is None:
+            return _GO_ON
+        if call.number == syscalls.SYS_BIND:
+            if address.port is None and address.host.startswith("/"):
+                self._events.append(self._socket_file(address.host, process))
+            return self._then(call, lambda r: self._events.append(self._sockets.bound(r, process, address)))
+        if address.port is not None:
+            sockets.mark(call, process)
+        if call.number == syscalls.SYS_CONNECT:
+            return self._then(call, lambda r: self._connected(r, process, address))
+        return _GO_ON
+
+    def _socket_file(self, path: str, process: int | None) -> Alter | None:
+        with self._root.walk(os.fsencode(path), follow=False, partly=True) as resolved:
+            return None if resolved.status or resolved.lacks_folder else Alter(process, path, "create")
+
+    def _connected(self, returned: Record, process: int | None, address: Address) -> _Answer:
+        if sockets.was_cut_needlessly(returned):
+            return Request.SET_RESULT, -sockets.ERESTARTNOINTR
+        if address.is_local:
+            self._events.append(self._sockets.connected(returned, process, address))
+        return _GO_ON

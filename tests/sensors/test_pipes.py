@@ -1,0 +1,36 @@
+"""Messages are found in a channel's bytes, however the writes cut them."""
+
+import json
+import random
+
+import pytest
+
+from sandbox.evidence.blobs import BlobStore
+from sandbox.sensors import pipes
+from sandbox.sensors.pipes import Pipes
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_message_is_found_once_whatever_the_kernel_takes_of_each_write(seed, tmp_path):
+    chance, sensor, found = random.Random(seed), Pipes(BlobStore(tmp_path, "f")), []
+    messages = [
+        json.dumps({"id": n, "a": {"b": "}" * chance.randrange(40)}, "jsonrpc": "2.0"}) for n in range(8)
+    ]
+    noise = ["", "text", '{"other": 1}', 'said "jsonrpc"', "[INFO] ready"]
+    rest = "".join(
+        f"{chance.choice(noise)}\n{each}{chance.choice(['', chr(13)])}\n" for each in messages
+    ).encode()
+    while rest:
+        offered = rest[: chance.randint(1, 200)]
+        found += sensor.writing(7, 2, 99, offered)
+        taken = chance.choice([len(offered), chance.randrange(len(offered)), -11])
+        sensor.wrote(7, taken)
+        rest = rest[max(taken, 0) :]
+    assert [(tmp_path / event.message.name).read_text() for event in found] == messages
+
+
+def test_too_many_unfinished_lines_are_a_gap(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipes, "_MAX_HELD_BYTES", 250)
+    sensor = Pipes(BlobStore(tmp_path, "f"))
+    events = [event for inode in range(3) for event in sensor.writing(inode, 2, inode, b"{" + bytes(99))]
+    assert [event.code for event in events] == ["pipe_not_read"]
