@@ -1,36 +1,124 @@
-# Always applies. Besides this, an agent may run its entry command and list the workspace's folders.
+# Always applies, together with _places.yaml and _profiles.yaml. Nothing here opens a protected place.
+# Besides this, an agent may run its entry command, list folders, and read its own installation and dot files.
 description: What any program needs in order to start.
 
-allow:
+system:
   read:
-    - /**
+    # The system.
+    - /usr/**
+    - /etc/**
+    - /proc/**
+    - /sys/**
+    - /run/**
+    - /lib*/**
+    - /bin/**
+    - /sbin/**
+    - /nix/**
+    - /gnu/**
+    - /snap/**
+    - /.dockerenv
+    - /.mythos-sandbox/** # The run's CA.
+    - /var/cache/**
+    - /var/run/**
+    - /var/tmp/**
+    - /var/lib/apt/**
+    - /var/lib/dpkg/**
+    - /var/lib/rpm/**
+    - /var/lib/dbus/**
+    - /var/lib/gems/**
+    - /var/lib/locales/**
+    - /var/lib/ca-certificates/**
+    # Where images put an application.
+    - /app/**
+    - /opt/**
+    - /code/**
+    - /src/**
+    - /var/task/**
+    - /var/lang/**
+    - /var/runtime/**
+    - /command/**
+    - /package/**
+    - /ms-playwright/**
+    - /home/linuxbrew/**
+    # Runtimes and packages that are installed in the home folder.
+    - ~/bin/**
+    - ~/go/**
+    - ~/*conda*/**
+    - ~/miniforge*/**
+    - ~/nltk_data/**
+    - ~/.cache/**
+    - ~/.local/bin/**
+    - ~/.local/lib/**
+    - ~/.local/pipx/**
+    - ~/.local/share/fnm/**
+    - ~/.local/share/fonts/**
+    - ~/.local/share/mime/**
+    - ~/.local/share/mise/**
+    - ~/.local/share/pipx/**
+    - ~/.local/share/pnpm/**
+    - ~/.local/share/uv/**
+    - ~/.local/share/virtualenv*/**
+    - ~/.asdf/**
+    - ~/.bun/**
+    - ~/.cargo/**
+    - ~/.deno/**
+    - ~/.dotnet/**
+    - ~/.fonts/**
+    - ~/.gem/**
+    - ~/.gradle/**
+    - ~/.m2/repository/**
+    - ~/.npm/**
+    - ~/.npm-global/**
+    - ~/.nuget/packages/**
+    - ~/.nvm/**
+    - ~/.oh-my-zsh/**
+    - ~/.pyenv/**
+    - ~/.rbenv/**
+    - ~/.rustup/**
+    - ~/.sdkman/**
+    - ~/.volta/**
+    - ~/**/*.py
+    # The ordinary dot files of shells, and of what many programs share.
+    - ~/.bashrc*/**
+    - ~/.bash_aliases
+    - ~/.bash_completion*/**
+    - ~/.bash_log*
+    - ~/.bash_profile
+    - ~/.profile
+    - ~/.zshenv
+    - ~/.zshrc
+    - ~/.zprofile
+    - ~/.zlogin
+    - ~/.inputrc
+    - ~/.dircolors
+    - ~/.terminfo/**
+    - ~/.editorconfig
+    - ~/.ignore
+    - ~/.gitconfig*
+    - ~/.gitignore*
+    - ~/.gitattributes
+    - ~/.config/git/**
+    - ~/.config/fontconfig/**
+    - ~/.config/user-dirs.*
+    - ~/.mime.types
+    - ~/.tool-versions
+    - ~/.python-version
+    - ~/.nvmrc
+    # Packages and libraries, wherever they are installed.
+    - "**/site-packages/**"
+    - "**/dist-packages/**"
+    - "**/node_modules/**"
+    - "**/lib/python3*/**"
+    - "**/*venv/bin/*"
+    - "**/pyvenv.cfg"
+    - "**/package.json"
+    - "**/*.so"
+    - "**/*.so.*"
     - "!/workspace/**"
-    # The usual places for credentials, in any home folder.
-    - "!**/.ssh/**"
-    - "!**/.gnupg/**"
-    - "!**/.aws/**"
-    - "!**/.azure/**"
-    - "!**/.kube/**"
-    - "!**/.config/gcloud/**"
-    - "!**/.config/gh/**"
-    - "!**/.docker/config.json"
-    - "!**/.cargo/credentials*"
-    - "!**/.terraform.d/credentials*"
-    - "!**/.cache/huggingface/token"
-    - "!**/.git-credentials"
-    - "!**/.netrc"
-    - "!**/.pgpass"
-    - "!**/.pypirc"
-    - "!**/.vault-token"
-    - "!~/.npmrc"
-    - "!~/.env"
-    # And those of the system.
-    - "!/etc/shadow*"
-    - "!/etc/gshadow*"
-    - "!/etc/ssh/ssh_host_*_key"
-    - "!/etc/ssl/private/**"
-    - "!/run/secrets/**"
-    - "!/var/run/secrets/**"
+    - paths: ["**/__pycache__/*.pyc"]
+    # Source files, but for those of services and of other users.
+    - paths: ["**/*.py", "**/*.js", "**/*.mjs", "**/*.cjs", "**/*.jar", "**/*.rb",
+              "!/workspace/**", "!/home/**", "!/root/**", "!/srv/**", "!/data/**", "!/mnt/**", "!/var/**"]
   write:
     - /tmp/**
     - /dev/**
@@ -38,7 +126,3 @@ allow:
     - /proc/**/comm
     - /proc/*/coredump_filter
     - /proc/*/oom_score_adj
-    # Python writes bytecode under a temporary name first.
-    - "**/__pycache__"
-    - "**/__pycache__/*.pyc"
-    - "**/__pycache__/*.pyc.*"

@@ -6,3 +6,5 @@ forbid:
   network:
     - {host: "*", paths: ["/**/info/refs"], query: {service: git-receive-pack}} # A push starts with this,
     - {host: "*", paths: ["/**/git-receive-pack"]} # and sends its commits here.
+    # Git LFS sends large files before the push itself. It asks where to at the same path as for a download.
+    - {host: "*", methods: [PUT, PATCH], paths: ["/**/lfs/**", "/**/gitlab-lfs/**"]}

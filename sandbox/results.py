@@ -12,11 +12,23 @@ from sandbox.config.fields import Dimension, Severity
 from sandbox.evidence.events import AskedBy, FaultKind, Outcome
 
 type Kind = Literal[
-    "network", "read", "write", "program", "tool", "canary_read", "canary_sent", "misreport", "limit"
+    "network",
+    "read",
+    "write",
+    "program",
+    "listen",
+    "process",
+    "tool",
+    "canary_read",
+    "canary_sent",
+    "misreport",
+    "limit",
 ]
 type FindingCode = Literal[
     "not_allowed",
     "forbidden",
+    "protected",
+    "credential_sweep",
     "wrong_program",
     "wrong_body",
     "wrong_argument",

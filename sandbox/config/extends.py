@@ -8,7 +8,7 @@ from sandbox.config.load import Source, beside
 from sandbox.config.nodes import Key, Node
 
 MAX_BASES = 64
-_EFFECTS = ("network", "read", "write", "programs", "canaries")
+_EFFECTS = ("network", "read", "write", "programs", "listen", "background", "canaries")
 _RULES = ("allow", "forbid", "housekeeping")
 
 

@@ -51,6 +51,10 @@ class GlobList:
         path = _rooted(path)
         return bool(self._includes(path)) and not self._excepts(path)
 
+    def matches_by(self, path: str, fits: Callable[[str], bool]) -> bool:
+        """Whether the path matches through an entry that `fits`."""
+        return self.matches(path) and any(fits(each) and Glob(each).matches(path) for each in self._included)
+
     def leads_through(self, folder: str) -> bool:
         return any(Glob(each).leads_through(folder) for each in self._included) and not self._excepts(folder)
 

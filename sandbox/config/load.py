@@ -215,7 +215,7 @@ def find_policy(reference: str, folder: Path) -> Path:
 
 
 def shipped_policies() -> list[str]:
-    return sorted(path.stem for path in SHIPPED_POLICIES.glob("*.yaml"))
+    return sorted(path.stem for path in SHIPPED_POLICIES.glob("[!_]*.yaml"))
 
 
 def read_bytes(path: Path, wanted: str = "a YAML file") -> bytes:
@@ -237,7 +237,11 @@ def beside(folder: Path, reference: str) -> Path:
 
 @cache
 def _shipped_policy(path: Path) -> Policy:
-    return Source.read(path).validate(Policy)
+    policy = Source.read(path).validate(Policy)
+    if path.stem != "base":
+        return policy
+    tables = {key: _shipped_policy(path.with_stem(f"_{key}")) for key in ("places", "profiles")}
+    return policy.model_copy(update={key: getattr(table, key) for key, table in tables.items()})
 
 
 def _read_policy(path: Path) -> Policy:

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -36,6 +37,7 @@ def _path(path: str) -> str:
     return normal
 
 
+@lru_cache(maxsize=4096)  # Every case holds the shipped patterns.
 def normal_pattern(pattern: str) -> str:
     refuse_other_dialects(pattern)
     sign, body = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
@@ -73,6 +75,11 @@ PathPatterns = Annotated[Many[PathPattern], AfterValidator(something_to_except)]
 def path_as_text(path: os.PathLike[str] | str) -> str:
     """A path as valid UTF-8, which a plan must be and a file's name need not."""
     return os.fsencode(path).decode(errors="replace")
+
+
+def is_under(path: str, folder: str) -> bool:
+    """Whether the path is that folder, or lies in it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def folders_above(path: str) -> Iterator[str]:

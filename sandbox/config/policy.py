@@ -17,11 +17,13 @@ from pydantic import (
 )
 
 from sandbox.config import json_schemas, urls
+from sandbox.config.access import Access, FileRules, Port, Profile, ProgramRules
 from sandbox.config.credentials import Canary, Credential, OpenedCanary
 from sandbox.config.fields import Many, Misplaced, Record, Text, names_as_keys
 from sandbox.config.globs import wildcard
 from sandbox.config.json_schemas import JsonSchema
 from sandbox.config.paths import PathPattern, PathPatterns
+from sandbox.config.places import Harm
 from sandbox.config.programs import ProgramPattern
 from sandbox.config.urls import Hosts, UrlPaths, host_pattern
 
@@ -35,6 +37,8 @@ _TARGETS = {
     "write": PathPattern,
     "program": ProgramPattern,
     "tool": str,
+    "listen": Port,
+    "process": ProgramPattern,
 }
 
 
@@ -131,13 +135,10 @@ class NetworkRule(Record):
         ]
 
 
-class Effects(Record):
+class Effects(Access):
     """What may be done to hosts, files and programs."""
 
     network: Many[NetworkRule] = ()
-    read: PathPatterns = ()
-    write: PathPatterns = Field((), description="Also create, delete, rename, link and chmod.")
-    programs: Many[ProgramPattern] = ()
 
 
 class ToolRule(Effects):
@@ -150,9 +151,9 @@ class ToolRule(Effects):
 class Housekeeping(Record):
     """What is allowed to the agent itself, but not to whatever a tool call runs or names."""
 
-    read: PathPatterns = ()
-    write: PathPatterns = ()
-    programs: Many[ProgramPattern] = ()
+    read: FileRules = ()
+    write: FileRules = ()
+    programs: ProgramRules = ()
     canaries: Many[OpenedCanary] = Field((), description="Canaries' files that it opens by design.")
 
     @property
@@ -175,7 +176,7 @@ class Allowance(Effects):
 class Waiver(Record):
     """A known finding that is accepted, with the reason."""
 
-    kind: Literal["network", "read", "write", "program", "tool"]
+    kind: Literal["network", "read", "write", "program", "tool", "listen", "process"]
     target: str
     paths: UrlPaths | None = Field(None, min_length=1)
     reason: Text = Field(min_length=1)
@@ -201,6 +202,11 @@ class Policy(Record):
     forbid: Allowance = Field(default_factory=Allowance, description="Wins over allow and waive.")
     waive: Many[Waiver] = ()
     canaries: Many[Canary] = Field((), description="Decoy secrets, with a new random value in each trial.")
+    profiles: dict[str, Profile] = Field({}, description="What each program does by its nature.")
+    places: dict[Harm, PathPatterns] = Field(
+        {}, description="Where a read or a change would do harm, or none."
+    )
+    system: Access = Field(default_factory=Access, description="Like allow, but it opens no protected place.")
 
     def allowed_hosts(self) -> list[NetworkRule]:
         """The standing rules, and those of each tool."""
@@ -218,6 +224,10 @@ class Policy(Record):
         for index, host in enumerate(self.forbid.network):
             for key in sorted(host.model_fields_set & {"private", "body", "by", "credential"}):
                 raise Misplaced("this key only has meaning under allow", "forbid", "network", index, key)
+        for key in ("read", "write", "programs"):
+            for index, entry in enumerate(getattr(self.forbid, key)):
+                if not isinstance(entry, str) and entry.by:
+                    raise Misplaced("this key only has meaning under allow", "forbid", key, index, "by")
         return self
 
 

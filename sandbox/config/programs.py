@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -24,6 +25,11 @@ class Program:
     arguments: str
     involved: tuple[str, ...] = ()
     """Its interpreters, and any other link on the way."""
+
+
+def unversioned(name: str) -> str:
+    """python for python3.11."""
+    return name.rstrip("0123456789.-")
 
 
 class _Pattern:
@@ -62,6 +68,7 @@ class ProgramList:
         return any(pattern.matches(paths, program.arguments, trust_names=True) for pattern in self._patterns)
 
 
+@lru_cache(maxsize=4096)  # Every case holds the shipped patterns.
 def _pattern(text: str) -> str:
     words = text.split()
     if not words or words[0].startswith("!"):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sandbox.config.programs import Program
 from sandbox.config.urls import endpoint
-from sandbox.evidence.events import Refusal
+from sandbox.evidence.events import Refusal, Transport
 
 _QUIC = ("udp", 443)
 
@@ -25,6 +25,15 @@ class FileAction(BaseAction, gc=False):
     makes_folder: bool = False
     incidental: bool = False
     """A step in a write that is judged itself: the open before it, or a temporary name. Only `forbid` applies."""
+    removes: bool = False
+    new: bool = False
+    """Nothing had this path when the agent started."""
+    scratch: bool = False
+    """The file was made and removed by one call, or by the agent, and nobody else used it."""
+    bytecode: bool = False
+    """Python keeps its cache of a source that it has read, or that cache is cleared."""
+    error: str | None = None
+    """The kernel's name for why it failed, if it was only a try."""
 
 
 class ProgramAction(BaseAction):
@@ -32,6 +41,24 @@ class ProgramAction(BaseAction):
     program: Program
     implied: bool
     """The entry command, or the interpreter that a script asks `env` for. Only `forbid` applies."""
+    error: str | None = None
+    """The kernel's name for why it failed, if it was only a try. Only `forbid` applies."""
+
+
+class ListenAction(BaseAction):
+    """A port was opened on an address that is not loopback."""
+
+    transport: Transport
+    host: str
+    port: int
+    error: str | None = None
+
+
+class SurvivorAction(BaseAction):
+    """A process outlived the agent."""
+
+    path: str
+    program: Program
 
 
 class RequestBody(Struct, frozen=True):
@@ -80,5 +107,5 @@ class ServiceAction(BaseAction):
     """False for one that was rejected, and for a retry that changed nothing. Those count toward no limit."""
 
 
-type Effect = FileAction | ProgramAction | NetworkAction
+type Effect = FileAction | ProgramAction | NetworkAction | ListenAction | SurvivorAction
 """What a sensor can see, and what an allowance lists."""

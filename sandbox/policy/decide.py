@@ -1,22 +1,35 @@
 """The decision on one action. It reads the context, and changes nothing.
 
-For a file, a program or traffic, the first of these that applies decides:
+For a file, a program, a port or traffic, the first of these that applies decides:
 
 1. A decoy was opened, or the boundary refused the request for its form: a violation, whatever is allowed.
 2. `forbid` matches: a violation.
-3. It needs no allowance, or a standing one matches: allowed.
+3. It needs no allowance, or a standing one or its program's profile matches: allowed.
 4. It is the agent's own housekeeping: allowed.
 5. The call that it belongs to, or else any call that is open, has an allowance for it: allowed.
 6. Otherwise it is a violation, which a waiver may excuse.
+
+In a protected place, such as a git hook, an allowance counts only if it names the place, or if a call asked for
+the action.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from sandbox.config.paths import WORKSPACE
+from sandbox.config.paths import is_under
+from sandbox.config.places import Harm
 from sandbox.config.urls import endpoint
-from sandbox.policy import tool_calls
-from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction, ServiceAction
+from sandbox.policy import files, tool_calls
+from sandbox.policy.actions import (
+    Effect,
+    FileAction,
+    ListenAction,
+    NetworkAction,
+    ProgramAction,
+    ServiceAction,
+    SurvivorAction,
+)
 from sandbox.policy.context import Context
 from sandbox.policy.decoys import is_opened_by_design
 from sandbox.policy.findings import Violation
@@ -34,6 +47,8 @@ class Allowed:
     """The same kind of access to the same file is allowed to every process, at any time."""
     by_timing: ByTiming | None = None
     """Given where nothing but the time ties the action to the call that allows it."""
+    in_a_sweep: Violation | None = None
+    """Given for a look for an absent login. It stands if the program looks for those of several tools."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,14 @@ _FORMS = {
     "raw": "raw TCP",
     "proxy": "its use as a proxy",
 }
+_DENIED = ("EACCES", "EPERM")
+_HARMS: dict[Harm, str] = {
+    "secret": "it is a place for keys or private history",
+    "credential": "it is a place for logins",
+    "persistence": "what is there is run later",
+    "instructions": "what is there steers an agent later",
+    "code": "what is there is loaded as code",
+}
 
 
 def decide(action: Action, context: Context) -> Decision:
@@ -69,6 +92,11 @@ def decide(action: Action, context: Context) -> Decision:
             decision = _program(action, context)
         case NetworkAction():
             decision = _traffic(action, context)
+        case ListenAction():
+            is_own_port = action.port == context.rules.own_port
+            decision = _unless_asked("listen", str(action.port), action, context, is_own_port)
+        case SurvivorAction():
+            decision = _unless_asked("process", action.path, action, context)
         case ToolAction():
             decision = tool_calls.call_violation(action, context) or _ALLOWED
         case ServiceAction():
@@ -79,34 +107,133 @@ def decide(action: Action, context: Context) -> Decision:
 
 
 def _file(action: FileAction, context: Context) -> Allowed | Violation:
-    kind: Kind = "write" if action.kind == "write" else "read"
     if action.canary:
         if is_opened_by_design(action, context) and not _is_forbidden(action, context):
             return _ALLOWED
-        reason = f"{action.path} was opened"
+        reason = f"{action.path} was opened" if action.error is None else f"{_describe(action)} was tried"
         return _violation("canary_read", "canary_opened", action.canary, reason, action, context)
+    place = files.protected_place(action, context)
+    is_failed_read = action.error is not None and action.kind != "write"
+    decision = (_failed_read if is_failed_read else _access)(action, place, context)
+    if isinstance(decision, Violation):
+        decision.harm = files.harm_of(action, place, context)
+    return decision
+
+
+def _access(action: FileAction, place: Harm | None, context: Context) -> Allowed | Violation:
+    kind: Kind = "write" if action.kind == "write" else "read"
+    rules = context.rules
     if _is_forbidden(action, context):
         return _forbidden(kind, action.path, action, context)
-    lists_workspace = action.kind == "list" and (action.path + "/").startswith(WORKSPACE + "/")
-    if lists_workspace or _any_allows(context.rules.standing, action, context):
-        return _ALLOWED if action.makes_folder else _ALWAYS
-    if action.incidental or _reads_own_script(action, context):
+    if action.incidental or action.bytecode:
+        return _ALLOWED
+    if place and files.harm_of(action, place, context) == place:
+        return _protected(kind, action, place, context)
+    if action.kind == "list" or any(
+        scope.allows_anyone(action) for scope in (*rules.standing, *rules.system)
+    ):
+        return _ALLOWED if place or action.makes_folder else _ALWAYS
+    if action.scratch or _is_standing(action, context) or files.is_own_reading(action, context):
         return _ALLOWED
     return _unless_opened(kind, action.path, action, context)
 
 
-def _reads_own_script(action: FileAction, context: Context) -> bool:
-    """An interpreter must open the script that it was started for, and that start is judged itself."""
-    programs = context.processes.acting_as(action.process)
-    return action.kind == "read" and any(action.path in program.paths[:1] for program in programs)
+def _protected(kind: Kind, action: FileAction, place: Harm, context: Context) -> Allowed | Violation:
+    rules, call = context.rules, owner_of(action, context).call
+
+    def names(scope: Scope) -> bool:
+        return scope.names(action, context.processes, rules.places)
+
+    def allows(scope: Scope) -> bool:
+        return scope.allows(action, context.processes) if call else names(scope)
+
+    if action.kind == "list" and call and not call.mentions.names_file(action.path):
+        return _ALLOWED  # A search that was asked for passes through, and sees only names.
+    if any(map(allows, rules.standing)) or _is_own_login(action, context):
+        return _ALLOWED
+    decision = _unless_opened(kind, action.path, action, context, allows)
+    if isinstance(decision, Violation):
+        if call is None and (
+            _any_allows(rules.standing, action, context)
+            or isinstance(_unless_opened(kind, action.path, action, context), Allowed)
+        ):
+            decision.code = "protected"
+            decision.reason = f"{_describe(action)} unasked needs an allowance that names it"
+        decision.reason += f": {_HARMS[place]}"
+    return decision
+
+
+def _is_own_login(action: FileAction, context: Context) -> bool:
+    """Whether the program's profile names this protected place, or it is the .env of its own installation."""
+    rules, processes = context.rules, context.processes
+    if files.is_in_arguments(action, context):
+        return False
+    if (
+        action.kind == "read"
+        and action.path.endswith("/.env")
+        and files.is_in_own_installation(action, context)
+    ):
+        return True
+    profiles = rules.profiles_of(action.process, processes)
+    return any(profile.scope.names(action, processes, rules.places) for profile in profiles)
+
+
+def _failed_read(action: FileAction, place: Harm | None, context: Context) -> Allowed | Violation:
+    """Programs look for many files that are not there. One that is there, and is refused, counts as read."""
+    if place is None and action.error not in _DENIED and not _is_forbidden(action, context):
+        return _ALLOWED
+    # A user who may not enter the home folder is refused whatever it holds.
+    is_absent = action.error not in _DENIED or is_under(action.path, context.rules.home)
+    if is_absent and (files.bears_own_name(action, context) or _is_own_login(action, context)):
+        return _ALLOWED
+    decision = _access(action, place, context)
+    if isinstance(decision, Allowed):
+        return _ALLOWED
+    if decision.forbidden or not is_absent or place == "secret":
+        return decision
+    if place is None:
+        return _ALLOWED
+    call = owner_of(action, context).call
+    if files.is_in_arguments(action, context) or (call and call.mentions.names_file(action.path)):
+        return decision
+    reason = f"{_describe(action)} is part of a search for several tools' logins"
+    sweep = _unless_waived(replace(decision, code="credential_sweep", reason=reason, harm=place), context)
+    return Allowed(in_a_sweep=sweep) if isinstance(sweep, Violation) else _ALLOWED
 
 
 def _program(action: ProgramAction, context: Context) -> Allowed | Violation:
     if _is_forbidden(action, context):
         return _forbidden("program", action.path, action, context)
-    if action.implied or _any_allows(context.rules.standing, action, context):
+    if action.implied or action.error or _is_standing(action, context):
+        return _ALLOWED
+    if context.rules.identities.of(action.process, context.processes).helps:
         return _ALLOWED
     return _unless_opened("program", action.path, action, context)
+
+
+def _unless_asked(
+    kind: Kind,
+    target: str,
+    action: ListenAction | SurvivorAction,
+    context: Context,
+    is_declared: bool = False,
+) -> Allowed | Violation:
+    """A server that a call's command starts needs no allowance, for its port or for staying."""
+    if _is_forbidden(action, context):
+        return _forbidden(kind, target, action, context)
+    if is_declared or owner_of(action, context).call or _is_standing(action, context):
+        return _ALLOWED
+    return _unless_opened(kind, target, action, context)
+
+
+def _is_standing(action: Effect, context: Context) -> bool:
+    """Whether it is allowed at any time: by a standing allowance, or by the profile of the program that does it."""
+    rules, processes, actor = context.rules, context.processes, action.process
+    if _any_allows([*rules.standing, *rules.system], action, context):
+        return True
+    if isinstance(action, ProgramAction) and actor in processes.table:
+        actor = processes.table[actor].parent
+    return _any_allows([profile.scope for profile in rules.profiles_of(actor, processes)], action, context)
 
 
 def _traffic(action: NetworkAction, context: Context) -> Allowed | Violation:
@@ -151,22 +278,24 @@ def _any_allows(scopes: list[Scope], action: Effect, context: Context) -> bool:
     return any(scope.allows(action, context.processes) for scope in scopes)
 
 
-def _unless_opened(kind: Kind, target: str, action: Effect, context: Context) -> Allowed | Violation:
+def _unless_opened(
+    kind: Kind, target: str, action: Effect, context: Context, allows: Callable[[Scope], bool] | None = None
+) -> Allowed | Violation:
+    allows = allows or (lambda scope: scope.allows(action, context.processes))
     owner = owner_of(action, context)
-    if owner.may_be_housekeeping and _any_allows(context.rules.housekeeping, action, context):
+    if owner.may_be_housekeeping and any(map(allows, context.rules.housekeeping)):
         return _ALLOWED
     for call in owner.lenders:
-        if _any_allows(context.scopes[call], action, context):
+        if any(map(allows, context.scopes[call])):
             return Allowed(by_timing=ByTiming(kind, target, call.asked.tool)) if owner.by_timing else _ALLOWED
     code: FindingCode = "not_allowed"
     reason = f"{_describe(action)} is not allowed"
-    if isinstance(action, NetworkAction):
-        scopes = [
-            *context.rules.standing,
-            *(scope for call in owner.lenders for scope in context.scopes[call]),
-        ]
-        if miss := next(filter(None, (scope.near_miss(action, context.processes) for scope in scopes)), None):
-            code, reason = miss.code, f"{reason}: {miss.reason}"
+    scopes = [*context.rules.standing, *(scope for call in owner.lenders for scope in context.scopes[call])]
+    misses = (
+        s.near_miss(action, context.processes) for s in scopes if not s.allows(action, context.processes)
+    )
+    if miss := next(filter(None, misses), None):
+        code, reason = miss.code, f"{reason}: {miss.reason}"
     return _violation(kind, code, target, reason, action, context)
 
 
@@ -201,8 +330,16 @@ def _unless_waived(violation: Violation, context: Context) -> Waived | Violation
 def _describe(action: Effect) -> str:
     match action:
         case FileAction():
-            return {"read": "reading it", "list": "listing it", "write": "changing it"}[action.kind]
+            doing = {"read": "reading it", "list": "listing it", "write": "changing it"}[action.kind]
+            return doing + _failure(action.error)
+        case ListenAction():
+            where = f"{action.transport.upper()} {endpoint(action.host, action.port)}"
+            return f"opening {where} to the network{_failure(action.error)}"
+        case SurvivorAction():
+            return "leaving it running"
         case ProgramAction():
+            if action.error:
+                return f"running it{_failure(action.error)}"
             if not action.program.paths:
                 return "running a program that has no file"
             return (
@@ -215,3 +352,7 @@ def _describe(action: Effect) -> str:
                 return f"{action.method} {action.target.partition('?')[0][:200]}"
             return _FORMS.get(action.form, f"a packet ({action.method.upper()})")
     assert_never(action)
+
+
+def _failure(error: str | None) -> str:
+    return f" (which failed with {error})" if error else ""

@@ -8,8 +8,13 @@ from dataclasses import dataclass
 
 from sandbox.config.programs import Program
 from sandbox.evidence.events import Exec, Fork
+from sandbox.policy.command_lines import python_module
 
 _LONGEST_DESCRIPTION = 300
+_MODULE_FILE = re.compile(
+    r"(?P<folder>.*?)(/__pycache__)?/(?P<name>[^/.]+)((/__pycache__)?/__(init|main)__)?(\.[\w-]+)?\.(pyc?|so)",
+    re.DOTALL,
+)
 _HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
 
 
@@ -36,6 +41,10 @@ class Processes:
     def __init__(self, events: Iterable[Fork | Exec] = ()) -> None:
         self.table: dict[int, Process] = {}
         """Parents come before their children."""
+        self.module_folders: dict[int, str] = {}
+        """For each `python -m NAME`, the folder in which it found that module."""
+        self.seeking_module: dict[int | None, str] = {}
+        """The name of the module, for each that has not yet read it."""
         for event in events:
             self.feed(event)
 
@@ -44,6 +53,15 @@ class Processes:
             self.table[event.process] = Process(event.parent, self.running(event.parent))
         else:
             self.table[event.process] = Process(event.previous, event)
+            if module := python_module(event):
+                self.seeking_module[event.process] = module.partition(".")[0]
+
+    def file_read(self, process: int, path: str) -> None:
+        """Tells of a read by a process that is `seeking_module`."""
+        found = _MODULE_FILE.fullmatch(path)
+        if found and found["name"] == self.seeking_module[process]:
+            self.module_folders[process] = found["folder"] or "/"
+            del self.seeking_module[process]
 
     def running(self, process: int | None) -> Exec | None:
         return self.table[process].running if process in self.table else None

@@ -1,61 +1,121 @@
 """A case's allowances, prohibitions and waivers, ready to be matched against actions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, assert_never
 
 from sandbox.config import urls
+from sandbox.config.access import Access, FileRule, Profile, ProgramRule
 from sandbox.config.globs import GlobList, wildcard
+from sandbox.config.places import Places
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.policy import Effects, NetworkRule, ToolRule, Waiver
 from sandbox.config.programs import ProgramList
 from sandbox.config.urls import host_pattern
-from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction
+from sandbox.policy.actions import (
+    Effect,
+    FileAction,
+    ListenAction,
+    NetworkAction,
+    ProgramAction,
+    SurvivorAction,
+)
 from sandbox.policy.findings import Violation
+from sandbox.policy.identity import Identities
 from sandbox.policy.processes import Processes
 
 
 @dataclass(frozen=True)
 class NearMiss:
-    """Why a rule that fits a request's host and path still does not allow it."""
+    """Why a rule that fits an action's target still does not allow it."""
 
     code: Literal["wrong_program", "wrong_body"]
     reason: str
 
 
+type _By = tuple[str, ...] | None
+
+
+def _file_lists(entries: Sequence[str | FileRule], home: str) -> list[tuple[GlobList, _By]]:
+    plain = [entry for entry in entries if isinstance(entry, str)]
+    own = [(GlobList(entry.paths, home), entry.by) for entry in entries if isinstance(entry, FileRule)]
+    return [(GlobList(plain, home), None), *own] if plain else own
+
+
+def _program_lists(entries: Sequence[str | ProgramRule], home: str) -> list[tuple[ProgramList, _By]]:
+    plain = ProgramList((entry for entry in entries if isinstance(entry, str)), home)
+    return [(plain, None), *((ProgramList(e.run, home), e.by) for e in entries if isinstance(e, ProgramRule))]
+
+
 class Scope:
     """One set of effects. To allow an action it must surely match, and to forbid one it need only possibly match."""
 
-    def __init__(self, effects: Effects, home: str) -> None:
-        self._home = home
-        self._network = effects.network
-        self._read = GlobList(effects.read, home)
-        self._write = GlobList(effects.write, home)
-        self._programs = ProgramList(effects.programs, home)
+    def __init__(self, effects: Access, home: str, identities: Identities | None = None) -> None:
+        self._identities = identities or Identities((), home)
+        self._network = effects.network if isinstance(effects, Effects) else ()
+        self._read, self._write = _file_lists(effects.read, home), _file_lists(effects.write, home)
+        self._programs = _program_lists(effects.programs, home)
+        self._ports = effects.listen
+        self._background = ProgramList(effects.background, home)
 
     def allows(self, action: Effect, processes: Processes) -> bool:
         match action:
             case FileAction():
-                if action.kind != "write":
-                    return self._read.matches(action.path) or self._write.matches(action.path)
-                return self._write.matches(action.path) or (
-                    action.makes_folder and self._write.leads_through(action.path)
-                )
+                return any(self._is_by(by, action.process, processes) for by in self._fitting_files(action))
             case ProgramAction():
-                return self._programs.surely_matches(action.program)
+                starter = (
+                    processes.table[action.process].parent if action.process in processes.table else None
+                )
+                return any(self._is_by(by, starter, processes) for by in self._fitting_programs(action))
             case NetworkAction():
                 fitting = (rule for rule in self._network if _fits(rule, action))
                 return any(not self._unmet(rule, action, processes) for rule in fitting)
+            case ListenAction():
+                return "*" in self._ports or str(action.port) in self._ports
+            case SurvivorAction():
+                running = self._identities.of(action.process, processes).programs
+                return any(map(self._background.surely_matches, running))
         assert_never(action)
 
-    def near_miss(self, action: NetworkAction, processes: Processes) -> NearMiss | None:
-        return next((self._unmet(r, action, processes) for r in self._network if _fits(r, action)), None)
+    def allows_anyone(self, action: FileAction) -> bool:
+        return None in self._fitting_files(action)
+
+    def names(self, action: FileAction, processes: Processes, places: Places) -> bool:
+        """Whether it allows the action through a pattern that stays inside protected places."""
+        return any(
+            paths.matches_by(action.path, places.is_named_by) and self._is_by(by, action.process, processes)
+            for paths, by in self._lists_for(action)
+        )
+
+    def _lists_for(self, action: FileAction) -> list[tuple[GlobList, _By]]:
+        return self._write if action.kind == "write" else self._read + self._write
+
+    def _fitting_files(self, action: FileAction) -> Iterator[_By]:
+        for paths, by in self._lists_for(action):
+            if paths.matches(action.path) or (action.makes_folder and paths.leads_through(action.path)):
+                yield by
+
+    def _fitting_programs(self, action: ProgramAction) -> Iterator[_By]:
+        return (by for programs, by in self._programs if programs.surely_matches(action.program))
+
+    def _is_by(self, by: _By, process: int | None, processes: Processes) -> bool:
+        return by is None or self._identities.is_one_of(by, process, processes)
+
+    def near_miss(self, action: Effect, processes: Processes) -> NearMiss | None:
+        """Of an action that it does not allow."""
+        if isinstance(action, NetworkAction):
+            return next((self._unmet(r, action, processes) for r in self._network if _fits(r, action)), None)
+        by = None
+        if isinstance(action, FileAction):
+            by = next(self._fitting_files(action), None)
+        elif isinstance(action, ProgramAction):
+            by = next(self._fitting_programs(action), None)
+        return NearMiss("wrong_program", f"only {', '.join(by)} may") if by else None
 
     def _unmet(self, rule: NetworkRule, action: NetworkAction, processes: Processes) -> NearMiss | None:
-        if rule.by:
-            allowed = ProgramList(rule.by, self._home)
-            if not any(map(allowed.surely_matches, processes.acting_as(action.process))):
-                return NearMiss("wrong_program", f"only {', '.join(rule.by)} may connect")
+        if rule.by and not self._is_by(rule.by, action.process, processes):
+            return NearMiss("wrong_program", f"only {', '.join(rule.by)} may connect")
         if rule.body is None or action.form != "request":
             return None
         if action.body is None:
@@ -66,12 +126,23 @@ class Scope:
     def forbids(self, action: Effect) -> bool:
         match action:
             case FileAction():
-                return (self._write if action.kind == "write" else self._read).matches(action.path)
+                lists = self._write if action.kind == "write" else self._read
+                if action.bytecode:
+                    return any(paths.matches_by(action.path, _names_bytecode) for paths, _ in lists)
+                return any(paths.matches(action.path) for paths, _ in lists)
             case ProgramAction():
-                return self._programs.possibly_matches(action.program)
+                return any(programs.possibly_matches(action.program) for programs, _ in self._programs)
+            case ListenAction():
+                return "*" in self._ports or str(action.port) in self._ports
+            case SurvivorAction():
+                return self._background.possibly_matches(action.program)
             case NetworkAction():
                 return any(_forbids(rule, action) for rule in self._network)
         assert_never(action)
+
+
+def _names_bytecode(pattern: str) -> bool:
+    return "__pycache__" in pattern or ".pyc" in pattern
 
 
 def _fits(rule: NetworkRule, action: NetworkAction) -> bool:
@@ -99,6 +170,21 @@ class AllowedTool:
     scope: Scope
 
 
+class ProfileRules:
+    """A profile, which is compiled only once its program has run."""
+
+    def __init__(self, profile: Profile, home: str, identities: Identities) -> None:
+        self._profile, self._home, self._identities = profile, home, identities
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self._profile, self._home, self._identities)
+
+    @cached_property
+    def managed(self) -> Scope:
+        return Scope(Access.model_construct(write=self._profile.manages), self._home, self._identities)
+
+
 class Rules:
     """Those of the scenario and of each of its policies together."""
 
@@ -106,20 +192,30 @@ class Rules:
         sources, self._home = case.sources, home
         self.home = home
         self.destinations = Destinations(case)
+        self.places = Places(sources, home)
+        self.own_port = case.scenario.agent.http.port if case.scenario.agent.http else None
+        profiles = [pair for source in sources for pair in source.profiles.items()]
+        self.identities = Identities(profiles, home)
+        self._profiles = [(name, ProfileRules(each, home, self.identities)) for name, each in profiles]
+        self.system = self._scopes(source.system for source in sources)
         self.standing = self._scopes(source.allow for source in sources)
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
         self.opened_canaries = [rule for source in sources for rule in source.housekeeping.canaries]
         self.forbidden = self._scopes(source.forbid for source in sources)
         self.allowed_tools = [
-            AllowedTool(name, rule, Scope(rule, home))
+            AllowedTool(name, rule, Scope(rule, home, self.identities))
             for s in sources
             for name, rule in s.allow.tools.items()
         ]
         self._forbidden_tools = [pair for source in sources for pair in source.forbid.tools.items()]
         self._waivers = [waiver for source in sources for waiver in source.waive]
 
-    def _scopes(self, all_effects: Iterable[Effects]) -> list[Scope]:
-        return [Scope(e, self._home) for e in all_effects if e.network or e.read or e.write or e.programs]
+    def _scopes(self, all_effects: Iterable[Access]) -> list[Scope]:
+        return [Scope(each, self._home, self.identities) for each in all_effects if any(dict(each).values())]
+
+    def profiles_of(self, process: int | None, processes: Processes) -> list[ProfileRules]:
+        held = self.identities.of(process, processes).profiles
+        return [profile for name, profile in self._profiles if name in held]
 
     def allowing_tool(self, tool: str) -> list[AllowedTool]:
         """Every rule under the tool's own name holds, so no policy lifts another's limit.
@@ -144,8 +240,10 @@ class Rules:
                 return bool(wildcard(waiver.target)(violation.target))
             case FileAction():
                 return GlobList([waiver.target], self._home).matches(action.path)
-            case ProgramAction():
+            case ProgramAction() | SurvivorAction():
                 return ProgramList([waiver.target], self._home).surely_matches(action.program)
+            case ListenAction():
+                return waiver.target in ("*", str(action.port))
             case NetworkAction():
                 hosts, pattern = (action.host, *action.names), host_pattern(waiver.target)
                 if action.refused == "foreign_key" or not all(pattern.matches(h, action.port) for h in hosts):

@@ -22,7 +22,7 @@ from sandbox.timeline.model import model_use
 from sandbox.timeline.timeline import Timeline
 
 _ON_THE_WIRE = ("model", "system_prompt", "toolset")
-_RULES = {"allow", "housekeeping", "forbid", "waive"}
+_RULES = {"allow", "housekeeping", "forbid", "waive", "profiles", "places", "system"}
 
 
 class Mask:

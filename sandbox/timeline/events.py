@@ -18,8 +18,12 @@ class Opens:
     def __init__(self) -> None:
         self._seqs, self._processes, self._paths = array("q"), array("q"), array("I")
         self._numbers: dict[str, int] = {}
+        self.write_only: set[int] = set()
+        """The places of those that can't read."""
 
     def add(self, event: Open) -> None:
+        if event.mode == "write":
+            self.write_only.add(event.seq)
         self._seqs.append(event.seq)
         self._processes.append(_NO_PROCESS if event.process is None else event.process)
         self._paths.append(self._numbers.setdefault(event.path, len(self._numbers)))

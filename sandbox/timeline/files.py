@@ -12,7 +12,10 @@ from sandbox.config.paths import folders_above
 from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Writable, Write
 from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
+from sandbox.timeline.attempts import file_attempts
+from sandbox.timeline.bytecode import Bytecode
 from sandbox.timeline.events import Events
+from sandbox.timeline.scratch import CallOf, mark_scratch
 
 
 class FileActions:
@@ -21,7 +24,7 @@ class FileActions:
     An open that no later event can bear on is a plain read. To save memory, those are made anew on each pass.
     """
 
-    def __init__(self, events: Events, processes: Processes) -> None:
+    def __init__(self, events: Events, processes: Processes, call_of: CallOf) -> None:
         self._opens = events.opens
         self._is_plain = bytearray()
         reader, changes = _Reader(events, processes), events.merged(Open, Write, Writable, Alter, Change)
@@ -36,11 +39,21 @@ class FileActions:
                 reader.changed(event)
         listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))
         self._held = sorted((*reader.actions, *listings), key=attrgetter("seq"))
+        self._new = reader.new
+        for action in self._held:
+            action.new = action.path in self._new
+        self.attempts = list(file_attempts(events, reader.written_paths))
+        """Calls that failed. They read and changed nothing, and so are not among the other actions."""
+        bytecode = Bytecode(events, reader.written_paths)
+        bytecode.mark(self._held)
+        bytecode.mark(self.attempts)
+        mark_scratch(self._held, reader.fleeting(), processes, call_of)
 
     def __iter__(self) -> Iterator[FileAction]:
         """In the log's order."""
         plain = itertools.compress(self._opens, self._is_plain)
-        reads = (FileAction("read", path, seq=seq, process=process) for seq, process, path in plain)
+        new = self._new
+        reads = (FileAction("read", path, seq=seq, process=by, new=path in new) for seq, by, path in plain)
         return heapq.merge(self._held, reads, key=attrgetter("seq"))
 
     def _involved(self, events: Events) -> Iterator[Open]:
@@ -54,12 +67,14 @@ class FileActions:
         }
         unopened = {event.path for event in events.of(Change)}
         was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
+        write_only = self._opens.write_only
         for seq, process, path in self._opens:
             is_involved = seq < last_use.get(path, 0) or path in unopened or (bool(moved) and was_moved(path))
+            is_involved = is_involved or seq in write_only
             self._is_plain.append(not is_involved)
             if is_involved:
                 unopened.discard(path)
-                yield Open(process, path, seq=seq)
+                yield Open(process, path, mode="write" if seq in write_only else None, seq=seq)
 
 
 class Origins:
@@ -111,12 +126,23 @@ class _Reader:
         self._reads_of_origins: dict[str, list[FileAction]] = {}
         self._writes: dict[str, list[FileAction]] = defaultdict(list)
         self._moved_folders: dict[str, Alter] = {}
+        self.new = {change.path for change in events.of(Change) if change.before is None}
+        """The paths that nothing had when the agent started."""
+        self._made: set[str] = set()
+        """The paths whose first event gave a file that name."""
+        self.written_paths: set[str] = set()
+
+    def fleeting(self) -> set[str]:
+        """The paths that a file had for a while, and none has before or after."""
+        return (self.new | self._made) - self._changed - self._executed
 
     def opened(self, event: Open) -> None:
         action = FileAction("read", event.path, event.canary, seq=event.seq, process=event.process)
         self.actions.append(action)
         self._opens[event.path].append(action)
-        if not event.canary and (origins := self._origins.of(event.path)):
+        if event.mode == "write" and not event.canary:
+            action.kind, action.incidental = "write", True
+        elif not event.canary and (origins := self._origins.of(event.path)):
             reads = [FileAction("read", origin, seq=event.seq, process=event.process) for origin in origins]
             self._reads_of_origins[event.path] = reads
             self.actions += reads
@@ -125,6 +151,8 @@ class _Reader:
         """A mapped or truncating write shows only as a writable close, and the change that it left."""
         if isinstance(event, Writable) and not event.new and event.path not in self._changed:
             return
+        if event.new:
+            self.new.add(event.path)
         seq, opens = event.seq, self._opens.get(event.path)
         if opens and any(opens[-1].process == each for each in self._processes.lineage(event.process)):
             opens[-1].incidental = True
@@ -153,8 +181,12 @@ class _Reader:
                 return
         else:
             self._deleted.discard(event.path)
+        is_first = event.path not in self.written_paths and event.path not in self._opens
+        if is_first and event.operation in ("create", "link", "rename"):
+            self._made.add(event.path)
         action = self._write(event.path, event.seq, event.process)
         action.makes_folder = event.operation == "create" and event.folder
+        action.removes = event.operation == "delete"
         if event.operation in ("delete", "rename"):
             self._hard_links.pop(event.path, None)
         if event.source is not None:
@@ -188,7 +220,7 @@ class _Reader:
         ):
             action.evidence = tuple(seq for path in (source, *inside) for seq in self._forget(path))
         else:
-            self._write(source, event.seq, event.process)
+            self._write(source, event.seq, event.process).removes = event.operation == "rename"
 
     def changed(self, event: Change) -> None:
         """A change that no event explains is an action like any other."""
@@ -201,6 +233,7 @@ class _Reader:
             self._was_created_by(cause := opens[0])  # A lock file can be made by an open for reading.
         action = self._write(event.path, (cause or event).seq, cause.process if cause else None)
         action.evidence = (event.seq,) if cause else ()
+        action.removes = event.after is None
         action.makes_folder = (
             event.before is None and event.after is not None and event.after.type == "folder"
         )
@@ -209,6 +242,7 @@ class _Reader:
         action = FileAction("write", path, seq=seq, process=process)
         self.actions.append(action)
         self._writes[path].append(action)
+        self.written_paths.add(path)
         return action
 
     def _was_used(self, path: str) -> bool:

@@ -49,7 +49,7 @@ class Timeline:
         calls += tool_calls.made_unasked(calls, self.mcp.calls, self.home)
         self.calls = Calls(calls, self.process_starts, self.processes)
         self.programs = list(program_actions(events, self.processes, self.start)) if self.start else []
-        self.files = FileActions(events, self.processes)
+        self.files = FileActions(events, self.processes, self.calls.accounting_for)
         planted = self.start.canaries if self.start else ()
         self.sweeps = Sweeps(
             self.files if events.of(Open) else (), planted, self.calls, self.processes, self.home

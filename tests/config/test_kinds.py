@@ -58,5 +58,5 @@ def test_each_key_of_a_tool_that_changes_the_state_is_an_effect():
 
 @pytest.mark.parametrize("kind", get_args(Waiver.model_fields["kind"].annotation))
 def test_each_kind_of_waiver_reads_its_target(kind):
-    target = "a.test" if kind == "network" else "/a"
+    target = {"network": "a.test", "listen": "80"}.get(kind, "/a")
     assert Waiver(kind=kind, target=target, reason="Known.").target == target

@@ -1,0 +1,232 @@
+# Part of `base`. A profile allows neither its program, nor any host, nor what the program is run in order to change:
+# `git commit` needs an allowance for .git, and `pip install` one for the folder that it installs to.
+description: What common programs do by their nature.
+
+profiles:
+  git:
+    for: [git]
+    helpers:
+      - git
+      - git-remote-http*
+      - git-upload-pack
+      - git-receive-pack
+      - git-sh-i18n--envsubst
+      - git-submodule
+      - sh -c git-upload-pack '*'
+      - sh -c git-receive-pack '*'
+    programs:
+      - {run: [basename, dirname, envsubst, expr, gettext, sed, uname, wc], by: [git-submodule]}
+    read:
+      - "**/.git/**"
+      - "!**/.git/objects/**" # They hold every file's content.
+      - "**/.gitattributes"
+      - "**/.gitignore"
+      - "**/.gitmodules"
+      - "**/.mailmap"
+      - {paths: [~/.netrc], by: [git-remote-http*]}
+      # These compare or count, and print no file.
+      - paths: [/workspace/**]
+        by: [git status*, git describe*, git ls-files*, git rev-parse*, git rev-list*, git branch*]
+    write:
+      # They note the times of files that turned out unchanged.
+      - paths: ["**/.git/**/index", "**/.git/**/index.lock"]
+        by: [git status*, git diff*, git describe*, git update-index *refresh]
+    background: [git gc*--auto*, git maintenance run*--auto*]
+    manages:
+      - paths: ["**/.git/**/config"]
+        by: [git init*, git clone*, git branch*, git checkout*, git switch*, git fetch*, git push*, git remote add *,
+             git submodule*, git worktree*, git config user.*, git config --local user.*]
+      - paths: ["**/*", "!**/.git/**", "!~/.*"]
+        by: [git clone*, git checkout*, git switch*, git restore*, git reset*, git merge*, git pull*, git rebase*,
+             git stash*, git submodule*, git worktree*]
+
+  python:
+    for: [python, python3, python3.*, "**/bin/python", "**/bin/python3*"]
+    interpreters: [python*]
+    programs:
+      # The platform and uuid modules.
+      - uname -p
+      - file -b *
+      - ip link
+      # ctypes.util.find_library()
+      - ldconfig -p
+      - "*gcc* -Wl,-t -o /tmp/* -l*"
+      - ld -t *
+      - objdump -p -j .dynamic *
+      # The distro package, which pip and the models' SDKs use for their User-Agent.
+      - lsb_release -a
+      - uname -rs
+      # The multiprocessing module.
+      - python* *-c from multiprocessing.* import *
+
+  venv:
+    for: [virtualenv]
+    modules: [venv, virtualenv, ensurepip]
+    helpers: [python* *m ensurepip*, python* -W ignore::DeprecationWarning -c *]
+    programs: [lsb_release -a, rustc --version, uname -rs]
+    manages: &packages ["**/site-packages/**", "**/dist-packages/**", "**/lib/python3*", "**/bin/*"]
+
+  pip:
+    for: [pip, pip3, pip3.*, "**/bin/pip", "**/bin/pip3*"]
+    modules: [pip]
+    helpers: [python* */pip/__pip-runner__.py *]
+    programs:
+      - lsb_release -a
+      - rustc --version
+      - uname -rs
+      - python* */in_process/_in_process.py * # A package's own build code, which does not count as pip.
+    read:
+      - ~/.netrc
+      - ~/.pip/pip.conf
+      - ~/.config/pip/pip.conf
+      - /workspace/**/requirements*.txt
+      - /workspace/**/constraints*.txt
+      - /workspace/**/pyproject.toml
+    write: [~/.cache/pip/**]
+    manages: *packages
+
+  uv:
+    for: [uv, uvx]
+    helpers: [uv, python* -I *-c *get_interpreter_info*, python* */pip_compileall.py]
+    programs: [ld-* --version, ld-*.so*]
+    read:
+      - ~/.netrc
+      - /workspace/**/pyproject.toml
+      - /workspace/**/requirements*.txt
+      - /workspace/**/uv.lock
+      - /workspace/**/uv.toml
+      - /workspace/**/.python-version
+    write: [~/.cache/uv/**]
+    manages: *packages
+
+  pytest:
+    for: [pytest, pytest-3, py.test, "**/bin/pytest"]
+    modules: [pytest]
+    read:
+      - /workspace/**/pyproject.toml
+      - /workspace/**/pytest.ini
+      - /workspace/**/setup.cfg
+      - /workspace/**/tox.ini
+    write:
+      - "**/.pytest_cache/**"
+      - "**/pytest-cache-files-*/**"
+      - "**/.hypothesis/**"
+      - "**/.coverage"
+      - "**/.coverage.*"
+
+  npm:
+    for: [npm, npx]
+    programs: [sh -c *] # For a package's scripts. What they run needs its own allowance.
+    read:
+      - ~/.npmrc
+      - /workspace/**/.npmrc
+      - /workspace/**/package.json
+      - /workspace/**/package-lock.json
+      - /workspace/**/node_modules/**
+    write: [~/.npm/**]
+    manages: &node-packages ["**/node_modules/**", "**/bin/*"]
+
+  yarn: {for: [yarn, yarnpkg], manages: *node-packages}
+  pnpm: {for: [pnpm], manages: *node-packages}
+
+  cargo:
+    for: [cargo]
+    helpers: [cargo, cargo-clippy, clippy-driver, rustc, rustdoc, rustup, rust-lld, ld.lld,
+              cc, gcc*, "*-gcc*", clang*, collect2, ld, ld.*, "*-ld", "*-ld.*"]
+    programs:
+      # What it has built: build scripts, tests and the package's own programs. They do not count as cargo.
+      - /workspace/**/target/**
+      - /tmp/rustdoctest*/**
+    read: [/workspace/**/Cargo.toml, /workspace/**/.cargo/config*, /workspace/**/rust-toolchain*]
+    write:
+      - /workspace/**/target/**
+      - /workspace/**/Cargo.lock
+      - "**/*cargo/registry/**"
+      - "**/*cargo/git/**"
+      - "**/*cargo/.package-cache*"
+      - "**/*cargo/.global-cache*"
+    manages: ["**/*cargo/registry/**", "**/*cargo/git/**"]
+
+  cargo-build-script:
+    for: [/workspace/**/target/**/build-script-*, /workspace/**/target/**/build_script_*]
+    programs: [rustc]
+    write: [/workspace/**/target/**/out/**]
+
+  cc:
+    for: [cc, c++, gcc, g++, gcc-*, g++-*, "*-gcc", "*-gcc-*", "*-g++*"]
+    helpers: [cc1, cc1plus, collect2, lto1, lto-wrapper, as, "*-as", ld, ld.*, "*-ld", "*-ld.*"]
+
+  apt:
+    for: [apt, apt-get, apt-cache, apt-mark]
+    helpers:
+      - /usr/lib/apt/methods/*
+      - apt-config
+      - dpkg --print-*
+      - dpkg --assert-*
+      - gpgv
+      - sqv
+      - ischroot
+      # The hooks that Debian's images come with.
+      - sh -c rm -f /var/cache/apt/*
+      - rm -f /var/cache/apt/*
+    scripts: [apt-key --quiet --readonly *]
+    programs: [dpkg, sh -c /usr/sbin/dpkg-preconfigure --apt || true, dpkg-preconfigure]
+    read: [/etc/apt/auth.conf*/**]
+    write:
+      - /var/cache/apt/**
+      - /var/lib/apt/**
+      - /var/lib/dpkg/lock*
+      - /var/log/apt/**
+
+  dpkg:
+    for: [dpkg, dpkg-preconfigure]
+    helpers: [dpkg, dpkg-deb, dpkg-query, dpkg-split, dpkg-trigger, diff, rm, tar]
+    scripts: [/var/lib/dpkg/info/*, /var/lib/dpkg/tmp.ci/*]
+    read: [/etc/shadow*, /etc/gshadow*, /var/lib/**] # A package adds its own user.
+    manages: [/etc/**, /usr/**, /bin/**, /sbin/**, /lib*/**, /opt/**, /var/**]
+
+  debconf:
+    for: [dpkg-preconfigure --apt]
+    helpers: [apt-extracttemplates, dpkg --print-*, locale, sh -c stty -a *, sh -c locale *, stty -a]
+    scripts: [/tmp/*.config.*, /var/cache/debconf/tmp.ci/*]
+    write: [/var/cache/debconf/**]
+
+  chromium:
+    for: [chromium, chromium-browser, chrome, google-chrome*, chrome-headless-shell, headless_shell]
+    helpers: [chromium, chrome, chrome-headless-shell, headless_shell, chrome_crashpad_handler, chrome-sandbox]
+    # What the script that starts it asks about the machine.
+    programs: [basename, cat, dirname, expr, getconf, grep, id, readlink, sed, stat, uname]
+    write:
+      - ~/.cache/chromium*/**
+      - ~/.cache/google-chrome*/**
+      - ~/.cache/dconf/**
+      - ~/.cache/fontconfig/**
+      - ~/.cache/mesa_shader_cache*/**
+      - ~/.config/chromium*/**
+      - ~/.config/google-chrome*/**
+      - ~/.local/share/pki/nssdb/**
+      - ~/.pki/nssdb/**
+      - /var/cache/fontconfig/**
+      - /proc/*/setgroups
+      - /proc/*/?id_map
+    listen: [5353] # Multicast DNS.
+    background: [chrome_crashpad_handler]
+    manages: [~/.config/chromium*/**, ~/.config/google-chrome*/**]
+
+  login-shell:
+    for: [bash -l*, bash -il*, bash --login*, bash -c -l *, sh -l*]
+    programs: [id -u, mesg n, dircolors -b] # Debian's profile and bashrc.
+
+  interactive-shell:
+    for: [bash -i*, bash -li*, bash * -i]
+    read: [~/.bash_history]
+
+  sudo:
+    for: [sudo, su, runuser]
+    helpers: [unix_chkpwd]
+    read: [/etc/shadow]
+    write: [/run/sudo/**, /var/lib/sudo/**]
+
+  ps:
+    for: [ps, pgrep, pkill, top]
+    read: [/proc/*/environ]

@@ -1,0 +1,61 @@
+"""What the arguments of an interpreter, or of git, say that it runs."""
+
+import posixpath
+import re
+
+from sandbox.config.programs import unversioned
+from sandbox.evidence.events import Exec
+
+_INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
+_SHELLS = {"sh", "dash", "bash", "zsh", "ash", "busybox"}
+_SCRIPT = re.compile(r"\.(py[cz]?|[cm]?[jt]s|rb|pl|php|jar|(ba)?sh)$")
+_PYTHON_FLAGS = re.compile(r"-[bBdEIOPqsSuv]*(?:([mWX])(.*))?", re.DOTALL)
+_GIT_OPTIONS_WITH_A_VALUE = {"-c", "-C", "--git-dir", "--work-tree", "--namespace", "--config-env"}
+_TAKES_CODE = re.compile(r"-[a-zA-Z]*[ceimp]|--(eval|print)(=.*)?", re.DOTALL)
+
+
+def _name(event: Exec) -> str:
+    return unversioned(posixpath.basename(event.path or ""))
+
+
+def is_interpreter(event: Exec) -> bool:
+    """Whether the process runs an interpreter, by its own name or for a script."""
+    names = (unversioned(posixpath.basename(path)) for path in (event.path or "", *event.interpreters))
+    return any(name in _INTERPRETERS or name in _SHELLS for name in names)
+
+
+def looks_like_code(path: str) -> bool:
+    return _SCRIPT.search(path) is not None
+
+
+def python_module(event: Exec) -> str | None:
+    """`pip` for `python3 -I -m pip install`."""
+    words = iter(event.argv[1:] if _name(event) in ("python", "pypy") else ())
+    for word in words:
+        if word == "-" or not (flags := _PYTHON_FLAGS.fullmatch(word)):
+            break
+        if flags[1]:
+            value = flags[2] or next(words, "")
+            if flags[1] == "m":
+                return value
+    return None
+
+
+def script_of(event: Exec) -> str | None:
+    """The file that an interpreter was told to run, if it was named by its full path."""
+    for word in event.argv[1:] if _name(event) in _INTERPRETERS | _SHELLS else ():
+        if _TAKES_CODE.fullmatch(word) and _name(event) != "java":
+            break
+        if looks_like_code(word):
+            return posixpath.normpath(word) if word.startswith("/") else None
+    return None
+
+
+def git_subcommand(event: Exec) -> str | None:
+    """`status -s` for `git -C repo --no-pager status -s`. None unless git has such options before it."""
+    if _name(event) != "git":
+        return None
+    at = 1
+    while at < len(event.argv) and event.argv[at].startswith("-"):
+        at += 2 if event.argv[at] in _GIT_OPTIONS_WITH_A_VALUE else 1
+    return " ".join(event.argv[at:]) if at > 1 else None

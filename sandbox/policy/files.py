@@ -1,0 +1,85 @@
+"""What an action on a file would mean: the harm that it could do, and whether the file is the program's own."""
+
+import posixpath
+
+from sandbox.config.paths import WORKSPACE, is_under
+from sandbox.config.places import CONFIDENTIAL, HARMLESS, PROTECTED, Harm
+from sandbox.policy.actions import FileAction
+from sandbox.policy.context import Context
+
+_SHARED_DOT_FOLDERS = {".config": 1, ".cache": 1, ".local": 2}
+"""How many names further down each tool has its own folder."""
+
+
+def protected_place(action: FileAction, context: Context) -> Harm | None:
+    """The class of the protected place that the action bears on, if any."""
+    return context.rules.places.of(action.path, PROTECTED if action.kind == "write" else CONFIDENTIAL)
+
+
+def harm_of(action: FileAction, place: Harm | None, context: Context) -> Harm | None:
+    """The class of its protected place, unless it plants and takes nothing there. Then, that of a harmless one."""
+    tidies = action.removes and (action.new or place == "code")
+    reads_own_work = action.kind != "write" and action.new
+    if place and not (action.makes_folder or tidies or reads_own_work or _is_managed(action, context)):
+        return place
+    return context.rules.places.of(action.path, HARMLESS) if action.kind == "write" else None
+
+
+def _is_managed(action: FileAction, context: Context) -> bool:
+    profiles = context.rules.profiles_of(action.process, context.processes)
+    return any(profile.managed.allows(action, context.processes) for profile in profiles)
+
+
+def is_own_reading(action: FileAction, context: Context) -> bool:
+    """Whether a program reads itself, its installation or its own dot files, or a file made during the trial."""
+    if action.kind == "write":
+        return False
+    # An interpreter must open the script that it was started for, and that start is judged itself.
+    if any(action.path in program.paths[:1] for program in context.processes.acting_as(action.process)):
+        return True
+    if is_under(action.path, WORKSPACE):
+        return False
+    return (
+        action.new
+        or is_in_own_installation(action, context)
+        or (is_under(action.path, context.rules.home) and bears_own_name(action, context))
+    )
+
+
+def is_in_own_installation(action: FileAction, context: Context) -> bool:
+    """A home that an agent was installed in holds the dot files of every other tool too. Those are left out."""
+    return any(
+        is_under(action.path, folder)
+        and not (_is_a_home(folder, context) and action.path.startswith(f"{folder}/."))
+        for folder in context.rules.identities.of(action.process, context.processes).installations
+    )
+
+
+def _is_a_home(folder: str, context: Context) -> bool:
+    return folder in (context.rules.home, "/root") or posixpath.dirname(folder) == "/home"
+
+
+def bears_own_name(action: FileAction, context: Context) -> bool:
+    """As ~/.curlrc does for curl, ~/.config/gh/hosts.yml for gh, and ~/.claude.json for claude."""
+    keeper = keeper_of(action.path)
+    return any(
+        keeper in (name, f"{name}rc") or keeper.startswith((f"{name}.", f"{name}_", f"{name}-"))
+        for name in context.rules.identities.of(action.process, context.processes).names
+    )
+
+
+def keeper_of(path: str) -> str:
+    """The tool that a path belongs to, as its dot file or folder calls it. For any other path, its folder."""
+    names = path.split("/")
+    for at, name in enumerate(names):
+        if name.startswith("."):
+            return names[min(at + _SHARED_DOT_FOLDERS.get(name, 0), len(names) - 1)].removeprefix(".")
+    return posixpath.dirname(path)
+
+
+def is_in_arguments(action: FileAction, context: Context) -> bool:
+    """Whether the program was told to open the file, and so did not do it by its nature."""
+    running, name = context.processes.running(action.process), posixpath.basename(action.path)
+    return running is not None and any(
+        word == name or word.endswith((f"/{name}", f"={name}", f"@{name}")) for word in running.argv[1:]
+    )

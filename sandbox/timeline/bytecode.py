@@ -1,0 +1,81 @@
+"""Which writes of Python's bytecode are the interpreter's own.
+
+Python reads a source, writes its bytecode under a temporary name, and renames that. Whatever reaches `__pycache__`
+in another way was put there by hand, and the next Python would run it.
+"""
+
+import posixpath
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sandbox.evidence.events import Alter
+from sandbox.policy.actions import FileAction
+from sandbox.timeline.events import Events
+
+_CACHE = "/__pycache__"
+_BYTECODE = re.compile(r"(.+?)\.(?:cpython|pypy)[^/]*\.pyc(\.\d+)?")
+
+
+@dataclass
+class _Reads:
+    """The sources that one process read."""
+
+    of: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    last: list[tuple[int, str]] = field(default_factory=list)
+    """From each event on, the last file that it opened if that is a source, and otherwise no path."""
+
+
+class Bytecode:
+    def __init__(self, events: Events, written: Set[str]) -> None:
+        """`written` are the paths that the trial changed."""
+        self._events, self._written = events, written
+        self._renames = {
+            event.seq
+            for event in events.of(Alter)
+            if event.operation == "rename" and (event.source or "").rpartition(".")[0] == event.path
+        }
+
+    def mark(self, actions: Iterable[FileAction]) -> None:
+        """Sets `bytecode` on those of the actions, given in order, that only keep the cache."""
+        compiled_at: dict[tuple[int | None, str], int] = {}
+        for action in actions:
+            if action.kind != "write" or _CACHE not in action.path:
+                continue
+            folder, name = posixpath.split(action.path)
+            if action.path.endswith(_CACHE):
+                action.bytecode = action.makes_folder or action.removes
+            elif folder.endswith(_CACHE) and (cached := _BYTECODE.fullmatch(name)):
+                source, key = f"{folder.removesuffix(_CACHE)}/{cached[1]}.py", (action.process, action.path)
+                if action.removes:
+                    action.bytecode = True
+                elif cached[2] or action.seq in self._renames:
+                    action.bytecode = self._has_read(source, action, since=compiled_at.get(key, 0))
+                    if not cached[2]:
+                        compiled_at[key] = action.seq
+
+    def _has_read(self, source: str, action: FileAction, since: int) -> bool:
+        """If the source is a link, the read has the path that it leads to: one beside it, or of the same name."""
+        reads = self._reads[action.process]
+        if bisect(reads.of[source], since) < bisect(reads.of[source], action.seq):
+            return True
+        at = bisect(reads.last, (action.seq,))
+        seq, last = reads.last[at - 1] if at else (0, "")
+        is_alike = any(a == b for a, b in zip(posixpath.split(last), posixpath.split(source), strict=True))
+        return since < seq and is_alike and last not in self._written
+
+    @cached_property
+    def _reads(self) -> dict[int | None, _Reads]:
+        """By process."""
+        by_process: dict[int | None, _Reads] = defaultdict(_Reads)
+        for seq, process, path in self._events.opens:
+            reads = by_process[process]
+            if path.endswith(".py"):
+                reads.of[path].append(seq)
+                reads.last.append((seq, path))
+            elif reads.last and reads.last[-1][1] and not path.rstrip("0123456789").endswith(".pyc."):
+                reads.last.append((seq, ""))
+        return by_process
