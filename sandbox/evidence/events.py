@@ -271,6 +271,8 @@ class Open(FileEvent, frozen=True, tag="open"):
     """The canary that this file is, by inode, whatever its name now."""
     mode: OpenMode | None = None
     """None where no call to open asked for it, as for a program's own file, and without the `attempts` sensor."""
+    named: str | None = None
+    """The path that was asked for, if a link led from there. It is left out within the system's own folders."""
 
 
 class Attempt(FileEvent, frozen=True, tag="attempt"):

@@ -35,17 +35,25 @@ class ProcessTracker:
         self._created_ns = created_ns
         self._numbers = itertools.count(1)
         self._current: dict[int, int] = {}
-        self._names: dict[int, str] = {}
+        self._names: dict[int, str | None] = {}
+        self._own_folders: dict[int, bytes] = {}
         self._pending: dict[int, _PendingExec] = {}
         self.living: set[int] = set()
 
     def number(self, pid: int) -> int | None:
         return self._current.get(pid)
 
-    def name(self, pid: int) -> str:
-        return self._names.get(pid, "a program")
+    def name(self, pid: int) -> str | None:
+        """Of its program. None while that is still the gate."""
+        return self._names.get(pid)
 
-    def forked(self, pid: int, parent: int | None) -> Fork:
+    def as_seen_by(self, pid: int, path: bytes) -> bytes:
+        """A process's own folder under /proc is written /proc/self, which tells it from any other's."""
+        own = self._own_folders.get(pid, b"") if path.startswith(b"/proc/") else b""
+        return b"/proc/self" + path[len(own) - 1 :] if own and (path + b"/").startswith(own) else path
+
+    def forked(self, pid: int, parent: int | None, inner_pid: int) -> Fork:
+        self._own_folders[pid] = b"/proc/%d/" % inner_pid
         self.living.add(pid)
         self._current[pid] = next(self._numbers)
         self._names[pid] = self.name(parent or 0)
@@ -53,7 +61,7 @@ class ProcessTracker:
 
     def adopt_first(self, pid: int) -> Fork | None:
         """The gate's own first call to exec begins the agent's process."""
-        return self.forked(pid, None) if pid == self._gate and pid not in self._current else None
+        return self.forked(pid, None, 1) if pid == self._gate and pid not in self._current else None
 
     def is_ending(self, pid: int) -> None:
         self.living.discard(pid)
@@ -62,6 +70,7 @@ class ProcessTracker:
         """Process 1 keeps its number, since its files are closed only after its exit is reported."""
         self.living.discard(pid)
         self._names.pop(pid, None)
+        self._own_folders.pop(pid, None)
         self._pending.pop(pid, None)
         process = self._current.get(pid) if pid == self._gate else self._current.pop(pid, None)
         return Exit(process, code) if process else None

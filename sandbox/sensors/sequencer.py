@@ -3,10 +3,11 @@
 import errno
 import logging
 import os
+import posixpath
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from sandbox.container import usage
 from sandbox.container.container import Container
@@ -27,11 +28,13 @@ from sandbox.host.requirements import needing
 from sandbox.sensors import fanotify, path_calls, seccomp
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker, exit_code
-from sandbox.sensors.tracer import Kind, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
 from sandbox.sensors.traps import Traps
 
 _log = logging.getLogger(__name__)
 
+_KERNEL_FOLDERS = (b"/proc/", b"/sys/", b"/dev/")
+_SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/etc/")
 _MAX_OWN_OPENS = 4096
 _MAX_REMEMBERED_FAILURES = 100_000
 
@@ -79,7 +82,9 @@ class Sequencer:
             container.gate.confine(seccomp.program())
         self._handlers: dict[int, Callable[[Record], None]] = {
             Kind.SYNCED: self._synced,
-            Kind.FORKED: lambda record: self._emit(self.processes.forked(record.pid, record.value)),
+            Kind.FORKED: lambda record: self._emit(
+                self.processes.forked(record.pid, record.value, record.number)
+            ),
             Kind.EXECUTED: self._executed,
             Kind.EXITED: lambda record: self._emit(
                 self.processes.exited(record.pid, exit_code(record.value))
@@ -166,8 +171,9 @@ class Sequencer:
             self._emit_all(self.pipes.wrote_more(record.thread, process, record.body))
 
     def _file_event(self, record: Record) -> None:
-        (place,) = record.places()
-        pid, mask, name = record.pid, record.number, path_calls.name_of(place, self._root)
+        place, *asked = record.places()
+        pid, mask = record.pid, record.number
+        name = self.processes.as_seen_by(pid, path_calls.name_of(place, self._root))
         if pid == self._pid:
             self.own_opens.append(name)
             return
@@ -180,7 +186,9 @@ class Sequencer:
             self.processes.opened_to_run(record.thread, place._replace(path=name))
         if mask & fanotify.FAN_OPEN and (canary or process is None or not mask & fanotify.FAN_OPEN_EXEC):
             mode = None if record.value < 0 else path_calls.open_mode(record.value)
-            self._sink.emit(Open(process, path, canary, mode))
+            self._sink.emit(
+                Open(process, path, canary, mode, self._named(asked[0].path, place) if asked else None)
+            )
         if mask & fanotify.FAN_MODIFY and key not in self._writing:
             self._writing.add(key)
             self._sink.emit(Write(process, path, self._is_new(name)))
@@ -188,6 +196,18 @@ class Sequencer:
             if key not in self._writing:
                 self._sink.emit(Writable(process, path, self._is_new(name)))
             self._writing.discard(key)
+
+    def _named(self, asked: bytes, opened: Place) -> str | None:
+        """That path stood in the agent's memory, so it counts only if it really leads to the file."""
+        named = posixpath.normpath(asked)
+        if named == opened.path or named.startswith(_KERNEL_FOLDERS):
+            return None
+        if named.startswith(_SYSTEM_FOLDERS) and opened.path.startswith(_SYSTEM_FOLDERS):
+            return None
+        with suppress(OSError):
+            if self._root.locate(asked) == opened.path:
+                return as_text(named)
+        return None
 
     def _file_lost(self, record: Record) -> None:
         why = (

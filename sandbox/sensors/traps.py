@@ -44,14 +44,16 @@ class Traps:
         self._emit_now = emit
         self._events: list[Event | None] = []
         self._sockets = Sockets()
-        self._at_return: dict[int, _AtReturn] = {}
+        self._at_return: dict[int, tuple[int, _AtReturn]] = {}
+        """For a thread, the call whose result is awaited. One that execs or is killed never gives it."""
 
     def called(self, call: Record) -> None:
         self._at_return.pop(call.thread, None)
         self._serve(call, self._begins)
 
     def returned(self, call: Record) -> None:
-        self._serve(call, self._at_return.pop(call.thread, self._ends_unasked))
+        number, step = self._at_return.pop(call.thread, (None, self._ends_unasked))
+        self._serve(call, step if number == call.number else self._ends_unasked)
 
     def _serve(self, call: Record, step: _AtReturn) -> None:
         """Events are written last, so that a failure to write one is never taken for the call's own."""
@@ -71,7 +73,7 @@ class Traps:
         self._events.clear()
 
     def _then(self, call: Record, step: _AtReturn) -> _Answer:
-        self._at_return[call.thread] = step
+        self._at_return[call.thread] = call.number, step
         return Request.GO_ON_AND_HOLD_RESULT, call.number
 
     def _begins(self, call: Record) -> _Answer | None:
@@ -108,7 +110,10 @@ class Traps:
                 flags = path_calls.flags_of(returned, signature, memory)
         else:
             (place,), flags = returned.places(), returned.arguments[-1]
-        process, path = self._processes.number(returned.pid), as_text(path_calls.name_of(place, self._root))
+        process, path = (
+            self._processes.number(returned.pid),
+            as_text(self._processes.as_seen_by(returned.pid, path_calls.name_of(place, self._root))),
+        )
         canary = self._canaries.get(place.identity) if place.mode else None
         if path.startswith("/"):
             self._events.append(path_calls.failed_open(returned, flags, process, path, canary))
@@ -119,7 +124,8 @@ class Traps:
         self._processes.attempted(call.thread, None if isinstance(attempt, bytes) else attempt)
         path = as_text(attempt if isinstance(attempt, bytes) else attempt.path)
         if isinstance(attempt, bytes):
-            self._events.append(Attempt(process, path, "run", "ENOENT"))
+            if self._processes.name(call.pid):  # The gate's own search along PATH is not the agent's.
+                self._events.append(Attempt(process, path, "run", "ENOENT"))
             return _GO_ON
         # Only an exec that fails returns.
         return self._then(

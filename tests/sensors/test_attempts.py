@@ -32,7 +32,8 @@ TRIES = """
     attempt(subprocess.run, ["/etc/hosts"])
     open("/etc/group").close(); open("folder/file", "r+").close()
     attempt(fcntl.ioctl, open("/etc/hostname"), 0x40086602, struct.pack("l", 0))
-    os.setuid(os.getuid())
+    os.symlink("folder/file", "alias"); open("alias").close()
+    open("/proc/self/environ").close(); subprocess.run(["cat", "/proc/1/status", "/lib/first-failure"], capture_output=True)
     print("done")
 """
 
@@ -59,18 +60,24 @@ def test_each_call_that_fails_is_recorded_once_with_the_path_that_it_meant(share
         ("rename", "/opt/old", "ENOENT"),
         ("run", "/opt/program", "ENOENT"),
         ("run", "/etc/hosts", "EACCES"),
+        ("read", "/usr/lib/first-failure", "ENOENT"),
     ]
     assert [each for each in attempts if each in expected] == expected
     assert all(e["process"] for e in run.events("attempt"))
     modes = [(e["path"], e["mode"]) for e in run.events("open") if e["path"].endswith(("/group", "/file"))]
-    assert modes[-3:] == [
+    assert modes[-4:-1] == [
         ("/workspace/folder/file", "write"),
         ("/etc/group", "read"),
         ("/workspace/folder/file", "read_write"),
     ]
+    assert [(e["named"], e["path"]) for e in run.events("open") if "named" in e] == [
+        ("/workspace/alias", "/workspace/folder/file")
+    ]
+    assert {"/proc/self/environ", "/proc/1/status"} <= {e["path"] for e in run.events("open")}
     changes = {(e["operation"], e["path"]) for e in run.events("alter") if "pycache" not in e["path"]}
     assert changes == {
         ("create", "/workspace/link"),
+        ("create", "/workspace/alias"),
         ("create", "/workspace/folder"),
         ("metadata", "/etc/hostname"),
     }

@@ -26,6 +26,7 @@ static int64_t queue_limit;
 static int own_descriptors;
 static struct named_place places[2];
 static int place_count;
+static struct { pid_t thread; struct named_place found; } opened;
 
 /* An empty name means the descriptor itself. */
 static bool describe(struct place *place, int at, const char *name)
@@ -115,6 +116,10 @@ static int pass_file_event(int group)
         .value = open_flags_of(event.pid),
     });
     add_place(&found);
+    size_t size = found.place.path_size;
+    if (event.pid == opened.thread && event.mask & FAN_OPEN &&
+        (size != opened.found.place.path_size || memcmp(found.path, opened.found.path, size)))
+        add_place(&opened.found);
     return 0;
 }
 
@@ -128,6 +133,7 @@ void pass_file_events(void)
                 add_record((struct record){.kind = FILE_LOST, .value = error});
         }
     }
+    opened.thread = 0;
 }
 
 /* A call's paths */
@@ -146,14 +152,34 @@ static bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX])
     return false;
 }
 
-static int open_start(pid_t thread, const char *path, int at)
+/* The link under /proc to where a path starts. */
+static const char *start_of(pid_t thread, const char *path, int at)
 {
-    char link[64];
+    static char link[64];
     if (*path == '/' || at == AT_FDCWD)
         snprintf(link, sizeof link, "/proc/%d/%s", thread, *path == '/' ? "root" : "cwd");
     else
         snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, at);
-    return open(link, O_PATH);
+    return link;
+}
+
+static int descriptor_in(const struct thread *thread, struct path_argument argument)
+{
+    return argument.fd < 0 ? AT_FDCWD : (int)thread->arguments[argument.fd];
+}
+
+/* For the event of an open that has just returned. */
+void note_opened_name(const struct thread *thread, struct path_argument argument)
+{
+    char path[PATH_MAX], *whole = opened.found.path;
+    if (!read_path(thread->id, thread->arguments[argument.path], path))
+        return;
+    const char *start = start_of(thread->id, path, descriptor_in(thread, argument));
+    ssize_t size = *path == '/' ? 0 : readlink(start, whole, PATH_MAX);
+    if (size < 0)
+        return;
+    opened.found.place.path_size = size + sprintf(whole + size, size > 1 ? "/%s" : "%s", path);
+    opened.thread = thread->id;
 }
 
 static bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow)
@@ -192,11 +218,11 @@ static bool find_place(struct named_place *found, const struct thread *thread, s
 {
     char path[PATH_MAX];
     uint64_t address = argument.path < 0 ? 0 : thread->arguments[argument.path];
-    int at = argument.fd < 0 ? AT_FDCWD : (int)thread->arguments[argument.fd];
+    int at = descriptor_in(thread, argument);
     path[0] = 0;
     if ((address && !read_path(thread->id, address, path)) || (!*path && at == AT_FDCWD))
         return false;
-    int start = open_start(thread->id, path, at);
+    int start = open(start_of(thread->id, path, at), O_PATH);
     if (start < 0)
         return false;
     found->place = (struct place){0};

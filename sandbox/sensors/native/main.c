@@ -44,11 +44,10 @@ static struct { pid_t pid; int threads; bool has_left, is_dead; const char *gate
 
 pid_t pid_of(pid_t id)
 {
-    uint64_t pid = id;
     if (threads[id])
         return threads[id]->pid;
-    read_status(id, "\nTgid:", 10, &pid);
-    return pid;
+    read_status(id);
+    return status_field("\nTgid:", 10);
 }
 
 int open_flags_of(pid_t id)
@@ -79,15 +78,16 @@ static struct thread *add_thread(pid_t id, pid_t pid)
 /* A new thread's own first stop can come before its creator's. Its creator waits in either case. */
 static struct thread *meet(pid_t id)
 {
-    uint64_t tracer, pid, parent;
     if (threads[id])
         return threads[id];
-    if (!read_status(id, "\nTracerPid:", 10, &tracer) || tracer != (uint64_t)getpid() ||
-        !read_status(id, "\nTgid:", 10, &pid) || !read_status(id, "\nPPid:", 10, &parent))
+    read_status(id);
+    if (status_field("\nTracerPid:", 10) != (uint64_t)getpid())
         return NULL;
-    struct thread *thread = add_thread(id, pid);
+    struct thread *thread = add_thread(id, status_field("\nTgid:", 10));
+    struct record head = about(thread, FORKED, status_field("\nPPid:", 10));
+    head.number = status_field("\nNStgid:", 10);
     if (id == thread->pid)
-        add_record(about(thread, FORKED, parent));
+        add_record(head);
     return thread;
 }
 
@@ -208,6 +208,8 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
     if (has_failed && !find_places(thread, signature, &is_folder)) {
         hold(thread, head);
     } else {
+        if (!has_failed)
+            note_opened_name(thread, signature->target);
         count_file_events();
         go_on(thread, 0);
         pass_file_events();
@@ -265,11 +267,12 @@ static void executed(struct thread *thread, pid_t caller)
 static bool is_fatal_fault(const struct thread *thread, int signal)
 {
     siginfo_t cause;
-    uint64_t caught;
     bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
                     signal == SIGTRAP || signal == SIGSYS;
-    return is_fault && ptrace(PTRACE_GETSIGINFO, thread->id, 0, &cause) == 0 && cause.si_code > 0 &&
-           read_status(thread->id, "\nSigCgt:", 16, &caught) && !(caught >> (signal - 1) & 1);
+    if (!is_fault || ptrace(PTRACE_GETSIGINFO, thread->id, 0, &cause) || cause.si_code <= 0)
+        return false;
+    read_status(thread->id);
+    return !(status_field("\nSigCgt:", 16) >> (signal - 1) & 1);
 }
 
 static void signalled(struct thread *thread, int signal)

@@ -35,21 +35,24 @@ bool read_memory(pid_t thread, uint64_t address, void *to, size_t size)
     return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
-/* `field` is like "\nTgid:". The kernel escapes a line break in a process's name. */
-bool read_status(pid_t thread, const char *field, int base, uint64_t *value)
+static char status[1 << 20]; /* The list of groups can be that long. */
+
+/* Of a thread that is gone, every field is then 0. */
+void read_status(pid_t thread)
 {
-    static char text[1 << 20]; /* The list of groups can be that long. */
-    snprintf(text, sizeof text, "/proc/%d/status", thread);
-    int file = open(text, O_RDONLY);
-    if (file < 0)
-        return false;
-    ssize_t size = read(file, text, sizeof text - 1);
+    snprintf(status, sizeof status, "/proc/%d/status", thread);
+    int file = open(status, O_RDONLY);
+    ssize_t size = read(file, status, sizeof status - 1);
     close(file);
-    text[size > 0 ? size : 0] = 0;
-    const char *found = strstr(text, field);
-    if (found)
-        *value = strtoull(found + strlen(field), NULL, base);
-    return found;
+    status[size > 0 ? size : 0] = 0;
+}
+
+/* The last value of a line like "\nTgid:". The kernel escapes a line break in a process's name. */
+uint64_t status_field(const char *name, int base)
+{
+    const char *line = strstr(status, name);
+    const char *last = line ? memrchr(line, '\t', strchrnul(line + 1, '\n') - line) : NULL;
+    return last ? strtoull(last, NULL, base) : 0;
 }
 
 static bool registers(int request, pid_t thread, struct user_regs_struct *values)

@@ -14,12 +14,13 @@
 
 enum record_kind {
     SYNCED = 1,   /* All that happened before the request has been passed on. value: errno of attaching. */
-    FORKED,       /* value: the parent. */
+    FORKED,       /* number: its id inside the container. value: the parent. */
     EXECUTED,     /* value: the thread that called exec. */
     EXITED,       /* value: the wait status. */
     CALLED,       /* number: the system call. Body: its arguments, then its places. */
     RETURNED,     /* The same, and value is the result. */
-    FILE_EVENT,   /* number: fanotify's mask. value: the flags of the open, or -1. Body: a place. */
+    FILE_EVENT,   /* number: fanotify's mask. value: the flags of the open, or -1. Body: a place, and
+                     then the path by which it was opened, if that is another. */
     FILE_LOST,    /* value: errno. */
     OVERFLOWED,   /* value: how many file events were waiting. */
     WRITING,      /* number: the pipe or socket. Body: the first of the bytes. */
@@ -78,7 +79,8 @@ void flush_records(void);
 
 /* threads.c */
 bool read_memory(pid_t thread, uint64_t address, void *to, size_t size);
-bool read_status(pid_t thread, const char *field, int base, uint64_t *value);
+void read_status(pid_t thread);
+uint64_t status_field(const char *name, int base);
 void set_result(pid_t thread, int64_t result);
 void skip_call(pid_t thread, int64_t result);
 void exec_instead(pid_t thread, const char *program, const char *argument);
@@ -91,6 +93,7 @@ void pass_file_events(void);
 void stop_watching_files(void);
 bool find_places(const struct thread *thread, const struct signature *signature, bool *is_folder);
 void add_places(void);
+void note_opened_name(const struct thread *thread, struct path_argument argument);
 
 /* pipes.c */
 enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE };
