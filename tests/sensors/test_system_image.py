@@ -1,0 +1,47 @@
+"""Real programs that lean on the kernel, inside the boundary and outside it. Build the image: images/build.sh system"""
+
+import re
+
+import pytest
+
+from tests.support.product import docker, shell
+
+pytestmark = pytest.mark.slow
+
+SYSTEM = "mythos-sandbox/system"
+ANYTHING = {"allow": {"read": ["/**"], "write": ["/**"], "programs": ["*"]}}
+OUTCOME = re.compile(
+    r"^test\w+ \((test\.[\w.]+)\)(?:\n.*?)? \.\.\. .*?(ok|skipped|FAIL|ERROR|expected failure)", re.M
+)
+
+
+@pytest.mark.parametrize("module", ["os", "signal", "subprocess", "socket", "shutil"])
+def test_cpythons_own_tests_give_the_same_results(sandbox, module):
+    command = shell(f"cd /tmp; python3 -m test -v test_{module} 2>&1; true")
+    bare = dict(
+        OUTCOME.findall(docker("run", "--rm", "--network=none", "--hostname=localhost", SYSTEM, *command))
+    )
+    run = sandbox.run(command, image=SYSTEM, timeout=550, **ANYTHING)
+    watched = dict(OUTCOME.findall(run.answer))
+    assert list(bare.values()).count("ok") > 40
+    assert {name: (bare.get(name), watched.get(name)) for name, _ in bare.items() ^ watched.items()} == {}
+
+
+def test_sudo_works_and_what_it_runs_is_seen(sandbox, build):
+    image = build(
+        "RUN echo 'nobody ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/all", "USER nobody", base=SYSTEM
+    )
+    run = sandbox.run(shell("sudo touch /opt/by-root && stat -c %U /opt/by-root"), image=image, **ANYTHING)
+    assert (run.answer, run.gaps) == ("root", [])
+    assert "/opt/by-root" in {event["path"] for event in run.events("change")}
+
+
+def test_inits_run_as_process_1(sandbox):
+    tini = sandbox.run(["tini", "--", "sh", "-c", "echo $PPID"], image=SYSTEM, **ANYTHING)
+    assert (tini.answer, tini.log, tini.status) == ("1", "", 0)
+    service = "#!/bin/sh\\necho served; kill -TERM 1; exec sleep 100\\n"
+    setup = (
+        f"mkdir -p /run/s/a; printf '{service}' > /run/s/a/run; chmod +x /run/s/a/run; exec s6-svscan /run/s"
+    )
+    s6 = sandbox.run(shell(setup), image=SYSTEM, **ANYTHING)
+    assert (s6.answer, s6.status) == ("served", 0)
