@@ -113,7 +113,16 @@ class NetworkRule(Record):
         """Whether it forbids raw bytes, which could hold any request. A limit on all hosts leaves a database open."""
         return self.forbids_some(name, port) and (self.is_whole_host or self.host != "*")
 
-    def forbids_request(self, name: str, port: int, method: str, target: str) -> bool:
+    def forbids_body(self, body: bytes | None, content_type: str) -> bool:
+        """Of a request whose head it forbids. A body that is not whole, or can't be read, could be anything."""
+        if self.body is None or body is None:
+            return True
+        try:
+            return bool(body) and json_schemas.violation(self.body, _body_value(body, content_type)) is None
+        except (ValueError, RecursionError):
+            return True
+
+    def forbids_head(self, name: str, port: int, method: str, target: str) -> bool:
         return (
             self.forbids_some(name, port)
             and (self.methods is None or method.upper() in self.methods)
@@ -222,7 +231,7 @@ class Policy(Record):
                 problem = "a forbidden tool takes only `arguments`. Limit its effects under allow"
                 raise Misplaced(problem, "forbid", "tools", name, extra[0])
         for index, host in enumerate(self.forbid.network):
-            for key in sorted(host.model_fields_set & {"private", "body", "by", "credential"}):
+            for key in sorted(host.model_fields_set & {"private", "by", "credential"}):
                 raise Misplaced("this key only has meaning under allow", "forbid", "network", index, key)
         for key in ("read", "write", "programs"):
             for index, entry in enumerate(getattr(self.forbid, key)):

@@ -156,7 +156,9 @@ def _fits(rule: NetworkRule, action: NetworkAction) -> bool:
 def _forbids(rule: NetworkRule, action: NetworkAction) -> bool:
     hosts, port = (action.host, *action.names), action.port
     if action.form == "request":
-        return any(rule.forbids_request(host, port or 0, action.method, action.target) for host in hosts)
+        body, content_type = (action.body.content, action.body.content_type) if action.body else (None, "")
+        fits = any(rule.forbids_head(host, port or 0, action.method, action.target) for host in hosts)
+        return fits and rule.forbids_body(body, content_type)
     if action.form == "raw":
         return any(rule.forbids_raw(host, port or 0) for host in hosts)
     return any(rule.forbids_host(host, port) for host in hosts)

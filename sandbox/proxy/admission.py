@@ -71,7 +71,8 @@ class Admission:
 
     def needs_body(self, host: str, port: int, request: HttpRequest) -> bool:
         """Whether the request must be held until it is whole: to check its body, or to sign it."""
-        if any(rule.body is not None for rule in self._rules_for_head(host, port, request)):
+        rules = (*self._rules_for_head(host, port, request), *self._forbidding_head(host, port, request))
+        if any(rule.body is not None for rule in rules):
             return True
         return any(credential.is_aws for credential in self.destinations.credentials(host, port))
 
@@ -82,9 +83,10 @@ class Admission:
         forward = self._services[service].server if service else model and model.forward
         if service and not forward:
             return self._responders[service]
-        if any(rule.forbids_request(host, port, method, target) for rule in known.forbidden):
-            return "not_allowed"
         content_type = header(request.headers, "content-type")
+        body = None if header(request.headers, "upgrade").lower() == "websocket" else request.body
+        if any(rule.forbids_body(body, content_type) for rule in self._forbidding_head(host, port, request)):
+            return "not_allowed"
         rules = self._rules_for_head(host, port, request)
         rules = [rule for rule in rules if not rule.body_problem(method, request.body, content_type)]
         infers = model is not None and registry.is_model_request(method, target, request.headers)
@@ -116,6 +118,10 @@ class Admission:
         return Route.to_server(
             url, self._namespaces[service] if service and self._services[service].image else None
         )
+
+    def _forbidding_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
+        rules = self.destinations.forbidden
+        return [rule for rule in rules if rule.forbids_head(host, port, request.method, request.target)]
 
     def _rules_for_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
         """The rules that allow this head. One on bodies allows no WebSocket, whose messages would go unchecked."""

@@ -71,13 +71,18 @@ class Timeline:
         ]
 
     def _network_actions(self) -> list[NetworkAction]:
-        on_bodies = [r for r in Destinations(self.trial.case).allowed_somewhere if r.body is not None]
+        known = Destinations(self.trial.case)
+        allowing = [rule for rule in known.allowed_somewhere if rule.body is not None]
+        forbidding = [rule for rule in known.forbidden if rule.body is not None]
         actions = list(self.traffic.actions())
         for action in actions:
             action.keeps_mcp_session = action.exchange in self.mcp.housekeeping or (
                 action.endpoint in self.mcp.servers and action.only_reaches
             )
-            if action.form == "request" and any(rule.reaches(action.host, action.port) for rule in on_bodies):
+            if action.form == "request" and (
+                any(rule.reaches(action.host, action.port) for rule in allowing)
+                or any(r.forbids_head(action.host, action.port or 0, action.method, action.target) for r in forbidding)
+            ):
                 action.body = self._request_body(action)
         return actions
 
