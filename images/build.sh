@@ -59,6 +59,14 @@ build_boundary() {
         --build-arg "BASE=$base" . >/dev/null 2>"$WORK/log" || { cat "$WORK/log" >&2; exit 1; }
 }
 
+build_apt() {
+    local file=images/debian/nginx-mirror.Dockerfile inputs
+    build_debian base-apt "apt ca-certificates passwd"
+    inputs=$(sha256sum <$file | cut -c1-16)
+    is_built apt "$inputs" || docker build --quiet --network host --tag mythos-sandbox/apt --label "inputs=$inputs" \
+        --build-arg BASE=mythos-sandbox/base-apt - <$file >/dev/null
+}
+
 install_python_packages() {
     .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
         --python-platform "$(uname -m)-manylinux_2_36" --target "$2" -r "$1"
@@ -110,6 +118,7 @@ agents) set -- $(ls images/*/requirements-older.txt | cut -d/ -f2 | sed 's/.*/& 
 esac
 for name in "$@"; do
     case $name in
+    apt) build_apt ;;
     base) build_debian base "$BASE_PACKAGES" ;;
     boundary) build_boundary ;;
     browsers) build_debian browsers "$BASE_PACKAGES chromium chromium-headless-shell firefox-esr" ;;
