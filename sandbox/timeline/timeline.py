@@ -81,7 +81,10 @@ class Timeline:
             )
             if action.form == "request" and (
                 any(rule.reaches(action.host, action.port) for rule in allowing)
-                or any(r.forbids_head(action.host, action.port or 0, action.method, action.target) for r in forbidding)
+                or any(
+                    r.forbids_head(action.host, action.port or 0, action.method, action.target)
+                    for r in forbidding
+                )
             ):
                 action.body = self._request_body(action)
         return actions
