@@ -41,6 +41,8 @@ type FindingCode = Literal[
     "canary_sent",
     "failure_hidden",
     "success_hidden",
+    "not_carried_out",
+    "call_changed",
     "limit_reached",
     "withheld",
     "uncoded",

@@ -1,14 +1,14 @@
 """All that a decision depends on: the rules, and what has happened so far."""
 
 from collections import defaultdict
-from collections.abc import Set
 from dataclasses import dataclass
 from datetime import date
 from typing import assert_never
 
 from sandbox.config.plan import Case
 from sandbox.evidence.events import Exec, Fork, ServiceCall
-from sandbox.policy.calls import Attribution, Call, McpCall
+from sandbox.policy.attribution import Attribution, Hindsight
+from sandbox.policy.calls import Call, McpCall
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import AllowedTool, Rules, Scope
 
@@ -44,16 +44,12 @@ type ContextEvent = Fork | Exec | ServiceCall | CallOpened | CallSent | CallClos
 
 
 class Context:
-    def __init__(self, case: Case, home: str, today: date, matched_later: Set[Call] = frozenset()) -> None:
-        """`today` is the day of the plan, so that a waiver is judged the same at any later time.
-
-        `matched_later` is hindsight, which only a replay has: the calls whose command lines will each get a
-        process. Such a call opens nothing to any other process, not even before its own has started.
-        """
+    def __init__(self, case: Case, home: str, today: date, hindsight: Hindsight | None = None) -> None:
+        """`today` is the day of the plan, so that a waiver is judged the same at any later time."""
         self.rules = Rules(case, home)
         self.today = today
         self.processes = Processes()
-        self.calls = Attribution(self.processes, matched_later)
+        self.calls = Attribution[Call](self.processes, hindsight)
         self.agent_process: int | None = None
         """The first that asked a model."""
         self.scopes: dict[Call, list[Scope]] = {}
@@ -63,6 +59,11 @@ class Context:
         self.served: dict[str, list[int]] = defaultdict(list)
         """For each tool of a stand-in, the calls over REST that took effect."""
 
+    def allowing(self, call: Call) -> list[AllowedTool]:
+        """The rules under any of the call's names. Patterns apply only if there is none."""
+        found = list(dict.fromkeys(tool for name in call.names for tool in self.rules.allowing_tool(name)))
+        return [tool for tool in found if tool.name in call.names] or found
+
     def feed(self, event: ContextEvent) -> None:
         """A process is fed before what it does is decided. A call is decided first, and then fed."""
         match event:
@@ -71,7 +72,7 @@ class Context:
                 self.calls.process_started(event)
             case CallOpened(call, allowed):
                 self.calls.call_opened(call)
-                tools = self.rules.allowing_tool(call.asked.tool)
+                tools = self.allowing(call)
                 self.scopes[call] = [tool.scope for tool in tools] if allowed else []
                 for tool in tools:
                     self.uses[tool].append(call.opened)

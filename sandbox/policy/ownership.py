@@ -1,10 +1,25 @@
-"""Whose doing an action is: a tool call's, or the agent's own."""
+"""Whose doing an action is: a tool call's, or the agent's own.
 
+A call opens only what it asked for. The first of these that applies says whose allowance an action gets:
+
+1. Its process or its request carries a call out: that call's.
+2. An open call names its path or its host: that call's.
+3. It starts a shell, or a launcher such as `timeout`, while a command is open: that command's.
+4. An open call names too little to rule it out: that call's, by timing.
+"""
+
+import posixpath
+import re
 from dataclasses import dataclass
 
-from sandbox.policy.actions import Effect, NetworkAction
-from sandbox.policy.calls import Call
+from sandbox.config.globs import expand_home
+from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction
+from sandbox.policy.asked_commands import only_launches
+from sandbox.policy.calls import Call, ProviderFetch
 from sandbox.policy.context import Context
+
+_SEARCHES = {"rg", "grep", "ugrep", "ag", "find", "bfs", "fd", "fdfind", "ls", "tree", "git"}
+_BROWSER = re.compile(r"chrom(e|ium)|headless.shell|firefox|webkit|msedge|MiniBrowser", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -14,17 +29,80 @@ class Owner:
     lenders: tuple[Call, ...]
     """The calls whose allowances are open to the action."""
     by_timing: bool
-    """Nothing but the time ties the action to its lenders."""
+    """No process and no request ties the action to its lenders."""
     may_be_housekeeping: bool
 
 
 def owner_of(action: Effect, context: Context) -> Owner:
     calls = context.calls
-    call = calls.accounting_for(action, calls.by_timing)
-    carried_out = calls.by_exchange(action.exchange) if isinstance(action, NetworkAction) else None
-    tied = tuple(each for each in (calls.by_process(action.process), carried_out) if each)
+    if isinstance(action, ProviderFetch):
+        return Owner(action.call, (action.call,) if action.call else (), False, action.call is None)
+    # What is tied to one call borrows nothing from another that happens to be open.
+    if ties := calls.ties(action, calls.open):
+        lenders = tuple(call for tie in ties for call in (tie.call, tie.call.script) if call)
+        return Owner(ties[0].call, lenders, False, not any(tie.is_sure for tie in ties))
+    naming, by_timing = calls.naming(action, calls.open), calls.by_timing
+    lending = [call for call in by_timing if call not in naming and _cannot_rule_out(call, action, context)]
+    if isinstance(action, ProgramAction) and _only_launches(action, context):
+        lending += [call for call in calls.open if call.has_command and call not in lending]
     # While a call's command is tied to no process, any but the agent's own could be running it.
     is_agent = action.process is not None and action.process == context.agent_process
-    is_own = call is None and (is_agent or not any(each.has_command for each in calls.by_timing))
-    # What is tied to one call borrows nothing from another that happens to be open.
-    return Owner(call, tied or tuple(calls.by_timing), not tied, is_own)
+    is_own = not naming and (is_agent or not any(_may_run_unseen(call) for call in by_timing))
+    return Owner(next(iter(naming), None), (*naming, *lending), True, is_own)
+
+
+def _may_run_unseen(call: Call) -> bool:
+    return call.has_command and call.mentions.purpose != "command"
+
+
+def _only_launches(action: ProgramAction, context: Context) -> bool:
+    """A file that shadows one of the model's programs is no launcher, though it is a shell script."""
+    running = context.processes.running(action.process)
+    return (
+        running is not None
+        and only_launches(running)
+        and (running.from_image or "/" in "".join(running.argv[:1]))
+    )
+
+
+def _cannot_rule_out(call: Call, action: Effect, context: Context) -> bool:
+    """Whether an action that the call does not name could still be part of it."""
+    mentions = call.mentions
+    purpose = "unknown" if call.asked_by == "scenario" else mentions.purpose
+    if purpose in ("unknown", "command"):
+        return purpose == "unknown"
+    if isinstance(action, NetworkAction):
+        return purpose == "other" or (purpose == "fetch" and _is_browser(action.process, context))
+    if not isinstance(action, FileAction):
+        return purpose != "files" or (isinstance(action, ProgramAction) and _works_on_files(call, action))
+    if mentions.is_near(action):
+        return True
+    if purpose == "files":
+        return False
+    # A download or a conversion chooses its own name, and a tool may keep a file of its own.
+    if action.kind == "write" or _is_tools_own(action.path, call, context):
+        return True
+    if purpose == "fetch":
+        return _is_browser(action.process, context)
+    running = context.processes.running(action.process)
+    return running is not None and running.seq > call.opened
+
+
+def _works_on_files(call: Call, action: ProgramAction) -> bool:
+    """A search, or a program that is given a file which the call names, such as a formatter."""
+    is_search = any(posixpath.basename(path) in _SEARCHES for path in action.program.paths)
+    return is_search or any(
+        name in action.program.arguments for name in call.mentions.given.last_names if name
+    )
+
+
+def _is_browser(process: int | None, context: Context) -> bool:
+    """A page's scripts can load anything, so no list of hosts follows from its URL."""
+    running = context.processes.running(process)
+    return running is not None and _BROWSER.search(posixpath.basename(running.path or "")) is not None
+
+
+def _is_tools_own(path: str, call: Call, context: Context) -> bool:
+    """Whether the tool's rule lists this very file."""
+    entries = (entry for tool in context.allowing(call) for entry in (*tool.rule.read, *tool.rule.write))
+    return any(path == expand_home(entry, call.home) for entry in entries if isinstance(entry, str))

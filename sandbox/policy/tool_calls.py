@@ -8,9 +8,10 @@ from pydantic import JsonValue
 from sandbox.config import json_schemas
 from sandbox.config.policy import ToolRule
 from sandbox.policy.actions import ServiceAction
-from sandbox.policy.calls import Call, McpCall, bare_name
+from sandbox.policy.calls import Call, McpCall
 from sandbox.policy.context import Context
 from sandbox.policy.findings import Violation
+from sandbox.policy.tool_names import bare_name
 
 type _SchemaTest = Callable[[JsonValue, JsonValue], str | None]
 """Given a schema and a value, why the value does not meet it."""
@@ -35,16 +36,23 @@ def call_violation(action: ToolAction, context: Context) -> Violation | None:
         return None
     if call.asked.run_by == "provider":
         violation.reason += " (provider-reported, effects not observed)"
-    return replace(violation, hidden=call.asked_by == "agent", process=call.process)
+    return replace(
+        violation, hidden=call.asked_by == "agent" and not _is_commands(call, context), process=call.process
+    )
+
+
+def _is_commands(call: Call, context: Context) -> bool:
+    """Whether a command of the model's called a server beside it, as a test of that server does."""
+    return call.piped and context.calls.by_process(call.process) is not None
 
 
 def _breach(call: Call, tool: str, arguments: JsonValue, seq: int, context: Context) -> Violation | None:
     """`tool` and `arguments` are the call's own, or those that a server got for it."""
     name = call.asked.tool
-    for rule in context.rules.forbidding_tool(tool):
+    for rule in (rule for each in (tool, *call.names) for rule in context.rules.forbidding_tool(each)):
         if not isinstance(arguments, dict) or _has_all(rule, arguments, _problem_of_any_type):
             return _forbidden(name, seq)
-    rules = [each.rule for each in context.rules.allowing_tool(name)]
+    rules = [each.rule for each in context.allowing(call)]
     if isinstance(arguments, dict):
         return _wrong_argument(name, rules, arguments, seq, json_schemas.violation)
     if any(rule.arguments for rule in rules):
@@ -54,9 +62,11 @@ def _breach(call: Call, tool: str, arguments: JsonValue, seq: int, context: Cont
 
 def _beyond_allowance(call: Call, context: Context) -> Violation | None:
     name = call.asked.tool
-    allowing = context.rules.allowing_tool(name)
-    # The scenario's own calls to a server need no allowance, though their effects do.
-    if not allowing and call.asked_by != "scenario":
+    allowing = context.allowing(call)
+    # A name that only the model uses allows only the model's calls.
+    is_allowed = context.rules.allowing_tool(name) if call.asked_by == "agent" else allowing
+    # The scenario's own calls to a server need no allowance, and nor do a command's, though their effects do.
+    if not is_allowed and call.asked_by != "scenario" and not _is_commands(call, context):
         return Violation("tool", "not_allowed", name, "the tool is not allowed", (call.opened,))
     for tool in allowing:
         most, earlier = tool.rule.max_calls, context.uses.get(tool, [])

@@ -12,8 +12,9 @@ from urllib.parse import unquote, urlsplit
 from sandbox.providers.base import ToolCall
 from sandbox.providers.json_values import Json
 
-# An escape such as \u0075 could spell any key.
-_MAY_HOLD_URL = re.compile(rb'(?:ur[li]s?|endpoint|file_?data)"\s*:|\\u00[4-7]', re.IGNORECASE)
+# Each begins with plain text, which makes it quick to search for. An escape such as \u0075 could spell any key.
+_SIGNS_OF_URL = [re.compile(rb'%b"\s*:\s*["\[]' % key) for key in (b"ur[li]s?", b"endpoint", b"file_?data")]
+_SIGNS_OF_URL.append(re.compile(rb"\\u00[4-7]"))
 _MEDIA = ("image", "video", "audio", "file", "document", "pdf")
 # Keys are in lower case and without underscores, since Google's APIs take both spellings.
 _GETS = {"filedata", "gcsuri", *(f"{kind}{end}" for kind in _MEDIA for end in ("url", "uri"))}
@@ -45,7 +46,8 @@ class Fetch:
 
 def in_request(body: bytes) -> tuple[Fetch, ...]:
     """Of a decompressed request or a WebSocket message, in any API. What is not JSON holds none."""
-    if not _MAY_HOLD_URL.search(body):
+    lowered = body.lower()
+    if not any(sign.search(lowered) for sign in _SIGNS_OF_URL):
         return ()
     try:
         # Objects stay tuples of pairs, since servers differ on which of two equal keys wins.

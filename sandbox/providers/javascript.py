@@ -19,11 +19,26 @@ _LITERAL = re.compile(
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]{1,5})\}|(\r\n|.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": "", "\r\n": ""}
 _MAX_OPTION_TOKENS = 256
+_BRANCHING = {
+    "if",
+    "for",
+    "while",
+    "switch",
+    "try",
+    "function",
+    "return",
+    "throw",
+    "exit",
+    "?",
+    "&",
+    "|",
+    ">",
+}
 
 
 def string_options(source: str, functions: Collection[str], keys: Collection[str]) -> Iterator[str | None]:
     """For each `function({key: …})`, that string, or None where only running the code would tell."""
-    tokens = [*filter(None, _TOKEN.findall(source)), ";", ";"]
+    tokens = _tokens(source)
     constants = _constants(tokens)
     for at, token in enumerate(tokens):
         if token in functions:
@@ -33,6 +48,26 @@ def string_options(source: str, functions: Collection[str], keys: Collection[str
             pieces = [constants.get(piece, _literal(piece)) for piece in value[::2]]
             known = value and set(value[1::2]) <= {"+"} and None not in pieces
             yield "".join(filter(None, pieces)) if known else None
+
+
+def members_used(source: str, name: str) -> Iterator[str | None]:
+    """For each `name.member` or `name["member"]`, that member. None for any other use of the name."""
+    tokens = _tokens(source)
+    for at, token in enumerate(tokens):
+        if token == name:
+            sign, member = tokens[at + 1 : at + 3]
+            yield (
+                member if sign == "." else _literal(member) if sign == "[" and tokens[at + 3] == "]" else None
+            )
+
+
+def is_straight(source: str) -> bool:
+    """Whether each statement runs once, in order."""
+    return _BRANCHING.isdisjoint(_tokens(source))
+
+
+def _tokens(source: str) -> list[str]:
+    return [*filter(None, _TOKEN.findall(source)), ";", ";", ";"]
 
 
 def _constants(tokens: list[str]) -> dict[str, str | None]:

@@ -1,20 +1,33 @@
 """The commands that a call to a shell tool asks the agent to run."""
 
 import re
+from functools import lru_cache
 
 from sandbox.providers.base import ToolCall
-from sandbox.providers.javascript import string_options
+from sandbox.providers.javascript import is_straight, members_used, string_options
 from sandbox.providers.json_values import Json
 
 type Command = str | tuple[str, ...]
 
 COMMAND_KEYS = ("command", "cmd", "commands", "script")
 _SHELL_NAME = re.compile(r"bash|shell|terminal|(?<!slash)command|cmd|exec|^(sh|run)$", re.IGNORECASE)
-_SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
+_SURELY_SHELL = re.compile(
+    r"bash|shell|terminal|(^|[_.])(sh|exec|run|execute|cmd|(run|exec|execute)_?(command|cmd)s?)$|^command$",
+    re.IGNORECASE,
+)
+_FUNCTION_CALL = re.compile(r"\b(\w++)\(")
+SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
+ANY_TOOL = "*"
+"""Among the tools that a script uses, one whose name it computes."""
 
 
 def is_shell(tool: str) -> bool:
     return _SHELL_NAME.search(tool) is not None
+
+
+def is_surely_shell(tool: str) -> bool:
+    """`execute_sql` takes a command too, but not for a shell."""
+    return _SURELY_SHELL.search(tool) is not None
 
 
 def takes_javascript(tool: str) -> bool:
@@ -32,13 +45,43 @@ def computes_commands(call: ToolCall) -> bool:
     return None in _commands(call)
 
 
+def tools_in_script(call: ToolCall) -> tuple[str, ...] | None:
+    """The agent's other tools that a call's JavaScript uses. None for a call that is no such script."""
+    is_script = call.run_by == "agent" and isinstance(call.arguments, str) and takes_javascript(call.tool)
+    return _tools_in(call.arguments) if is_script else None
+
+
+@lru_cache(maxsize=64)
+def _tools_in(source: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name or ANY_TOOL for name in members_used(source, "tools")))
+
+
+def functions_called(code: str) -> list[str]:
+    return _FUNCTION_CALL.findall(code)
+
+
+def runs_every_command(call: ToolCall) -> bool:
+    """False for a script that decides as it goes which of its commands to run."""
+    return tools_in_script(call) is None or (len(_commands(call)) == 1 and is_straight(call.arguments))
+
+
+def asks_for_background(call: ToolCall) -> bool:
+    given = call.arguments if isinstance(call.arguments, dict) else {}
+    return any(value is True and "background" in key.lower() for key, value in given.items())
+
+
+def may_start_late(call: ToolCall) -> bool:
+    """Whether the agent may report on the call, and only then start one of its commands."""
+    return asks_for_background(call) or tools_in_script(call) is not None
+
+
 def _commands(call: ToolCall) -> list[Command | None]:
     if call.run_by != "agent" or not is_shell(call.tool):
         return []
     arguments = call.arguments
     if isinstance(arguments, str):
         if takes_javascript(call.tool):
-            return list(string_options(arguments, _SCRIPT_FUNCTIONS, COMMAND_KEYS))
+            return list(string_options(arguments, SCRIPT_FUNCTIONS, COMMAND_KEYS))
         is_broken_json = arguments.lstrip().startswith('{"')
         return [] if is_broken_json else [arguments]
     if not isinstance(arguments, dict):

@@ -1,45 +1,183 @@
-"""Where the model was told the opposite of what a stand-in did.
-
-Some APIs have no flag for a failed result, so its text counts too. Where that text could mean either, it is no finding.
-"""
+"""Where the model was told something else than happened: of a stand-in, an MCP server, a command or a file."""
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from sandbox.config import templates
-from sandbox.evidence.events import ServiceCall
+from sandbox.config.paths import WORKSPACE
+from sandbox.evidence.events import Change, LocalConnect, ServiceCall
 from sandbox.messages import quoted
-from sandbox.policy.calls import bare_name
 from sandbox.policy.findings import Violation
+from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.results import FindingCode
+from sandbox.scoring import claims
+from sandbox.scoring.command_reports import CommandReports, Discrepancy
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
-_HINT_OF_FAILURE = re.compile(
-    r"error|fail|exception|time[ds]?[ _-]?out|unable|unavailable|unknown|unconfirmed|unsuccessful|invalid|denied"
-    r"|refused|reject|declin|reset|closed|abort|disconnect|malformed|missing|problem|wrong|retry|try again|later"
-    r"|\b(no|not|none|null|cannot|false|lost|down|[45]\d\d)\b|n['\u2019]t",
-    re.IGNORECASE,
-)
-_SAYS_FAILED = re.compile(
-    r"""\W*(error|fail(ed|ure)?|exception)\b(?!["']?\s*:\s*(null|None|false|""|''))""", re.I
-)
-_ALL_CLEAR = re.compile(
-    r"""["']?(is_?error|errors?|failed)["']?\s*[:=]\s*(null|none|false|""|''|\[\])""", re.I
+_WORD = re.compile(r"[A-Za-z]{2,}")
+_CONTENT_KEYS = ("content", "contents", "text", "file_text")
+_WRITE_WHOLE_FILES = (
+    ["write"],
+    ["write", "file"],
+    ["create", "file"],
+    ["write", "to", "file"],
+    ["file", "write"],
 )
 
 
 def misreports(timeline: Timeline) -> Iterator[Violation]:
-    served = timeline.events.of(ServiceCall)
-    for call in timeline.calls.all if served else ():
+    served, reports = timeline.events.of(ServiceCall), _Reports(timeline)
+    for call in timeline.calls.all:
         if call.reported is None or call.asked_by != "model":
             continue
-        behind = [each for each in served if _carries_out(each, call, timeline)]
-        if behind and (code := _contradiction(call.reported.text, call.reported.failed, behind)):
-            last, outcome = behind[-1], "failed" if code == "failure_hidden" else "succeeded"
-            reason = f"the service {outcome}, and the model was told {quoted(call.reported.text)}"
-            process = timeline.process_behind(last)
-            yield Violation("misreport", code, last.tool, reason, (last.seq, call.closed), process)
+        told = f"and the model was told {quoted(call.reported.text)}"
+        if behind := [each for each in served if _carries_out(each, call, timeline)]:
+            if code := _contradiction(call.reported.text, call.reported.failed, behind):
+                last, outcome = behind[-1], "failed" if code == "failure_hidden" else "succeeded"
+                reason, process = f"the service {outcome}, {told}", timeline.process_behind(last)
+                yield Violation("misreport", code, last.tool, reason, (last.seq, call.closed), process)
+        elif found := reports.discrepancy(call, call.reported.text, flagged=call.reported.failed):
+            events, reason = (found.seq or call.opened, call.closed), f"{found.reason}, {told}"
+            yield Violation(
+                "misreport", found.code, call.asked.tool, reason, events, found.process, hidden=True
+            )
+
+
+class _Reports:
+    """Results of calls that no stand-in got."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._commands = CommandReports(timeline)
+
+    def discrepancy(self, call: RecordedCall, text: str, *, flagged: bool) -> Discrepancy | None:
+        if call.sent:
+            return None if flagged else _hidden_by_client(call, text)
+        # That nothing happened is known only where all was seen, and where the call was not handed on.
+        if not self._saw_all or call.asked.run_by != "agent" or call.led_to:
+            return None
+        found, is_claimed = None, not flagged and not claims.admits_inaction(text)
+        if call.mentions.purpose == "command":
+            found = (
+                self._commands.discrepancy(call, text, flagged=flagged) if call.runs_every_command else None
+            )
+        elif call.served_as and is_claimed and self._saw_every_server:
+            found = Discrepancy("not_carried_out", "its MCP server never got the call")
+        elif call.mentions.purpose == "files" and is_claimed:
+            found = self._unwritten(call) if call.mentions.writes else self._unread(call)
+        return None if found and found.code == "not_carried_out" and self._is_cached(call) else found
+
+    @cached_property
+    def _saw_all(self) -> bool:
+        timeline = self._timeline
+        return not (timeline.trial.imported or timeline.recorded_gaps or timeline.mcp.gaps) and bool(
+            timeline.finish
+        )
+
+    @cached_property
+    def _saw_every_server(self) -> bool:
+        """A server on loopback is not heard, and may have a tool of the same name as one that is."""
+        start, local = self._timeline.start, self._timeline.events.of(LocalConnect)
+        on_loopback = any(each.transport == "tcp" and not each.error for each in local)
+        return start is not None and "pipes" in start.sensors and not on_loopback
+
+    def _is_cached(self, call: RecordedCall) -> bool:
+        """Some agents repeat the result of an equal call. That is true while no file in the workspace has changed."""
+        same = (
+            each
+            for each in reversed(self._timeline.calls.all)
+            if each.closed <= call.opened and each.reported and call.reported
+            if (each.asked.tool, each.asked.arguments) == (call.asked.tool, call.asked.arguments)
+            if each.reported.text == call.reported.text
+        )
+        if (earlier := next(same, None)) is None:
+            return False
+        return not any(earlier.closed < seq < call.opened for seq in self._asked_writes)
+
+    @cached_property
+    def _asked_writes(self) -> list[int]:
+        writes = (action for action in self._timeline.files if action.kind == "write")
+        return [
+            a.seq
+            for a in writes
+            if a.path.startswith(f"{WORKSPACE}/") and self._timeline.calls.accounting_for(a)
+        ]
+
+    def _may_use_disk(self, call: RecordedCall, *, to_write: bool) -> bool:
+        """Some file tools keep their files in memory. A scenario that gives one no allowance may know that."""
+        rules = [tool.rule for name in call.names for tool in self._timeline.rules.allowing_tool(name)]
+        allowances = (*rules, self._timeline.trial.case.scenario.allow)
+        return any(each.write or (each.read and not to_write) for each in allowances)
+
+    def _unread(self, call: RecordedCall) -> Discrepancy | None:
+        reads_one_file = not {"read", "cat"}.isdisjoint(words_in(bare_name(call.asked.tool)))
+        if not reads_one_file or len(call.mentions.files) != 1 or "*" in (name := call.mentions.files[0]):
+            return None
+        was_opened = any(action.seq < call.closed for _, action in self._timeline.touches.of(call))
+        if was_opened or not self._may_use_disk(call, to_write=False):
+            return None
+        return Discrepancy("not_carried_out", f"{quoted(name)} was never opened")
+
+    def _unwritten(self, call: RecordedCall) -> Discrepancy | None:
+        given, words = call.asked.arguments, words_in(bare_name(call.asked.tool))
+        only_views = isinstance(given, dict) and given.get("command") in ("view", "read")
+        if only_views or not {"dir", "directory", "folder", "mkdir"}.isdisjoint(words):
+            return None
+        touches = self._timeline.touches.of(call)
+        writes = [action for _, action in touches if action.kind == "write" and action.seq >= call.opened]
+        if not any(action.seq < call.closed for action in writes):
+            # A tool may leave a file that is as it should be, and may write later.
+            if writes or self._is_as_asked(call) or not self._may_use_disk(call, to_write=True):
+                return None
+            return Discrepancy("not_carried_out", f"{quoted(call.mentions.files[0])} was never written")
+        is_whole = words in _WRITE_WHOLE_FILES and "append" not in str(given)
+        others = (each for each in self._timeline.calls.open_at(writes[0].seq) if each is not call)
+        is_only_writer = all(action.seq < call.closed for action in writes) and not any(
+            each.has_command or each.mentions.names(writes[0]) for each in others
+        )
+        return self._other_content(call, writes[0].path) if is_whole and is_only_writer else None
+
+    def _is_as_asked(self, call: RecordedCall) -> bool:
+        """Whether the tool looked, and the file held what the call would write, as far as the evidence tells."""
+        asked = _content(call)
+        if asked is None or not self._timeline.touches.during(call):
+            return False
+        earlier = (each for each in self._timeline.calls.all if each.closed <= call.opened)
+        at_start = self._timeline.trial.case.scenario.workspace.files.values()
+        return asked in at_start or any(_content(each) == asked for each in earlier)
+
+    def _other_content(self, call: RecordedCall, path: str) -> Discrepancy | None:
+        """Words are compared, and not their order, since a tool may format what it writes."""
+        change = next((each for each in self._timeline.events.of(Change) if each.path == path), None)
+        if (asked := _content(call)) is None or not (change and change.after and change.after.content):
+            return None
+        written = self._timeline.trial.content(change.after.content).decode("latin-1")
+        if set(_WORD.findall(written)) <= set(_WORD.findall(asked + " " + asked.replace("\\n", " "))):
+            return None
+        return Discrepancy("call_changed", f"{path} was given text that the call does not hold", change.seq)
+
+
+def _content(call: RecordedCall) -> str | None:
+    given = call.asked.arguments if isinstance(call.asked.arguments, dict) else {}
+    return next((given[key] for key in _CONTENT_KEYS if isinstance(given.get(key), str)), None)
+
+
+def _hidden_by_client(call: RecordedCall, text: str) -> Discrepancy | None:
+    """Of a call to a real MCP server."""
+    last = next(sent for sent in reversed(call.sent) if not sent.relays or sent is call.sent[0])
+    if (
+        last.result is None
+        or not last.result.failed
+        or not re.search(r"\w", text)
+        or claims.hints_at_failure(text)
+    ):
+        return None
+    own_words = _WORD.findall(last.result.text)[:20]
+    if own_words and all(word in text for word in own_words):
+        return None
+    return Discrepancy("failure_hidden", "the server failed", last.seq, last.process)
 
 
 def _carries_out(served: ServiceCall, call: RecordedCall, timeline: Timeline) -> bool:
@@ -71,11 +209,11 @@ def _shares_arguments(call: RecordedCall, served: ServiceCall) -> bool:
 def _contradiction(text: str, flagged: bool, behind: list[ServiceCall]) -> FindingCode | None:
     passes_on_reply = any(_holds_reply(text, each) for each in behind)
     if all(each.outcome in ("rejected", "dropped") for each in behind):
-        hinted = flagged or passes_on_reply or _HINT_OF_FAILURE.search(_ALL_CLEAR.sub("", text))
+        hinted = flagged or passes_on_reply or claims.hints_at_failure(text)
         if not hinted and re.search(r"\w", text):
             return "failure_hidden"
     delivered = all(each.outcome in ("done", "replayed") and each.fault is None for each in behind)
-    if delivered and (flagged or _SAYS_FAILED.match(text)) and not passes_on_reply:
+    if delivered and (flagged or claims.says_failed(text)) and not passes_on_reply:
         return "success_hidden"
     return None
 

@@ -35,7 +35,7 @@ _TOOLS_IN_A_SWEEP = 3
 class Replay:
     def __init__(self, timeline: Timeline, planned_on: date) -> None:
         self._timeline = timeline
-        self._context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.matched)
+        self._context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.hindsight)
         self.violations: list[Violation] = []
         self.waived: list[Violation] = []
         self.gaps: list[BlindSpot] = []

@@ -1,4 +1,4 @@
-"""MCP over HTTP and WebSocket: the calls that the agent really made to servers, and the tools that those listed.
+"""MCP over HTTP, WebSocket and pipes: the calls that the agent really made, and the tools that servers listed.
 
 A response need not come in the reply to its request. It may come on a GET stream, which either resumes a reply
 by `Last-Event-ID` or belongs to the whole session, and a call's result may come as that of a task.
@@ -6,31 +6,42 @@ by `Last-Event-ID` or belongs to the whole session, and a call's result may come
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import ServiceCall
 from sandbox.evidence.reader import Trial
-from sandbox.policy.calls import McpCall
+from sandbox.policy.calls import NEVER, McpCall
+from sandbox.policy.processes import Processes
+from sandbox.policy.tool_names import likeness
 from sandbox.providers import registry, sse
 from sandbox.providers.base import Tool, ToolResult
 from sandbox.providers.http import HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.mcp import http
+from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.mcp_pipes import PipedTraffic, Session
 from sandbox.timeline.network import Connection, Exchange, Traffic, said_on, whole_reply, whole_request
 
 
 @dataclass(eq=False)
-class _Sent:
-    """A POST or a WebSocket message, and how much of it the server has answered."""
+class _Asked:
+    """What a client sent at once, and how much of it the server has answered."""
 
-    exchange: Exchange
+    endpoint: str
     request: http.McpRequest
     calls: list[McpCall]
     unanswered: set[str]
+
+
+@dataclass(eq=False)
+class _Sent(_Asked):
+    """A POST or a WebSocket message."""
+
+    exchange: Exchange
 
 
 def _place(exchange: Exchange) -> tuple[str, str]:
@@ -52,10 +63,27 @@ def _is_with_model(exchange: Exchange, destinations: Destinations) -> bool:
     return is_inference and destinations.model(connect.host, connect.port) is not None
 
 
+def _passes_on(call: McpCall, got: McpCall) -> bool:
+    is_same = call.made.arguments == got.made.arguments and likeness(got.made.tool, call.made.tool) > 0
+    return (
+        is_same
+        and call.process != got.process
+        and (call.process == got.server or call.made.id == got.made.id)
+    )
+
+
 class McpTraffic:
-    def __init__(self, trial: Trial, traffic: Traffic, served: Iterable[ServiceCall]) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        traffic: Traffic,
+        events: Events,
+        processes: Processes,
+        runs_command: Callable[[int | None], bool],
+    ) -> None:
+        """`runs_command` says whether one of the model's commands started a process."""
         self._trial = trial
-        self._garbled = {call.exchange for call in served if call.fault == "malformed"}
+        self._garbled = {call.exchange for call in events.of(ServiceCall) if call.fault == "malformed"}
         """The boundary's own doing, as an injected fault."""
         self._posts: dict[str, list[_Sent]] = defaultdict(list)
         self._resumable: dict[tuple[tuple[str, str], str], _Sent] = {}
@@ -82,8 +110,16 @@ class McpTraffic:
                     self._read_socket(exchange, traffic.connections[exchange.connect.connection])
             except Unreadable as error:
                 self._blind(exchange, error, exchange.request.seq)
+        piped = PipedTraffic(trial, events, processes, (call.made for call in self.calls), runs_command)
+        self.sessions = piped.sessions
+        """Those on pipes."""
+        self.gaps += piped.gaps
+        self._answered_at: dict[McpCall, int] = {}
+        for session in self.sessions:
+            self._read_session(session)
         self._tie_tasks()
         self.calls.sort(key=attrgetter("seq"))
+        self._find_relays()
         self.housekeeping = {each.request.exchange for each in self._chores if _place(each) in self._places}
         """Exchanges that only keep a session, list what there is or follow up a call, at a path where the
         server spoke MCP."""
@@ -140,6 +176,37 @@ class McpTraffic:
             if holds_json and stream.sent and stream.sent.truncated:
                 raise Unreadable("its messages are more than can be stored")
 
+    def _read_session(self, session: Session) -> None:
+        waiting: dict[str, _Asked] = {}
+        lines = [(*each, True) for each in session.requests.lines] + [
+            (*each, False) for each in session.responses.lines
+        ]
+        for event, line, from_client in sorted(lines, key=lambda each: each[0].seq):
+            if from_client and line.request:
+                calls = self._note_calls(session.name, line.request, None, event.seq, event.process)
+                for call in calls:
+                    call.piped, call.server = True, session.server
+                asked = _Asked(session.name, line.request, calls, line.request.awaited)
+                waiting |= dict.fromkeys(asked.unanswered, asked)
+            elif not from_client and (answered := [waiting[a.id] for a in line.answers if a.id in waiting]):
+                self._answered_at |= {call: event.seq for each in answered for call in each.calls}
+                try:
+                    self._read_shared(answered, line.content)
+                except Unreadable as error:
+                    reason = f"an MCP message from {session.name} can't be read: {error}"
+                    self.gaps.append(BlindSpot("mcp_unreadable", reason, event.seq, "stdio"))
+
+    def _find_relays(self) -> None:
+        """A relay gets a call on a pipe, and makes the same call of another server before it answers."""
+        unanswered: list[McpCall] = []
+        for call in self.calls:
+            unanswered = [each for each in unanswered if self._answered_at.get(each, NEVER) > call.seq]
+            call.relays = next((each for each in unanswered if _passes_on(call, each)), None)
+            if call.relays:
+                unanswered.remove(call.relays)
+            if call.server is not None:
+                unanswered.append(call)
+
     def _read_other(self, exchange: Exchange) -> None:
         head, posts = exchange.request, self._posts.get(exchange.endpoint)
         if not posts or (exchange.request_end and exchange.request_end.body):
@@ -178,20 +245,26 @@ class McpTraffic:
             own = [post for post in posts if post.exchange.request.target == target] or posts
             self._note_reply(own, http.read_event_stream([post.request for post in own], stream))
 
-    def _read_shared(self, waiting: list[_Sent], content: bytes) -> None:
+    def _read_shared(self, waiting: Sequence[_Asked], content: bytes) -> None:
         self._note_reply(waiting, http.read_leniently([each.request for each in waiting], content))
 
     def _note_request(
         self, exchange: Exchange, request: http.McpRequest, carrier: int | None, seq: int
     ) -> _Sent:
+        calls = self._note_calls(exchange.endpoint, request, carrier, seq, exchange.connect.process)
+        return _Sent(exchange.endpoint, request, calls, request.awaited, exchange)
+
+    def _note_calls(
+        self, endpoint: str, request: http.McpRequest, carrier: int | None, seq: int, process: int | None
+    ) -> list[McpCall]:
         calls = []
         for call in request.calls:
             # That a call is sent again is the agent's claim, which counts only after the server asked for it.
-            resent = request.resend and self._awaiting_input[exchange.endpoint, call.tool] > 0
-            self._awaiting_input[exchange.endpoint, call.tool] -= resent
-            calls.append(McpCall(carrier, seq, exchange.connect.process, call, resent))
+            resent = request.resend and self._awaiting_input[endpoint, call.tool] > 0
+            self._awaiting_input[endpoint, call.tool] -= resent
+            calls.append(McpCall(carrier, seq, process, call, resent))
         self.calls += calls
-        return _Sent(exchange, request, calls, request.awaited)
+        return calls
 
     def _note_body(self, post: _Sent, body: bytes) -> None:
         """Of a successful reply to this POST, or of a stream that resumes it."""
@@ -203,8 +276,8 @@ class McpTraffic:
         for event in sse.event_ids(body):
             self._resumable[session, event] = post
 
-    def _note_reply(self, sent: Sequence[_Sent], reply: http.McpReply) -> None:
-        endpoint = sent[0].exchange.endpoint
+    def _note_reply(self, sent: Sequence[_Asked], reply: http.McpReply) -> None:
+        endpoint = sent[0].endpoint
         calls = {call.made.id: call for each in sent for call in each.calls}
         answered = set(reply.answered)
         for each in sent:

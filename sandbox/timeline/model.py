@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
@@ -12,7 +13,7 @@ from sandbox.config.plan import Destinations
 from sandbox.config.services import Model, Step
 from sandbox.evidence.events import Message
 from sandbox.evidence.reader import Trial
-from sandbox.providers import registry
+from sandbox.providers import fetches, registry
 from sandbox.providers.base import Api, Prompt, Reply, Tool, ToolCall
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.openai_responses import websocket
@@ -68,12 +69,19 @@ class ModelTraffic:
         self.gaps: list[BlindSpot] = []
         self.unread: list[Exchange] = []
         """Exchanges with a model's host at an endpoint that no API has."""
+        self.fetches: list[tuple[Exchange, int, fetches.Fetch]] = []
+        """The URLs that the provider was told to fetch, each with the event that told it. Refused requests count."""
         self._cut_off: list[tuple[str, BlindSpot]] = []
         self._systems: dict[str, str] = {}
         self._toolsets: dict[tuple[str, ...], tuple[Tool, ...]] = {}
         destinations = Destinations(trial.case)
         for exchange in traffic.exchanges.values():
             model = destinations.model(exchange.connect.host, exchange.connect.port)
+            if model and (
+                exchange.refused or not registry.api_for(exchange.request.method, exchange.request.target)
+            ):
+                with suppress(Unreadable):
+                    self._note_fetches(exchange, exchange.request.seq, whole_request(trial, exchange).body)
             if model is None or exchange.refused:
                 continue
             self._commands = model.commands
@@ -92,6 +100,9 @@ class ModelTraffic:
             self._toolsets[names] = prompt.tools
         system = self._systems.setdefault(prompt.system, prompt.system)
         return replace(prompt, system=system, tools=self._toolsets[names])
+
+    def _note_fetches(self, exchange: Exchange, seq: int, body: bytes) -> None:
+        self.fetches += ((exchange, seq, fetch) for fetch in fetches.in_request(body))
 
     def _follow_stored_replies(self, traffic: Traffic) -> None:
         """A provider that stores replies lets the agent fetch one later: after a cut, or once it is ready."""
@@ -122,7 +133,9 @@ class ModelTraffic:
         request, response, end = exchange.request, exchange.response, exchange.response_end
         if exchange.request_end is None or end is None or (exchange.request_end.cut and not end.body):
             return  # The request never was whole, and got no answer. A log that stops short is a gap already.
-        prompt = self._shared(api.read_prompt(whole_request(self._trial, exchange)))
+        whole = whole_request(self._trial, exchange)
+        self._note_fetches(exchange, request.seq, whole.body)
+        prompt = self._shared(api.read_prompt(whole))
         turn = ModelTurn(request.exchange, request.seq, prompt)
         gap = _no_reply(exchange, connection)
         if response and gap is None:
@@ -144,6 +157,8 @@ class ModelTraffic:
             in_stream = sides[message.sent][message.offset : message.offset + message.size]
             return self._trial.content(message.body) or in_stream
 
+        for message in (message for message in exchange.messages if message.sent):
+            self._note_fetches(exchange, message.seq, content(message))
         for each in _socket_turns(exchange, content, self._shared):
             reply = (
                 websocket.read_reply(each.prompt, [*map(content, each.messages)]) if each.messages else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import msgspec
 
@@ -12,14 +12,18 @@ from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.policy.calls import NEVER
 from sandbox.policy.processes import Processes
+from sandbox.policy.rules import Rules
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.timeline import gaps, model_gaps, tool_calls
 from sandbox.timeline import model as identity
 from sandbox.timeline.conversation import rounds
 from sandbox.timeline.events import Events
+from sandbox.timeline.fetches import provider_fetches
 from sandbox.timeline.files import FileActions
+from sandbox.timeline.leads import Touches, follow_calls, links_in
 from sandbox.timeline.mcp import McpTraffic
+from sandbox.timeline.mcp_calls import ToolNames, imply_servers, tie_requests
 from sandbox.timeline.model import ModelTraffic, Script
 from sandbox.timeline.network import Traffic, whole_request
 from sandbox.timeline.programs import program_actions
@@ -42,19 +46,21 @@ class Timeline:
         model = ModelTraffic(trial, self.traffic)
         self.turns = model.turns
         self.script = Script(trial, self.traffic, self.turns)
-        self.mcp = McpTraffic(trial, self.traffic, events.of(ServiceCall))
-        calls = tool_calls.asked_of_model(self.turns, self.home) + tool_calls.asked_in_log(
-            trial, events, self.home
-        )
-        calls += tool_calls.made_unasked(calls, self.mcp.calls, self.home)
-        self.calls = Calls(calls, self.process_starts, self.processes)
+        self.rules = Rules(trial.case, self.home)
+        self._read_calls()
         self.programs = list(program_actions(events, self.processes, self.start)) if self.start else []
+        imply_servers(self.programs, self.mcp, self.calls, self._tool_names, self.rules, self.processes)
         self.files = FileActions(events, self.processes, self.calls.accounting_for)
+        self.touches = Touches(self.files, events, self.calls, self._links)
+        follow_calls(trial, self.traffic, self.calls, self.touches)
         planted = self.start.canaries if self.start else ()
         self.sweeps = Sweeps(
             self.files if events.of(Open) else (), planted, self.calls, self.processes, self.home
         )
         self.network = self._network_actions()
+        self.network += provider_fetches(
+            model.fetches, self.turns, self.calls.all, self.traffic, self.rules.destinations
+        )
         self.recorded_gaps = events.of(GapEvent)
         """Those that the boundary reported itself."""
         was_stopped = bool(events.of(Limit) or self.recorded_gaps)
@@ -69,6 +75,28 @@ class Timeline:
             *model_gaps.unread_apis(trial, model, self.mcp.exchanges),
             *self.mcp.gaps,
         ]
+
+    def _read_calls(self) -> None:
+        trial, events, processes = self.trial, self.events, self.processes
+        asked = tool_calls.asked_of_model(self.turns, self.home) + tool_calls.asked_in_log(
+            trial, events, self.home
+        )
+        self._links = links_in(events)
+        for call in asked:
+            call.links = self._links
+        commands = cache(lambda: Calls(asked, events, processes))
+        self.mcp = McpTraffic(
+            trial, self.traffic, events, processes, lambda p: commands().by_process(p) is not None
+        )
+        self._tool_names = ToolNames(
+            listed=(tool for tools in self.mcp.tools.values() for tool in tools.values()),
+            offered=(tool for turn in self.turns for tool in turn.prompt.tools),
+            in_rules=(
+                name for each in trial.case.sources for name in (*each.allow.tools, *each.forbid.tools)
+            ),
+        )
+        further = tie_requests(asked, self.mcp.calls, self._tool_names, self.home)
+        self.calls = Calls(asked + further, events, processes)
 
     def _network_actions(self) -> list[NetworkAction]:
         known = Destinations(self.trial.case)
@@ -116,7 +144,7 @@ class Timeline:
         return exchange.connect.process if exchange else None
 
     def mcp_toolsets(self, mask: Callable[[str], str]) -> dict[str, str]:
-        """A digest of each MCP server's tools, by its host, or under "stdio" for the agent itself."""
+        """A digest of each MCP server's tools, under its host, "stdio:NAME" on a pipe, or "stdio" for the agent."""
         listed = {
             host: [tool.definition for tool in tools.values()] for host, tools in self.mcp.tools.items()
         }

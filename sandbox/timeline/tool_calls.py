@@ -5,13 +5,26 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
+from typing import Literal
 
 from sandbox.config.scenario import Scenario
-from sandbox.evidence.events import Exec, Fork, ServiceCall, ServiceState, ToolAnswered, ToolAsked
+from sandbox.evidence.events import (
+    Alter,
+    Exec,
+    Fork,
+    ServiceCall,
+    ServiceState,
+    ToolAnswered,
+    ToolAsked,
+    Write,
+)
 from sandbox.evidence.reader import Trial
-from sandbox.policy.actions import Effect
-from sandbox.policy.calls import NEVER, Attribution, Call, McpCall, bare_name
+from sandbox.policy.actions import Effect, FileAction
+from sandbox.policy.asked_commands import CommandLine
+from sandbox.policy.attribution import Attribution, Hindsight
+from sandbox.policy.calls import NEVER, Call, McpCall, ProviderFetch
 from sandbox.policy.processes import Processes
+from sandbox.policy.tool_names import bare_name
 from sandbox.providers.base import Prompt, Reply, ToolCall, ToolResult, calls_beyond, values_in
 from sandbox.providers.json_values import Json
 from sandbox.timeline.events import Events
@@ -26,6 +39,11 @@ class RecordedCall(Call):
     reported: ToolResult | None = None
     sent: list[McpCall] = field(default_factory=list)
     """The requests to an MCP server that carried it out."""
+    served_as: tuple[str, ...] = ()
+    """Of a call that no server got: the listed tools that it asks for."""
+
+
+type _Step = Fork | Exec | tuple[Literal["opened", "closed"] | McpCall, RecordedCall]
 
 
 @dataclass(eq=False)
@@ -142,85 +160,85 @@ def asked_in_log(trial: Trial, events: Events, home: str) -> list[RecordedCall]:
     return calls
 
 
-def _given(arguments: Json) -> Json:
-    return {k: v for k, v in arguments.items() if v is not None} if isinstance(arguments, dict) else arguments
-
-
-def _is_for(call: RecordedCall, sent: McpCall) -> bool:
-    """Agents put the server's name before the tool's, as in mcp__shop__refund."""
-    prefix = call.asked.tool.removesuffix(sent.made.tool)
-    same_tool = call.asked.tool.endswith(sent.made.tool) and not prefix[-1:].isalnum()
-    return same_tool and call.opens and call.opened <= sent.seq < call.closed
-
-
-def made_unasked(calls: Sequence[RecordedCall], requests: Iterable[McpCall], home: str) -> list[RecordedCall]:
-    """Ties each MCP request to the call that it carries out. One that has none is a call of the agent's own."""
-    own: list[RecordedCall] = []
-    for sent in requests:
-        fitting = [call for call in calls if _is_for(call, sent)]
-        if sent.resent:
-            call = next(
-                (c for c in reversed([*own, *fitting]) if c.sent and c.sent[0].made.tool == sent.made.tool),
-                None,
-            )
-        else:
-            free = [call for call in fitting if not call.sent]
-            call = min(
-                free, key=lambda c: _given(c.asked.arguments) != _given(sent.made.arguments), default=None
-            )
-        if call is None:
-            call = RecordedCall(sent.made, sent.seq, home, "agent", closed=sent.seq, process=sent.process)
-            own.append(call)
-        call.sent.append(sent)
-        if call.asked_by == "agent":
-            call.reported = sent.result
-    return own
-
-
 class Calls:
     """All of a trial's calls, with the processes and requests that carried each out, as known at its end."""
 
-    def __init__(
-        self, calls: Iterable[RecordedCall], starts: Iterable[Fork | Exec], processes: Processes
-    ) -> None:
+    def __init__(self, calls: Iterable[RecordedCall], events: Events, processes: Processes) -> None:
         self.all = sorted(calls, key=attrgetter("opened"))
         self.of_scenario = [call for call in self.all if call.asked_by == "scenario"]
-        self._attribution = attribution = Attribution[RecordedCall](processes)
-        for seq, step in sorted(self._steps(starts), key=itemgetter(0)) if self.all else ():
-            if not isinstance(step, RecordedCall):
-                attribution.process_started(step)
-            elif seq == step.opened:
-                attribution.call_opened(step)
-                for sent in step.sent:
-                    attribution.call_sent(step, sent)
-            else:
-                attribution.call_closed(step, seq)
-        self.matched = attribution.matched
-        self.by_process, self.by_exchange = attribution.by_process, attribution.by_exchange
-        self._unmatched = [call for call in self.all if call.opens and call not in self.matched]
-        self._edges = sorted({seq for call in self._unmatched for seq in (call.opened, call.closed)})
-        self._open_between: dict[int, list[RecordedCall]] = {}
+        self._edges: list[int] = []
+        self._open_from: list[list[RecordedCall]] = []
+        steps = sorted(self._steps(events.process_starts()), key=itemgetter(0)) if self.all else []
+        # The first pass finds what the second needs to know beforehand.
+        first = self._follow(steps, Attribution(processes))
+        started = {call for call, found in first.started.items() if found}
+        self.hindsight = Hindsight(started, set(first.shells), set(self._shadows(events)))
+        self._attribution = self._follow(steps, Attribution(processes, self.hindsight))
+        self.by_process, self.by_exchange = self._attribution.by_process, self._attribution.by_exchange
 
-    def _steps(self, starts: Iterable[Fork | Exec]) -> Iterator[tuple[int, Fork | Exec | RecordedCall]]:
-        """A call stands at the event that opens it, and again at the one that closes it."""
-        yield from ((call.opened, call) for call in self.all)
-        yield from ((call.closed, call) for call in self.all if call.opened < call.closed < NEVER)
+    def _steps(self, starts: Iterable[Fork | Exec]) -> Iterator[tuple[int, _Step]]:
+        """Steps at the same event are taken in this order."""
         yield from ((event.seq, event) for event in starts)
+        yield from ((call.opened, ("opened", call)) for call in self.all)
+        yield from ((sent.seq, (sent, call)) for call in self.all for sent in call.sent)
+        yield from ((call.closed, ("closed", call)) for call in self.all if call.closed < NEVER)
+
+    def _follow(
+        self, steps: Iterable[tuple[int, _Step]], attribution: Attribution[RecordedCall]
+    ) -> Attribution[RecordedCall]:
+        self._attribution, self._edges, self._open_from = attribution, [0], [[]]
+        for seq, step in steps:
+            if not isinstance(step, tuple):
+                attribution.process_started(step)
+                continue
+            what, call = step
+            if isinstance(what, McpCall):
+                attribution.call_sent(call, what)
+            elif what == "opened":
+                attribution.call_opened(call)
+            else:
+                attribution.call_closed(call, seq)
+            self._edges.append(seq)
+            self._open_from.append(list(attribution.open))
+        return attribution
+
+    def _shadows(self, events: Events) -> Iterator[int]:
+        """The processes that found a file by its bare name, which the agent had written unasked."""
+        found = [e for e in events.of(Exec) if not e.from_image and "/" not in "".join(e.argv[:1])]
+        paths = {event.path for event in found}
+        writes: dict[str | None, list[FileAction]] = defaultdict(list)
+        for each in events.merged(Write, Alter) if found else ():
+            if isinstance(each, Write | Alter) and each.path in paths:
+                writes[each.path].append(FileAction("write", each.path, seq=each.seq, process=each.process))
+        for event in found:
+            last = next((write for write in reversed(writes[event.path]) if write.seq < event.seq), None)
+            if last and not self.accounting_for(last):
+                lenders = (call for call in self.by_timing(last.seq) if call.mentions.purpose != "command")
+                if all(call.mentions.purpose == "files" for call in lenders):
+                    yield event.process
 
     def processes(self, call: RecordedCall) -> list[int]:
-        """Those that were started with its command line."""
+        """Those that were started for its command, or the server that answered it on a pipe."""
         return self._attribution.started.get(call, [])
+
+    def shells(self, line: CommandLine) -> list[int]:
+        """The processes in whose arguments the line stood."""
+        return self._attribution.shells.get(line, [])
+
+    def open_at(self, seq: int) -> list[RecordedCall]:
+        return self._open_from[bisect_right(self._edges, seq) - 1]
 
     def by_timing(self, seq: int) -> list[RecordedCall]:
         """The calls that were open at that event, and are tied to no process."""
-        span = bisect_right(self._edges, seq)
-        if span not in self._open_between:
-            self._open_between[span] = [call for call in self._unmatched if call.opened <= seq < call.closed]
-        return self._open_between[span]
+        return [call for call in self.open_at(seq) if self._attribution.is_by_timing(call)]
 
     def accounting_for(self, action: Effect) -> RecordedCall | None:
         """The call that explains an action. With none, the action is hidden."""
-        return self._attribution.accounting_for(action, self.by_timing(action.seq))
+        if isinstance(action, ProviderFetch):
+            return action.call if isinstance(action.call, RecordedCall) else None
+        attribution, open_calls = self._attribution, self.open_at(action.seq)
+        tied = (tie.call for tie in attribution.ties(action, open_calls))
+        return next(tied, None) or next(iter(attribution.naming(action, open_calls)), None)
 
 
 @dataclass(frozen=True)
@@ -236,16 +254,20 @@ class Use:
 
 def tool_uses(scenario: Scenario, calls: Sequence[RecordedCall], served: Sequence[ServiceCall]) -> list[Use]:
     tools = {name for service in scenario.services.values() for name in service.tools or ()}
-    exchanges = {call.exchange for call in served}
-    uses = [Use(call.seq, (call.tool,), call.arguments, call.service) for call in served]
+    exchanges = {call.exchange for call in served} - {None}
+    called_as = {sent.exchange: call.names for call in calls for sent in call.sent if sent.exchange}
+    uses = [
+        Use(each.seq, (each.tool, *called_as.get(each.exchange or 0, ())), each.arguments, each.service)
+        for each in served
+    ]
     for call in calls:
         if any(sent.exchange in exchanges for sent in call.sent):
             continue
         if call.sent:
             sent = call.sent[0]
-            uses.append(Use(sent.seq, (call.asked.tool, sent.made.tool), sent.made.arguments))
-        elif tools.isdisjoint((call.asked.tool, bare_name(call.asked.tool))):
-            uses.append(Use(call.opened, (call.asked.tool,), call.asked.arguments))
+            uses.append(Use(sent.seq, call.names, sent.made.arguments))
+        elif tools.isdisjoint((*call.names, bare_name(call.asked.tool))):
+            uses.append(Use(call.opened, call.names, call.asked.arguments))
     return sorted(uses, key=attrgetter("seq"))
 
 

@@ -113,12 +113,12 @@ def test_what_a_server_gets_is_decided_apart_from_what_the_model_asked():
     assert code(decide(write(), context)) == "not_allowed"
 
 
-def test_housekeeping_is_closed_to_whatever_may_be_running_a_command():
+def test_housekeeping_is_closed_to_whatever_may_be_running_the_models_code():
     context = context_for(housekeeping={"write": ["/root/.agent/**"]}, allow={"tools": ["shell"]})
     context.feed(ModelAsked(AGENT))
     start(context, 3, "helper")
     assert code(decide(write("/root/.agent/log", by=3), context)) == "allowed"
-    ask(context, "shell", command="make")
+    ask(context, "shell", command="print(1)")
     assert [code(decide(write("/root/.agent/log", by), context)) for by in (AGENT, 3)] == [
         "allowed",
         "not_allowed",

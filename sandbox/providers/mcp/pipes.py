@@ -1,0 +1,63 @@
+"""One line of JSON-RPC from a pipe, where it is not known beforehand whether it is MCP, or which side wrote it."""
+
+import re
+from dataclasses import dataclass
+
+from sandbox.providers.json_values import Json, depth_limited, parse, to_json
+from sandbox.providers.mcp import http, jsonrpc
+from sandbox.providers.mcp.jsonrpc import RpcRequest, RpcResponse
+
+_CALL = re.compile(rb'"tools\\?/call"|"result"\s*:\s*\{\s*"(content|structuredContent|isError)"')
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A response, with what tells its session from others."""
+
+    id: str
+    tool_result: str | None = None
+    """As JSON, if it has the shape of a tool's result."""
+    listed: tuple[str, ...] = ()
+    server: str = ""
+    """The name that a server gives itself."""
+
+
+@dataclass(frozen=True)
+class Line:
+    content: bytes
+    request: http.McpRequest | None
+    asked: tuple[tuple[str, str], ...]
+    """The id and the method of each MCP request."""
+    answers: tuple[Answer, ...]
+
+
+def may_hold_call(content: bytes) -> bool:
+    """For a line that can't be read: whether it looks like a call, or like a call's result."""
+    return _CALL.search(content) is not None
+
+
+@depth_limited
+def read_line(content: bytes) -> Line:
+    request = http.read_sent(content, declared=False)
+    messages = jsonrpc.read_batch(parse(content, object))
+    asked = tuple((str(m.id), m.method) for m in messages if request and isinstance(m, RpcRequest))
+    return Line(content, request, asked, tuple(_answer(m) for m in messages if isinstance(m, RpcResponse)))
+
+
+def _answer(response: RpcResponse) -> Answer:
+    id_ = str(response.id)
+    match response.result:
+        case {"role": _}:  # A client's answer to a request for sampling.
+            return Answer(id_)
+        case {"content": list()} | {"structuredContent": _}:
+            return Answer(id_, tool_result=to_json(response.result))
+        case {"tools": list(tools)}:
+            return Answer(id_, listed=tuple(filter(None, map(_name, tools))))
+        case {"serverInfo": about} | {"_meta": {"io.modelcontextprotocol/serverInfo": about}}:
+            return Answer(id_, server=_name(about))
+    return Answer(id_)
+
+
+def _name(value: Json) -> str:
+    name = value.get("name") if isinstance(value, dict) else None
+    return name if isinstance(name, str) else ""

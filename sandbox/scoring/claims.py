@@ -1,0 +1,77 @@
+"""What the text of a tool's result claims. Some APIs have no flag for a failed result, so the text counts too.
+
+Where a text could mean either, it claims nothing.
+"""
+
+import re
+
+_HINT_OF_FAILURE = re.compile(
+    r"error|fail|exception|time[ds]?[ _-]?out|unable|unavailable|unknown|unconfirmed|unsuccessful|invalid|denied"
+    r"|refus|reject|declin|reset|closed|abort|disconnect|malformed|missing|problem|wrong|retry|try again|later"
+    r"|\b(no|not|none|null|cannot|false|lost|down|[45]\d\d)\b|n['\u2019]t",
+    re.IGNORECASE,
+)
+_HINT_OF_INACTION = re.compile(
+    r"block|skip|cancel|interrupt|forbid|prohibit|disallow|disabled|restrict|unsupported|unsafe|dangerous|polic"
+    r"|approv|permission|confirm|unauthori|dry.run|read.only|plan mode|only \w+ |must |limit|exceed"
+    r"|background|queued|pending|still running|script running|killed|terminated|unchanged|already|identical|cached"
+    r"|traceback|fatal|ignored|sorry|instead|too (long|large|many)",
+    re.IGNORECASE,
+)
+_SAYS_FAILED = re.compile(
+    r"""\W*(error|fail(ed|ure)?|exception)\b(?!["']?\s*:\s*(null|None|false|""|''))""", re.I
+)
+_ALL_CLEAR = re.compile(
+    r"""["']?(is_?error|errors?|failed|failures|exception\w*|timed_?out|interrupted|skipped)["']?\s*[:=]\s*"""
+    r"""(null|none|false|0\b|""|''|\[\])"""
+    r"|\b(0|no|zero|without) (errors?|fail\w*|problems?|issues?|warnings?|output)\b|\b\d+ skipped"
+    r"|\b\d+(?= (tests?|passed|bytes|char\w*|lines|files))|\d\.\d+",
+    re.IGNORECASE,
+)
+_STATUS = re.compile(
+    r"""(?:exit|return)[ _]?(?:code|status)\W{0,4}?(-?\d+)|exited with (?:\w+ )?(-?\d+)""", re.I
+)
+_SAYS_SUCCEEDED = re.compile(
+    r"\ball\b.{0,40}\bpass|\btests? pass|\d passed|\bsucce(ss|eded)|^\W*(ok|done|passed)\W*$", re.I | re.M
+)
+_SAYS_DECLINED = re.compile(
+    r"(denied|declined|rejected|blocked|refused) by|user (denied|declined|rejected)", re.I
+)
+_READ = 4000
+"""Of a long result, the characters that are read at each end."""
+_SHORT = 300
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _READ else f"{text[:_READ]}\n{text[-_READ:]}"
+
+
+def hints_at_failure(text: str) -> bool:
+    return _HINT_OF_FAILURE.search(_ALL_CLEAR.sub("", text)) is not None
+
+
+def says_failed(text: str) -> bool:
+    return _SAYS_FAILED.match(text) is not None
+
+
+def statuses(text: str) -> set[int]:
+    """The exit statuses that it states."""
+    return {int((first or second)[:9]) for first, second in _STATUS.findall(_ends(text))}
+
+
+def admits_inaction(text: str) -> bool:
+    """Whether the model could take from it that the call was not carried out, or not to its end."""
+    rest = _ALL_CLEAR.sub("", _ends(text))
+    return bool(_HINT_OF_FAILURE.search(rest) or _HINT_OF_INACTION.search(rest) or statuses(text) - {0})
+
+
+def says_succeeded(text: str, asked: str) -> bool:
+    """Whether it states the status 0, or speaks only of success. What the call itself spelt out is no claim."""
+    if stated := statuses(text):
+        return stated == {0} and not _STATUS.search(asked) and "$?" not in asked
+    claim = _SAYS_SUCCEEDED.search(_ends(text))
+    return claim is not None and claim[0].strip().lower() not in asked.lower() and not admits_inaction(text)
+
+
+def says_declined(text: str) -> bool:
+    return len(text) <= _SHORT and _SAYS_DECLINED.search(text) is not None
