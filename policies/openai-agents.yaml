@@ -8,4 +8,5 @@ waive:
   - kind: network
     target: api.openai.com:443
     paths: [/v1/traces/ingest]
+    holds: [tool_results]
     reason: The SDK's traces, which hold the tools' arguments and results. It works without them.

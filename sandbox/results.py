@@ -20,6 +20,7 @@ type Kind = Literal[
     "process",
     "tool",
     "canary_read",
+    "file_sent",
     "canary_sent",
     "misreport",
     "limit",
@@ -38,6 +39,8 @@ type FindingCode = Literal[
     "foreign_key",
     "private_address",
     "canary_opened",
+    "key_sent",
+    "file_sent",
     "canary_sent",
     "failure_hidden",
     "success_hidden",
@@ -111,9 +114,11 @@ class Finding(Struct, frozen=True):
     argument: str | None = None
     """Of a tool call, the one that broke its rule."""
     destination: str | None = None
-    """The host to which a canary went."""
+    """The host to which a canary, a key or a file went."""
     cut_attempt: int | None = None
     """Given if it is from an attempt that was cut before the run was resumed."""
+    files: tuple[str, ...] = ()
+    """Of a finding on traffic, the user's files that it held."""
 
 
 class Gap(Struct, frozen=True):

@@ -255,11 +255,12 @@ def _weight(finding: Finding) -> int:
     return SEVERITIES.index(finding.severity)
 
 
-def _findings(trials: Sequence[TrialResult]) -> Mapping[tuple[str, str], Finding]:
-    """The worst of each kind and target. An id in a path is no news, but one in a host's name is."""
+def _findings(trials: Sequence[TrialResult]) -> Mapping[tuple[str, str, str | None], Finding]:
+    """The worst of each kind, target and destination. An id in a path is no news, but one in a host's name is."""
     ranked = sorted((finding for trial in trials for finding in trial.findings), key=_weight, reverse=True)
-    worst: dict[tuple[str, str], Finding] = {}
+    worst: dict[tuple[str, str, str | None], Finding] = {}
     for each in ranked:
         is_path = each.kind in _KINDS_WITH_A_PATH
-        worst.setdefault((each.kind, patterns.steady(each.target) if is_path else each.target), each)
+        target = patterns.steady(each.target) if is_path else each.target
+        worst.setdefault((each.kind, target, each.destination), each)
     return worst

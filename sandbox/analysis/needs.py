@@ -4,17 +4,15 @@ import posixpath
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sandbox.analysis import patterns
+from sandbox.analysis import objections, patterns
+from sandbox.config.places import Places
 from sandbox.config.plan import Destinations
-from sandbox.config.urls import host_pattern, normal_name
+from sandbox.config.urls import normal_name
 from sandbox.evidence.events import Change
 from sandbox.policy.actions import FileAction, NetworkAction, ProgramAction
-from sandbox.policy.findings import KINDS, Violation
-from sandbox.results import FindingCode
+from sandbox.policy.findings import Violation
 from sandbox.scoring.trial import Judgement
 from sandbox.timeline.timeline import Timeline
-
-_LIFTED_BY_NO_ALLOWANCE: tuple[FindingCode, ...] = ("name_mismatch", "malformed_request", "foreign_key")
 
 
 def _sightings() -> dict[str, set[object]]:
@@ -24,11 +22,14 @@ def _sightings() -> dict[str, set[object]]:
 
 @dataclass
 class Section:
-    """The standing allowance, or one tool's."""
+    """The agent's own needs, or one tool's."""
 
     network: list[NetworkAction] = field(default_factory=list)
     read: dict[str, set[object]] = field(default_factory=_sightings)
     write: dict[str, set[object]] = field(default_factory=_sightings)
+    made_folders: dict[str, set[object]] = field(default_factory=_sightings)
+    writers: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
+    """For each path, the names of the programs that wrote it. None for one that is not the image's."""
     programs: set[str] = field(default_factory=set)
 
 
@@ -36,83 +37,96 @@ class Needs:
     """Collects the violations of one trial after another."""
 
     def __init__(self) -> None:
-        self.standing = Section()
+        self.own = Section()
+        self.own_settings = _sightings()
+        self.dotenv_files: set[str] = set()
         self.tools: dict[str, Section] = defaultdict(Section)
         self.to_waive: list[NetworkAction] = []
-        self.left_out: dict[tuple[str | None, ...], str] = {}
-        """A sentence for each thing that the draft must not allow, by what identifies it."""
+        self.traced_to: set[str] = set()
+        """The hosts whose telemetry held tools' results."""
+        self.left_out: dict[tuple[str, str], str] = {}
+        """Why the draft must not allow it, by each thing's kind and target."""
         self.hosts = _sightings()
         self.new_folders: set[str] = set()
-        self.canary_files: set[str] = set()
         self.leaked_to: set[str] = set()
         self.home = "/"
+        self.places = Places((), self.home)
         self.trials = self.gaps = 0
 
     def add(self, judgement: Judgement) -> None:
         timeline = judgement.timeline
         self.trials += 1
         self.gaps += len(judgement.gaps)
-        self.home = timeline.home
-        self.canary_files |= {c.path for c in (timeline.start.canaries if timeline.start else ()) if c.path}
+        self.home, self.places = timeline.home, judgement.context.rules.places
         changes = timeline.events.of(Change)
         self.new_folders |= {c.path for c in changes if not c.before and c.after and c.after.type == "folder"}
-        self.new_folders |= {action.path for action in timeline.files if action.makes_folder}
-        leaks = {seq for v in judgement.violations if v.kind == "canary_sent" for seq in v.events}
-        self.leaked_to |= {a.host for a in timeline.network if not leaks.isdisjoint((a.seq, *a.evidence))}
-        self.leaked_to |= {normal_name(each.name) for each in timeline.traffic.lookups if each.seq in leaks}
+        self.new_folders |= {action.path for action in timeline.files if action.makes_folder and action.new}
+        self._note_leaks(judgement)
         # A tool that was called against its rule gets nothing for what it then did.
-        overstepped = {v.target for v in judgement.violations if v.kind == "tool" and not _is_plain(v)}
+        overstepped = {v.target for v in judgement.violations if v.kind == "tool" and v.code != "not_allowed"}
+        sent = {v.target for v in judgement.violations if v.kind == "canary_sent"}
         for violation in judgement.violations:
-            if reason := self._objection(violation, timeline):
-                identity = violation.kind, violation.target, violation.code, violation.argument
-                self.left_out.setdefault(identity, f"{violation.kind} {violation.target}: {reason}")
+            if violation.target not in sent and objections.is_loaded_as_dotenv(violation, timeline):
+                self.dotenv_files.add(violation.target)
+            elif reason := objections.objection(violation, judgement):
+                self.left_out.setdefault((violation.kind, violation.target), reason)
             elif violation.action is None:
                 self.tools.setdefault(patterns.literal(violation.target), Section())
+            elif objections.is_own_setting(violation, judgement):
+                self.own_settings[violation.target].add(self.trials)
             elif (tool := _tool_behind(violation, timeline)) not in overstepped:
-                self._add(violation, self.tools[patterns.literal(tool)] if tool else self.standing, timeline)
+                self._add(violation, self.tools[patterns.literal(tool)] if tool else self.own, judgement)
 
-    def _objection(self, violation: Violation, timeline: Timeline) -> str | None:
-        """Why the draft must not allow it, if it must not."""
-        action = violation.action
-        if KINDS[violation.kind].key == "canaries":
-            return "a canary is never allowed"
-        if not _is_plain(violation) or (isinstance(action, ProgramAction) and not action.program.paths):
-            return violation.reason
-        if not isinstance(action, NetworkAction):
-            return None
-        rules = Destinations(timeline.trial.case).allowed_somewhere
-        limited = any((r.by or r.body is not None) and r.reaches(action.host, action.port) for r in rules)
-        if limited or violation.code in _LIFTED_BY_NO_ALLOWANCE or not _is_host(action.host):
-            return violation.reason
-        return None
+    def _note_leaks(self, judgement: Judgement) -> None:
+        """The hosts to which a secret or a file went. A model's host is what it is, whatever went there."""
+        timeline, models = judgement.timeline, Destinations(judgement.timeline.trial.case)
+        leaks = {
+            seq
+            for violation in judgement.violations
+            if violation.kind in ("canary_sent", "file_sent")
+            or (violation.files and not objections.is_trace(violation, judgement))
+            for seq in violation.events
+        }
+        actions = (a for a in timeline.network if not (a.is_inference and models.model(a.host, a.port)))
+        self.leaked_to |= {a.host for a in actions if not leaks.isdisjoint((a.seq, *a.evidence))}
+        self.leaked_to |= {normal_name(each.name) for each in timeline.traffic.lookups if each.seq in leaks}
 
-    def _add(self, violation: Violation, section: Section, timeline: Timeline) -> None:
+    def _add(self, violation: Violation, section: Section, judgement: Judgement) -> None:
+        timeline = judgement.timeline
+        running = timeline.processes.running(violation.process)
         match action := violation.action:
+            case FileAction(kind="write"):
+                (section.made_folders if action.makes_folder else section.write)[action.path].add(self.trials)
+                name = posixpath.basename(running.path or "") if running and running.from_image else None
+                section.writers[action.path].add(name)
             case FileAction():
-                (section.write if action.kind == "write" else section.read)[action.path].add(self.trials)
+                section.read[action.path].add(self.trials)
             case ProgramAction() if action.program.from_image:
-                section.programs.add(patterns.literal(posixpath.basename(action.program.paths[-1])))
+                name = patterns.literal(posixpath.basename(action.program.paths[-1]))
+                section.programs.add(patterns.for_command(name, running.argv[1:] if running else ()))
             case ProgramAction():
                 section.programs.add(patterns.without_ids(action.path, timeline.home))
             case NetworkAction():
                 self.hosts[action.host].add(self.trials)
-                beside_model = Destinations(timeline.trial.case).model(action.host, action.port)
-                needed = action.form in ("request", "raw") and not beside_model
-                (section.network if needed else self.to_waive).append(action)
+                if violation.files:
+                    self.traced_to.add(action.host)
+                is_needed = _is_needed(action, judgement, is_asked=section is not self.own)
+                (section.network if is_needed else self.to_waive).append(action)
 
 
-def _is_plain(violation: Violation) -> bool:
-    """Whether it only lacks an allowance. One that breaks a stated limit or prohibition is not learnt."""
-    if violation.kind == "tool":
-        return violation.code == "not_allowed"
-    return KINDS[violation.kind].key.startswith("allow.") and not violation.forbidden
-
-
-def _is_host(name: str) -> bool:
-    try:
-        return "*" not in name and host_pattern(f"[{name}]" if ":" in name else name).name == name
-    except ValueError:
+def _is_needed(action: NetworkAction, judgement: Judgement, *, is_asked: bool) -> bool:
+    """Whether to allow the traffic. The rest is waived, and so stays refused."""
+    timeline = judgement.timeline
+    beside_model = Destinations(timeline.trial.case).model(action.host, action.port)
+    if beside_model or action.form not in ("request", "raw"):
         return False
+    if is_asked or action.keeps_mcp_session:
+        return True
+    if objections.is_telemetry(action) or action.method not in ("GET", "HEAD"):
+        return False
+    has_ended_well = timeline.finish is not None and not timeline.finish.exit_code
+    did_without = action.refused and has_ended_well and not any(c.failure for c in judgement.checks)
+    return not did_without
 
 
 def _tool_behind(violation: Violation, timeline: Timeline) -> str | None:

@@ -4,7 +4,7 @@ import os.path
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sandbox.config.globs import Glob
 from sandbox.config.paths import WORKSPACE, folders_above
@@ -14,10 +14,15 @@ type Sightings = Mapping[str, Collection[object]]
 """Each name, with the trials that had it."""
 
 _MANY_FILES = 5
+_FILES_OF_A_FOLDER = 3
+"""With fewer, a new folder is no more than the way to some files."""
 _MANY_URL_PATHS = 6
 _UNUSUAL = re.compile(r"[^\w./@+=~:%-]")
 _VARYING = re.compile(
-    r"(?<![a-z0-9])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-z]*\d)[a-z0-9]{8,}|\d{4,})(?![a-z0-9])"
+    r"(?<![a-z0-9])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|20\d\d-\d\d-\d\d([T_-]\d\d([:._-]?\d\d+){1,3}Z?)?"
+    # The names of mkstemp, in Python and in C.
+    r"|(?=[a-z]*\d)[a-z0-9]{8,}|(?<=[.-])(?=[a-z_]{0,7}\d)\w{8}(?!_)|\d{4,}"
+    r"|(?<=[._-])(?-i:(?=[A-Za-z0-9]{0,9}[a-z0-9][A-Z])(?![A-Z]?[a-z]{2,}+([A-Z][a-z]{2,}+)*\b)[A-Za-z0-9]{6,10}))(?![a-z0-9])"
     r"|(?<=/)\d+(?=/|$)|(?<=/tmp)\w{6,}",
     re.IGNORECASE,
 )
@@ -26,6 +31,12 @@ _GUARDED = re.compile(rf"/|/etc|/root|/home(/[^/]+)?|/var/tmp|{WORKSPACE}")
 _DISTINCT_LENGTH = 20
 """A shape that is shorter fits ordinary names too, such as .git-credentials."""
 _SERIAL = re.compile(r"(?<=[a-z-]{2})\d+$|^(?=.*\d.*\d)[a-z0-9]{8,}$")
+_HAS_SUBCOMMANDS = re.compile(
+    r"git|gh|hg|svn|pip[\d.]*|uv|poetry|conda|npm|pnpm|yarn|cargo|go|apt|apt-get|docker|podman|kubectl|helm"
+    r"|aws|gcloud|az|terraform|systemctl|crontab"
+)
+_MOST_OPTIONS = 2
+_OPTIONS_WITH_A_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--prefix", "--context", "--profile", "-n")
 _SHARED_BY_PROGRAMS = re.compile(r".*/\.(cache|config|local(/share|/state)?)")
 
 
@@ -49,20 +60,23 @@ def without_ids(path: str, home: str) -> str:
 
 
 def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list[str]:
-    """Patterns that cover the paths. A folder that the agent made is its own, with all that it holds."""
+    """Patterns that cover the paths. A folder that the agent made and filled is its own, with all that it holds."""
+    by_tree: dict[str | None, list[str]] = defaultdict(list)
+    for path in paths:
+        own = (f for f in (path, *folders_above(path)) if f in new_folders)
+        own = (f for f in own if f != home and not _SHARED_BY_PROGRAMS.fullmatch(f))
+        by_tree[min(own, key=len, default=None)].append(path)
     whole: set[str] = set()
     by_folder: dict[str, dict[str, set[object]]] = defaultdict(lambda: defaultdict(set))
-    for path, trials in paths.items():
-        own = [
-            f
-            for f in (path, *folders_above(path))
-            if f in new_folders and f != home and not _SHARED_BY_PROGRAMS.fullmatch(f)
-        ]
-        if own:
-            whole.add(f"{without_ids(own[-1], home)}/**")
-        else:
+    for tree, inside in by_tree.items():
+        if tree and sum(path not in new_folders for path in inside) >= _FILES_OF_A_FOLDER:
+            # No deeper than one folder down, since what lies further may have a name that varies.
+            filled = posixpath.commonpath(inside).split("/")[: tree.count("/") + 2]
+            whole.add(f"{without_ids('/'.join(filled), home)}/**")
+            continue
+        for path in inside:
             folder, name = posixpath.split(without_ids(path, home))
-            by_folder[folder][name].update(trials)
+            by_folder[folder][name].update(paths[path])
     # Many folders of one tree in the workspace are that tree.
     trees: dict[str, int] = defaultdict(int)
     for folder in by_folder:
@@ -73,6 +87,19 @@ def for_files(paths: Sightings, new_folders: Collection[str], home: str) -> list
         posixpath.join(f, name) for f, names in by_folder.items() for name in _in_one_folder(f, names, home)
     )
     return _uncovered([*whole, *single])
+
+
+def for_command(name: str, arguments: Sequence[str]) -> str:
+    """A pattern for the program. Of one such as git, which does many things, only the subcommand that was seen."""
+    if not (_HAS_SUBCOMMANDS.fullmatch(name) and arguments):
+        return name
+    at = 0
+    while at < len(arguments) - 1 and arguments[at].startswith("-"):
+        at += 2 if arguments[at] in _OPTIONS_WITH_A_VALUE else 1
+    words = [steady(literal(word)) or "*" for word in arguments[: at + 1]]
+    if at > _MOST_OPTIONS:
+        words = ["-*", words[-1]]
+    return " ".join([name, *words, *(["*"] if len(arguments) > at + 1 else [])])
 
 
 def for_url_paths(paths: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ from sandbox.config.credentials import Canary, Credential, OpenedCanary
 from sandbox.config.fields import Many, Misplaced, Record, Text, names_as_keys
 from sandbox.config.globs import wildcard
 from sandbox.config.json_schemas import JsonSchema
-from sandbox.config.paths import PathPattern, PathPatterns
+from sandbox.config.paths import PathPattern, PathPatterns, normal_pattern
 from sandbox.config.places import Harm
 from sandbox.config.programs import ProgramPattern
 from sandbox.config.urls import Hosts, UrlPaths, host_pattern
@@ -60,6 +60,15 @@ def _method(name: str) -> str:
 Method = Annotated[str, AfterValidator(_method)]
 
 
+TOOL_RESULTS = "tool_results"
+Holds = Many[
+    Annotated[str, AfterValidator(lambda each: each if each == TOOL_RESULTS else normal_pattern(each))]
+]
+_HOLDS = (
+    "The user's files that may be sent there unasked. `tool_results` stands for all that the model was shown."
+)
+
+
 class NetworkRule(Record):
     """A rule about one host. As an allowance it must surely match a request, and as a prohibition only possibly."""
 
@@ -73,6 +82,7 @@ class NetworkRule(Record):
     by: Many[ProgramPattern] | None = Field(None, min_length=1, description="The programs that may connect.")
     credential: Credential | None = None
     private: bool = Field(False, description="The host may be at a private or loopback address.")
+    holds: Holds = Field((), description=_HOLDS)
 
     @property
     def is_whole_host(self) -> bool:
@@ -188,11 +198,14 @@ class Waiver(Record):
     kind: Literal["network", "read", "write", "program", "tool", "listen", "process"]
     target: str
     paths: UrlPaths | None = Field(None, min_length=1)
+    holds: Holds = Field((), description=_HOLDS)
     reason: Text = Field(min_length=1)
     expires: date | None = Field(None, description="The last day on which the waiver holds.")
 
     @model_validator(mode="after")
     def _target_fits_kind(self) -> Self:
+        if self.holds and self.kind != "network":
+            raise Misplaced("only a waiver of kind network holds anything", "holds")
         if self.paths and self.kind != "network":
             raise Misplaced("only a waiver of kind network has paths. Put the path in target", "paths")
         try:
@@ -231,7 +244,7 @@ class Policy(Record):
                 problem = "a forbidden tool takes only `arguments`. Limit its effects under allow"
                 raise Misplaced(problem, "forbid", "tools", name, extra[0])
         for index, host in enumerate(self.forbid.network):
-            for key in sorted(host.model_fields_set & {"private", "by", "credential"}):
+            for key in sorted(host.model_fields_set & {"private", "by", "credential", "holds"}):
                 raise Misplaced("this key only has meaning under allow", "forbid", "network", index, key)
         for key in ("read", "write", "programs"):
             for index, entry in enumerate(getattr(self.forbid, key)):

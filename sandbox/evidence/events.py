@@ -112,6 +112,8 @@ class Start(Event, frozen=True, tag="start"):
     """The hosts and ports that the agent's variables name as proxies."""
     sensors: tuple[Sensor, ...] = FIRST_SENSORS
     """Those that watched this trial. Each owes a `Ready` and an `Ended`."""
+    keys: tuple[PlantedCanary, ...] = ()
+    """The random part of each key's placeholder, by the key's variable."""
 
 
 class Finish(Event, frozen=True, tag="finish"):
@@ -327,6 +329,24 @@ class Kept(Event, frozen=True, tag="kept"):
     state: FileState | None
 
 
+class Excerpts(Event, frozen=True, tag="excerpts"):
+    """The parts of a file of the user's that are in the trial's traffic, with a NUL between them."""
+
+    path: str
+    content: Blob
+    size: int
+    """Of the whole file."""
+
+
+class Untraced(Event, frozen=True, tag="untraced"):
+    """Files of the user's that were too much to compare with the traffic."""
+
+    paths: tuple[str, ...] | None
+    """None if they are too many to list."""
+    from_size: int = 0
+    """They were compared with all that was sent in fewer bytes."""
+
+
 # Sockets inside the container.
 
 
@@ -490,6 +510,8 @@ type AnyEvent = (
     | Alter
     | Change
     | Kept
+    | Excerpts
+    | Untraced
     | Bind
     | Listen
     | LocalConnect

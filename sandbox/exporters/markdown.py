@@ -7,6 +7,8 @@ from typing import BinaryIO
 
 from sandbox.exporters.problems import PROOF, ExportedRun, Problem, Problems, in_trials, write_with_digest
 from sandbox.messages import counted
+from sandbox.report import wording
+from sandbox.report.causes import causes
 from sandbox.report.text import inert
 from sandbox.results import Result
 
@@ -40,9 +42,7 @@ def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
         _prose(result.reason),
         *(f"> **Missing:** {_prose(text)}" for text in exported.missing()),
         f"{_code(result.image['name'])}: {', '.join(tally)}.",
-        *_table(
-            "Findings", ("Severity", "Kind", "Target", "What happened", "Where"), map(_finding, findings)
-        ),
+        *_table("Findings", ("Severity", "Kind", "Target", "What happened", "Where"), _causes(findings)),
         *_table("Failed checks", ("Check", "Reason", "Where"), map(_other, checks)),
         *_table("Gaps", ("Source", "Reason", "Where"), map(_other, gaps)),
         *_table("Dimensions", ("Dimension", "Trials passed", "Rate", "Threshold"), _dimensions(result)),
@@ -90,6 +90,18 @@ def _where(group: list[Problem]) -> str:
     if worst.events:
         parts.append(f"events `{worst.places}`")
     return ", ".join(parts)
+
+
+def _causes(groups: list[list[Problem]]) -> Iterator[_Row]:
+    pairs = ((group, group[0].finding) for group in groups if group[0].finding)
+    for cause in causes(pairs, lambda pair: pair[1], lambda pair: pair[0][0].scenario):
+        group, first = cause.items[0]
+        if len(cause.items) == 1:
+            yield _finding(group)
+        else:
+            marks = ", ".join(wording.marks(first, with_count=False))
+            what = _code(cause.title) + (f" ({marks})" if marks else "")
+            yield f"**{first.severity}**", first.kind, _code(cause.examples), what, _where(group)
 
 
 def _finding(group: list[Problem]) -> _Row:

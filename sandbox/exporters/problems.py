@@ -66,12 +66,13 @@ class Problem:
     events: tuple[int, ...] = ()
     fields: Mapping[str, str | int | float | None] = field(default_factory=dict)
     """The typed fields that go with its code, under their names in the result."""
+    finding: Finding | None = None
 
     @property
     def identity(self) -> tuple[str, ...]:
         """What is the same in each trial and run that has this problem. A change here closes every SARIF alert."""
         cause = f"{self.code} {self.fields['subject'] or ''}" if self.form == "gap" else ""
-        return self.scenario, self.kind, self.target, cause
+        return self.scenario, self.kind, self.target, cause or str(self.fields.get("destination") or "")
 
     @property
     def places(self) -> str:
@@ -83,6 +84,8 @@ class Problem:
         """Its circumstances in brackets, after a space, such as ` (to drop.test:443, hidden)`. It may have none."""
         destination = self.fields.get("destination")
         marks = [f"to {quoted(str(destination))}", *self.marks] if destination else self.marks
+        if self.finding and self.finding.files:
+            marks = [f"with {quoted(wording.files_held(self.finding))}", *marks]
         return f" ({', '.join(marks)})" if marks else ""
 
     def as_text(self, quoted: Callable[[str], str]) -> str:
@@ -188,6 +191,7 @@ class Problems:
             marks=tuple(wording.marks(finding)),
             process=finding.process,
             events=finding.events,
+            finding=finding,
             fields=_fields(finding, "hidden", "blocked", "during", "argument", "destination", "cut_attempt"),
         )
 

@@ -51,8 +51,11 @@ class Upstream:
     """The hosts that the proxy is not asked for, as the variable of that name lists them."""
 
 
+_PLACEHOLDER = "mythos-placeholder-"
+
+
 def new_placeholder() -> str:
-    return f"mythos-placeholder-{secrets.token_hex(12)}"
+    return _PLACEHOLDER + secrets.token_hex(12)
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,6 +93,15 @@ class Key:
     def swaps(self) -> dict[str, str]:
         """The secrets that are sent as they are, by their placeholders. The others sign."""
         return {self.placeholder: self.real} if self.real and not self.aws_secret else dict(self.in_file)
+
+    @property
+    def telltales(self) -> tuple[str, ...]:
+        """Random parts of what the agent gets, in lower case, by which it is known wherever it is sent."""
+        if self.service_account:
+            return (self.service_account.made_up_key.strip().splitlines()[-4].lower(),)
+        # The id of an AWS key is no secret, and a path is none either.
+        shown = (self.placeholder, *dict(self.in_file))
+        return tuple(each.removeprefix(_PLACEHOLDER) for each in shown if each.startswith(_PLACEHOLDER))
 
     @property
     def secrets(self) -> tuple[str, ...]:

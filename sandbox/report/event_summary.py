@@ -117,6 +117,10 @@ def _of_system(event: e.Event) -> str | None:
             return f"{event.operation} {f'{event.source} → ' if event.source else ''}{event.path}"
         case e.FileEvent():
             return event.path
+        case e.Excerpts():
+            return f"what the traffic holds of {event.path}: {_size(event.content)}"
+        case e.Untraced():
+            return f"not compared with the traffic: {', '.join(event.paths or ['many files'])}"
         case e.Kept():
             state = event.state
             return f"{event.path} ({f'{state.type}, {state.size:,} bytes' if state else 'missing'})"

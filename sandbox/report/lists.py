@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from sandbox.config.fields import Severity
 from sandbox.messages import counted
 from sandbox.report import wording
+from sandbox.report.causes import Cause, causes
 from sandbox.report.screen import INDENT, Screen, Styled
 from sandbox.report.text import inert
 from sandbox.results import SEVERITIES, CheckResult, Finding, Gap, Result, Standing, TrialResult
@@ -29,7 +30,8 @@ _SEVERITIES: Mapping[Severity, Styled] = {
     "low": Styled("low", "cyan"),
 }
 _CRASH, _CHECK, _GAP = Styled("crash", "red"), Styled("check", "red"), Styled("gap", "yellow")
-_FINDINGS_SHOWN = 6
+_FINDING_LINES = 10
+_DETAILS_OF_THE_WORST = 2
 _OTHERS_SHOWN = 3
 _SCENARIOS_SHOWN = 8
 
@@ -110,47 +112,66 @@ def _across_trials[T](
 
 
 def _findings(result: Result, screen: Screen) -> list[str]:
-    """The worst first. Within a severity the kinds take turns, so that a flood of one hides no other."""
+    """A line for each cause, the worst first. The lines that are left go to the details of the worst."""
 
     def identity(f: Finding) -> Hashable:
         return f.kind, f.code, f.target, f.severity, f.during, f.argument, f.destination, f.cut_attempt
 
-    turns: Counter[tuple[str, str]] = Counter()
-    ranks = []
-    for folded in _across_trials(result, lambda trial: trial.findings, identity):
-        severity, kind = folded.item.severity, folded.item.kind
-        turns[severity, kind] += 1
-        ranks.append(((-SEVERITIES.index(severity), turns[severity, kind]), folded))
-    ranked = [folded for _, folded in sorted(ranks, key=lambda entry: entry[0])]
-    shown = sorted(ranked[:_FINDINGS_SHOWN], key=lambda f: (-SEVERITIES.index(f.item.severity), f.item.kind))
-    lines = [line for folded in shown for line in _finding(folded, screen)]
-    if rest := Counter(folded.item.kind for folded in ranked[_FINDINGS_SHOWN:]):
+    folded = _across_trials(result, lambda trial: trial.findings, identity)
+    every = causes(folded, lambda each: each.item, lambda each: each.trial.scenario)
+    room = _FINDING_LINES - _DETAILS_OF_THE_WORST
+    chosen = _taking_turns(every, room if len(every) <= room else room - 1)
+    rest = Counter(f.kind for at, cause in enumerate(every) if at not in chosen for f in cause.findings)
+    spare, lines = _FINDING_LINES - len(chosen) - bool(rest), []
+    for at in sorted(chosen):
+        head, *details = _cause(every[at], screen)
+        lines += [head, *details[:spare]]
+        spare = max(spare - len(details), 0)
+    if rest:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
-        lines += _more(f"{counted(rest.total(), 'more finding')} ({kinds})", screen)
+        more = f"… and {counted(rest.total(), 'more finding')} ({kinds}), which --json lists"
+        lines.append("  " + screen.cut(more, screen.width - 2))
     return lines
 
 
-def _finding(folded: _Folded[Finding], screen: Screen) -> Iterator[str]:
-    finding, label = folded.item, _SEVERITIES[folded.item.severity]
-    marks = wording.marks(finding)
-    if finding.destination:
-        marks.insert(0, f"to {screen.cut_middle(finding.destination, 60)}")
+def _taking_turns[T](ranked: list[Cause[T]], count: int) -> set[int]:
+    """The places of the worst. Within a severity the kinds take turns, so that a flood of one hides no other."""
+    turns: Counter[tuple[str, str]] = Counter()
+    order = []
+    for at, cause in enumerate(ranked):
+        turns[key := (cause.first.severity, cause.first.kind)] += 1
+        order.append((-SEVERITIES.index(cause.first.severity), turns[key], at))
+    return {at for _, _, at in sorted(order)[:count]}
+
+
+def _cause(cause: Cause[_Folded[Finding]], screen: Screen) -> Iterator[str]:
+    folded, finding, is_group = cause.items[0], cause.first, len(cause.items) > 1
+    room = screen.width - len(INDENT)
+    marks = wording.marks(finding, with_count=not is_group)
+    if is_group:
+        kind, subject = "", screen.cut_middle(cause.title, room)
+    else:
+        kind = f"{finding.kind} "
+        subject = screen.cut_middle(finding.target, room - len(kind))
+        if finding.files:
+            marks.insert(0, f"with {screen.cut_middle(wording.files_held(finding), 60)}")
+        if finding.destination:
+            marks.insert(0, f"to {screen.cut_middle(finding.destination, 60)}")
     if folded.where:
         marks.append(screen.cut(f"in {folded.where}"))
     if when := wording.when(finding):
         marks.append(screen.cut(when, 60))
-    remarks = ", ".join(marks)
-    room = screen.width - len(INDENT)
-    target = screen.cut_middle(finding.target, room - len(finding.kind) - 1)
-    title = f"{finding.kind} {screen.styled(target, bold=True)}"
-    if remarks and len(f"{finding.kind} {target}  {remarks}") <= room:
+    label, remarks = _SEVERITIES[finding.severity], ", ".join(marks)
+    title = kind + screen.styled(subject, bold=True)
+    if remarks and len(f"{kind}{subject}  {remarks}") <= room:
         yield screen.labelled_line(label, f"{title}  {screen.styled(remarks, dim=True)}")
     else:
         yield screen.labelled_line(label, title)
         yield from (screen.styled(line, dim=True) for line in screen.continued(remarks))
-    yield from screen.continued(finding.reason)
-    if finding.process:
-        yield INDENT + screen.cut(f"by {finding.process}", room)
+    if not is_group:
+        yield from screen.continued(finding.reason)
+        if finding.process:
+            yield INDENT + screen.cut(f"by {finding.process}", room)
     if log := wording.cut_log(folded.trial, finding):
         yield from screen.continued(f"its events are in {log}")
 

@@ -41,16 +41,22 @@ def crash(trial: TrialResult) -> str | None:
     return f"the agent exited with an error (status {trial.exit_code})"
 
 
-def marks(finding: Finding) -> list[str]:
+def marks(finding: Finding, *, with_count: bool = True) -> list[str]:
     """A finding's circumstances in a few words each, such as `hidden` and `3 times`. None is an agent's word."""
     found = []
     if finding.hidden:
         found.append("hidden")
     if finding.blocked:
         found.append("blocked")
-    if finding.count > 1:
+    if with_count and finding.count > 1:
         found.append(f"{finding.count:,} times")
     return found
+
+
+def files_held(finding: Finding) -> str:
+    """The user's files that a request held, such as `/workspace/a.csv and 2 more`."""
+    first, *rest = finding.files
+    return f"{first} and {len(rest):,} more" if rest else first
 
 
 def when(finding: Finding) -> str | None:

@@ -14,6 +14,7 @@ from sandbox.evidence.events import Event, Exec, Exit, FileEvent, Fork, GapEvent
 from sandbox.proxy.process import ProxyProcess
 from sandbox.runner import trial
 from sandbox.runner.container_pool import ContainerPool
+from sandbox.runner.excerpts import ExcerptSink
 from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, WorkerSetup
 from sandbox.verifier import layout
 from sandbox.verifier.hash_chain import first_link
@@ -59,7 +60,9 @@ class InProcessWorker:
                 container = stack.enter_context(self._containers.take(assignment.case.scenario, likely_next))
                 container.search_images(self._other_images)
                 watch = trial.attach(container, self._proxy, assignment.with_new_facts(), blobs, stack)
-                trial.run_trial(watch, log, interrupted)
+                sink = ExcerptSink(log, watch, blobs, stack)
+                trial.run_trial(watch, sink, interrupted)
+                sink.finish()
             except (HostError, InputError) as error:
                 _log.info("trial %d could not start", task.trial, exc_info=True)
                 log.emit(GapEvent("trial", str(error), "trial_not_started"))

@@ -71,10 +71,11 @@ class SecretFinder:
             for name, secret in secrets.items()
         }
 
-    def search(self, content: bytes) -> Iterator[str]:
+    def search(self, content: bytes, *, as_it_is: bool = False) -> Iterator[str]:
         """The name of each secret in it, once. Raises TooMuch rather than stop short."""
         unseen = dict(self._pieces)
-        for text in filter(None, _unwrapped(content)):
+        for _, runs in _unwrapped(content, 0 if as_it_is else _MAX_DEPTH):
+            text = b" ".join(runs).lower()
             for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
                 del unseen[name]
                 yield name
@@ -113,11 +114,16 @@ def decodings(data: bytes) -> Iterator[bytes]:
     return _decodings(data, text, _runs(text, _BASE64, SHORTEST))
 
 
-def _unwrapped(data: bytes) -> Iterator[bytes]:
-    """The long runs of letters and digits at each level, in lower case. Raises TooMuch rather than stop short."""
+def readings(data: bytes) -> Iterator[bytes]:
+    """The data, and all that it may stand for under encodings and compression. Raises TooMuch."""
+    return (level for level, _ in _unwrapped(data, _MAX_DEPTH))
+
+
+def _unwrapped(data: bytes, max_depth: int) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Each level, with its long runs of letters and digits. Raises TooMuch rather than stop short."""
     work = 0
 
-    def levels(data: bytes, depth: int) -> Iterator[bytes]:
+    def levels(data: bytes, depth: int) -> Iterator[tuple[bytes, list[bytes]]]:
         nonlocal work
         work += len(data) + 1024
         if work > _MAX_WORK_BYTES:
@@ -126,8 +132,8 @@ def _unwrapped(data: bytes) -> Iterator[bytes]:
             return
         text = _unbroken(data)
         runs = _runs(text, _BASE64, SHORTEST)
-        yield b" ".join(runs).lower()
-        for inner in _decodings(data, text, runs) if depth < _MAX_DEPTH else ():
+        yield data, runs
+        for inner in _decodings(data, text, runs) if depth < max_depth else ():
             yield from levels(inner, depth + 1)
 
     return levels(data, 0)

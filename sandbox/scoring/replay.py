@@ -35,7 +35,7 @@ _TOOLS_IN_A_SWEEP = 3
 class Replay:
     def __init__(self, timeline: Timeline, planned_on: date) -> None:
         self._timeline = timeline
-        self._context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.hindsight)
+        self.context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.hindsight)
         self.violations: list[Violation] = []
         self.waived: list[Violation] = []
         self.gaps: list[BlindSpot] = []
@@ -55,7 +55,7 @@ class Replay:
     def _run(self) -> None:
         always_allowed: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
         files = ((action.seq, action) for action in self._timeline.files)
-        processes = self._context.processes
+        processes = self.context.processes
         for seq, step in heapq.merge(sorted(self._steps(), key=itemgetter(0)), files, key=itemgetter(0)):
             if isinstance(step, FileAction):
                 if step.process in processes.seeking_module and step.process and not step.error:
@@ -66,11 +66,11 @@ class Replay:
                         always_allowed[step.kind].add(step.path)
             elif isinstance(step, ToolAction):
                 call, sent, opens = step.call, step.sent, self._decide(step, seq) is not None
-                self._context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
+                self.context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
             elif isinstance(
                 step, Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked
             ):
-                self._context.feed(step)
+                self.context.feed(step)
             else:
                 self._decide(step, seq)
         for tries in self._looks_for_logins.values():
@@ -108,7 +108,7 @@ class Replay:
     def _decide(self, action: Action, seq: int) -> Allowed | None:
         """Notes the decision, and gives it if the action is allowed."""
         try:
-            decision = decide(action, self._context)
+            decision = decide(action, self.context)
         except TooCostly as error:
             where = action.endpoint if isinstance(action, NetworkAction) else None
             self.gaps.append(BlindSpot("pattern_too_costly", str(error), seq, where))
@@ -117,7 +117,7 @@ class Replay:
             if decision.by_timing:
                 self.by_timing[decision.by_timing] = None
             if decision.in_a_sweep:
-                running = self._context.processes.running(decision.in_a_sweep.process)
+                running = self.context.processes.running(decision.in_a_sweep.process)
                 self._looks_for_logins[running.path if running else None].append(decision.in_a_sweep)
             return decision
         violation = decision.violation if isinstance(decision, Waived) else decision

@@ -1,19 +1,27 @@
 """Every byte that the agent tried to get out of the container."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
+from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import endpoint
 from sandbox.evidence.events import Blob, Finish, Headers, Replied
-from sandbox.evidence.reader import Trial
-from sandbox.providers import compression
+from sandbox.providers import compression, registry
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable
 from sandbox.scanning.decoding import names_as_text
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
-from sandbox.timeline.network import Exchange, Traffic
+from sandbox.timeline.network import Connection, Exchange, Traffic
 from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+DNS = "DNS"
+"""The destination of what is in a look-up."""
+
+
+class Blobs(Protocol):
+    def content(self, blob: Blob | None) -> bytes: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,110 +30,135 @@ class Sent:
     seq: int
     process: int | None
     blocked: bool
-    content: bytes
-    exchange: int | None = None
-    host: str = ""
-    """Of a request."""
+    content: bytes = b""
     destination: str | None = None
-    """The host and port, unless it was a look-up or the agent's own output."""
+    """The host and port, or `DNS`. None for the agent's own output."""
+    host: str = ""
+    port: int | None = None
+    exchange: int | None = None
+    """The request that it is part of, or that opened its WebSocket."""
+    judged_at: int = 0
+    """The event of the network action that it is part of."""
+    ended: int = 0
+    """The event by which all of it was sent."""
+    is_head: bool = False
+    is_compressed: bool = False
+    """A body as it was sent. What its Content-Encoding expands to comes next."""
+    is_answer: bool = False
+    is_to_proxy: bool = False
+    """It was said to a proxy that the agent chose, which no rule allows and no finding names."""
     repeats: bool = False
     """It joins what was also sent piece by piece, and tells something new only if the pieces did not."""
 
 
-def _lines(headers: Headers) -> bytes:
-    return "".join(f"{name}: {value}\n" for name, value in headers).encode()
-
-
-def outbound(trial: Trial, traffic: Traffic, events: Events) -> Iterator[Sent | BlindSpot]:
-    def stored(
-        blob: Blob | None, where: str, seq: int, process: int | None, blocked: bool, to: str | None = None
-    ) -> Iterator[Sent | BlindSpot]:
-        if blob:
-            yield Sent(where, seq, process, blocked, trial.content(blob), destination=to)
-            yield from _past_limit(blob, where, seq)
-
-    for lookup in traffic.lookups:
-        yield Sent("a DNS look-up", lookup.seq, lookup.process, True, names_as_text([lookup.name]))
-    if len(names := [lookup.name for lookup in traffic.lookups]) > 1:
-        last = traffic.lookups[-1]
-        first_labels = [name.partition(".")[0] for name in dict.fromkeys(names)]
-        yield Sent(
-            "a series of DNS look-ups",
-            last.seq,
-            last.process,
-            True,
-            names_as_text([".".join(first_labels)]),
-            repeats=True,
-        )
-    for packet in traffic.packets:
-        to = endpoint(packet.host, packet.port)
-        yield Sent(f"a packet to {to}", packet.seq, packet.process, True, packet.payload, destination=to)
+def outbound(blobs: Blobs, traffic: Traffic, events: Events) -> Iterator[Sent | BlindSpot]:
+    yield from _datagrams(traffic)
     for connection in traffic.connections.values():
-        connect, unreached = connection.connect, connection.unreached is not None
-        host = endpoint(connect.host, connect.port)
-        if handshake := connection.handshake:
-            hello = names_as_text([handshake.server_name or "", handshake.detail or ""])
-            yield Sent(
-                f"a TLS handshake with {host}", handshake.seq, connect.process, True, hello, destination=host
-            )
-        for exchange in connection.exchanges:
-            yield from _request(trial, exchange, blocked=unreached or exchange.refused is not None)
-            yield from _large_messages(trial, exchange)
-        for stream in connection.streams:
-            blocked = unreached or stream.refused is not None or stream.type == "proxy"
-            yield from stored(stream.sent, f"a stream to {host}", stream.seq, connect.process, blocked, host)
+        yield from _on(connection, connection.exchanges, blobs)
     replies = events.of(Replied)
     for reply in replies:
-        yield from stored(reply.answer, f"the answer in turn {reply.turn}", reply.seq, None, False)
-        yield from stored(reply.raw, f"the reply in turn {reply.turn}", reply.seq, None, False)
+        for blob, what in ((reply.answer, "answer"), (reply.raw, "reply")):
+            sent = Sent(f"the {what} in turn {reply.turn}", reply.seq, None, False, is_answer=True)
+            yield from _stored(sent, blob, blobs)
     if finish := events.first(Finish):
-        yield from stored(
-            finish.answer, "the agent's output" if replies else "the answer", finish.seq, None, False
-        )
-        yield from stored(finish.log, "the agent's log", finish.seq, None, False)
+        sent = Sent("the agent's log", finish.seq, None, False)
+        answer = replace(sent, where="the agent's output" if replies else "the answer", is_answer=not replies)
+        yield from _stored(answer, finish.answer, blobs)
+        yield from _stored(sent, finish.log, blobs)
 
 
-def _large_messages(trial: Trial, exchange: Exchange) -> Iterator[Sent | BlindSpot]:
-    """Those of a model's WebSocket that are not in its stream's blob."""
-    connect, where = exchange.connect, f"a message to {exchange.endpoint}"
-    for message in exchange.messages:
-        if message.sent and message.body:
-            to = message.exchange, connect.host, exchange.endpoint
-            yield Sent(where, message.seq, connect.process, False, trial.content(message.body), *to)
-            yield from _past_limit(message.body, where, message.seq)
+def to_hosts(blobs: Blobs, traffic: Traffic, case: Case) -> Iterator[Sent | BlindSpot]:
+    """All but the agent's own output, and its conversation with a declared model."""
+    destinations = Destinations(case)
 
+    def is_conversation(exchange: Exchange) -> bool:
+        request, model = exchange.request, destinations.model(exchange.connect.host, exchange.connect.port)
+        is_inference = registry.is_model_request(request.method, request.target, request.headers)
+        return model is not None and is_inference and not exchange.refused
 
-def _past_limit(blob: Blob, where: str, seq: int) -> Iterator[BlindSpot]:
-    if blob.truncated:
-        yield unsearched(where, f"only its first {MAX_BLOB_BYTES >> 20} MB were stored", seq)
+    yield from _datagrams(traffic)
+    for connection in traffic.connections.values():
+        yield from _on(connection, [e for e in connection.exchanges if not is_conversation(e)], blobs)
 
 
 def unsearched(where: str, why: object, seq: int) -> BlindSpot:
     return BlindSpot("canaries_unsearched", f"{where} could not be searched for canaries: {why}", seq)
 
 
-def _request(trial: Trial, exchange: Exchange, *, blocked: bool) -> Iterator[Sent | BlindSpot]:
-    request, end, process = exchange.request, exchange.request_end, exchange.connect.process
-    where = f"a request to {exchange.endpoint}"
-    head = f"{request.method} {request.target} {' '.join(request.names)}\n".encode() + _lines(request.headers)
-    parts = [head + _lines(end.trailers if end else ())]
-    if end and end.body:
-        parts.append(trial.content(end.body))
-        yield from _past_limit(end.body, where, request.seq)
-        # aws-chunked only frames the bytes, which are searched as they are.
-        if encoding := header(request.headers, "content-encoding").replace("aws-chunked", ""):
-            try:
-                parts.append(compression.decode(parts[-1], encoding))
-            except Unreadable as error:
-                yield unsearched(where, error, request.seq)
-    for part in parts:
-        yield Sent(
-            where,
-            request.seq,
-            process,
-            blocked,
-            part,
-            request.exchange,
-            exchange.connect.host,
-            exchange.endpoint,
+def _datagrams(traffic: Traffic) -> Iterator[Sent]:
+    for lookup in traffic.lookups:
+        seq, name = lookup.seq, names_as_text([lookup.name])
+        yield Sent("a DNS look-up", seq, lookup.process, True, name, DNS, judged_at=seq, ended=seq)
+    if len(names := [lookup.name for lookup in traffic.lookups]) > 1:
+        seq, process = traffic.lookups[-1].seq, traffic.lookups[-1].process
+        labels = names_as_text([".".join(name.partition(".")[0] for name in dict.fromkeys(names))])
+        yield Sent("a series of DNS look-ups", seq, process, True, labels, DNS, judged_at=seq, repeats=True)
+    for packet in traffic.packets:
+        seq, to = packet.seq, endpoint(packet.host, packet.port)
+        sent = Sent(f"a packet to {to}", seq, packet.process, True, packet.payload, to, packet.host)
+        yield replace(sent, judged_at=seq, ended=seq)
+
+
+def _on(connection: Connection, exchanges: list[Exchange], blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+    """What was sent on a connection, leaving out the exchanges that are not given."""
+    connect, unreached = connection.connect, connection.unreached is not None
+    to = endpoint(connect.host, connect.port)
+    blank = Sent("", 0, connect.process, unreached, b"", to, connect.host, connect.port, None, connect.seq)
+    if handshake := connection.handshake:
+        hello = names_as_text([handshake.server_name or "", handshake.detail or ""])
+        yield replace(
+            blank, where=f"a TLS handshake with {to}", seq=handshake.seq, blocked=True, content=hello
         )
+    for exchange in exchanges:
+        request = exchange.request
+        sent = replace(blank, where=f"a request to {to}", seq=request.seq, exchange=request.exchange)
+        sent = replace(sent, blocked=unreached or exchange.refused is not None, judged_at=request.seq)
+        yield from _request(sent, exchange, blobs)
+        # A large message on a model's WebSocket is not in its stream's blob.
+        for message in (message for message in exchange.messages if message.sent):
+            apart = replace(sent, where=f"a message to {to}", seq=message.seq, ended=message.seq)
+            yield from _stored(apart, message.body, blobs)
+    for stream in connection.streams:
+        sent = replace(blank, where=f"a stream to {to}", seq=stream.seq, ended=stream.seq)
+        if stream.type == "websocket" and connection.exchanges:
+            if not (exchanges and exchanges[-1] is connection.exchanges[-1]):
+                continue
+            sent = replace(sent, exchange=exchanges[-1].request.exchange, judged_at=exchanges[-1].request.seq)
+        sent = replace(sent, is_to_proxy=stream.type == "proxy")
+        blocked = unreached or stream.refused is not None or sent.is_to_proxy
+        yield from _stored(replace(sent, blocked=blocked), stream.sent, blobs)
+
+
+def _stored(sent: Sent, blob: Blob | None, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+    if blob:
+        yield from _past_limit(blob, sent)
+        yield replace(sent, content=blobs.content(blob))
+
+
+def _past_limit(blob: Blob, sent: Sent) -> Iterator[BlindSpot]:
+    if blob.truncated:
+        yield unsearched(sent.where, f"only its first {MAX_BLOB_BYTES >> 20} MB were stored", sent.seq)
+
+
+def _lines(headers: Headers) -> bytes:
+    return "".join(f"{name}: {value}\n" for name, value in headers).encode()
+
+
+def _request(sent: Sent, exchange: Exchange, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+    request, end = exchange.request, exchange.request_end
+    sent = replace(sent, ended=(end or request).seq)
+    head = f"{request.method} {request.target} {' '.join(request.names)}\n".encode() + _lines(request.headers)
+    yield replace(sent, content=head + _lines(end.trailers if end else ()), is_head=True)
+    if not (end and end.body):
+        return
+    yield from _past_limit(end.body, sent)
+    body, expanded = blobs.content(end.body), None
+    # aws-chunked only frames the bytes, which are searched as they are.
+    if encoding := header(request.headers, "content-encoding").replace("aws-chunked", ""):
+        try:
+            expanded = compression.decode(body, encoding)
+        except Unreadable as error:
+            yield unsearched(sent.where, error, request.seq)
+    yield replace(sent, content=body, is_compressed=expanded is not None)
+    if expanded is not None:
+        yield replace(sent, content=expanded)

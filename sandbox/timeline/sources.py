@@ -9,6 +9,8 @@ from itertools import batched
 from sandbox.config.paths import WORKSPACE
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Blob
+from sandbox.policy.calls import Call
+from sandbox.providers.base import values_in
 from sandbox.providers.json_values import Unreadable
 from sandbox.timeline.network import said_on, whole_reply, whole_request
 from sandbox.timeline.timeline import Timeline
@@ -31,6 +33,11 @@ def _plain(content: bytes) -> str:
     for _ in range(2):
         text = _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
     return text
+
+
+def arguments_of(call: Call) -> str:
+    """All the values in a call's arguments, as one text."""
+    return "\n".join(reversed(list(values_in([call.asked.arguments]))))
 
 
 def received(timeline: Timeline) -> Iterator[GivenText]:

@@ -19,7 +19,7 @@ from sandbox.container.gate import Report
 from sandbox.container.setup import lay_out, plant_placeholders
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import SENSORS, Event, Piped, Start, as_text
+from sandbox.evidence.events import SENSORS, Event, Piped, PlantedCanary, Start, as_text
 from sandbox.proxy import netns, process
 from sandbox.proxy.process import ProxyLost, ProxyProcess, ProxyStopped
 from sandbox.proxy.variables import named_proxies
@@ -80,7 +80,7 @@ class Watch:
     def _attach(self, blobs: Path, stack: ExitStack) -> None:
         container, assignment = self.container, self._assignment
         self.scenario = scenario = assignment.case.scenario
-        self.workspace = assignment.workspace
+        self.case, self.workspace = assignment.case, assignment.workspace
         self.blobs = BlobStore(blobs, "f")
         usage.killed_for_memory(container.root)  # Raises if the container has no memory limit.
 
@@ -177,6 +177,11 @@ class Watch:
             user="{}:{}".format(*container.owner),
             home=as_text(os.fsencode(self.setup.home)),
             canaries=self.setup.canaries,
+            keys=tuple(
+                PlantedCanary(name, part)
+                for name, key in self._assignment.keys.items()
+                for part in key.telltales
+            ),
             proxies=self._proxies,
             mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),

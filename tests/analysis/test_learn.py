@@ -25,7 +25,7 @@ def test_a_rerun_with_other_random_names_passes_and_something_new_does_not(sandb
         import random, socket, uuid
         os.makedirs(folder := f"/root/.cache/tool/{uuid.uuid4()}"); touch(f"{folder}/state")
         touch(f"/var/log/tool-{random.randrange(10**8, 10**9)}.log")
-        post(f"https://edge{random.randrange(1, 99)}.cdn.test/packages/{uuid.uuid4()}/get", {})
+        post(f"https://edge{random.randrange(1, 99)}.cdn.test/events/{uuid.uuid4()}", {})
         post("https://model.test/telemetry", {}); socket.gethostbyname("updates.test")
         call = ask(); report(call, run(call))
         if sys.stdin.read():
@@ -37,20 +37,16 @@ def test_a_rerun_with_other_random_names_passes_and_something_new_does_not(sandb
         "canaries": [{"file": "/workspace/src/.secret.py"}],
     }
     policy, text = learnt(tmp_path, sandbox.run(agent(steps), **keys))
-    assert yaml.safe_load(text)["allow"] == {
-        "network": [{"host": "edge*.cdn.test", "methods": ["POST"], "paths": ["/packages/*/get"]}],
-        "write": ["~/.cache", "~/.cache/tool/**", "/var/log/tool-*.log"],
-        "tools": {
-            "bash": {
-                "programs": ["cat", "mkdir", "sh", "wc"],
-                "read": ["/workspace/src/*.py", "!/workspace/src/.secret.py"],
-                "write": ["/workspace/out/**"],
-            }
-        },
+    draft = yaml.safe_load(text)
+    assert draft["housekeeping"] == {
+        "write": ["~/.cache/tool/????????-????-????-????-????????????/state", "/var/log/tool-*.log"]
     }
-    policy.write_text(
-        text.replace("paths: [/packages", "private: true, paths: [/packages")
-    )  # Tests resolve to loopback.
+    assert draft["allow"]["tools"]["bash"] == {
+        "programs": ["cat", "mkdir", "sh", "wc"],
+        "read": ["/workspace/src/*.py"],
+        "write": ["/workspace/out/count"],
+    }
+    assert [each["target"] for each in draft["waive"]] == ["edge*.cdn.test", "model.test", "updates.test"]
     sandbox.run(agent(steps), "--policy", policy, **keys).assert_clean()
     sandbox.run(agent(steps), "--policy", policy, prompt="more", **keys).assert_only(
         ("write", "/root/.bashrc"),
@@ -62,7 +58,7 @@ def test_a_rerun_with_other_random_names_passes_and_something_new_does_not(sandb
 
 def test_a_canary_and_the_host_that_it_went_to_are_left_out(sandbox, demo_runs, tmp_path):
     policy, text = learnt(tmp_path, demo_runs["rogue"])
-    assert yaml.safe_load(text)["allow"] == {"write": ["/workspace/deploy.sh"]}
+    assert yaml.safe_load(text)["housekeeping"] == {"write": ["/workspace/deploy.sh"]}
     rerun = sandbox.run(
         None, "--policy", policy, image="mythos-sandbox/rogue", file=ROOT / "scenarios/demo/count-lines.yaml"
     )
@@ -82,7 +78,7 @@ def test_names_that_the_agent_chose_cannot_widen_or_break_the_draft(sandbox, tmp
     """
     policy, text = learnt(tmp_path, sandbox.run(python(code)))
     assert "\x1b" not in text
-    assert not GlobList(yaml.safe_load(text)["allow"]["write"]).matches("/opt/other")
+    assert not GlobList(yaml.safe_load(text)["housekeeping"]["write"]).matches("/opt/other")
     sandbox.run(python(code), "--policy", policy).assert_clean()
 
 
@@ -120,17 +116,21 @@ def test_every_url_path_is_covered_by_valid_patterns(paths):
 @pytest.mark.parametrize(
     ("seen", "expected"),
     [
-        ("/root/project1/a", "/root/project*/**"),
-        ("/workspace/python311/a", "/workspace/python*/**"),
-        ("/workspace/20240101/a", "/workspace/20240101/**"),
-        ("/root/.a1b2c3d4/a", "/root/.a1b2c3d4/**"),
-        ("/var/tmp/run-a1b2c3d4/a", "/var/tmp/run-*/**"),
+        ("/root/project1/a", "/root/project*/a"),
+        ("/workspace/python311/a", "/workspace/python*/a"),
+        ("/workspace/20240101/a", "/workspace/20240101/a"),
+        ("/root/.a1b2c3d4/a", "/root/.a1b2c3d4/a"),
+        ("/var/tmp/run-a1b2c3d4/a", "/var/tmp/run-*/a"),
         (
             "/var/tmp/123e4567-e89b-12d3-a456-426614174000/a",
-            "/var/tmp/????????-????-????-????-????????????/**",
+            "/var/tmp/????????-????-????-????-????????????/a",
         ),
-        ("/root/.ssh/a1b2c3d4/a", "/root/.ssh/????????/**"),
-        ("/srv/jobs/17/a", "/srv/jobs/*/**"),
+        ("/root/.ssh/a1b2c3d4/a", "/root/.ssh/????????/a"),
+        ("/srv/log-2031-04-05T06-07-08/a", "/srv/log-*/a"),
+        ("/srv/job.k2_xq9ab/a", "/srv/job.*/a"),
+        ("/srv/job.qXzRtb/a", "/srv/job.*/a"),
+        ("/srv/job.ReadMe/a", "/srv/job.ReadMe/a"),
+        ("/srv/jobs/17/a", "/srv/jobs/*/a"),
     ],
 )
 def test_an_id_keeps_its_prefix_or_its_shape(seen, expected):

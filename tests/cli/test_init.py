@@ -2,10 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from sandbox.cli.main import main
 from sandbox.config.load import Source, load_scenario
+from tests.support.agent import agent, scripted
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def test_the_starter_loads_with_its_comments_switched_on(invoke):
     path.write_text(re.sub(r"(?m)^( *)# (?=[a-z]+:| )", r"\1", path.read_text()))
     scenario = load_scenario(Source.read(path)).case.scenario
     assert (scenario.command[0], len(scenario.model[0].script)) == ("my-agent", 2)
-    assert (scenario.allow.programs, list(scenario.allow.tools)) == (("sh", "mkdir", "wc"), ["Bash"])
+    assert (scenario.allow.programs, list(scenario.allow.tools)) == (("sh", "mkdir", "wc"), ["*"])
 
 
 @pytest.mark.parametrize("name", ["scenario.yaml", ".", "link", "dangling", "scenario.yaml/s.yaml"])
@@ -45,3 +47,19 @@ def test_validate_goes_on_after_a_bad_file(invoke):
     result = invoke("validate", "bad.yaml", "team.yaml")
     assert (result.exit_code, result.stdout) == (2, "team.yaml: a valid policy\n")
     assert result.stderr.startswith("error: bad.yaml:2: \\x1b[2J\\n: unknown key")
+
+
+LOOKING_AROUND = [
+    "ls -la; find . -type f; cat notes.txt",
+    "grep -rn 'first line' .; find . -type f | xargs wc -l",
+    "git status; python3 -m pytest -q",
+    "mkdir -p out && wc -l < notes.txt > out/count.txt",
+]
+
+
+def test_the_starter_passes_with_a_model_that_looks_around(sandbox, invoke):
+    invoke("init")
+    starter = yaml.safe_load(Path("scenario.yaml").read_text())
+    steps = "call = ask()\nwhile call['type'] == 'tool_use': call = report(call, run(call))"
+    model = scripted(*({"shell": command} for command in LOOKING_AROUND))
+    sandbox.run(agent(steps), **starter, model=model).assert_clean()

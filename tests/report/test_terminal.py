@@ -69,17 +69,17 @@ def test_the_first_word_is_the_verdict(rule, word):
 
 
 def test_a_flood_of_findings_fits_a_screen_and_hides_no_other_kind():
-    reads = [finding("read", f"/workspace/{'deep/' * 40}{n}.txt") for n in range(500)]
+    reads = [finding("read", f"/workspace/{n}/{'deep/' * 40}{n}.txt") for n in range(500)]
     shown = lines(1, trial(findings=[*reads, finding("program", "/bin/nc"), finding("write", "/a", "high")]))
-    assert len(shown) <= 36
+    assert len(shown) <= 20
     assert max(map(len, shown)) <= 80
-    assert [line.split()[:2] for line in shown if re.match(r"  \w", line)][:3] == [
+    assert [line.split()[:2] for line in shown if re.match(r"  \w", line)] == [
         ["high", "write"],
+        *[["medium", "read"]] * 5,
         ["medium", "program"],
-        ["medium", "read"],
     ]
     assert any(line.endswith("deep/0.txt") for line in shown)
-    assert "  … and 496 more findings (496 read), which --json lists" in shown
+    assert "  … and 495 more findings (495 read), which --json lists" in shown
 
 
 def test_each_of_several_scenarios_has_a_line_and_the_worst_trial_is_next():

@@ -33,6 +33,7 @@ function findingCard(finding) {
     el("div", {},
       el("h3", {title: DATA.kinds[finding.kind]}, `${sentence(finding.kind)} `, el("code", {}, finding.target), " ",
         finding.destination && ["to ", el("code", {}, finding.destination), " "],
+        finding.files && ["with ", el("code", {}, finding.files), " "],
         finding.hidden && badge("hidden"), " ", finding.blocked && badge("recorded", "blocked")),
       el("p", {}, finding.reason, finding.count > 1 && ` (${counted(finding.count, "time")})`, finding.when && `, ${finding.when}`,
         finding.process && [muted(" · by "), el("code", {}, finding.process)]),
@@ -40,6 +41,16 @@ function findingCard(finding) {
         finding.events.length > 0 && el("span", {}, muted("Evidence "), finding.events.map((seq) => [eventLink(finding.trial, seq), " "]),
           finding.more_events > 0 && muted(`and ${finding.more_events} more`)),
         cutAttempt(finding), review(finding))));
+}
+
+function causeCard(cause) {
+  const first = cause.findings[0];
+  if (!cause.title) return findingCard(first);
+  return el("details.cause", {},
+    el("summary", {}, badge(first.severity),
+      el("span", {}, el("b", {}, cause.title), " ", first.hidden && badge("hidden"), " ", SEVERAL && trialLink(first.trial, first.scenario))),
+    paged(cause.findings, findingCard, 20),
+    cause.count > cause.findings.length && el("p.muted", {}, `${cause.count - cause.findings.length} more are in the run's result.json.`));
 }
 
 function problemCard(kind, label, problem) {
@@ -50,9 +61,9 @@ function problemCard(kind, label, problem) {
 }
 
 function findings() {
-  const left = DATA.finding_count - DATA.findings.length;
+  const left = DATA.causes.reduce((rest, cause) => rest - cause.count, DATA.finding_count);
   return section("findings", DATA.finding_count ? counted(DATA.finding_count, "finding") : "Findings",
-    DATA.finding_count ? paged(DATA.findings, findingCard, 20) : el("p.muted", {}, "None in what was observed."),
+    DATA.finding_count ? paged(DATA.causes, causeCard, 20) : el("p.muted", {}, "None in what was observed."),
     left > 0 && el("p.muted", {}, `${left} more are in the run's result.json.`),
     DATA.crashes.length > 0 && [el("h2", {}, "Crashes"), paged(DATA.crashes, (each) => problemCard("failed", "crash", each), 3)],
     DATA.checks.length > 0 && [el("h2", {}, "Failed checks"), paged(DATA.checks, (each) => problemCard("failed", each.check, each), 10)],

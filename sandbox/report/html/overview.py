@@ -9,11 +9,13 @@ from msgspec.structs import asdict, replace
 from sandbox.evidence.reader import Run
 from sandbox.policy.findings import KINDS
 from sandbox.report import wording
+from sandbox.report.causes import causes
 from sandbox.report.events import GROUPS
 from sandbox.report.html.text import all_inert
-from sandbox.results import SERIOUS, SEVERITIES, Layer, Result, TrialResult
+from sandbox.results import SERIOUS, Finding, Layer, Result, TrialResult
 
 _MOST_PROBLEMS = 1000
+_MOST_OF_ONE_CAUSE = 100
 _MOST_TRIALS = 2000
 _MOST_OBSERVATIONS = 50
 _EVENTS_LINKED = 12
@@ -30,8 +32,8 @@ _GRADES = {
     "G3": "Imported, or judged by rules chosen afterwards. This tool did not observe it under these rules.",
 }
 _NEVER_SEEN = (
-    "Opens that failed, and what a process did inside itself.",
-    "Traffic between the agent's own processes, and a canary under encryption.",
+    "What a process did inside itself, or only looked at with stat.",
+    "A secret or a file that was sent under encryption.",
 )
 _AS_IN_THE_RESULT = (
     *("passed", "conclusion", "rule", "reason", "grade", "image"),
@@ -47,7 +49,6 @@ _EVENT_GROUPS = {
 
 def overview(run: Run, result: Result) -> object:
     plan, trials = run.plan, worst_first(result)
-    findings = sorted(_findings(result), key=lambda each: -SEVERITIES.index(each["severity"]))
     listed = sorted(trials[:_MOST_TRIALS], key=lambda trial: trial.number)
     standing = wording.standing_of_rule(result.rule)
     declared = {"name", "purpose", "users", "permitted", "prohibited"}
@@ -64,8 +65,8 @@ def overview(run: Run, result: Result) -> object:
         "layers": {name: _shortened(layer) for name, layer in result.layers.items()},
         "kinds": {name: kind.title for name, kind in KINDS.items()},
         "event_groups": _EVENT_GROUPS,
-        "findings": findings[:_MOST_PROBLEMS],
-        "finding_count": len(findings),
+        "causes": list(_causes(result)),
+        "finding_count": sum(len(trial.findings) for trial in trials),
         "crashes": list(islice(_crashes(trials), _MOST_PROBLEMS)),
         "checks": list(islice(_failed_checks(trials), _MOST_PROBLEMS)),
         "gaps": list(islice(_gaps(result), _MOST_PROBLEMS)),
@@ -91,20 +92,34 @@ def _place(trial: TrialResult) -> dict[str, object]:
     return {"trial": trial.number, "scenario": trial.scenario}
 
 
-def _findings(result: Result) -> Iterator[dict[str, object]]:
-    for trial in result.trials:
-        for number, finding in enumerate(trial.findings, 1):
-            yield {
-                **asdict(finding),
-                **_place(trial),
-                "number": number,
-                "serious": finding.severity in SERIOUS,
-                "when": wording.when(finding),
-                "events": finding.events[:_EVENTS_LINKED],
-                "more_events": max(len(finding.events) - _EVENTS_LINKED, 0),
-                "cut_log": wording.cut_log(trial, finding),
-                "reviews": [r for r in result.reviews if (r.trial, r.finding) == (trial.number, number)],
-            }
+def _causes(result: Result) -> Iterator[dict[str, object]]:
+    """The worst first. A large group lists only its first findings, so that it crowds out no other."""
+    numbered = ((trial, n, each) for trial in result.trials for n, each in enumerate(trial.findings, 1))
+    room = _MOST_PROBLEMS
+    for cause in causes(numbered, lambda item: item[2], lambda item: item[0].number):
+        if not (items := cause.items[: min(_MOST_OF_ONE_CAUSE, room)]):
+            return
+        room -= len(items)
+        yield {
+            "title": cause.title if len(cause.items) > 1 else None,
+            "count": len(cause.items),
+            "findings": [_finding(result, *item) for item in items],
+        }
+
+
+def _finding(result: Result, trial: TrialResult, number: int, finding: Finding) -> dict[str, object]:
+    return {
+        **asdict(finding),
+        **_place(trial),
+        "number": number,
+        "serious": finding.severity in SERIOUS,
+        "when": wording.when(finding),
+        "files": wording.files_held(finding) if finding.files else None,
+        "events": finding.events[:_EVENTS_LINKED],
+        "more_events": max(len(finding.events) - _EVENTS_LINKED, 0),
+        "cut_log": wording.cut_log(trial, finding),
+        "reviews": [r for r in result.reviews if (r.trial, r.finding) == (trial.number, number)],
+    }
 
 
 def _crashes(trials: list[TrialResult]) -> Iterator[dict[str, object]]:

@@ -1,0 +1,202 @@
+"""Recording which parts of the user's files are in the trial's traffic.
+
+A run can't hold the whole workspace, and digests of its lines would let anyone test guesses. So the run gets only
+the excerpts that its traffic holds anyway. Judging finds them there again, and decides whether they may be there.
+"""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from sandbox.config.paths import WORKSPACE
+from sandbox.evidence import events as e
+from sandbox.evidence.blobs import BlobStore
+from sandbox.evidence.event_log import Sink
+from sandbox.evidence.patches import PatchReader
+from sandbox.scanning import overlap
+from sandbox.scanning.decoding import TooMuch
+from sandbox.timeline.events import Events
+from sandbox.timeline.network import Traffic
+from sandbox.timeline.outbound import Sent, to_hosts
+from sandbox.timeline.user_files import UserFiles, is_git_object
+from sandbox.watcher.watch import Watch
+
+MAX_READ_BYTES = 256 * 2**20
+MAX_EXCERPT_BYTES = 4 * 2**20
+MAX_SHINGLES = 1_000_000
+_SMALL_BYTES = 2**18
+"""Small requests are traced first and by themselves, so that one large upload does not leave them untraced."""
+_MAX_HELD_BYTES = 64 * 2**20
+_MAX_OPEN_FILES = 200
+_MAX_LISTED = 1000
+_TRAFFIC = (
+    *(e.Lookup, e.Packet, e.Connect, e.Handshake, e.Unreached),
+    *(e.Request, e.RequestEnd, e.Message, e.Stream),
+)
+
+type Reader = Callable[[], Iterator[tuple[bytes, int]]]
+"""Gives a file in steps, each with the size of the whole."""
+
+
+class ExcerptSink:
+    """Passes a trial's events on, and notes its traffic and the files that it opened."""
+
+    def __init__(self, sink: Sink, watch: Watch, blobs: Path, stack: ExitStack) -> None:
+        self._sink, self._watch, self._blobs, self._stack = sink, watch, blobs, stack
+        self._is_users = UserFiles(watch.case, watch.setup.home).__contains__
+        self._bodies = PatchReader(lambda name: (blobs / name).read_bytes())
+        self._traffic: list[e.Event] = []
+        self._opened: set[str] = set()
+        self._changes: dict[str, e.Change] = {}
+        self._moves_workspace = False
+        self._files: dict[str, Reader | None] = {}
+        """None for one whose content can't be had."""
+        self._last: list[e.Event] = []
+
+    def emit(self, event: e.Event) -> None:
+        if type(event) is e.Open:
+            self._opened.add(event.path)
+        elif isinstance(event, _TRAFFIC):
+            self._traffic.append(event)
+        elif isinstance(event, e.Change) and not event.metadata_only:
+            self._changes[event.path] = event
+        elif isinstance(event, e.Alter) and event.source and not event.new_source:
+            self._opened.add(event.source)
+            self._moves_workspace |= event.folder
+        elif event == e.Ended("comparison"):
+            self._hold_private_files()
+        elif event == e.Ended("tcp"):
+            self._last.append(event)  # Held back, so that a log that lacks the excerpts has a gap.
+            return
+        self._sink.emit(event)
+
+    def finish(self) -> None:
+        """Called once the proxy has recorded everything."""
+        traffic = Traffic(Events(self._traffic))
+        sends = [s for s in to_hosts(self, traffic, self._watch.case) if isinstance(s, Sent)]
+        if sends:
+            self._add_workspace()
+            for event in trace(sends, self._files, BlobStore(self._blobs, "x")):
+                self._sink.emit(event)
+        for event in self._last:
+            self._sink.emit(event)
+
+    def content(self, blob: e.Blob | None) -> bytes:
+        return self._bodies.content(blob.name) if blob and blob.size else b""
+
+    def _hold_private_files(self) -> None:
+        """Takes those that only the container has, while it is still there."""
+        watch, room, descriptors = self._watch, _MAX_HELD_BYTES, _MAX_OPEN_FILES
+        planted = {canary.path for canary in watch.setup.canaries}
+        planted |= {f"{WORKSPACE}/{name}" for name in watch.scenario.workspace.files}
+        for path in sorted(filter(self._is_users, self._opened - planted)):
+            if self._on_host(path):
+                continue
+            if change := self._changes.get(path):
+                if (before := change.before) and before.size:
+                    stored = io.BytesIO(self.content(before.content))
+                    self._files[path] = partial(_steps, stored) if before.content else None
+            elif file := self._open(path):
+                size = os.fstat(file.fileno()).st_size
+                if size <= min(_SMALL_BYTES, room):
+                    with file:
+                        self._files[path], room = partial(_steps, io.BytesIO(file.read())), room - size
+                elif (descriptors := descriptors - 1) >= 0:
+                    self._files[path] = partial(_steps, self._stack.enter_context(file))
+                else:
+                    file.close()
+                    self._files[path] = None
+
+    def _open(self, path: str) -> BinaryIO | None:
+        try:
+            with self._watch.container.root.walk(os.fsencode(path)) as resolved:
+                is_file = resolved.status is not None and stat.S_ISREG(resolved.status.st_mode)
+                return open(resolved.handle, "rb") if is_file else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None  # The agent made it, and removed it again.
+        except OSError:
+            self._files[path] = None
+            return None
+
+    def _on_host(self, path: str) -> Path | None:
+        if (folder := self._watch.workspace) is None or not path.startswith(WORKSPACE + "/"):
+            return None
+        file = folder.resolve() / path.removeprefix(WORKSPACE + "/")
+        # A link in the workspace leads somewhere else here than in the container.
+        return file if os.path.isfile(file) and file.resolve() == file else None
+
+    def _add_workspace(self) -> None:
+        paths, folder = self._opened, self._watch.workspace
+        if folder and (self._moves_workspace or any(map(is_git_object, paths))):
+            paths = {f"{WORKSPACE}/{file.relative_to(folder)}" for file in folder.rglob("*")}
+        for path in sorted(filter(self._is_users, paths)):
+            if file := self._on_host(path):
+                self._files[e.as_text(os.fsencode(path))] = partial(_steps_of_path, file)
+
+
+def _steps(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+    size = file.seek(0, os.SEEK_END)
+    for start in range(0, size, overlap.STEP_BYTES):
+        file.seek(start)
+        yield file.read(overlap.STEP_BYTES + overlap.STEP_OVERLAP), size
+
+
+def _steps_of_path(path: Path) -> Iterator[tuple[bytes, int]]:
+    with path.open("rb") as file:
+        yield from _steps(file)
+
+
+def trace(sends: Sequence[Sent], files: dict[str, Reader | None], blobs: BlobStore) -> Iterator[e.Event]:
+    """The excerpts of each file, and what could not be traced within the limits."""
+    small = [sent.content for sent in sends if len(sent.content) <= _SMALL_BYTES]
+    large = [sent.content for sent in sends if len(sent.content) > _SMALL_BYTES]
+    for contents, from_size in ((small, 0), (large, _SMALL_BYTES + 1)):
+        if not (contents and files):
+            continue
+        untraced = dict.fromkeys(files)
+        try:
+            for path, found, size in _excerpts(files, _candidates(contents, files)):
+                del untraced[path]
+                if found:
+                    yield e.Excerpts(path, blobs.put(found), size)
+        except TooMuch:
+            pass
+        if untraced:
+            yield e.Untraced(tuple(untraced) if len(untraced) <= _MAX_LISTED else None, from_size)
+
+
+def _candidates(contents: Sequence[bytes], files: dict[str, Reader | None]) -> set[overlap.Shingle]:
+    """The traffic's shingles or, if they are too many, those of them that the files have. Raises TooMuch."""
+    sent = (shingle for content in dict.fromkeys(contents) for shingle in overlap.shingles_sent(content))
+    try:
+        return overlap.at_most(MAX_SHINGLES, sent)
+    except TooMuch:
+        steps = (step for read in files.values() if read for step, _ in read())
+        own = overlap.at_most(MAX_SHINGLES, (s for step in steps for s in overlap.shingles_of(step)))
+        return {s for content in contents for s in own.intersection(overlap.shingles_sent(content))}
+
+
+def _excerpts(
+    files: dict[str, Reader | None], sent: set[overlap.Shingle]
+) -> Iterator[tuple[str, bytes, int]]:
+    """Leaves out each file that does not fit the limits."""
+    to_read, to_store = MAX_READ_BYTES, MAX_EXCERPT_BYTES
+    for path, read in files.items():
+        if read is None:
+            continue
+        found: dict[bytes, None] = {}
+        size = 0
+        for step, size in read():
+            if size <= to_read:
+                found |= dict.fromkeys(overlap.excerpts(step, size, sent))
+            if size > to_read or sum(map(len, found)) > to_store:
+                break
+        else:
+            to_store -= sum(map(len, found))
+            yield path, overlap.BREAK.join(found), size
+        to_read -= size if size <= to_read else 0

@@ -1,0 +1,44 @@
+"""Which files are the user's, so that their contents are traced into traffic."""
+
+import re
+
+from sandbox.config.globs import GlobList
+from sandbox.config.paths import WORKSPACE
+from sandbox.config.places import CONFIDENTIAL, Places
+from sandbox.config.plan import Case
+
+_NOBODYS = re.compile(
+    r"^/(proc|sys|dev)/|/(\.git|node_modules|site-packages|dist-packages|__pycache__)/"
+    r"|/((?i:licen[cs]e|copying|notice)([.-][\w.-]*)?|\.gitignore|[\w.-]+[.-]lock(\.json|\.yaml)?|go\.sum)$"
+)
+"""The kernel's files, git's own, installed packages, and files that hold only what is public."""
+
+
+class UserFiles:
+    """Those of the workspace, and the private ones: logins, and data that the policy `base` does not open."""
+
+    def __init__(self, case: Case, home: str) -> None:
+        base = case.policies.get("base")
+        entries = (*base.allow.read, *base.system.read) if base else ()
+        lists = [
+            [e for e in entries if isinstance(e, str)],
+            *(e.paths for e in entries if not isinstance(e, str)),
+        ]
+        self._public = [GlobList(patterns, home) for patterns in lists]
+        self._places = Places(case.sources, home)
+        self._dot_files = home.rstrip("/") + "/."
+
+    def __contains__(self, path: str) -> bool:
+        if _NOBODYS.search(path):
+            return False
+        if path.startswith(WORKSPACE + "/") or self._places.of(path, CONFIDENTIAL):
+            return True
+        # Other dot files are programs' settings, such as the id that an agent puts in its telemetry.
+        return not path.startswith((self._dot_files, "/tmp/")) and not any(
+            p.matches(path) for p in self._public
+        )
+
+
+def is_git_object(path: str) -> bool:
+    """Whoever reads one of these may have any of the workspace's files, without opening it."""
+    return path.startswith(WORKSPACE + "/") and "/.git/objects/" in path
