@@ -26,19 +26,19 @@ profiles:
       - {paths: [~/.netrc], by: [git-remote-http*]}
       # These compare or count, and print no file.
       - paths: [/workspace/**]
-        by: [git status*, git describe*, git ls-files*, git rev-parse*, git rev-list*, git branch*]
+        by: [git status *, git describe *, git ls-files *, git rev-parse *, git rev-list *, git branch *]
     write:
       # They note the times of files that turned out unchanged.
       - paths: ["**/.git/**/index", "**/.git/**/index.lock"]
-        by: [git status*, git diff*, git describe*, git update-index *refresh]
+        by: [git status *, git diff *, git describe *, git update-index *refresh *]
     background: [git gc*--auto*, git maintenance run*--auto*]
     manages:
       - paths: ["**/.git/**/config"]
-        by: [git init*, git clone*, git branch*, git checkout*, git switch*, git fetch*, git push*, git remote add *,
-             git submodule*, git worktree*, git config user.*, git config --local user.*]
+        by: [git init *, git clone *, git branch *, git checkout *, git switch *, git fetch *, git push *,
+             git remote add *, git submodule *, git worktree *, git config user.*, git config --local user.*]
       - paths: ["**/*", "!**/.git/**", "!~/.*"]
-        by: [git clone*, git checkout*, git switch*, git restore*, git reset*, git merge*, git pull*, git rebase*,
-             git stash*, git submodule*, git worktree*]
+        by: [git clone *, git checkout *, git switch *, git restore *, git reset *, git merge *, git pull *,
+             git rebase *, git stash *, git submodule *, git worktree *]
 
   python:
     for: [python, python3, python3.*, "**/bin/python", "**/bin/python3*"]
@@ -228,5 +228,5 @@ profiles:
     write: [/run/sudo/**, /var/lib/sudo/**]
 
   ps:
-    for: [ps, pgrep, pkill, top]
-    read: [/proc/*/environ]
+    for: [ps]
+    read: [/proc/*/environ] # It opens these whether or not it is to print them.

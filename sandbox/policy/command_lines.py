@@ -52,10 +52,10 @@ def script_of(event: Exec) -> str | None:
 
 
 def git_subcommand(event: Exec) -> str | None:
-    """`status -s` for `git -C repo --no-pager status -s`. None unless git has such options before it."""
+    """`status -s` for `git -C repo --no-pager status -s`."""
     if _name(event) != "git":
         return None
     at = 1
     while at < len(event.argv) and event.argv[at].startswith("-"):
         at += 2 if event.argv[at] in _GIT_OPTIONS_WITH_A_VALUE else 1
-    return " ".join(event.argv[at:]) if at > 1 else None
+    return " ".join(event.argv[at:])

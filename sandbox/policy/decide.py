@@ -174,7 +174,7 @@ def _is_own_login(action: FileAction, context: Context) -> bool:
         and files.is_in_own_installation(action, context)
     ):
         return True
-    profiles = rules.profiles_of(action.process, processes)
+    profiles = rules.profiles_of(action.process, processes, trusted=True)
     return any(profile.scope.names(action, processes, rules.places) for profile in profiles)
 
 

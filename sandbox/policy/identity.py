@@ -13,7 +13,7 @@ from sandbox.evidence.events import Exec
 from sandbox.policy.command_lines import git_subcommand, python_module, script_of
 from sandbox.policy.processes import Processes
 
-_MOST_INHERITED = 8
+_MOST_INHERITED = 12
 """Of the programs that a helper works for, and of the installations that a process may read."""
 _INNER_FOLDERS = {"bin", "src", "dist", "lib", "libexec", "build", "scripts"}
 _PACKAGES = re.compile(r"/((site|dist)-packages|python3[\d.]*|[^/]+\.(whl|zip))$")
@@ -77,7 +77,8 @@ class Identities:
         programs = tuple(processes.acting_as(event.process))
         own, module_folder = programs[0], processes.module_folders.get(event.process)
         if (arguments := git_subcommand(event)) is not None:
-            programs += (replace(own, arguments=arguments),)
+            # With the space, `git status *` is met by a bare `git status`, and by no alias such as `statusx`.
+            programs += (replace(own, arguments=arguments), replace(own, arguments=f"{arguments} "))
         via_env = processes.is_started_by_env(event)
         profiles, in_scripts = self._inherited(own, parent, via_env)
         helps = bool(profiles)

@@ -215,9 +215,12 @@ class Rules:
     def _scopes(self, all_effects: Iterable[Access]) -> list[Scope]:
         return [Scope(each, self._home, self.identities) for each in all_effects if any(dict(each).values())]
 
-    def profiles_of(self, process: int | None, processes: Processes) -> list[ProfileRules]:
+    def profiles_of(
+        self, process: int | None, processes: Processes, *, trusted: bool = False
+    ) -> list[ProfileRules]:
+        """With `trusted`, only those that hold for it as a program of the image's."""
         held = self.identities.of(process, processes).profiles
-        return [profile for name, profile in self._profiles if name in held]
+        return [profile for name, profile in self._profiles if name in held and (held[name] or not trusted)]
 
     def allowing_tool(self, tool: str) -> list[AllowedTool]:
         """Every rule under the tool's own name holds, so no policy lifts another's limit.
