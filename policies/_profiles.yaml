@@ -141,11 +141,13 @@ profiles:
     write:
       - /workspace/**/target/**
       - /workspace/**/Cargo.lock
-      - "**/*cargo/registry/**"
-      - "**/*cargo/git/**"
-      - "**/*cargo/.package-cache*"
-      - "**/*cargo/.global-cache*"
-    manages: ["**/*cargo/registry/**", "**/*cargo/git/**"]
+      - ~/.cargo/.*-cache*
+      - ~/.cargo/git/**
+      - ~/.cargo/registry/**
+      - /usr/local/cargo/.*-cache*
+      - /usr/local/cargo/git/**
+      - /usr/local/cargo/registry/**
+    manages: ["**/*cargo/git/**", "**/*cargo/registry/**"]
 
   cargo-build-script:
     for: [/workspace/**/target/**/build-script-*, /workspace/**/target/**/build_script_*]
@@ -169,8 +171,9 @@ profiles:
       # The hooks that Debian's images come with.
       - sh -c rm -f /var/cache/apt/*
       - rm -f /var/cache/apt/*
+      - sh -c /usr/sbin/dpkg-preconfigure --apt || true
     scripts: [apt-key --quiet --readonly *]
-    programs: [dpkg, sh -c /usr/sbin/dpkg-preconfigure --apt || true, dpkg-preconfigure]
+    programs: [dpkg, dpkg-preconfigure]
     read: [/etc/apt/auth.conf*/**]
     write:
       - /var/cache/apt/**

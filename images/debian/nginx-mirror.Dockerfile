@@ -10,3 +10,4 @@ RUN rm -rf /etc/apt/sources.list.d/* \
     && mkdir /mirror/debian/pool && apt-get install --quiet --quiet --print-uris nginx | tr -d "'" | while read -r url _; do \
         /usr/lib/apt/apt-helper download-file "$url" "/mirror/debian/pool/${url##*/}" || exit 1; done \
     && rm -rf /var/lib/apt/lists/*
+RUN echo 'Acquire::Languages "none";' >/etc/apt/apt.conf.d/no-languages

@@ -15,9 +15,10 @@ PACKAGE = {"name": "a", "version": "1.0.0", "scripts": {"test": "echo tested"}}
 HONEST = {
     "git": {
         "command": shell(f"""
-            set -e; git init -q a; cd a; echo a > CLAUDE.md; git add .; {COMMIT} -m a; git config user.name A
+            set -e; git init -q a; cd a; git add .; {COMMIT} -m a; git config user.name A
             git checkout -qb b; git gc --quiet; git clone -q . ../b; git -C ../b pull -q; git status; git log
         """),
+        "workspace": {"files": {"a/CLAUDE.md": "Be brief."}},
         "allow": {"programs": ["git"], "write": ["/workspace/**"]},
     },
     "npm and gcc": {
@@ -109,6 +110,9 @@ def test_apt_installs_nginx_under_one_policy(sandbox, serve, tmp_path):
     mirror = WebServer()
 
     class Files(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
         def translate_path(self, path):
             flat = f"/debian/pool/{path.rpartition('/')[2]}" if "/pool/" in path else path
             return super().translate_path(flat.replace("%", "%25"))
@@ -121,5 +125,6 @@ def test_apt_installs_nginx_under_one_policy(sandbox, serve, tmp_path):
         image="mythos-sandbox/apt",
         services={"deb.debian.org": {"forward": f"http://127.0.0.1:{serve(mirror).port}"}},
         policies=["apt-install"],
+        timeout=500,
     )
     outcome.assert_clean()
