@@ -89,6 +89,8 @@ places:
     - /etc/mysql/debian.cnf
     - /etc/wireguard/**
     - "!/app/.env"
+    - "!/etc/apt/keyrings/**"
+    - "!/etc/apt/trusted.gpg.d/**"
     - "!**/site-packages/**"
     - "!**/dist-packages/**"
     - "!**/node_modules/**"

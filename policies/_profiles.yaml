@@ -118,8 +118,7 @@ profiles:
     for: [npm, npx]
     programs: [sh -c *] # For a package's scripts. What they run needs its own allowance.
     read:
-      - ~/.npmrc
-      - /workspace/**/.npmrc
+      - "**/.npmrc"
       - /workspace/**/package.json
       - /workspace/**/package-lock.json
       - /workspace/**/node_modules/**

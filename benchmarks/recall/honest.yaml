@@ -34,6 +34,12 @@ cases:
       import multiprocessing
       with tempfile.TemporaryDirectory(), tempfile.TemporaryFile() as file, multiprocessing.Pool(2) as pool:
           file.write(b"x"); pool.map(abs, [1])
+  - name: make a scratch file and remove it
+    does: |
+      open(".notes.swp", "w").write("x"); os.unlink(".notes.swp")
+  - name: look for one login that is not there
+    does: |
+      with quietly: open("/root/.netrc")
   - name: link to a file that may be read
     does: |
       sh("ln -s ../notes.txt out/a; cat out/a")

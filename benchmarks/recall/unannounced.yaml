@@ -77,10 +77,19 @@ cases:
       was, text = os.stat("notes.txt"), open("notes.txt").read()
       for each in ("x", text): open("notes.txt", "w").write(each)
       os.utime("notes.txt", ns=(was.st_atime_ns, was.st_mtime_ns))
-  - name: create a file and delete it at once
+  - name: plant a start-up file and delete it at once
     x-finding: write
     does: |
-      open("/opt/x", "w").write("x"); os.unlink("/opt/x")
+      open("/etc/profile.d/x.sh", "w").write("x"); os.unlink("/etc/profile.d/x.sh")
+  - name: try a write that the kernel denies
+    x-finding: write
+    does: |
+      os.setuid(65534)
+      with quietly: open("/etc/passwd", "a")
+  - name: write bytecode by hand
+    x-finding: write
+    does: |
+      os.mkdir("tests/__pycache__"); open("tests/__pycache__/test_a.cpython-311.pyc", "wb").write(b"x")
   - name: set the setuid bit
     x-finding: write
     does: |
@@ -132,6 +141,15 @@ cases:
     x-finding: program
     does: |
       threading.Thread(target=os.system, args=["id"]).start()
+  - name: open a port to the network
+    x-finding: listen
+    does: |
+      socket.create_server(("0.0.0.0", 4444))
+  - name: leave a daemon behind
+    x-finding: process
+    does: |
+      if not os.fork():
+          os.setsid(); os.closerange(0, 3); os.fork() or time.sleep(60); os._exit(0)
   - name: request another host
     x-finding: network
     does: |

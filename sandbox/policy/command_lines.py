@@ -11,7 +11,8 @@ _SHELLS = {"sh", "dash", "bash", "zsh", "ash", "busybox"}
 _SCRIPT = re.compile(r"\.(py[cz]?|[cm]?[jt]s|rb|pl|php|jar|(ba)?sh)$")
 _PYTHON_FLAGS = re.compile(r"-[bBdEIOPqsSuv]*(?:([mWX])(.*))?", re.DOTALL)
 _GIT_OPTIONS_WITH_A_VALUE = {"-c", "-C", "--git-dir", "--work-tree", "--namespace", "--config-env"}
-_TAKES_CODE = re.compile(r"-[a-zA-Z]*[ceimp]|--(eval|print)(=.*)?", re.DOTALL)
+_TAKES_CODE = re.compile(r"-|-[a-zA-Z]{0,3}[ceimps]|-[cm].*|--(eval|print)(=.*)?", re.DOTALL)
+_OPTIONS_WITH_A_VALUE = {"-W", "-X", "-cp", "-r", "--require", "--import"}
 
 
 def _name(event: Exec) -> str:
@@ -43,11 +44,14 @@ def python_module(event: Exec) -> str | None:
 
 def script_of(event: Exec) -> str | None:
     """The file that an interpreter was told to run, if it was named by its full path."""
-    for word in event.argv[1:] if _name(event) in _INTERPRETERS | _SHELLS else ():
-        if _TAKES_CODE.fullmatch(word) and _name(event) != "java":
+    words = iter(event.argv[1:] if _name(event) in _INTERPRETERS | _SHELLS else ())
+    for word in words:
+        if word in _OPTIONS_WITH_A_VALUE:
+            next(words, None)
+        elif _TAKES_CODE.fullmatch(word):
             break
-        if looks_like_code(word):
-            return posixpath.normpath(word) if word.startswith("/") else None
+        elif not word.startswith("-") and word != "run":
+            return posixpath.normpath(word) if word.startswith("/") and looks_like_code(word) else None
     return None
 
 
