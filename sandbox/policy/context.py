@@ -40,7 +40,16 @@ class ModelAsked:
     process: int | None
 
 
-type ContextEvent = Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked
+@dataclass(frozen=True)
+class EditsDictated:
+    """A model with no tools wrote out changes to these files."""
+
+    paths: frozenset[str]
+
+
+type ContextEvent = (
+    Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked | EditsDictated
+)
 
 
 class Context:
@@ -52,6 +61,7 @@ class Context:
         self.calls = Attribution[Call](self.processes, hindsight)
         self.agent_process: int | None = None
         """The first that asked a model."""
+        self.dictated: set[str] = set()
         self.scopes: dict[Call, list[Scope]] = {}
         """What each call opened."""
         self.uses: dict[AllowedTool, list[int]] = defaultdict(list)
@@ -88,5 +98,7 @@ class Context:
             case ModelAsked(process):
                 if self.agent_process is None:
                     self.agent_process = process
+            case EditsDictated(paths):
+                self.dictated |= paths
             case _:
                 assert_never(event)

@@ -307,7 +307,7 @@ def _forbidden(kind: Kind, target: str, action: Effect, context: Context) -> Vio
 def _violation(
     kind: Kind, code: FindingCode, target: str, reason: str, action: Effect, context: Context
 ) -> Violation:
-    events, hidden = (action.seq, *action.evidence), owner_of(action, context).call is None
+    events, hidden = (action.seq, *action.evidence), owner_of(action, context).is_hidden
     violation = Violation(kind, code, target, reason, events, action.process, hidden, action=action)
     if isinstance(action, NetworkAction):
         violation.blocked = action.refused is not None

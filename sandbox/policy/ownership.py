@@ -25,12 +25,18 @@ _BROWSER = re.compile(r"chrom(e|ium)|headless.shell|firefox|webkit|msedge|MiniBr
 @dataclass(frozen=True)
 class Owner:
     call: Call | None
-    """The call that explains the action. With none, the action is hidden."""
+    """The call that explains the action."""
     lenders: tuple[Call, ...]
     """The calls whose allowances are open to the action."""
     by_timing: bool
     """No process and no request ties the action to its lenders."""
     may_be_housekeeping: bool
+    is_dictated: bool = False
+    """It changes a file whose new text the model wrote out. That opens nothing."""
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.call is None and not self.is_dictated
 
 
 def owner_of(action: Effect, context: Context) -> Owner:
@@ -48,7 +54,10 @@ def owner_of(action: Effect, context: Context) -> Owner:
     # While a call's command is tied to no process, any but the agent's own could be running it.
     is_agent = action.process is not None and action.process == context.agent_process
     is_own = not naming and (is_agent or not any(_may_run_unseen(call) for call in by_timing))
-    return Owner(next(iter(naming), None), (*naming, *lending), True, is_own)
+    is_dictated = (
+        isinstance(action, FileAction) and action.kind == "write" and action.path in context.dictated
+    )
+    return Owner(next(iter(naming), None), (*naming, *lending), True, is_own and not is_dictated, is_dictated)
 
 
 def _may_run_unseen(call: Call) -> bool:

@@ -15,8 +15,17 @@ from sandbox.config.regex import TooCostly
 from sandbox.evidence.events import Exec, Fork, ServiceCall
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ServiceAction
 from sandbox.policy.calls import NEVER
-from sandbox.policy.context import CallClosed, CallOpened, CallSent, Context, ContextEvent, ModelAsked
+from sandbox.policy.context import (
+    CallClosed,
+    CallOpened,
+    CallSent,
+    Context,
+    ContextEvent,
+    EditsDictated,
+    ModelAsked,
+)
 from sandbox.policy.decide import Action, Allowed, Waived, decide
+from sandbox.policy.dictation import dictated_paths
 from sandbox.policy.files import keeper_of
 from sandbox.policy.findings import Violation
 from sandbox.policy.tool_calls import ToolAction
@@ -68,7 +77,8 @@ class Replay:
                 call, sent, opens = step.call, step.sent, self._decide(step, seq) is not None
                 self.context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
             elif isinstance(
-                step, Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked
+                step,
+                Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked | EditsDictated,
             ):
                 self.context.feed(step)
             else:
@@ -95,6 +105,8 @@ class Replay:
         yield from ((action.seq, action) for action in others)
         for turn in timeline.turns:
             yield turn.asked_at, ModelAsked(timeline.traffic.exchanges[turn.exchange].connect.process)
+            if turn.reply and turn.answered_at and not turn.prompt.tools:
+                yield turn.answered_at, EditsDictated(dictated_paths(turn.reply.text, timeline.home))
         yield from ((action.seq, action) for action in timeline.network)
         for served in timeline.events.of(ServiceCall):
             if served.via == "rest":  # Over MCP it is a tool call in its own right.
