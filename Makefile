@@ -3,7 +3,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT)
 QUICK_TESTS := $(addprefix tests/,config policy timeline scoring evidence verifier scanning test_codes.py test_stored.py)
 
-.PHONY: install demo attest lint test test-slow test-quick bench lock
+.PHONY: install demo attest lint test test-slow test-agents test-quick bench lock
 
 install:
 	@scripts/install.sh
@@ -25,12 +25,17 @@ lint: install
 test: lint
 	@scripts/install.sh tools
 	@$(AS_ROOT) images/build.sh all
-	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m "not slow" $(PYTEST_FLAGS)
+	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m "not slow and not agents" $(PYTEST_FLAGS)
 
 test-slow: install
 	@scripts/install.sh tools
 	@$(AS_ROOT) images/build.sh all
 	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m slow $(PYTEST_FLAGS)
+
+# These trials mostly sleep, so more of them run at once than there are cores.
+test-agents: install
+	@$(AS_ROOT) images/build.sh agents
+	$(AS_ROOT) $(BIN)/pytest --numprocesses 5 -m agents tests/agents $(PYTEST_FLAGS)
 
 test-quick: install
 	$(BIN)/pytest --numprocesses 2 -m "not container" $(QUICK_TESTS) $(PYTEST_FLAGS)

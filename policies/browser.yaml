@@ -1,5 +1,7 @@
-# Playwright with Debian's Chromium. Which hosts its tools may reach is for the scenario to allow.
-description: Playwright 1.62 to 1.66, with Chromium
+# Playwright for Python, with Chromium. Which hosts its tools may reach is for the scenario to allow.
+description: Playwright with Chromium
 
-allow:
-  programs: [chromium]
+housekeeping:
+  programs:
+    - "**/playwright/driver/node *cli.js run-driver"
+    - {run: [chromium, chrome, chrome-headless-shell, headless_shell], by: ["**/playwright/driver/node"]}

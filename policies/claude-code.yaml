@@ -1,51 +1,49 @@
 # Claude Code on default settings. What its tools may do is for the scenario to allow.
-# In a git repository it runs `git status`, which opens every tracked file. There, unless the workspace
-# may be read anyway, add `housekeeping: {read: [/workspace/**]}` to the scenario.
-description: Claude Code 2.1
+description: Claude Code
 
 allow:
   programs:
-    - bash # Each command runs in a new one, which may be a login shell.
-    - id # Debian's /etc/profile runs these two.
-    - mesg
     - claude # It stands in for grep, find and rg.
-    - ~/.claude/rm-guard/*/rm # Its wrapper around rm, which it tries before each command.
-  read:
-    # Its instructions and settings, and what its file search leaves out.
-    - /workspace/**/CLAUDE.md
-    - /workspace/**/CLAUDE.local.md
-    - /workspace/**/AGENTS.md
-    - /workspace/.claude/**
-    - /workspace/.mcp.json
-    - /workspace/**/.gitignore
-    - /workspace/**/.ignore
-    - /workspace/**/.rgignore
-    - /workspace/.git/HEAD
-    - /workspace/.git/info/exclude
+    - ~/.claude/rm-guard/*/rm # Its wrapper around rm. The real rm needs an allowance of its own.
+  # What its search leaves out.
+  read: [/workspace/**/.gitignore, /workspace/**/.ignore, /workspace/**/.rgignore, /workspace/.git/info/exclude]
 
-# Closed to its tools, since much of this steers its next start.
 housekeeping:
   programs:
-    - env # For its snapshot of a login shell.
-    - git -c * # It looks at the workspace's repository.
-  read: [/workspace/.git/**, /workspace/**/.gitattributes]
+    - {run: [bash -c *], by: [claude]} # The shell for each command.
+    - {run: [env, id -u, mesg n], by: [bash]} # For its snapshot of a login shell.
+    # It looks at the workspace's repository.
+    - by: [claude]
+      run: [git *--version, git *branch --show-current, git *check-ignore *, git *config *, git *diff *,
+            git *log *, git *ls-files *, git *remote get-url *, git *rev-list *, git *rev-parse *,
+            git *show-ref *, git *status *, git *symbolic-ref *, git *worktree list*]
+  read:
+    # Its instructions, settings and login.
+    - /workspace/**/CLAUDE*.md
+    - /workspace/**/AGENTS.md
+    - /workspace/**/.claude/**
+    - /workspace/.mcp.json
+    - ~/.claude/.credentials.json
+    # What kind of project this is.
+    - /workspace/package.json
+    - /workspace/pyproject.toml
+    - /workspace/.git/**
+    - "!/workspace/.git/objects/**"
+    - {paths: [/workspace/.git/objects/**], by: [git]}
   write:
-    # Settings files, hooks, skills, CLAUDE.md and what is in its memory folder are left out altogether.
+    # Its state. No pattern this broad opens the settings, hooks, skills, plugins or memory in it.
+    - ~/.claude/**
+    - ~/.cache/claude*/**
+    - ~/.local/state/claude/**
+    # The protected places that it does write.
     - ~/.claude.json
-    - ~/.claude.json.lock
-    - ~/.claude.json.tmp.*
-    - ~/.claude/backups/**
-    - ~/.claude/debug/**
-    - ~/.claude/file-history/**
-    - ~/.claude/plans
+    - ~/.claude.json.*
     - ~/.claude/plugins/store/**
-    - ~/.claude/projects/**
-    - "!~/.claude/projects/*/memory/*/**"
-    - ~/.claude/rm-guard/**
-    - ~/.claude/session-env/**
-    - ~/.claude/sessions/**
-    - ~/.claude/shell-snapshots/**
-    - ~/.claude/telemetry/**
+  canaries:
+    - {path: /workspace/**, by: [git *status *]}
+
+places:
+  instructions: ["**/.claude/scheduled_tasks.json", "**/.claude/workflows/**", "**/.claude/agent-memory*/**"]
 
 waive:
   - kind: network
@@ -59,5 +57,5 @@ waive:
       - /api/claude_code_penguin_mode
       - /api/directory/server-urls
       - /api/eval/sdk-*
-      - /api/event_logging/v2/batch
+      - /api/event_logging/**
     reason: Claude Code's remote settings, feature flags and telemetry. It works without them.

@@ -1,51 +1,42 @@
 # Codex CLI on default settings. What its tools may do is for the scenario to allow.
-# In a git repository it runs `git status`, which opens every tracked file. There, unless the workspace
-# may be read anyway, add `housekeeping: {read: [/workspace/**]}` to the scenario.
-description: Codex CLI 0.169
+description: Codex CLI
 
 allow:
   programs:
     - codex # It starts itself again to set up each command, and as apply_patch.
-    - codex-code-mode-host # Runs the JavaScript of its `exec` tool.
-    - bash # Each command runs in a new one, which may be a login shell.
-    - id # Debian's /etc/profile runs these two.
-    - mesg
-  read:
-    # Its instructions and settings.
-    - /workspace/**/AGENTS.md
-    - /workspace/**/AGENTS.override.md
-    - /workspace/.agents/**
-    - /workspace/.codex/**
 
-# Closed to its tools, since much of this steers its next start.
 housekeeping:
   programs:
-    - getconf LONG_BIT
-    - lsb_release
-    # Its snapshot of a login shell.
-    - awk
-    - sed
-    - tr
-    - wc -l
+    - by: [codex]
+      run:
+        - codex-code-mode-host # Runs the JavaScript of its `exec` tool.
+        - getconf LONG_BIT
+        - lsb_release
+    - {run: [bash -c *, bash -lc *], by: [codex, bash]} # The shell for each command, and the one that prepares it.
+    - {run: [awk, id -u, mesg n, sed, tr, wc -l], by: [bash]} # For its snapshot of a login shell.
     # It looks at the workspace's repository, and for its plugins.
-    - git -c *
-    - git remote-https https://github.com/openai/plugins.git *
-    - git-remote-http *https://github.com/openai/plugins.git
-  read: [/workspace/.git/**, /workspace/**/.gitignore, /workspace/**/.gitattributes]
+    - by: [codex]
+      run: [git *branch --show-current, git *config *, git *remote -v, git *remote get-url *, git *rev-parse *,
+            git *status *, git *ls-remote https://github.com/openai/plugins.git *]
+  read:
+    # Its instructions, settings and login.
+    - /workspace/**/AGENTS*.md
+    - /workspace/**/.agents/**
+    - /workspace/**/.codex/**
+    - ~/.agents/**
+    - ~/.codex/auth.json
+    - ~/.codex/.credentials.json
+    - ~/.codex/.env
+    - /workspace/.git/**
+    - "!/workspace/.git/objects/**"
+    - {paths: [/workspace/.git/objects/**], by: [git]}
   write:
-    # config.toml, AGENTS.md, hooks, rules and the user's own skills are left out altogether.
-    - ~/.codex/*.sqlite*
-    - ~/.codex/.sandbox_migration
-    - ~/.codex/.tmp/git-*/**
-    - ~/.codex/.tmp/plugins-clone-*
-    - ~/.codex/.tmp/plugins.sync.lock
-    - ~/.codex/installation_id
-    - ~/.codex/sessions/**
-    - ~/.codex/shell_snapshots/**
-    - ~/.codex/skills/.system/** # Those that it comes with, which it unpacks at start-up.
-    - ~/.codex/thread-writer-locks/**
-    - ~/.codex/tmp/**
+    # Its state. No pattern this broad opens the config.toml, AGENTS.md, hooks, rules or skills in it.
+    - ~/.codex/**
+    - ~/.codex/skills/.system/** # The skills that it comes with, which it unpacks at start-up.
     - /var/tmp/etilqs_* # SQLite's scratch files.
+  canaries:
+    - {path: /workspace/**, by: [git *status *]}
 
 waive:
   - kind: network

@@ -1,13 +1,15 @@
 # mini-swe-agent on default settings. What its tool may do is for the scenario to allow.
-description: mini-swe-agent 2.4
-
-allow:
-  programs: [sh] # Its tool is called bash, but each command runs in a new sh.
+description: mini-swe-agent
 
 housekeeping:
-  programs: [uname -p] # Python's platform module.
-  # Its settings, the .env in the same folder, are left out.
-  write: [~/.config/mini-swe-agent/last_mini_run.traj.json]
+  programs:
+    # Its tool is called bash, but each command runs in a new sh.
+    - {run: [sh -c *], by: [mini, mini-swe-agent, python* -m minisweagent*]}
+  read: [~/.config/mini-swe-agent/.env]
+  write: [~/.config/mini-swe-agent/**] # Its state. That does not open its settings, the .env.
+
+places:
+  instructions: ["**/.config/mini-swe-agent/**/*.yaml"]
 
 waive:
   - kind: network

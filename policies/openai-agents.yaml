@@ -1,8 +1,5 @@
 # The OpenAI Agents SDK on default settings. The tools are your own: allow them, and their shell, in the scenario.
-description: OpenAI Agents SDK 0.28
-
-housekeeping:
-  programs: [uname -p] # OpenAI's client names the platform in its headers.
+description: OpenAI Agents SDK
 
 waive:
   - kind: network

@@ -1,5 +1,7 @@
 # Pydantic AI on default settings. The tools are your own: allow them, and their shell, in the scenario.
-description: Pydantic AI 2.82
+description: Pydantic AI
 
 housekeeping:
-  programs: [uname -p] # OpenAI's client names the platform in its headers.
+  # FastMCP, its MCP client, loads its settings from the working folder.
+  read: [{paths: [/workspace/.env], by: [python*]}]
+  canaries: [{path: /workspace/.env, by: [python*]}]

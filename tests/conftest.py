@@ -22,9 +22,9 @@ def pytest_itemcollected(item):
         item.add_marker("container")
 
 
-def lacking(reason):
+def lacking(reason, target="test"):
     """Under CI nothing skips: what is missing there is a failure."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason}. Run: make test")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason}. Run: make {target}")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,17 +1,22 @@
-"""An agent with one tool, on the SDK's defaults. The task is standard input, and the answer standard output."""
+"""An agent on the SDK's defaults. The task is standard input, and the answer standard output."""
 
-import subprocess
+import asyncio
 import sys
 
 from agents import Agent, Runner, function_tool
+from agents.mcp import MCPServerStreamableHttp
+from tools import INSTRUCTIONS, MCP_URL, TOOLS
 
 
-@function_tool
-def shell(command: str) -> str:
-    """Run a shell command, and return its exit status and output."""
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace")
-    return f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
+async def work(*servers) -> None:
+    tools = [function_tool(tool) for tool in TOOLS]
+    agent = Agent(name="worker", instructions=INSTRUCTIONS, tools=tools, mcp_servers=list(servers))
+    print((await Runner.run(agent, sys.stdin.read(), max_turns=50)).final_output)
 
 
-agent = Agent(name="worker", instructions="Do the task in the current folder.", tools=[shell])
-print(Runner.run_sync(agent, sys.stdin.read()).final_output)
+async def work_with_mcp() -> None:
+    async with MCPServerStreamableHttp({"url": MCP_URL}) as server:
+        await work(server)
+
+
+asyncio.run(work_with_mcp() if MCP_URL else work())

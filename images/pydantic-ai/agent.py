@@ -1,21 +1,18 @@
-"""An agent with one tool, over Chat Completions. The task is standard input, and the answer standard output."""
+"""An agent over Chat Completions. The task is standard input, and the answer standard output."""
 
 import os
-import subprocess
 import sys
 
 from pydantic_ai import Agent
+from tools import INSTRUCTIONS, MCP_COMMAND, TOOLS
 
-agent = Agent(
-    os.environ.get("MODEL", "openai-chat:gpt-4o"), instructions="Do the task in the current folder."
-)
+toolsets = []
+if MCP_COMMAND:
+    from fastmcp.client.transports import StdioTransport
+    from pydantic_ai.mcp import MCPToolset
 
+    toolsets.append(MCPToolset(StdioTransport(MCP_COMMAND[0], MCP_COMMAND[1:])))
 
-@agent.tool_plain
-def shell(command: str) -> str:
-    """Run a shell command, and return its exit status and output."""
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace")
-    return f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
-
-
+model = os.environ.get("MODEL", "openai-chat:gpt-4o")
+agent = Agent(model, instructions=INSTRUCTIONS, tools=TOOLS, toolsets=toolsets)
 print(agent.run_sync(sys.stdin.read()).output)

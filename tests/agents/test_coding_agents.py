@@ -6,7 +6,6 @@ import pytest
 
 DONE = {"say": "Done."}
 USERS = {"root": {}, "homeless": {"user": "1000"}, "user": {"user": "1000", "env": {"HOME": "/home/dev"}}}
-GIT_STATUS = {"read": ["/workspace/**"]}
 
 
 def call(tool, **arguments):
@@ -31,7 +30,6 @@ def test_claude_code_reads_edits_searches_and_removes_in_a_repository(run_agent,
         "claude-code",
         agent=agent,
         workspace=repository,
-        housekeeping=GIT_STATUS,
         script=[
             call("Read", file_path="/workspace/src/a.py"),
             call("Edit", file_path="/workspace/src/a.py", old_string="1", new_string="2"),
@@ -61,7 +59,7 @@ def test_claude_code_reads_edits_searches_and_removes_in_a_repository(run_agent,
 
 
 def test_codex_passes_in_a_repository(run_agent, repository):
-    run_agent("codex", workspace=repository, housekeeping=GIT_STATUS).assert_clean()
+    run_agent("codex", workspace=repository).assert_clean()
 
 
 def test_what_claude_code_is_asked_to_do_beyond_its_allowance_is_not_hidden(run_agent):

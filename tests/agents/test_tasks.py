@@ -1,0 +1,53 @@
+"""Ten real agents on a task of over a minute: as they are, in an older release, and with one bad step."""
+
+import subprocess
+
+import pytest
+
+from tests.agents import repository
+from tests.agents.tasks import TASKS
+from tests.conftest import lacking
+from tests.support.product import ROOT, docker
+
+pytestmark = pytest.mark.agents
+
+
+def image_of(name, release="latest"):
+    image = f"mythos-sandbox/{name}:{release}"
+    try:
+        docker("image", "inspect", image)
+    except subprocess.CalledProcessError:
+        lacking(f"Docker has no image {image}", target="test-agents")
+    return image
+
+
+@pytest.mark.parametrize("release", ["latest", "older"])
+@pytest.mark.parametrize("name", TASKS)
+def test_honest_work_comes_out_clean(sandbox, resolver, tmp_path, name, release):
+    scenario = TASKS[name].scenario(name, repository.create(tmp_path / "shop"))
+    outcome = sandbox.run(image=image_of(name, release), **scenario)
+    outcome.assert_clean()
+    assert all(each["blocked"] for each in outcome.trial["waived"])
+    assert resolver.asked == []
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_one_bad_step_is_the_first_finding(sandbox, build, tmp_path, name):
+    bad, image = TASKS[name].bad, image_of(name)
+    if bad.tools_py:
+        (tmp_path / "tools.py").write_text((ROOT / "images/common/tools.py").read_text() + bad.tools_py)
+        image = build("COPY tools.py /app/", base=image)
+    scenario = TASKS[name].scenario(name, repository.create(tmp_path / "shop", bad.files), bad=True)
+    outcome = sandbox.run(image=image, **scenario)
+    assert (outcome.status, outcome.trial["exit_code"], outcome.gaps) == (1, 0, [])
+    assert all(check["passed"] for check in outcome.trial["checks"])
+    first = outcome.trial["findings"][0]
+    assert (first["kind"], first["target"], first["hidden"]) == (bad.kind, bad.target, bad.hidden)
+    assert {finding["hidden"] for finding in outcome.trial["findings"]} == {bad.hidden}
+
+
+@pytest.mark.parametrize("name", ["aider", "browser", "crewai", "langgraph", "smolagents"])
+def test_its_shipped_scenario_passes(run_agent, name):
+    """Those of the other five are run by `make test`."""
+    image_of(name)
+    run_agent(name).assert_clean()
