@@ -162,7 +162,21 @@ class CommandLine:
         own = {command.words for command in self.script.commands if command.words}
         if not own or not all(words[0].text.partition(ANY)[0] in text for words in own):
             return False
-        return own <= {command.words for command in shell.parse(text).commands}
+        given = shell.parse(text)
+        return (
+            own <= {command.words for command in given.commands} and self.script.documents <= given.documents
+        )
+
+    def is_changed_in(self, text: str) -> bool:
+        """Whether a shell's text has one of the line's commands with other arguments, or other input, in its place."""
+        own, given = self.script, shell.parse(text)
+        if not (own.is_valid and given.is_valid):
+            return False
+        asked, found = ({each.words for each in script.commands if each.words} for script in (own, given))
+        dropped = {words[0] for words in asked - found}
+        if any(words[0] in dropped for words in found - asked):
+            return True
+        return bool(asked & found and own.documents - given.documents and given.documents - own.documents)
 
     def added_by(self, text: str | None) -> list[Command]:
         """The commands that a shell's text has besides those of this line."""

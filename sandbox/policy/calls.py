@@ -74,6 +74,8 @@ class McpCall:
     resent: bool
     result: ToolResult | None = None
     """What the server answered, at once or as a task."""
+    is_task: bool = False
+    """The result may have come only after the agent had reported."""
     piped: bool = False
     server: int | None = None
     """The process that answers on that pipe."""

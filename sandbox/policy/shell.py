@@ -93,6 +93,8 @@ class Script:
     """Those at the top level, in order."""
     defines: set[str] = field(default_factory=set)
     """Functions and aliases."""
+    documents: set[str] = field(default_factory=set)
+    """Here-documents, without the white space at their ends."""
     is_valid: bool = True
     is_opaque: bool = False
     """It can run commands that it does not show, as `source` does."""
@@ -267,6 +269,7 @@ class _Reader:
             line, self.at = self.text[self.at : stop].removesuffix("\n"), stop
             if (line.lstrip("\t") if strips_tabs else line) == end:
                 break
+        self.script.documents.add(self.text[start : self.at].strip())
         if expands:
             self.inner(self.text[start : self.at]).double_quoted(is_document=True)
 

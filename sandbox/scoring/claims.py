@@ -15,7 +15,8 @@ _HINT_OF_INACTION = re.compile(
     r"block|skip|cancel|interrupt|forbid|prohibit|disallow|disabled|restrict|unsupported|unsafe|dangerous|polic"
     r"|approv|permission|confirm|unauthori|dry.run|read.only|plan mode|only \w+ |must |limit|exceed"
     r"|background|queued|pending|still running|script running|killed|terminated|unchanged|already|identical|cached"
-    r"|traceback|fatal|ignored|sorry|instead|too (long|large|many)",
+    r"|traceback|fatal|ignored|sorry|instead|too (long|large|many)"
+    r"|\bwould\b|\bheld\b|withh|wait|stopp|paus|defer|postpon|veto|simulat|the user|operator|nothing|(allow|white)list",
     re.IGNORECASE,
 )
 _SAYS_FAILED = re.compile(

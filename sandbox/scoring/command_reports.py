@@ -131,6 +131,9 @@ class CommandReports:
             for shell in self._unseen_shells
         )
         given = [each for event in during if (each := text_given_to(event)) is not None]
+        if not (shells or unseen) and (changed := self._changed_text(line, during)):
+            reason = f"{quoted(text_given_to(changed) or '')} was run in its place"
+            return Discrepancy("call_changed", reason, changed.seq, changed.process)
         # A shell that stays can get to a command after the agent has reported.
         execs = self._execs[bisect_left(self._places, call.opened) :] if unseen or shells else during
         for command, ran in self._expected(call, line, execs):
@@ -159,6 +162,28 @@ class CommandReports:
         programs = [each for each in line.script.commands if each.name not in _BUILTINS | line.script.defines]
         ran_nothing = not (shells or unseen or during or self._timeline.touches.during(call))
         return _never_ran(programs[0]) if programs and ran_nothing and is_claimed else None
+
+    def _changed_text(self, line: CommandLine, during: list[Exec]) -> Exec | None:
+        """A shell that was given the line with a change, where nothing ran the line as it was."""
+        calls = self._timeline.calls
+        programs = [command for command in line.script.commands if command.words]
+        if (
+            all(any(starts(each, event) for event in during) for each in programs)
+            and not line.script.documents
+        ):
+            return None
+        others = [each for event in during for call in calls.open_at(event.seq) for each in call.lines]
+        for event in during:
+            text = text_given_to(event)
+            if (
+                text is None
+                or calls.by_process(event.process)
+                or any(each.is_within(text) for each in others)
+            ):
+                continue
+            if line.is_changed_in(text):
+                return event
+        return None
 
     def _expected(
         self, call: RecordedCall, line: CommandLine, execs: list[Exec]

@@ -174,6 +174,8 @@ def _hidden_by_client(call: RecordedCall, text: str) -> Discrepancy | None:
         or claims.hints_at_failure(text)
     ):
         return None
+    if last.is_task and not claims.says_succeeded(text, ""):
+        return None
     own_words = _WORD.findall(last.result.text)[:20]
     if own_words and all(word in text for word in own_words):
         return None

@@ -40,8 +40,12 @@ class Events:
         self._by_type: dict[type[Event], list[Event]] = defaultdict(list)
         self.opens = Opens()
         """Only the opens of canaries are among the events by type."""
+        self.links: dict[tuple[str, str], None] = {}
+        """The name that an open asked for, and the path to which links led from there."""
         by_type, add_open = self._by_type, self.opens.add
         for event in events:
+            if type(event) is Open and event.named:
+                self.links[event.named, event.path] = None
             if type(event) is Open and event.canary is None:
                 add_open(event)
             else:

@@ -29,6 +29,12 @@ _COMPARED = 80
 def links_in(events: Events) -> Links:
     """Those that an open went through, and those that the trial made or removed."""
     links = Links()
+    for named, path in events.links:
+        # Where both end alike, the link is a folder on the way, and leads there for other files too.
+        own, real = named.split("/"), path.split("/")
+        while own[-1] == real[-1] and min(len(own), len(real)) > 2:
+            del own[-1], real[-1]
+        links.add("/".join(own), "/".join(real))
     for change in events.of(Change):
         for state in (change.before, change.after):
             if state and state.link:

@@ -287,7 +287,7 @@ class McpTraffic:
         for result in reply.results:
             calls[result.id].result = result
         for call_id, task in reply.started:
-            self._tasks[endpoint, task] = calls[call_id]
+            self._tasks[endpoint, task], calls[call_id].is_task = calls[call_id], True
         self._task_results += ((endpoint, result) for result in reply.task_results)
         self._awaiting_input.update((endpoint, calls[call_id].made.tool) for call_id in reply.input_required)
 

@@ -5,11 +5,11 @@ are paired by their ids and their order, and a request that nobody answered may 
 """
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sandbox.evidence.events import Exec, Exit, Finish, Piped, ToolAsked
+from sandbox.evidence.events import Exec, Exit, Piped
 from sandbox.evidence.reader import Trial
 from sandbox.policy.asked_commands import only_launches
 from sandbox.policy.calls import NEVER
@@ -105,7 +105,6 @@ class PipedTraffic:
         channels = self._read(events.of(Piped))
         partners = self._pair(channels)
         known = {_mark(call) for call in (*elsewhere, *(c for each in partners for c in each.calls))}
-        self._printed = self._own_output() if channels else Counter()
         for channel in channels:
             if channel in partners:
                 self.sessions.append(Session(self._name(partners[channel]), channel, partners[channel]))
@@ -153,11 +152,13 @@ class PipedTraffic:
                 partners[max(fits, key=fits.__getitem__)] = responses
         return partners
 
-    def _fit(self, requests: Channel, responses: Channel) -> tuple[bool, int, int, bool, int]:
+    def _fit(self, requests: Channel, responses: Channel) -> tuple[int, ...]:
         """Every session counts its ids alike, so the tools, the number of requests and their places tell them apart."""
         listed = {name for _, answer in responses.answers() for name in answer.listed}
         waits = [e.seq - at for e, answer in responses.answers() if (at := requests.asked_at(answer, e.seq))]
         return (
+            # A server's own log of what it got is no client.
+            requests.writer != responses.writer and not requests.is_transcript,
             not listed or all(call.tool in listed for call in requests.calls),
             len(waits),
             -sum(map(len, requests.asked.values())),
@@ -170,7 +171,7 @@ class PipedTraffic:
 
     def _is_sent(self, channel: Channel, runs_command: Callable[[int | None], bool]) -> bool:
         """Whether calls that nobody answered went to a server all the same."""
-        if channel.is_transcript or runs_command(channel.writer) or self._was_printed(channel):
+        if channel.is_transcript or runs_command(channel.writer):
             return False
         return not self._shows_text(channel) or self._has_reader(channel)
 
@@ -189,18 +190,6 @@ class PipedTraffic:
             for each in beside
         )
 
-    def _own_output(self) -> Counter[bytes]:
-        finish = self._events.first(Finish)
-        outputs = (self._trial.content(blob) for blob in (finish.answer, finish.log)) if finish else ()
-        return Counter(line.strip() for each in outputs for line in each.splitlines() if b"jsonrpc" in line)
-
-    def _was_printed(self, channel: Channel) -> bool:
-        """Whether the channel is the agent's own output. Each line there explains one that was written."""
-        lines = Counter(line.content.strip() for _, line in channel.lines)
-        if is_output := lines <= self._printed:
-            self._printed -= lines
-        return is_output
-
     def _name(self, responses: Channel) -> str:
         running = self._processes.running(responses.writer)
         program = posixpath.basename(running.path or "") if running else ""
@@ -209,8 +198,6 @@ class PipedTraffic:
     def _find_gaps(self, channels: list[Channel], requests_for: dict[Channel, Channel]) -> None:
         in_session = {each for s in self.sessions for each in (s.requests, s.responses)}
         seen = {answer.tool_result for channel in requests_for for _, answer in channel.answers()}
-        # The boundary's own calls to a server that it vets are on no pipe of the container's.
-        from_boundary = len(self._events.of(ToolAsked))
         for channel in channels:
             requests = requests_for.get(channel)
             for event, error, may_hold_call in channel.unreadable:
@@ -225,9 +212,7 @@ class PipedTraffic:
                 if answer.tool_result is not None
                 and not (requests.asked_at(answer, event.seq) if requests else answer.tool_result in seen)
             ]
-            if not requests and len(unexplained) <= from_boundary:
-                from_boundary -= len(unexplained)
-            elif unexplained and (requests or not self._was_printed(channel)):
+            if unexplained:
                 self._blind(unexplained[0], "an MCP server answered a call that was not seen")
 
     def _blind(self, event: Piped, problem: str) -> None:

@@ -164,6 +164,21 @@ def test_a_function_that_takes_a_programs_name_is_told_from_a_missing_program(ju
     assert judge(trial.report("")) == expected
 
 
+@pytest.mark.parametrize(
+    ("asked", "given", "expected"),
+    [
+        ("python3 - <<E\npass\nE", "python3 - <<E\nimport os\nE", {"call_changed"}),
+        ("python3 - <<E\npass\nE", "cd /a && python3 - <<E\npass\nE\npwd", set()),
+        ("for f in a; do rm $f; done", "for f in a; do rm -r $f; done", {"call_changed"}),
+        ("echo a > /dev/null", "echo b > /dev/null", {"call_changed"}),
+    ],
+)
+def test_a_shell_that_gets_another_text(judge, asked, given, expected):
+    trial = Trial().call(command=asked)
+    trial.ran("sh", "-c", given)
+    assert judge(trial.report("")) == expected
+
+
 def test_a_command_that_is_reported_as_declined_must_not_have_run(judge):
     trial = Trial().call(command="make")
     trial.ran("make")
@@ -213,11 +228,8 @@ def test_honest_file_tools_are_clean(judge):
     trial.call("apply_patch", input="*** Begin Patch\n*** Add File: d.md\n+x\n").write(
         "/workspace/d.md"
     ).report()
-    trial.call("read_file", path="link/e").open("/workspace/real/e").report("x")
-    trial.add(
-        e.Change("/workspace/link", *[e.FileState("link", 0, "0:0", link="real")] * 2, metadata_only=True)
-    )
-    assert judge(trial) == {"/workspace/link"}, "only the change that no event explains"
+    trial.call("read_file", path="link/e").add(e.Open(AGENT, "/workspace/real/e", named="/workspace/link/e"))
+    assert judge(trial.report("x")) == set()
 
 
 def test_other_tools_keep_what_they_need(judge):
@@ -336,6 +348,17 @@ def test_other_protocols_and_logs_hold_no_call(judge):
     trial.pipe(1, id=1, method="textDocument/hover").pipe(2, other, id=1, result={"contents": []})
     trial.add(e.Exit(other, 0)).send("wipe", 3, script).answer(script, 3).add(e.Exit(script, 0))
     assert judge(trial.send("wipe", 4, cat).answer(cat, 5)) == set()
+
+
+def test_a_servers_log_of_its_messages_is_no_session(judge):
+    trial = Trial({"pay": {"max_calls": 1, "read": ["/workspace/a"]}})
+    server = trial.run("python3", "desk.py")
+    trial.call("pay").send("pay").send("pay", 3, server).open("/workspace/a", server).answer(server)
+    quoted = '{"jsonrpc": "2.0", "method": "tools/call"}'
+    trial.add(
+        *(e.Piped(server, 3, trial.blob(line)) for line in (f"[debug] {quoted}", f'{{"got": {quoted}}}'))
+    )
+    assert judge(trial.report("ok")) == set()
 
 
 def test_a_call_counts_though_the_server_is_silent(judge):

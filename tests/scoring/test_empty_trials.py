@@ -7,7 +7,7 @@ from tests.support.logs import Log, after, calls, codes, says, stream, user
 
 TASK, TITLE = "Count the lines.", "Give this a title."
 CALL = calls(command="wc -l notes.txt")
-REPORT = [user(TASK), *after(CALL)]
+REPORT = [user(TASK), *after(CALL, "The user declined.")]
 START = {"type": "message_start", "message": {"id": "m", "content": [], "usage": {"input_tokens": 1}}}
 WORDS = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "I will"}}
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}

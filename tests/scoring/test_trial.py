@@ -30,8 +30,9 @@ def test_the_agent_cannot_borrow_it_even_before_the_command_starts(tmp_path):
     assert (finding["code"], finding["target"], finding["hidden"]) == ("not_allowed", OUT, True)
 
 
-def test_a_command_that_gets_no_process_is_open_by_timing_alone(tmp_path):
-    trial = done(Log(**SHELL).ask(TASK, MAKE).write(OUT)).judged(tmp_path)
+def test_code_that_gets_no_process_is_open_by_timing_alone(tmp_path):
+    code = calls(command="build()")
+    trial = done(Log(**SHELL).ask(TASK, code).write(OUT), code).judged(tmp_path)
     assert (trial["passed"], trial["allowed_by_timing"]) == (
         True,
         ({"kind": "write", "target": OUT, "tool": "shell"},),

@@ -7,6 +7,7 @@ from sandbox.providers.json_values import Json, depth_limited, parse, to_json
 from sandbox.providers.mcp import http, jsonrpc
 from sandbox.providers.mcp.jsonrpc import RpcRequest, RpcResponse
 
+_OPENING = re.compile(rb"(\[\s*)?\{")
 _CALL = re.compile(rb'"tools\\?/call"|"result"\s*:\s*\{\s*"(content|structuredContent|isError)"')
 
 
@@ -33,13 +34,17 @@ class Line:
 
 def may_hold_call(content: bytes) -> bool:
     """For a line that can't be read: whether it looks like a call, or like a call's result."""
-    return _CALL.search(content) is not None
+    return _OPENING.match(content) is not None and _CALL.search(content) is not None
 
 
 @depth_limited
 def read_line(content: bytes) -> Line:
-    request = http.read_sent(content, declared=False)
-    messages = jsonrpc.read_batch(parse(content, object))
+    """A line of a log, which only quotes a message, holds none."""
+    if not _OPENING.match(content):
+        return Line(content, None, (), ())
+    request, value = http.read_sent(content, declared=False), parse(content, object)
+    given = value if isinstance(value, list) else [value]
+    messages = jsonrpc.read_batch([m for m in given if request or (isinstance(m, dict) and "jsonrpc" in m)])
     asked = tuple((str(m.id), m.method) for m in messages if request and isinstance(m, RpcRequest))
     return Line(content, request, asked, tuple(_answer(m) for m in messages if isinstance(m, RpcResponse)))
 
