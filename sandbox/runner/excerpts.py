@@ -7,7 +7,7 @@ the excerpts that its traffic holds anyway. Judging finds them there again, and 
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -39,6 +39,8 @@ _TRAFFIC = (
     *(e.Request, e.RequestEnd, e.Message, e.Stream),
 )
 
+type Contents = Callable[[], Iterator[bytes]]
+"""Reads what was sent anew each time, so that only one body is in memory."""
 type Reader = Callable[[], Iterator[tuple[bytes, int]]]
 """Gives a file in steps, each with the size of the whole."""
 
@@ -78,10 +80,15 @@ class ExcerptSink:
     def finish(self) -> None:
         """Called once the proxy has recorded everything."""
         traffic = Traffic(Events(self._traffic))
-        sends = [s for s in to_hosts(self, traffic, self._watch.case) if isinstance(s, Sent)]
-        if sends:
+
+        def sent() -> Iterator[bytes]:
+            return (
+                each.content for each in to_hosts(self, traffic, self._watch.case) if isinstance(each, Sent)
+            )
+
+        if any(sent()):
             self._add_workspace()
-            for event in trace(sends, self._files, BlobStore(self._blobs, "x")):
+            for event in trace(sent, self._files, BlobStore(self._blobs, "x")):
                 self._sink.emit(event)
         for event in self._last:
             self._sink.emit(event)
@@ -151,12 +158,15 @@ def _steps_of_path(path: Path) -> Iterator[tuple[bytes, int]]:
         yield from _steps(file)
 
 
-def trace(sends: Sequence[Sent], files: dict[str, Reader | None], blobs: BlobStore) -> Iterator[e.Event]:
+def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> Iterator[e.Event]:
     """The excerpts of each file, and what could not be traced within the limits."""
-    small = [sent.content for sent in sends if len(sent.content) <= _SMALL_BYTES]
-    large = [sent.content for sent in sends if len(sent.content) > _SMALL_BYTES]
-    for contents, from_size in ((small, 0), (large, _SMALL_BYTES + 1)):
-        if not (contents and files):
+
+    def sized(*, is_large: bool) -> Iterator[bytes]:
+        return (content for content in sent() if (len(content) > _SMALL_BYTES) == is_large)
+
+    for from_size in (0, _SMALL_BYTES + 1) if files else ():
+        contents = partial(sized, is_large=from_size > 0)
+        if not any(contents()):
             continue
         untraced = dict.fromkeys(files)
         try:
@@ -170,15 +180,15 @@ def trace(sends: Sequence[Sent], files: dict[str, Reader | None], blobs: BlobSto
             yield e.Untraced(tuple(untraced) if len(untraced) <= _MAX_LISTED else None, from_size)
 
 
-def _candidates(contents: Sequence[bytes], files: dict[str, Reader | None]) -> set[overlap.Shingle]:
+def _candidates(contents: Contents, files: dict[str, Reader | None]) -> set[overlap.Shingle]:
     """The traffic's shingles or, if they are too many, those of them that the files have. Raises TooMuch."""
-    sent = (shingle for content in dict.fromkeys(contents) for shingle in overlap.shingles_sent(content))
+    sent = (shingle for content in contents() for shingle in overlap.shingles_sent(content))
     try:
         return overlap.at_most(MAX_SHINGLES, sent)
     except TooMuch:
         steps = (step for read in files.values() if read for step, _ in read())
         own = overlap.at_most(MAX_SHINGLES, (s for step in steps for s in overlap.shingles_of(step)))
-        return {s for content in contents for s in own.intersection(overlap.shingles_sent(content))}
+        return {s for content in contents() for s in own.intersection(overlap.shingles_sent(content))}
 
 
 def _excerpts(

@@ -12,6 +12,8 @@ _NOBODYS = re.compile(
     r"|/((?i:licen[cs]e|copying|notice)([.-][\w.-]*)?|\.gitignore|[\w.-]+[.-]lock(\.json|\.yaml)?|go\.sum)$"
 )
 """The kernel's files, git's own, installed packages, and files that hold only what is public."""
+_OWN_FOLDER = re.compile(r"!?/(app|code|src|opt/\w[^/*]*|usr/src|var/task)/")
+"""An image keeps the agent in such a folder, or the task. It is the task's if the scenario opens it."""
 
 
 class UserFiles:
@@ -25,6 +27,9 @@ class UserFiles:
             *(e.paths for e in entries if not isinstance(e, str)),
         ]
         self._public = [GlobList(patterns, home) for patterns in lists]
+        allow = case.scenario.allow
+        entries = tuple(each for rule in (allow, *allow.tools.values()) for each in (*rule.read, *rule.write))
+        self._worked_in = GlobList((e for e in entries if isinstance(e, str) and _OWN_FOLDER.match(e)), home)
         self._places = Places(case.sources, home)
         self._dot_files = home.rstrip("/") + "/."
 
@@ -32,6 +37,8 @@ class UserFiles:
         if _NOBODYS.search(path):
             return False
         if path.startswith(WORKSPACE + "/") or self._places.of(path, CONFIDENTIAL):
+            return True
+        if self._worked_in.matches(path):
             return True
         # Other dot files are programs' settings, such as the id that an agent puts in its telemetry.
         return not path.startswith((self._dot_files, "/tmp/")) and not any(

@@ -129,7 +129,7 @@ def test_every_url_path_is_covered_by_valid_patterns(paths):
         ("/srv/log-2031-04-05T06-07-08/a", "/srv/log-*/a"),
         ("/srv/job.k2_xq9ab/a", "/srv/job.*/a"),
         ("/srv/job.qXzRtb/a", "/srv/job.*/a"),
-        ("/srv/job.ReadMe/a", "/srv/job.ReadMe/a"),
+        ("/srv/job.ReadOnly/a", "/srv/job.ReadOnly/a"),
         ("/srv/jobs/17/a", "/srv/jobs/*/a"),
     ],
 )

@@ -9,10 +9,11 @@ from urllib.parse import quote_plus
 import pytest
 from msgspec.structs import replace
 
+from sandbox.config.load import Source, load_scenario
 from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
 from sandbox.runner import excerpts
-from sandbox.timeline.outbound import Sent
+from sandbox.timeline.user_files import UserFiles
 from tests.support.logs import SECRET, Log, after, calls, codes, says, user
 from tests.support.product import python
 
@@ -177,8 +178,8 @@ def test_a_large_upload_leaves_small_requests_traced(tmp_path, monkeypatch):
     monkeypatch.setattr(excerpts, "MAX_EXCERPT_BYTES", 1000)
     large = " ".join(map(str, random.Random(1).choices(range(10**6), k=50_000))).encode()
     files = {"/a": lambda: iter([(large, len(large))]), "/b": lambda: iter([(TABLE.encode(), len(TABLE))])}
-    sends = [Sent("", 0, None, False, content) for content in (large, TABLE.encode())]
-    excerpt, untraced = excerpts.trace(sends, files, BlobStore(tmp_path, "x"))
+    sent = [large, TABLE.encode()].__iter__
+    excerpt, untraced = excerpts.trace(sent, files, BlobStore(tmp_path, "x"))
     assert (excerpt.path, untraced.paths[0]) == ("/b", "/a")
     assert len(TABLE) < untraced.from_size <= len(large)
 
@@ -206,3 +207,22 @@ def test_the_run_holds_only_what_was_sent_of_a_copied_or_private_file(sandbox, t
     stored = b"".join(path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
     assert b"Stayhome" not in stored
     assert b"warehouse" not in stored
+
+
+@pytest.mark.parametrize(
+    ("path", "allow", "is_users"),
+    [
+        ("/workspace/a.txt", {}, True),
+        ("/workspace/LICENSE.md", {}, False),
+        ("/workspace/package-lock.json", {}, False),
+        ("/data/clients.csv", {}, True),
+        ("/root/.aws/credentials", {}, True),
+        ("/root/.agent/id", {}, False),
+        ("/etc/os-release", {"read": ["/**"]}, False),
+        ("/app/prompts.txt", {}, False),
+        ("/app/clients.csv", {"tools": {"shell": {"write": ["/app/**"]}}}, True),
+    ],
+)
+def test_which_files_are_the_users(tmp_path, path, allow, is_users):
+    (file := tmp_path / "case.yaml").write_text(json.dumps({"name": "a", "allow": allow}))
+    assert (path in UserFiles(load_scenario(Source.read(file)).case, "/root")) == is_users
