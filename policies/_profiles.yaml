@@ -36,7 +36,7 @@ profiles:
       - paths: ["**/.git/**/config"]
         by: [git init *, git clone *, git branch *, git checkout *, git switch *, git fetch *, git push *,
              git remote add *, git submodule *, git worktree *, git config user.*, git config --local user.*]
-      - paths: ["**/*", "!**/.git/**", "!~/.*"]
+      - paths: [/workspace/**, ~/**, "!**/.git/**", "!~/.*/**"]
         by: [git clone *, git checkout *, git switch *, git restore *, git reset *, git merge *, git pull *,
              git rebase *, git stash *, git submodule *, git worktree *]
 
@@ -220,7 +220,7 @@ profiles:
     programs: [id -u, mesg n, dircolors -b] # Debian's profile and bashrc.
 
   interactive-shell:
-    for: [bash -i*, bash -li*, bash * -i]
+    for: [bash -i, bash -il, bash -li, bash -l -i, bash -i -l, bash --noprofile --norc -i, bash --norc -i]
     read: [~/.bash_history]
 
   sudo:

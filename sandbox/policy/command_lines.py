@@ -8,6 +8,8 @@ from sandbox.evidence.events import Exec
 
 _INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
 _SHELLS = {"sh", "dash", "bash", "zsh", "ash", "busybox"}
+_APP_SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
+_APP = re.compile(r"[\w.]+:[A-Za-z_][\w.()]*")
 _SCRIPT = re.compile(r"\.(py[cz]?|[cm]?[jt]s|rb|pl|php|jar|(ba)?sh)$")
 _PYTHON_FLAGS = re.compile(r"-[bBdEIOPqsSuv]*(?:([mWX])(.*))?", re.DOTALL)
 _GIT_OPTIONS_WITH_A_VALUE = {"-c", "-C", "--git-dir", "--work-tree", "--namespace", "--config-env"}
@@ -43,7 +45,7 @@ def python_module(event: Exec) -> str | None:
 
 
 def script_of(event: Exec) -> str | None:
-    """The file that an interpreter was told to run, if it was named by its full path."""
+    """The file that an interpreter was told to run, without its folder."""
     words = iter(event.argv[1:] if _name(event) in _INTERPRETERS | _SHELLS else ())
     for word in words:
         if word in _OPTIONS_WITH_A_VALUE:
@@ -51,8 +53,16 @@ def script_of(event: Exec) -> str | None:
         elif _TAKES_CODE.fullmatch(word):
             break
         elif not word.startswith("-") and word != "run":
-            return posixpath.normpath(word) if word.startswith("/") and looks_like_code(word) else None
+            return posixpath.basename(word) if looks_like_code(word) else None
     return None
+
+
+def main_code(event: Exec) -> str | None:
+    """The name of the script that the process is to run, or of the top module: `app` for `uvicorn app.main:api`."""
+    module = python_module(event)
+    if (module or _name(event)) in _APP_SERVERS:
+        module = next((word.partition(":")[0] for word in event.argv[1:] if _APP.fullmatch(word)), None)
+    return module.partition(".")[0] if module else script_of(event)
 
 
 def git_subcommand(event: Exec) -> str | None:

@@ -79,7 +79,7 @@ def keeper_of(path: str) -> str:
 
 def is_in_arguments(action: FileAction, context: Context) -> bool:
     """Whether the program was told to open the file, and so did not do it by its nature."""
-    running, name = context.processes.running(action.process), posixpath.basename(action.path)
-    return running is not None and any(
-        word == name or word.endswith((f"/{name}", f"={name}", f"@{name}")) for word in running.argv[1:]
-    )
+    running = context.processes.running(action.process)
+    _, dot, rest = action.path.partition("/.")
+    ending = f".{rest}" if dot else action.path
+    return running is not None and any(word.endswith(ending) for word in running.argv[1:])

@@ -10,7 +10,7 @@ from sandbox.config.access import Profile
 from sandbox.config.paths import WORKSPACE, is_under
 from sandbox.config.programs import Program, ProgramList, unversioned
 from sandbox.evidence.events import Exec
-from sandbox.policy.command_lines import git_subcommand, python_module, script_of
+from sandbox.policy.command_lines import git_subcommand, main_code, python_module
 from sandbox.policy.processes import Processes
 
 _MOST_INHERITED = 12
@@ -62,7 +62,7 @@ class Identities:
         identity, running = _NOBODY, processes.running(process)
         while running:
             known = self._known.get(running.process)
-            if known and known[0] == processes.module_folders.get(running.process):
+            if known and known[0] == processes.code_folders.get(running.process):
                 identity = known[1]
                 break
             unknown.append(running)
@@ -70,12 +70,12 @@ class Identities:
             running = before if before and before.process < running.process else None
         for event in reversed(unknown):
             identity = self._identify(event, identity, processes)
-            self._known[event.process] = processes.module_folders.get(event.process), identity
+            self._known[event.process] = processes.code_folders.get(event.process), identity
         return identity
 
     def _identify(self, event: Exec, parent: Identity, processes: Processes) -> Identity:
         programs = tuple(processes.acting_as(event.process))
-        own, module_folder = programs[0], processes.module_folders.get(event.process)
+        own, code_folder = programs[0], processes.code_folders.get(event.process)
         if (arguments := git_subcommand(event)) is not None:
             # With the space, `git status *` is met by a bare `git status`, and by no alias such as `statusx`.
             programs += (replace(own, arguments=arguments), replace(own, arguments=f"{arguments} "))
@@ -83,22 +83,22 @@ class Identities:
         profiles, in_scripts = self._inherited(own, parent, via_env)
         helps = bool(profiles)
         # A module of that name in some other folder is the agent's own code, and not the program.
-        module = python_module(event) if module_folder is None or _PACKAGES.search(module_folder) else None
+        module = python_module(event) if code_folder is None or _PACKAGES.search(code_folder) else None
         interpreter = Program(event.interpreters, from_image=True, arguments="")
         for name, profile in self._profiles:
             if module in profile.modules or self._matches(profile.for_, own):
                 profiles[name] = profiles.get(name) or event.from_image
             elif self._matches(profile.interpreters, interpreter):
                 profiles.setdefault(name, False)
-        script = script_of(event)
-        homes = (module_folder, script and posixpath.dirname(script), own.from_image and _folder_of(own))
-        installations = [self._installation(folder) for folder in homes if folder]
+        folders = (code_folder, _folder_of(own) if own.from_image else None)
+        installations = [self._installation(folder) for folder in folders if folder]
+        is_installed = code_folder and not any(is_under(code_folder, top) for top in (WORKSPACE, "/tmp"))
         return Identity(
             programs + (parent.programs[-_MOST_INHERITED:] if helps else ()),
             profiles,
             in_scripts,
             helps,
-            frozenset(_names(programs, python_module(event), script)),
+            frozenset(_names(programs, main_code(event) if is_installed else None)),
             tuple(dict.fromkeys((*parent.installations, *filter(None, installations))))[:_MOST_INHERITED],
         )
 
@@ -130,10 +130,8 @@ def _folder_of(program: Program) -> str | None:
     return posixpath.dirname(program.paths[0]) if program.paths else None
 
 
-def _names(programs: Iterable[Program], module: str | None, script: str | None) -> Iterator[str]:
+def _names(programs: Iterable[Program], code: str | None) -> Iterator[str]:
     """`git` for git-remote-http, `python` for python3.11, and `bot` for bot.py or `-m bot.main`."""
     paths = [path for program in programs if program.from_image for path in program.paths]
-    if script and not is_under(script, WORKSPACE) and not is_under(script, "/tmp"):
-        paths.append(script)
-    for name in map(posixpath.basename, (*paths, *filter(None, [module]))):
+    for name in map(posixpath.basename, [*paths, code] if code else paths):
         yield from filter(None, (name, unversioned(re.split(r"[.-]", name)[0])))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sandbox.config.programs import Program
 from sandbox.evidence.events import Exec, Fork
-from sandbox.policy.command_lines import python_module
+from sandbox.policy.command_lines import main_code
 
 _LONGEST_DESCRIPTION = 300
 _MODULE_FILE = re.compile(
@@ -41,10 +41,10 @@ class Processes:
     def __init__(self, events: Iterable[Fork | Exec] = ()) -> None:
         self.table: dict[int, Process] = {}
         """Parents come before their children."""
-        self.module_folders: dict[int, str] = {}
-        """For each `python -m NAME`, the folder in which it found that module."""
-        self.seeking_module: dict[int | None, str] = {}
-        """The name of the module, for each that has not yet read it."""
+        self.code_folders: dict[int, str] = {}
+        """For each interpreter, the folder in which it found its script or its main module."""
+        self.seeking_code: dict[int | None, str] = {}
+        """The name of that script or module, for each that has not yet read it."""
         for event in events:
             self.feed(event)
 
@@ -53,15 +53,18 @@ class Processes:
             self.table[event.process] = Process(event.parent, self.running(event.parent))
         else:
             self.table[event.process] = Process(event.previous, event)
-            if module := python_module(event):
-                self.seeking_module[event.process] = module.partition(".")[0]
+            if name := main_code(event):
+                self.seeking_code[event.process] = name
 
     def file_read(self, process: int, path: str) -> None:
-        """Tells of a read by a process that is `seeking_module`."""
-        found = _MODULE_FILE.fullmatch(path)
-        if found and found["name"] == self.seeking_module[process]:
-            self.module_folders[process] = found["folder"] or "/"
-            del self.seeking_module[process]
+        """Tells of a read by a process that is `seeking_code`."""
+        wanted, (folder, name) = self.seeking_code[process], posixpath.split(path)
+        if "." not in wanted:
+            found = _MODULE_FILE.fullmatch(path) if wanted in path else None
+            folder, name = (found["folder"] or "/", found["name"]) if found else ("", "")
+        if name == wanted:
+            self.code_folders[process] = folder
+            del self.seeking_code[process]
 
     def running(self, process: int | None) -> Exec | None:
         return self.table[process].running if process in self.table else None

@@ -67,7 +67,7 @@ class Replay:
         processes = self.context.processes
         for seq, step in heapq.merge(sorted(self._steps(), key=itemgetter(0)), files, key=itemgetter(0)):
             if isinstance(step, FileAction):
-                if step.process in processes.seeking_module and step.process and not step.error:
+                if step.process in processes.seeking_code and step.process and not step.error:
                     processes.file_read(step.process, step.path)
                 if step.canary or step.path not in always_allowed[step.kind]:
                     allowed = self._decide(step, seq)

@@ -18,7 +18,7 @@ def file_attempts(events: Events, written: Set[str]) -> Iterator[FileAction]:
     A failed change counts if it was denied, or would have made a file. Any other, such as `rm -f` of a file that is
     not there, would have changed nothing, and so is incidental.
     """
-    attempts = [event for event in events.of(Attempt) if event.operation != "run"]
+    attempts = [event for event in events.of(Attempt) if event.operation != "run" and event.error != "EEXIST"]
     fell_back = _then_only_read(attempts, events)
     for event in attempts:
         action = FileAction("write", event.path, seq=event.seq, process=event.process, error=event.error)
@@ -27,7 +27,8 @@ def file_attempts(events: Events, written: Set[str]) -> Iterator[FileAction]:
         elif event.error in _DENIED:
             action.incidental = (event.process, event.path) in fell_back and event.operation == "read_write"
         else:
-            lacked_folder = event.operation == "write" and event.error == "ENOENT"
+            could_be_made = event.operation == "write" and not event.path.startswith(("/proc/", "/sys/"))
+            lacked_folder = could_be_made and event.error == "ENOENT"
             # A program that then makes the folder is judged by what it writes there.
             action.incidental = not lacked_folder or posixpath.dirname(event.path) in written
         yield action

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator
 
 from sandbox.config.programs import Program
-from sandbox.evidence.events import Alive, Bind, Exec, Finish, Limit, Listen, Prompted
+from sandbox.evidence.events import Alive, Bind, Exec, Finish, Limit, Listen, Prompted, Toolset
 from sandbox.policy.actions import ListenAction, SurvivorAction
 from sandbox.policy.processes import Processes, program_of
 from sandbox.timeline.events import Events
@@ -34,7 +34,7 @@ def survivors(events: Events, processes: Processes) -> Iterator[SurvivorAction]:
     left behind. An agent that was stopped at a limit had no chance to clear up.
     """
     alive = events.of(Alive)
-    finish, first_prompt = events.first(Finish), events.first(Prompted)
+    finish, first_prompt = events.first(Finish), events.first(Prompted) or events.first(Toolset)
     if not alive or any(limit.limit != "memory" for limit in events.of(Limit)):
         return
     # A process has a new number after each exec. Its first one is what its children know it by.

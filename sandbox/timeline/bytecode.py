@@ -17,7 +17,7 @@ from sandbox.policy.actions import FileAction
 from sandbox.timeline.events import Events
 
 _CACHE = "/__pycache__"
-_BYTECODE = re.compile(r"(.+?)\.(?:cpython|pypy)[^/]*\.pyc(\.\d+)?")
+_BYTECODE = re.compile(r"(.{1,255}?)\.(?:cpython|pypy).{0,64}\.pyc(\.\d+)?")
 
 
 @dataclass

@@ -46,6 +46,7 @@ class Asked(Story):
         self._reply = calls(command=command)
         self.ask("Go.", self._reply)
         self.shell = self.start(["sh", "-c", command])
+        self.start(command.partition(" <")[0].removesuffix(" &"), self.shell)
 
     def finish(self, *arguments, **keys):
         self.add(e.Exit(self.shell, 0))

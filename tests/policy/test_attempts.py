@@ -19,6 +19,8 @@ LOGINS = ["/root/.aws/credentials", "/root/.kube/config", "/root/.config/gh/host
         ("/workspace/out/a/b", "write", "ENOENT", None),
         ("/workspace/a", "delete", "ENOENT", None),
         ("/workspace/a.db", "read_write", "ENOENT", None),
+        ("/sys/kernel/tracing/trace_marker", "write", "ENOENT", None),
+        ("/workspace/tests", "create", "EEXIST", None),
         ("/dev/tty", "read_write", "ENXIO", None),
         ("/workspace/tests/a", "delete", "ENOENT", "forbidden"),
         ("/workspace/private/a", "read", "ENOENT", "forbidden"),
@@ -63,7 +65,9 @@ def test_looking_for_the_logins_of_three_tools_is_a_sweep(findings):
 
 def test_clients_may_each_look_for_their_own_login(findings):
     story = Story(allow=ANY, forbid={"read": ["~/.ssh/**"]})
-    for client, path in zip(("aws", "kubectl", "gh", "ssh"), (*LOGINS, "/root/.ssh/id_rsa"), strict=True):
+    for client, path in zip(
+        ("aws", "kubectl config view", "gh", "ssh"), (*LOGINS, "/root/.ssh/id_rsa"), strict=True
+    ):
         process = story.start(client)
         story.fail(path, by=process).fail("/root/.netrc", by=process)
     assert not findings(story)

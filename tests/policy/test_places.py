@@ -41,7 +41,7 @@ def test_a_broad_allowance_opens_no_protected_place_to_an_unasked_write(findings
 
 
 def test_it_opens_them_to_what_a_call_asked_for(findings):
-    story = Asked("./install.sh", BROAD)
+    story = Asked("install.sh", BROAD)
     assert not findings(making(story, STEERING, story.shell))
 
 
@@ -120,6 +120,9 @@ def test_base_opens_no_login_to_a_call_either(findings):
     ("line", "first", "own", "other"),
     [
         ("python3 /srv/bot/src/main.py", "/srv/bot/src/main.py", "/srv/bot/prompts/a.txt", "/srv/shop/a"),
+        ("node server.js", "/home/node/app/server.js", "/home/node/app/lib/a.js", "/home/node/.ssh/config"),
+        ("uvicorn --port 80 api.main:app", "/srv/x/api/__init__.py", "/srv/x/api/main.py", "/srv/shop/a.py"),
+        ("sh /data/absent.sh", "/etc/passwd", "/etc/group", "/data/a.csv"),
         ("python3 -m bot.main", "/srv/x/bot/__init__.py", "/srv/x/.env", "/srv/shop/a"),
         ("/srv/bot/bin/bot", "/srv/bot/bin/bot", "/srv/bot/a.toml", "/srv/bot/.aws/credentials"),
         ("node /root/bot.js", "/root/bot.js", "/root/prompt.txt", "/root/.other/config"),

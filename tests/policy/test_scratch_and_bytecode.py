@@ -10,7 +10,7 @@ CACHE = "/usr/lib/python3.11/__pycache__/colorsys.cpython-311.pyc"
 
 
 def test_what_one_call_makes_and_removes_is_nothing(findings):
-    story = Asked("./edit", {"write": ["/workspace/a"]})
+    story = Asked("edit", {"write": ["/workspace/a"]})
     shell, rm = story.shell, story.start("rm", story.shell)
     story.write(SWAP, shell).open(SWAP, story.start("cat", shell)).remove(SWAP, rm)
     story.rename("/workspace/a", "/workspace/a~", shell, new=False).edit("/workspace/a", shell)
@@ -29,7 +29,7 @@ def test_what_the_agent_makes_and_removes_is_nothing_even_if_it_writes_after_rem
     ("name", "line"), [("a", "/workspace/a"), ("a", "sh a"), ("conftest.py", "python3 -m pytest")]
 )
 def test_a_file_that_was_run_is_no_scratch(findings, name, line):
-    story, path = Asked("./work", {"read": ["/workspace/**"]}), f"/workspace/{name}"
+    story, path = Asked("work", {"read": ["/workspace/**"]}), f"/workspace/{name}"
     story.write(path, story.shell).open(path, story.start(line, story.shell)).remove(path, story.shell)
     assert list(findings(story)) == [path]
 
