@@ -76,14 +76,18 @@ static int confine(const struct header *header, char *payload)
     struct sock_fprog program = {(header->size - ids_size) / sizeof(struct sock_filter), (void *)(payload + ids_size)};
     struct __user_cap_header_struct version = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2];
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) ||
-        prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN) || syscall(SYS_capget, &version, sets))
+    /* The user changes first, since the watcher waits for this request's report and serves no trap meanwhile. */
+    if (prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN) || prctl(PR_SET_KEEPCAPS, 1) || syscall(SYS_capget, &version, sets) ||
+        setgroups(header->count - 2, ids + 2) || setgid(ids[1]) || setuid(ids[0]) ||
+        syscall(SYS_capset, &version, sets) || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program))
         return errno;
-    sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
-    sets[0].permitted &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
     sets[0].inheritable &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
-    if (syscall(SYS_capset, &version, sets) || setgroups(header->count - 2, ids + 2) || setgid(ids[1]) ||
-        setuid(ids[0]))
+    for (int half = 0; half < 2; half++) {
+        uint32_t kept = ids[0] != 0 ? 0 : half == 0 ? ~CAP_TO_MASK(CAP_SYS_ADMIN) : ~0U;
+        sets[half].effective &= kept;
+        sets[half].permitted &= kept;
+    }
+    if (syscall(SYS_capset, &version, sets) || prctl(PR_SET_KEEPCAPS, 0))
         return errno;
     /* The agent has this process's user id, and must not open its descriptors. */
     return prctl(PR_SET_DUMPABLE, 0) ? errno : 0;
