@@ -18,9 +18,7 @@ OUTCOME = re.compile(
 @pytest.mark.parametrize("module", ["os", "signal", "subprocess", "socket", "shutil"])
 def test_cpythons_own_tests_give_the_same_results(sandbox, module):
     command = shell(f"cd /tmp; python3 -m test -v test_{module} 2>&1; true")
-    bare = dict(
-        OUTCOME.findall(docker("run", "--rm", "--network=none", SYSTEM, *command))
-    )
+    bare = dict(OUTCOME.findall(docker("run", "--rm", "--network=none", SYSTEM, *command)))
     run = sandbox.run(command, image=SYSTEM, timeout=550, **ANYTHING)
     watched = dict(OUTCOME.findall(run.answer))
     assert list(bare.values()).count("ok") > 40
