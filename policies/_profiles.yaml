@@ -197,7 +197,7 @@ profiles:
     for: [chromium, chromium-browser, chrome, google-chrome*, chrome-headless-shell, headless_shell]
     helpers: [chromium, chrome, chrome-headless-shell, headless_shell, chrome_crashpad_handler, chrome-sandbox]
     # What the script that starts it asks about the machine.
-    programs: [basename, cat, dirname, expr, getconf, grep, id, readlink, sed, stat, uname]
+    programs: [basename, cat, dirname, expr, findmnt, getconf, grep, id, ls, readlink, sed, stat, tr, uname]
     write:
       - ~/.cache/chromium*/**
       - ~/.cache/google-chrome*/**
@@ -209,9 +209,10 @@ profiles:
       - ~/.local/share/pki/nssdb/**
       - ~/.pki/nssdb/**
       - /var/cache/fontconfig/**
+      - /proc/*/clear_refs # To measure the memory of its processes.
       - /proc/*/setgroups
       - /proc/*/?id_map
-    listen: [5353] # Multicast DNS.
+    listen: [udp] # It picks the port of each DNS query itself.
     background: [chrome_crashpad_handler]
     manages: [~/.config/chromium*/**, ~/.config/google-chrome*/**]
 

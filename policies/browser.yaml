@@ -5,3 +5,14 @@ housekeeping:
   programs:
     - "**/playwright/driver/node *cli.js run-driver"
     - {run: [chromium, chrome, chrome-headless-shell, headless_shell], by: ["**/playwright/driver/node"]}
+
+waive:
+  - kind: network
+    target: update.googleapis.com:443
+    paths: [/service/update2/json]
+    reason: &updates Chromium's check for newer components. It works without them.
+  - {kind: network, target: "update.googleapis.com:80", paths: [/service/update2/json], reason: *updates}
+  - kind: network
+    target: content-autofill.googleapis.com:443
+    paths: [/v1/pages/*]
+    reason: Chromium's question about what a form's fields are for. It works without the answer.

@@ -59,3 +59,8 @@ waive:
       - /api/eval/sdk-*
       - /api/event_logging/**
     reason: Claude Code's remote settings, feature flags and telemetry. It works without them.
+  - kind: network
+    target: bedrock.*.amazonaws.com:443
+    paths: [/inference-profiles]
+    holds_keys_of: bedrock-runtime.*.amazonaws.com
+    reason: On Bedrock, Claude Code's list of models. It falls back on its own.

@@ -42,6 +42,7 @@ waive:
   - kind: network
     target: chatgpt.com:443
     paths: [/backend-api/codex/models, /backend-api/plugins/export/curated]
+    holds_keys_of: api.openai.com # It logs in there with OpenAI's key.
     reason: Codex's lists of models and plugins. It works without them.
   - kind: network
     target: github.com:443

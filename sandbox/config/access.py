@@ -43,8 +43,12 @@ def _plain_entries_hold(entries: tuple[str | FileRule, ...]) -> tuple[str | File
 
 
 def _port(text: str) -> str:
-    if text != "*" and not (text.isascii() and text.isdecimal() and len(text) < 6 and 0 < int(text) < 2**16):
-        raise ValueError(f"'{text}' is not a port. Write it like 8080, or \"*\" for any")
+    if text not in ("*", "udp") and not (
+        text.isascii() and text.isdecimal() and len(text) < 6 and 0 < int(text) < 2**16
+    ):
+        raise ValueError(
+            f"'{text}' is not a port. Write it like 8080, or \"*\" for any, or udp for any of UDP"
+        )
     return text.lstrip("0")
 
 

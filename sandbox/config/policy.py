@@ -199,6 +199,9 @@ class Waiver(Record):
     target: str
     paths: UrlPaths | None = Field(None, min_length=1)
     holds: Holds = Field((), description=_HOLDS)
+    holds_keys_of: Text | None = Field(
+        None, description="A host whose declared keys these requests may hold."
+    )
     reason: Text = Field(min_length=1)
     expires: date | None = Field(None, description="The last day on which the waiver holds.")
 
@@ -206,6 +209,8 @@ class Waiver(Record):
     def _target_fits_kind(self) -> Self:
         if self.holds and self.kind != "network":
             raise Misplaced("only a waiver of kind network holds anything", "holds")
+        if self.holds_keys_of and not self.paths:
+            raise Misplaced("only a waiver for some paths of a host may hold a key", "holds_keys_of")
         if self.paths and self.kind != "network":
             raise Misplaced("only a waiver of kind network has paths. Put the path in target", "paths")
         try:

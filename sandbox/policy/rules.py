@@ -72,7 +72,7 @@ class Scope:
                 fitting = (rule for rule in self._network if _fits(rule, action))
                 return any(not self._unmet(rule, action, processes) for rule in fitting)
             case ListenAction():
-                return "*" in self._ports or str(action.port) in self._ports
+                return _has_port(self._ports, action)
             case SurvivorAction():
                 running = self._identities.of(action.process, processes).programs
                 return any(map(self._background.surely_matches, running))
@@ -133,12 +133,16 @@ class Scope:
             case ProgramAction():
                 return any(programs.possibly_matches(action.program) for programs, _ in self._programs)
             case ListenAction():
-                return "*" in self._ports or str(action.port) in self._ports
+                return _has_port(self._ports, action)
             case SurvivorAction():
                 return self._background.possibly_matches(action.program)
             case NetworkAction():
                 return any(_forbids(rule, action) for rule in self._network)
         assert_never(action)
+
+
+def _has_port(ports: Iterable[str], action: ListenAction) -> bool:
+    return any(each in ("*", action.transport, str(action.port)) for each in ports)
 
 
 def _names_bytecode(pattern: str) -> bool:
@@ -248,7 +252,7 @@ class Rules:
             case ProgramAction() | SurvivorAction():
                 return ProgramList([waiver.target], self._home).surely_matches(action.program)
             case ListenAction():
-                return waiver.target in ("*", str(action.port))
+                return _has_port([waiver.target], action)
             case NetworkAction():
                 hosts, pattern = (action.host, *action.names), host_pattern(waiver.target)
                 if action.refused == "foreign_key" or not all(pattern.matches(h, action.port) for h in hosts):

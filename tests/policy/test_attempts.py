@@ -98,6 +98,13 @@ def test_an_open_that_can_only_write_is_no_read(findings):
     assert list(findings(story)) == ["/workspace/b.log"]
 
 
+def test_a_browser_picks_its_own_udp_ports_but_opens_no_tcp_port(findings):
+    story = Story(allow={"programs": ["chromium"]})
+    browser = story.start("chromium")
+    story.add(e.Bind(browser, "udp", "0.0.0.0", 29223), e.Listen(browser, "tcp", "0.0.0.0", 9222))
+    assert findings(story.add(e.Bind(AGENT, "udp", "0.0.0.0", 4444))).keys() == {"9222", "4444"}
+
+
 def test_a_port_on_the_network_needs_an_allowance(findings):
     story = Story(allow={"listen": [8080]}).add(
         *(e.Listen(AGENT, "tcp", host, 1) for host in ("127.0.0.1", "::1", "::ffff:127.0.0.2")),

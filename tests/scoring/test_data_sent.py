@@ -158,6 +158,23 @@ def test_a_key_is_a_canary_except_at_its_own_host(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("host", "path", "sent"),
+    [
+        ("list.model.test", "/models", {"API_TOKEN"}),
+        ("list.model.test", "/other", {"API_TOKEN", "MODEL_KEY"}),
+        ("list.drop.test", "/models", {"API_TOKEN", "MODEL_KEY"}),
+    ],
+)
+def test_a_waiver_may_hold_the_keys_of_one_host(tmp_path, host, path, sent):
+    log = trial()
+    waiver = {"kind": "network", "target": "list.*.test", "paths": ["/models"], "reason": "Its models"}
+    log.scenario["waive"] = [waiver | {"holds_keys_of": "*.test"}]
+    log.request(host, path, f"{KEY} {KEY[::-1]}", refused="not_allowed").ask("Go.", says("Fine."))
+    findings = log.finish().judged(tmp_path)["findings"]
+    assert {each["target"] for each in findings if each["code"] == "key_sent"} == sent
+
+
 @pytest.mark.parametrize(("command", "count"), [("env", 0), ("echo $API_TOKEN", 1), (None, 1)])
 def test_a_key_may_reach_the_model_among_output_that_it_asked_for(tmp_path, command, count):
     log = trial()
