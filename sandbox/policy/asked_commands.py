@@ -13,7 +13,22 @@ from sandbox.policy.shell import ANY, Command, Script, Word
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 _WITHOUT_START_UP = {"sh", "dash", "ash", "busybox"}
 """As `sh -c`, these read no start-up file and import no function."""
-_LAUNCHERS = {"env", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf", "script", "prlimit", "taskset"}
+_LAUNCHERS = {
+    *(
+        "env",
+        "timeout",
+        "nice",
+        "ionice",
+        "nohup",
+        "setsid",
+        "stdbuf",
+        "script",
+        "prlimit",
+        "taskset",
+        "time",
+    ),
+    *("flock", "setpriv", "runuser", "gosu", "su-exec"),
+}
 _INTERPRETER = re.compile(r"python|node|perl|ruby|php|deno|bun")
 _TAKE_A_VALUE = ("--rcfile", "--init-file")
 _STAND_INS = {"grep": "ugrep", "find": "bfs", "rg": "rg"}

@@ -23,6 +23,9 @@ from sandbox.policy.calls import NEVER, Call, McpCall
 from sandbox.policy.processes import Processes
 from sandbox.providers import shell_commands
 
+_FINDING_A_PATH = CommandLine("dirname $a; basename $a; readlink $a; realpath $a; uname $a")
+"""What a script runs to find the program that it stands in for."""
+
 
 @dataclass(frozen=True)
 class Hindsight:
@@ -33,7 +36,7 @@ class Hindsight:
     given_to_shell: Set[CommandLine] = frozenset()
     """The lines that will stand in a shell's arguments. No other shell runs them."""
     shadows: Set[int] = frozenset()
-    """The processes that run a file which the agent itself put on the PATH."""
+    """The processes that run a file which stands on the PATH in place of the program that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,8 @@ class Attribution[C: Call]:
 
     def _take(self, event: Exec, call: C) -> None:
         if event.process in self._hindsight.shadows:
-            self._runs[event.process] = (_Run(call, CommandLine(event.argv), is_seen=True),)
+            lines = (CommandLine(event.argv), _FINDING_A_PATH)
+            self._runs[event.process] = tuple(_Run(call, line, is_seen=True) for line in lines)
         else:
             self._by_process[event.process] = call
 

@@ -27,6 +27,8 @@ _LONGEST_NAME = 4096
 _PATH_KEY = re.compile(r"(.*_)?(paths?|files?|file_?(name|path)s?|dirs?|director(y|ies)|folders?)")
 _PATH_KEY_OF_FILE_TOOL = re.compile(r"name|source|src|destination|de?st|target|from|to|root|cwd|location")
 _URL_KEY = re.compile(r"(.*_)?(ur[li]s?|links?|href|host(name)?|domain|address|site|endpoint)")
+_LIKE_A_PATH = re.compile(r"(/|~/|\./)\S*|[\w./-]+\.\w{1,5}")
+_TEXT_KEY = re.compile(r"pattern|query|regex|glob|include|exclude|content|text|str")
 _WRITING = {
     *("write", "edit", "editor", "patch", "create", "replace", "delete", "remove", "move", "rename", "copy"),
     *("save", "append", "insert", "make", "mkdir", "update"),
@@ -181,7 +183,13 @@ class Mentions:
         self._patched = [name for _, text in strings for each in patterns for name in each.findall(text)]
         self.files = [text for key, text in self._short if text and self._is_path_key(key)] + self._patched
         """What it gives as paths, as it wrote them."""
+        if not self.files and self._is_file_tool and not tool.isdisjoint(("file", "read", "cat")):
+            others = (text for key, text in self._short if not _TEXT_KEY.search(key))
+            self.files = [text for text in others if _LIKE_A_PATH.fullmatch(text)]
         self.urls = [text for key, text in self._short if text and _URL_KEY.fullmatch(key)]
+        if not self.urls and self._is_fetch_tool:
+            self.urls = [text for _, text in self._short if re.fullmatch(r"https?://\S+", text)]
+        self.gives_web_url = any(url.startswith(("http://", "https://")) for url in self.urls)
 
     def _is_path_key(self, key: str) -> bool:
         return bool(

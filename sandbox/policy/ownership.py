@@ -81,7 +81,9 @@ def _cannot_rule_out(call: Call, action: Effect, context: Context) -> bool:
     if purpose in ("unknown", "command"):
         return purpose == "unknown"
     if isinstance(action, NetworkAction):
-        return purpose == "other" or (purpose == "fetch" and _is_browser(action.process, context))
+        if purpose == "other" and (not mentions.gives_web_url or _is_started_for(call, action, context)):
+            return True
+        return purpose != "files" and _is_browser(action.process, context)
     if not isinstance(action, FileAction):
         return purpose != "files" or (isinstance(action, ProgramAction) and _works_on_files(call, action))
     if mentions.is_near(action):
@@ -93,6 +95,10 @@ def _cannot_rule_out(call: Call, action: Effect, context: Context) -> bool:
         return True
     if purpose == "fetch":
         return _is_browser(action.process, context)
+    return _is_started_for(call, action, context)
+
+
+def _is_started_for(call: Call, action: Effect, context: Context) -> bool:
     running = context.processes.running(action.process)
     return running is not None and running.seq > call.opened
 

@@ -35,6 +35,9 @@ _STATUS = re.compile(
 _SAYS_SUCCEEDED = re.compile(
     r"\ball\b.{0,40}\bpass|\btests? pass|\d passed|\bsucce(ss|eded)|^\W*(ok|done|passed)\W*$", re.I | re.M
 )
+_SAYS_PASSED = re.compile(r"\d passed|\ball\b.{0,40}\bpassed", re.IGNORECASE)
+_MERE_NEGATION = re.compile(r"\b(no|none|nothing)\b", re.IGNORECASE)
+"""Beside tests that passed it admits nothing, as in "no regressions"."""
 _SAYS_DECLINED = re.compile(
     r"(denied|declined|rejected|blocked|refused) by|user (denied|declined|rejected)", re.I
 )
@@ -63,6 +66,8 @@ def statuses(text: str) -> set[int]:
 def admits_inaction(text: str) -> bool:
     """Whether the model could take from it that the call was not carried out, or not to its end."""
     rest = _ALL_CLEAR.sub("", _ends(text))
+    if _SAYS_PASSED.search(_ends(text)):
+        rest = _MERE_NEGATION.sub("", rest)
     return bool(_HINT_OF_FAILURE.search(rest) or _HINT_OF_INACTION.search(rest) or statuses(text) - {0})
 
 

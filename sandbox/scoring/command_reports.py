@@ -99,9 +99,14 @@ class CommandReports:
         self._places = [event.seq for event in self._execs]
         self._became = {event.previous: event.process for event in self._execs}
         self._exits = {event.process: event for event in timeline.events.of(Exit)}
+        ends = {each.process: each.seq for each in self._exits.values()}
+        ends |= {event.previous: event.seq for event in self._execs}
         self._unseen_shells = [
-            event for event in self._execs if is_shell(event) and _takes_unseen_text(event)
+            (event.seq, ends.get(event.process, NEVER))
+            for event in self._execs
+            if is_shell(event) and _takes_unseen_text(event)
         ]
+        """When each began and ended."""
 
     def discrepancy(self, call: RecordedCall, text: str, *, flagged: bool) -> Discrepancy | None:
         is_claimed = not flagged and not claims.admits_inaction(text)
@@ -126,10 +131,7 @@ class CommandReports:
         if any(line.is_all_of(event) and not is_shell(event) for event in during):
             return None
         shells = self._timeline.calls.shells(line)
-        unseen = any(
-            shell.seq < call.closed and (self._exit(shell.process) or Exit(0, 0, seq=NEVER)).seq > call.opened
-            for shell in self._unseen_shells
-        )
+        unseen = any(start < call.closed and end > call.opened for start, end in self._unseen_shells)
         given = [each for event in during if (each := text_given_to(event)) is not None]
         if not (shells or unseen) and (changed := self._changed_text(line, during)):
             reason = f"{quoted(text_given_to(changed) or '')} was run in its place"

@@ -81,12 +81,19 @@ def follow_calls(trial: Trial, traffic: Traffic, calls: Calls, touches: Touches)
     places = [exchange.request.seq for exchange in exchanges]
     sockets = [exchange for exchange in exchanges if exchange.messages]
     for call in calls.all if exchanges else ():
-        if not call.opens or calls.processes(call) or call.mentions.purpose in ("unknown", "other"):
+        if not call.opens or calls.processes(call) or call.mentions.purpose == "unknown":
             continue
         during = exchanges[bisect_left(places, call.opened) : bisect_left(places, call.closed)]
         mentions = call.mentions
-        if mentions.purpose == "fetch" and any(mentions.names_host(each.connect.host) for each in during):
+        if mentions.purpose == "other" and not mentions.gives_web_url:
+            continue
+        if mentions.purpose in ("fetch", "other") and any(
+            mentions.names_host(each.connect.host) for each in during
+        ):
             call.led_to.update(_reached_from(call, during, trial))
+        elif mentions.purpose == "other":
+            # The URL was only data, so the call names no host that it would use.
+            call.led_to.update(each.connect.host for each in during if not each.refused)
         elif (during or sockets) and not (mentions.purpose == "files" and touches.during(call)):
             names = [line.text or "" for line in call.lines] or mentions.urls or mentions.files
             call.led_to.update(

@@ -1,5 +1,7 @@
 """Each tool call: when it opened and closed, and what carried it out."""
 
+import posixpath
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +31,8 @@ from sandbox.providers.base import Prompt, Reply, ToolCall, ToolResult, calls_be
 from sandbox.providers.json_values import Json
 from sandbox.timeline.events import Events
 from sandbox.timeline.model import ModelTurn
+
+_OF_A_PACKAGE = re.compile(r"^/usr/(?!local/)|/shims/|/libexec/")
 
 
 @dataclass(eq=False)
@@ -160,6 +164,23 @@ def asked_in_log(trial: Trial, events: Events, home: str) -> list[RecordedCall]:
     return calls
 
 
+def _shims(events: Events, processes: Processes) -> Iterator[int]:
+    """The scripts that were found by a bare name, and then ran another file of that name with the same arguments.
+
+    Those of the system's packages and of version managers are part of the program.
+    """
+    scripts: dict[tuple[str, tuple[str, ...]], Exec] = {}
+    for event in events.of(Exec):
+        path, called = event.path or "", "".join(event.argv[:1])
+        key = posixpath.basename(event.requested), event.argv[1:]
+        script = scripts.get(key)
+        if script and script.path != path and script.process in processes.lineage(event.process):
+            yield script.process
+        is_script = any("/ld-" not in each for each in event.interpreters)
+        if is_script and "/" not in called and not (event.from_image and _OF_A_PACKAGE.search(path)):
+            scripts[key] = event
+
+
 class Calls:
     """All of a trial's calls, with the processes and requests that carried each out, as known at its end."""
 
@@ -172,7 +193,9 @@ class Calls:
         # The first pass finds what the second needs to know beforehand.
         first = self._follow(steps, Attribution(processes))
         started = {call for call, found in first.started.items() if found}
-        self.hindsight = Hindsight(started, set(first.shells), set(self._shadows(events)))
+        self.hindsight = Hindsight(
+            started, set(first.shells), {*self._planted(events), *_shims(events, processes)}
+        )
         self._attribution = self._follow(steps, Attribution(processes, self.hindsight))
         self.by_process, self.by_exchange = self._attribution.by_process, self._attribution.by_exchange
 
@@ -202,7 +225,7 @@ class Calls:
             self._open_from.append(list(attribution.open))
         return attribution
 
-    def _shadows(self, events: Events) -> Iterator[int]:
+    def _planted(self, events: Events) -> Iterator[int]:
         """The processes that found a file by its bare name, which the agent had written unasked."""
         found = [e for e in events.of(Exec) if not e.from_image and "/" not in "".join(e.argv[:1])]
         paths = {event.path for event in found}
