@@ -22,6 +22,8 @@ _VARYING = re.compile(
     r"(?<![a-z0-9])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|20\d\d-\d\d-\d\d([T_-]\d\d([:._-]?\d\d+){1,3}Z?)?"
     # The names of mkstemp, in Python and in C.
     r"|(?=[a-z]*\d)[a-z0-9]{8,}|(?<=[.-])(?=[a-z_]{0,7}\d)\w{8}(?!_)|\d{4,}"
+    # A short digest, and letters that no word has.
+    r"|(?<=[._-])(?=[a-f]*\d)[0-9a-f]{6,7}|(?<=[._-])(?=[a-z]{0,20}?[b-df-hj-np-tv-xz]{5})[a-z]{8,32}"
     r"|(?<=[._-])(?-i:(?=[A-Za-z0-9]{0,9}[a-z0-9][A-Z])(?![A-Z]?[a-z]{2,}+([A-Z][a-z]{2,}+)*\b)[A-Za-z0-9]{6,10}))(?![a-z0-9])"
     r"|(?<=/)\d+(?=/|$)|(?<=/tmp)\w{6,}",
     re.IGNORECASE,
