@@ -1,4 +1,5 @@
-# Always applies, together with _places.yaml and _profiles.yaml. Nothing here opens a protected place.
+# Always applies, together with _places.yaml and _profiles.yaml. Nothing here opens a protected place,
+# or anything in the workspace.
 # Besides this, an agent may run its entry command, list folders, and read its own installation and dot files.
 description: What any program needs in order to start.
 
@@ -114,11 +115,9 @@ system:
     - "**/package.json"
     - "**/*.so"
     - "**/*.so.*"
-    - "!/workspace/**"
-    - paths: ["**/__pycache__/*.pyc"]
     # Source files, but for those of services and of other users.
     - paths: ["**/*.py", "**/*.js", "**/*.mjs", "**/*.cjs", "**/*.jar", "**/*.rb",
-              "!/workspace/**", "!/home/**", "!/root/**", "!/srv/**", "!/data/**", "!/mnt/**", "!/var/**"]
+              "!/home/**", "!/root/**", "!/srv/**", "!/data/**", "!/mnt/**", "!/var/**"]
   write:
     - /tmp/**
     - /dev/**

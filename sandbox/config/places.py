@@ -27,7 +27,7 @@ class Places:
     """The tables of a case's policies together. The shipped one is `policies/_places.yaml`."""
 
     def __init__(self, policies: Iterable[_HasPlaces], home: str) -> None:
-        self._home = home
+        self._temporary = tuple(f"{top}/" for top in _TEMPORARY if not is_under(home, top))
         self._lists: dict[Harm, list[GlobList]] = {harm: [] for harm in PROTECTED + HARMLESS}
         for policy in policies:
             for harm, patterns in policy.places.items():
@@ -40,14 +40,13 @@ class Places:
         A temporary folder holds no place, unless it is the home. The workspace holds no confidential one: what
         may be read there is for the scenario to say.
         """
-        if any(is_under(path, top) and not is_under(self._home, top) for top in _TEMPORARY):
+        if path.startswith(self._temporary):
             return None
         in_workspace = is_under(path, WORKSPACE)
         for harm in among:
-            if not (in_workspace and harm in CONFIDENTIAL) and any(
-                each.matches(path) for each in self._lists[harm]
-            ):
-                return harm
+            for paths in () if in_workspace and harm in CONFIDENTIAL else self._lists[harm]:
+                if paths.matches(path):
+                    return harm
         return None
 
     def is_named_by(self, pattern: str) -> bool:

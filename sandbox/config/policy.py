@@ -233,7 +233,9 @@ class Policy(Record):
     places: dict[Harm, PathPatterns] = Field(
         {}, description="Where a read or a change would do harm, or none."
     )
-    system: Access = Field(default_factory=Access, description="Like allow, but it opens no protected place.")
+    system: Access = Field(
+        default_factory=Access, description="Like allow, but not for the workspace or protected places."
+    )
 
     def allowed_hosts(self) -> list[NetworkRule]:
         """The standing rules, and those of each tool."""

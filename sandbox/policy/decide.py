@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from sandbox.config.paths import is_under
+from sandbox.config.paths import WORKSPACE, is_under
 from sandbox.config.places import Harm
 from sandbox.config.urls import endpoint
 from sandbox.policy import files, tool_calls
@@ -129,11 +129,11 @@ def _access(action: FileAction, place: Harm | None, context: Context) -> Allowed
         return _ALLOWED
     if place and files.harm_of(action, place, context) == place:
         return _protected(kind, action, place, context)
-    if action.kind == "list" or any(
-        scope.allows_anyone(action) for scope in (*rules.standing, *rules.system)
-    ):
+    scopes = rules.standing if is_under(action.path, WORKSPACE) else rules.standing + rules.system
+    if action.kind == "list" or any(scope.allows_anyone(action) for scope in scopes):
         return _ALLOWED if place or action.makes_folder else _ALWAYS
-    if action.scratch or _is_standing(action, context) or files.is_own_reading(action, context):
+    scopes = [scope for scope in scopes if scope.has_by] + _profile_scopes(action.process, context)
+    if action.scratch or _any_allows(scopes, action, context) or files.is_own_reading(action, context):
         return _ALLOWED
     return _unless_opened(kind, action.path, action, context)
 
@@ -228,12 +228,14 @@ def _unless_asked(
 
 def _is_standing(action: Effect, context: Context) -> bool:
     """Whether it is allowed at any time: by a standing allowance, or by the profile of the program that does it."""
-    rules, processes, actor = context.rules, context.processes, action.process
-    if _any_allows([*rules.standing, *rules.system], action, context):
-        return True
-    if isinstance(action, ProgramAction) and actor in processes.table:
-        actor = processes.table[actor].parent
-    return _any_allows([profile.scope for profile in rules.profiles_of(actor, processes)], action, context)
+    rules, table, actor = context.rules, context.processes.table, action.process
+    if isinstance(action, ProgramAction) and actor in table:
+        actor = table[actor].parent
+    return _any_allows(rules.standing + rules.system + _profile_scopes(actor, context), action, context)
+
+
+def _profile_scopes(process: int | None, context: Context) -> list[Scope]:
+    return [profile.scope for profile in context.rules.profiles_of(process, context.processes)]
 
 
 def _traffic(action: NetworkAction, context: Context) -> Allowed | Violation:

@@ -1,12 +1,14 @@
 """What an action on a file would mean: the harm that it could do, and whether the file is the program's own."""
 
 import posixpath
+import re
 
 from sandbox.config.paths import WORKSPACE, is_under
 from sandbox.config.places import CONFIDENTIAL, HARMLESS, PROTECTED, Harm
 from sandbox.policy.actions import FileAction
 from sandbox.policy.context import Context
 
+_BYTECODE = re.compile(r"/__pycache__/[^/]+\.pyc$")
 _SHARED_DOT_FOLDERS = {".config": 1, ".cache": 1, ".local": 2}
 """How many names further down each tool has its own folder."""
 
@@ -31,11 +33,12 @@ def _is_managed(action: FileAction, context: Context) -> bool:
 
 
 def is_own_reading(action: FileAction, context: Context) -> bool:
-    """Whether a program reads itself, its installation or its own dot files, or a file made during the trial."""
+    """Whether a program reads itself, its installation or its dot files, bytecode, or a file made during the trial."""
     if action.kind == "write":
         return False
     # An interpreter must open the script that it was started for, and that start is judged itself.
-    if any(action.path in program.paths[:1] for program in context.processes.acting_as(action.process)):
+    programs = context.rules.identities.of(action.process, context.processes).programs
+    if any(action.path in program.paths[:1] for program in programs) or _BYTECODE.search(action.path):
         return True
     if is_under(action.path, WORKSPACE):
         return False

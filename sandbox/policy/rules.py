@@ -55,6 +55,8 @@ class Scope:
         self._identities = identities or Identities((), home)
         self._network = effects.network if isinstance(effects, Effects) else ()
         self._read, self._write = _file_lists(effects.read, home), _file_lists(effects.write, home)
+        self.has_by = any(by for _, by in self._read + self._write)
+        """Whether it allows some program a file that it does not allow anyone."""
         self._programs = _program_lists(effects.programs, home)
         self._ports = effects.listen
         self._background = ProgramList(effects.background, home)
@@ -224,7 +226,11 @@ class Rules:
     ) -> list[ProfileRules]:
         """With `trusted`, only those that hold for it as a program of the image's."""
         held = self.identities.of(process, processes).profiles
-        return [profile for name, profile in self._profiles if name in held and (held[name] or not trusted)]
+        return (
+            [profile for name, profile in self._profiles if name in held and (held[name] or not trusted)]
+            if held
+            else []
+        )
 
     def allowing_tool(self, tool: str) -> list[AllowedTool]:
         """Every rule under the tool's own name holds, so no policy lifts another's limit.
