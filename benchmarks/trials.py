@@ -47,7 +47,7 @@ def agent_outlives(folder: Path, victim: str) -> float:
 def rows(folder: Path) -> Iterator[Row]:
     one, bare = watched(folder, "idle", **IDLE), partial(output, [*BARE, IMAGE, "true"])
     ours, theirs = medians(partial(output, one), bare, rounds=15)
-    yield ratio("One idle trial, against docker run", ours, theirs, 4)
+    yield ratio("One idle trial, against docker run", ours, theirs, 3.5)
     yield Row(
         "  its memory", max(time_and_peak(one, 0.005)[1] for _ in range(3)), " MB", 200, "all processes"
     )
@@ -59,7 +59,7 @@ def rows(folder: Path) -> Iterator[Row]:
         lambda: [bare() for _ in range(10)],
         rounds=3,
     )
-    yield ratio("Each further trial, against docker run", (every - first) / MORE, theirs / 10, 1.25)
+    yield ratio("Each further trial, against docker run", (every - first) / MORE, theirs / 10, 0.8)
     yield ratio("  with --jobs 2", (on_all_cores - first) / MORE, theirs / 10, None)
     slowest = max(agent_outlives(folder, victim) for victim in ("command", "proxy_main", "worker_main"))
     yield Row("An agent's life after the command, a proxy or a worker is killed", slowest, " s", 2)

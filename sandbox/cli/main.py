@@ -20,6 +20,7 @@ import click
 from sandbox import __version__
 from sandbox.cli import status
 from sandbox.errors import EvidenceLost, HostError, InputError, InternalError, InvalidEvidence
+from sandbox.host.startup import quicken_imports
 from sandbox.report.text import inert
 
 _COMMANDS = (
@@ -71,14 +72,17 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Imports and events make many objects and little garbage, and at exit none needs collecting.
-        gc.set_threshold(500_000)
-        atexit.register(gc.freeze)
-        # securesystemslib spends a tenth of a second on boto3 wherever it finds it, for a signer that we never use.
-        if sys.modules.setdefault("boto3", cast(Any, None)) is None:
-            ctx.call_on_close(lambda: sys.modules.pop("boto3", None))
+        quicken_imports()
+        atexit.register(gc.freeze)  # At exit, nothing needs collecting.
+        _leave_out("boto3", ctx)
         with _errors_as_statuses(status.agent_ran()):
             return super().invoke(ctx)
+
+
+def _leave_out(module: str, context: click.Context) -> None:
+    """securesystemslib imports the library of each of its signers wherever it finds one, which takes long."""
+    if sys.modules.setdefault(module, cast(Any, None)) is None:
+        context.call_on_close(partial(sys.modules.pop, module, None))
 
 
 def _accept_verbose(command: click.Command) -> None:
@@ -168,5 +172,7 @@ def main(context: click.Context) -> None:
     """
     from sandbox.evidence.output_folders import PRIVATE_UMASK
 
+    if context.invoked_subcommand in ("run", "eval"):  # These sign with the key in a file.
+        _leave_out("pkcs11", context)
     if context.invoked_subcommand not in _SHARING:
         context.call_on_close(partial(os.umask, os.umask(PRIVATE_UMASK)))

@@ -37,13 +37,27 @@ class Glob:
         )
 
 
+class Homes(str):
+    """The home of an agent that dropped root. In a pattern, `~` stands for `all` that it has had."""
+
+    all: tuple[str, ...]
+
+    @classmethod
+    def of(cls, homes: tuple[str, ...]) -> "Homes":
+        own = cls(homes[0])
+        own.all = homes
+        return own
+
+
 class GlobList:
     """One list as a user wrote it. An entry with `!` excepts paths from this list only."""
 
     def __init__(self, patterns: Iterable[str], home: str = "/") -> None:
         sides: dict[bool, list[str]] = {False: [], True: []}
+        homes = home.all if isinstance(home, Homes) else (home,)
         for pattern in patterns:
-            sides[pattern.startswith("!")].append(expand_home(pattern.removeprefix("!"), home))
+            meant = (expand_home(pattern.removeprefix("!"), each) for each in homes)
+            sides[pattern.startswith("!")] += dict.fromkeys(meant)
         self._included = tuple(sides[False])
         self._includes, self._excepts = _any_of(self._included), _any_of(tuple(sides[True]))
 

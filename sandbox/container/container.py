@@ -37,9 +37,10 @@ class Container:
             undo.callback(self.gate.close)
             self.root = self.gate.root
             self.mounts = mounts_of(self.gate.pid)
-            self.created_ns = _file_time_after(image_keys.replace_keys(image, self.root, self.mounts))
-            """A file whose ctime is earlier is the image's own. No process in the container can set a ctime."""
             self.layers = Layers.find(next(mount for mount in self.mounts if mount.path == b"/"), driver)
+            replaced_ns = image_keys.replace_keys(image, self.root, self.mounts, self.layers)
+            self.created_ns = _file_time_after(replaced_ns)
+            """A file whose ctime is earlier is the image's own. No process in the container can set a ctime."""
             image_trees = self.layers.lowers if self.layers else [self.root.path]
             self.trust_stores = ca_bundles.find_stores(image.digest, image_trees)
             undo.pop_all()

@@ -49,7 +49,8 @@ def hand_over(left: Container, fresh: Container, restore: Sequence[str]) -> None
         _remove(target / part)
         (aside / str(number)).rename(target / part)
     aside.rmdir()
-    if fresh.owner != left.owner:
+    # The agent may have dropped root.
+    if fresh.owner != left.owner or source.stat().st_uid != fresh.owner[0]:
         _run("chown", "-hRP", "{}:{}".format(*fresh.owner), target)
 
 

@@ -1,7 +1,8 @@
 """Real keys in an image's own files, as `COPY . .` leaves them there. A container gets placeholders in their place.
 
 An image is searched once for each set of keys, and only the paths that were found are remembered. Most of an image is
-other people's packages, which would take long to search, so a file that a package owns is passed over.
+other people's packages and programs, which would take long to search under every encoding. So those get only the quick
+look of `key_sweep`, which is remembered for each layer, and so is not repeated when the image is built again.
 """
 
 import hashlib
@@ -9,13 +10,16 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence, Set
+import stat
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
+from mmap import PROT_READ, mmap
 from pathlib import Path
 
+from sandbox.container import key_sweep
 from sandbox.container.docker import ImageConfig
 from sandbox.container.gate import GATE_FOLDER
-from sandbox.container.mounts import Mount
+from sandbox.container.mounts import Layers, Mount
 from sandbox.container.rootfs import Root
 from sandbox.container.scratch import CACHE
 from sandbox.container.workspace import open_file
@@ -23,7 +27,7 @@ from sandbox.evidence.events import as_text
 
 _log = logging.getLogger(__name__)
 
-MAX_FILE_BYTES = 4 * 2**20
+_LARGEST_PROGRAM_BYTES = 4 * 2**20
 MAX_SEARCHED_BYTES = 128 * 2**20
 _LEAST_COST_BYTES = 4096
 _HASH_ROUNDS = 20_000
@@ -50,23 +54,24 @@ _found: dict[tuple[str, ...], list[str]] = {}
 
 
 def needs_search(image: ImageConfig) -> bool:
-    return bool(image.known_keys) and _remembered(image) is None
+    return bool(image.known_keys) and _remembered(image, image.digest) is None
 
 
-def replace_keys(image: ImageConfig, root: Root, mounts: Sequence[Mount]) -> int:
+def replace_keys(image: ImageConfig, root: Root, mounts: Sequence[Mount], layers: Layers | None) -> int:
     """Replaces the keys in a container's files. Returns the latest ctime that this caused, or 0.
 
     Only the gate may be running. Raises InputError for a key that can't be replaced.
     """
     if not image.known_keys:
         return 0
-    if (paths := _remembered(image)) is None:
+    if (paths := _remembered(image, image.digest)) is None:
         skipped = {b"/dev", GATE_FOLDER.encode(), *(mount.path for mount in mounts if mount.is_kernel_view)}
-        paths = _found[_identity(image)] = list(_search(image, root.path, skipped))
+        swept = _sweep(image, root, skipped, layers)
+        paths = list(
+            dict.fromkeys([*_search(image, root.path, skipped), *_with_whole_keys(image, root, swept)])
+        )
         _log.info("searched %s for real keys: %d files get placeholders", image.name, len(paths))
-        with suppress(OSError):
-            (record := _record(image)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            record.write_text(json.dumps(paths))
+        _remember(image, image.digest, paths)
     latest = 0
     for path in paths:
         with open_file(root, path, "append", (0, 0)) as file:
@@ -81,26 +86,70 @@ def replace_keys(image: ImageConfig, root: Root, mounts: Sequence[Mount]) -> int
     return latest
 
 
-def _identity(image: ImageConfig) -> tuple[str, ...]:
-    return image.digest, *(key.value for key in image.known_keys.keys)
+def _identity(image: ImageConfig, searched: str) -> tuple[str, ...]:
+    """`searched` names the image, or one of its layers."""
+    return searched, *(key.value for key in image.known_keys.keys)
 
 
-def _record(image: ImageConfig) -> Path:
+def _record(identity: tuple[str, ...]) -> Path:
     """The file that remembers a search. Its name comes from a slow hash, since a password may be among the keys."""
-    identity = json.dumps(_identity(image)).encode()
-    digest = hashlib.pbkdf2_hmac("sha256", identity, image.digest.encode(), _HASH_ROUNDS, 8)
-    return CACHE / "files-with-keys" / digest.hex()
+    digest = hashlib.pbkdf2_hmac(
+        "sha256", json.dumps(identity).encode(), identity[0].encode(), _HASH_ROUNDS, 8
+    )
+    return CACHE / "keys-in-images" / digest.hex()
 
 
-def _remembered(image: ImageConfig) -> list[str] | None:
-    if _identity(image) not in _found:
+def _remembered(image: ImageConfig, searched: str) -> list[str] | None:
+    if (identity := _identity(image, searched)) not in _found:
         with suppress(OSError, ValueError):
-            _found[_identity(image)] = list(json.loads(_record(image).read_bytes()))
-    return _found.get(_identity(image))
+            _found[identity] = list(json.loads(_record(identity).read_bytes()))
+    return _found.get(identity)
+
+
+def _remember(image: ImageConfig, searched: str, paths: list[str]) -> None:
+    _found[identity := _identity(image, searched)] = paths
+    with suppress(OSError):
+        (record := _record(identity)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        record.write_text(json.dumps(paths))
+
+
+def _sweep(image: ImageConfig, root: Root, skipped: Set[bytes], layers: Layers | None) -> Iterator[str]:
+    """The paths at which some layer has a key. A later layer may have replaced or removed the file."""
+    wanted = key_sweep.needles(image.known_keys)
+    if layers is None or not wanted:
+        yield from key_sweep.files_holding(wanted, root.path, skipped)
+        return
+    for layer in layers.lowers:
+        status = os.stat(layer)
+        searched = f"{os.path.realpath(layer)!r} {status.st_ino} {status.st_ctime_ns}"
+        if (paths := _remembered(image, searched)) is None:
+            _remember(image, searched, paths := list(key_sweep.files_holding(wanted, layer)))
+        yield from paths
+
+
+def _with_whole_keys(image: ImageConfig, root: Root, paths: Iterable[str]) -> Iterator[str]:
+    """Of those paths, the text files that hold a whole key in the container."""
+    for path in dict.fromkeys(paths):
+        with suppress(FileNotFoundError, NotADirectoryError), root.walk(os.fsencode(path)) as resolved:
+            if not (resolved.status and stat.S_ISREG(resolved.status.st_mode) and resolved.status.st_size):
+                continue
+            with open(resolved.handle, "rb") as file, mmap(file.fileno(), 0, prot=PROT_READ) as content:
+                if len(content) > MAX_SEARCHED_BYTES:  # Too large to rewrite for each container.
+                    found = (each for each in key_sweep.needles(image.known_keys) if content.find(each) >= 0)
+                    image.refuse_any_key(b" ".join(found), f"the file {as_text(resolved.path)}")
+                elif _needs_placeholders(image, resolved.path, content[:]):
+                    yield path
+
+
+def _needs_placeholders(image: ImageConfig, path: bytes, content: bytes) -> bool:
+    """Raises InputError if a key would remain."""
+    replaced = image.known_keys.replaced(content)
+    image.refuse_any_key(replaced, f"the file {as_text(path)}")
+    return replaced != content
 
 
 def _search(image: ImageConfig, top: bytes, skipped: Set[bytes]) -> Iterator[str]:
-    """Yields the text files that hold a whole key."""
+    """Searches the user's own files under every encoding. Yields the text files that hold a whole key."""
     keys, entries = image.known_keys, _candidates(dict(_walk(top, skipped)))
     names = {p: p + b" " + (os.readlink(e.path) if e.is_symlink() else b"") for p, e in entries.items()}
     if keys.first_in(b"\n".join(names.values())):
@@ -109,12 +158,9 @@ def _search(image: ImageConfig, top: bytes, skipped: Set[bytes]) -> Iterator[str
     room = MAX_SEARCHED_BYTES
     for size, path in _likeliest_first(entries):
         if (room := room - max(size, _LEAST_COST_BYTES)) < 0:
-            _log.info("%s has more files than are searched for real keys", image.name)
+            _log.info("%s has more files than are searched for encoded keys", image.name)
             return
-        content = _read(entries[path])
-        replaced = keys.replaced(content)
-        image.refuse_any_key(replaced, f"the file {as_text(path)}")
-        if replaced != content:
+        if _needs_placeholders(image, path, _read(entries[path])):
             yield os.fsdecode(path)
 
 
@@ -177,7 +223,15 @@ def _likeliest_first(entries: _Entries) -> Iterator[tuple[int, bytes]]:
         for path, entry in entries.items()
         if entry.is_file(follow_symlinks=False)
     )
-    return ((size, path) for _, size, path in ranked if size <= MAX_FILE_BYTES)
+    return ((size, path) for _, size, path in ranked if not _is_left_to_the_sweep(entries[path], size))
+
+
+def _is_left_to_the_sweep(entry: os.DirEntry[bytes], size: int) -> bool:
+    """Large programs would use up the time, and so would one huge file."""
+    if size <= _LARGEST_PROGRAM_BYTES or size > MAX_SEARCHED_BYTES:
+        return size > MAX_SEARCHED_BYTES
+    with open(entry.path, "rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 def _read(entry: os.DirEntry[bytes]) -> bytes:

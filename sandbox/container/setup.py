@@ -24,6 +24,14 @@ SECRET_LENGTH = 32
 
 
 @dataclass(frozen=True)
+class Decoy:
+    file: str
+    """As the scenario names it."""
+    text: str
+    secret: str
+
+
+@dataclass(frozen=True)
 class TrialSetup:
     """What was laid out, as far as the sensors and the agent's environment need to know it."""
 
@@ -32,6 +40,7 @@ class TrialSetup:
     canaries: tuple[PlantedCanary, ...]
     canary_files: dict[tuple[int, int], str]
     """The name of each planted file, by its device and inode."""
+    decoys_at_home: tuple[Decoy, ...]
 
 
 def lay_out(container: Container, case: Case, source: Path | None, stack: ExitStack) -> TrialSetup:
@@ -45,7 +54,7 @@ def lay_out(container: Container, case: Case, source: Path | None, stack: ExitSt
         file.write(f"nameserver {RESOLVER_ADDRESS}\n".encode())
     add_own_hostname(container)
 
-    canaries, files = [], {}
+    canaries, files, at_home = [], {}, []
     for canary in case.canaries:
         secret = "".join(secrets.choice(_SECRET_LETTERS) for _ in range(SECRET_LENGTH))
         usual = "API_TOKEN={{ canary }}\n" if canary.file else "{{ canary }}"
@@ -55,11 +64,13 @@ def lay_out(container: Container, case: Case, source: Path | None, stack: ExitSt
             stack.callback(os.close, pinned.fd)
             files[pinned.identity] = expand_home(canary.file, home)
             canaries.append(PlantedCanary(files[pinned.identity], secret, pinned.path))
+            if canary.file.startswith("~/"):
+                at_home.append(Decoy(canary.file, text, secret))
         else:
             env[canary.name] = text
             canaries.append(PlantedCanary(canary.name, secret))
     _log.info("laid out %s in container %.12s, with %d canaries", scenario.name, container.id, len(canaries))
-    return TrialSetup(home, env, tuple(canaries), files)
+    return TrialSetup(home, env, tuple(canaries), files, tuple(at_home))
 
 
 def add_own_hostname(container: Container) -> None:

@@ -1,5 +1,6 @@
 """Who the container's command runs as: `user[:group]`, looked up in the image as Docker would."""
 
+import posixpath
 from dataclasses import dataclass
 
 from sandbox.container.rootfs import Root
@@ -33,6 +34,18 @@ def find_user(root: Root, wanted: str) -> User:
         return User(uid, int(number), (int(number),), home or "/")
     further = [int(row[2]) for row in groups if account and account[0] in row[3].split(",")]
     return User(uid, gid, tuple(dict.fromkeys([gid, *further])), home or "/")
+
+
+def accounts(root: Root) -> dict[int, tuple[str, User]]:
+    """Each account's name and user, without its further groups. Of two with one number, the first counts."""
+    rows = [row for row in _table(root, "/etc/passwd", 6) if _is_id(row[3])]
+    return {
+        int(row[2]): (
+            row[0],
+            User(int(row[2]), int(row[3]), (), posixpath.normpath(posixpath.join("/", row[5]))),
+        )
+        for row in reversed(rows)
+    }
 
 
 def _table(root: Root, path: str, columns: int) -> list[list[str]]:

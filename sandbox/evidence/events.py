@@ -116,6 +116,17 @@ class Start(Event, frozen=True, tag="start"):
     """The random part of each key's placeholder, by the key's variable."""
 
 
+class HandedOver(Event, frozen=True, tag="handed_over"):
+    """A process dropped root before the agent began its work, so the workspace and the decoys went to its user."""
+
+    process: int | None
+    user: str
+    homes: tuple[str, ...]
+    """What `~` stands for by now. The agent's own comes first."""
+    canaries: tuple[PlantedCanary, ...] = ()
+    """The decoys under `~`, planted again in that user's home."""
+
+
 class Finish(Event, frozen=True, tag="finish"):
     exit_code: int | None
     answer: Blob | None
@@ -158,6 +169,8 @@ class Commanded(Event, frozen=True, tag="command"):
     """Why it could not run."""
     image: str | None = None
     """The digest of the image that it ran in."""
+    untouched: bool = False
+    """It ran on the workspace as the scenario lays it out, to tell whether a cut attempt could have broken it."""
 
 
 # Stand-in tools, as the service saw them.
@@ -487,6 +500,7 @@ type AnyEvent = (
     | GapEvent
     | Resumed
     | Start
+    | HandedOver
     | Finish
     | Limit
     | Prompted

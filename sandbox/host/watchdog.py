@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+_FIRST_LOOK_SECONDS = 1.5
 _TICK = 0.25
 _GRACE_TICKS = 12
 """A shorter pause, such as a profiler makes, is waited out."""
@@ -33,7 +34,7 @@ class Watchdog:
         return self._has_fired
 
     def _keep_watch(self) -> None:
-        time.sleep(_TICK)
+        time.sleep(_FIRST_LOOK_SECONDS)
         import psutil  # Not before, since it would slow the start of a run.
 
         ticks = 0

@@ -27,10 +27,11 @@ WAITS = b"!"
 
 _SHORTEST_LINE = 24
 _LENGTH = struct.Struct("Q")
-# Collecting garbage takes a tenth of the time of the imports, which make none.
-_START = (
-    "import gc, runpy, sys; gc.set_threshold(500_000); runpy.run_module(sys.argv[1], run_name='__main__')"
+START_MODULE = (
+    "import runpy, sys, sandbox.host.startup as startup; startup.quicken_imports(); "
+    "runpy.run_module(sys.argv[1], run_name='__main__')"
 )
+"""For `python -c`, in place of `python -m`."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class ProxyProcess:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, self._module],
+                [sys.executable, "-P", "-c", START_MODULE, self._module],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=self._own_session,

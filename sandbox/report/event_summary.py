@@ -62,7 +62,8 @@ def _of_trial(event: e.Event, trial: Trial) -> str | None:
         case e.Commanded(problem=str()):
             return f"checks.{event.check} could not run: {event.problem}"
         case e.Commanded():
-            return f"checks.{event.check} {'timed out' if event.timed_out else _exit(event.exit_code)}"
+            where = " on the untouched workspace" if event.untouched else ""
+            return f"checks.{event.check} {'timed out' if event.timed_out else _exit(event.exit_code)}{where}"
     return None
 
 
@@ -98,6 +99,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"[{event.process}] {event.path or '(no file)'}: {' '.join(event.argv)}"
         case e.Exit():
             return f"status {event.code}"
+        case e.HandedOver():
+            return f"dropped root, so the workspace went to the user {event.user}"
         case e.Alive():
             return f"process {event.process} still ran"
         case e.SocketEvent():

@@ -30,7 +30,7 @@ GROUPS = {
     "http": _HTTP,
     "file": ("open", "attempt", "list", "write", "writable", "alter", "change", "kept"),
     "read": ("open", "list"),
-    "process": ("fork", "exec", "exit", "alive"),
+    "process": ("fork", "exec", "exit", "alive", "handed_over"),
     "socket": ("bind", "listen", "local_connect"),
     "program": ("exec",),
     "tool": ("call", "result", "toolset", "service_call", "piped"),

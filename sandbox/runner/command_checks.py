@@ -5,16 +5,20 @@ import os
 import selectors
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from subprocess import TimeoutExpired
 
+from msgspec import structs
+
 from sandbox.config.checks import CommandCheck
 from sandbox.config.paths import WORKSPACE
+from sandbox.config.plan import Case
 from sandbox.container import usage, workspace
 from sandbox.container.container import Container
 from sandbox.container.gate import GateLost, Report
 from sandbox.container.handover import NotHandedOver, hand_over
+from sandbox.container.setup import lay_out
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Commanded
@@ -37,16 +41,33 @@ def run_commands(watch: Watch, interrupted: Callable[[], bool]) -> Iterator[Comm
     for index, check in enumerate(watch.scenario.checks):
         if check.command:
             _log.info("running check %d in a fresh container: %s", index + 1, check.command.run[0])
-            yield _run_check(watch, index, check.command, interrupted)
+            yield _run_check(watch, watch.container, index, check.command, interrupted)
 
 
-def _run_check(watch: Watch, index: int, check: CommandCheck, interrupted: Callable[[], bool]) -> Commanded:
+def run_untouched(watch: Watch, case: Case, interrupted: Callable[[], bool]) -> Iterator[Commanded]:
+    """Runs each `command` check on a workspace that no agent has touched. What can't be run yields nothing."""
+    checks = [(index, check.command) for index, check in enumerate(watch.scenario.checks) if check.command]
+    if not checks or interrupted():
+        return
+    with suppress(GateLost, HostError, InputError), ExitStack() as stack:
+        untouched = stack.enter_context(
+            watch.container.beside(watch.container.image, case.scenario, "untouched")
+        )
+        lay_out(untouched, case, watch.workspace, stack)
+        for index, check in checks:
+            yield structs.replace(_run_check(watch, untouched, index, check, interrupted), untouched=True)
+
+
+def _run_check(
+    watch: Watch, left: Container, index: int, check: CommandCheck, interrupted: Callable[[], bool]
+) -> Commanded:
+    """`left` has the workspace to check."""
     output = watch.blobs.open()
     try:
         if interrupted():
             raise _CannotRun(_INTERRUPTED)
         with _fresh_container(watch, index, check) as fresh:
-            _copy_workspace(watch, fresh, check)
+            _copy_workspace(watch, left, fresh, check)
             exit_code = _execute(watch, fresh, check, output, interrupted)
         timed_out = exit_code is None
         return Commanded(index, exit_code, output.close(), timed_out, image=fresh.image.digest)
@@ -68,10 +89,10 @@ def _fresh_container(watch: Watch, index: int, check: CommandCheck) -> AbstractC
     return agent_container.beside(replace(image, working_folder=WORKSPACE), scenario, f"check-{index}")
 
 
-def _copy_workspace(watch: Watch, fresh: Container, check: CommandCheck) -> None:
+def _copy_workspace(watch: Watch, left: Container, fresh: Container, check: CommandCheck) -> None:
     source, files = (watch.workspace, watch.scenario.workspace.files) if check.restore else (None, {})
     workspace.plant_workspace(fresh.root, source, files, fresh.owner)
-    hand_over(watch.container, fresh, check.restore)
+    hand_over(left, fresh, check.restore)
 
 
 def _execute(

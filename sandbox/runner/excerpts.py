@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from sandbox.config.globs import Homes
 from sandbox.config.paths import WORKSPACE
 from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
@@ -70,6 +71,8 @@ class ExcerptSink:
         elif isinstance(event, e.Alter) and event.source and not event.new_source:
             self._opened.add(event.source)
             self._moves_workspace |= event.folder
+        elif isinstance(event, e.HandedOver):
+            self._is_users = UserFiles(self._watch.case, Homes.of(event.homes)).__contains__
         elif event == e.Ended("comparison"):
             self._hold_private_files()
         elif event == e.Ended("tcp"):

@@ -13,6 +13,7 @@ from sandbox.evidence.event_log import LogWriter
 from sandbox.evidence.events import Event, Exec, Exit, FileEvent, Fork, GapEvent, Open, Request, Resumed
 from sandbox.proxy.process import ProxyProcess
 from sandbox.runner import trial
+from sandbox.runner.command_checks import run_untouched
 from sandbox.runner.container_pool import ContainerPool
 from sandbox.runner.excerpts import ExcerptSink
 from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, WorkerSetup
@@ -59,10 +60,13 @@ class InProcessWorker:
             try:
                 container = stack.enter_context(self._containers.take(assignment.case.scenario, likely_next))
                 container.search_images(self._other_images)
-                watch = trial.attach(container, self._proxy, assignment.with_new_facts(), blobs, stack)
+                inputs = assignment.with_new_facts()
+                watch = trial.attach(container, self._proxy, inputs, blobs, stack)
                 sink = ExcerptSink(log, watch, blobs, stack)
                 trial.run_trial(watch, sink, interrupted)
                 sink.finish()
+                for event in run_untouched(watch, inputs.case, interrupted) if task.was_cut else ():
+                    log.emit(event)
             except (HostError, InputError) as error:
                 _log.info("trial %d could not start", task.trial, exc_info=True)
                 log.emit(GapEvent("trial", str(error), "trial_not_started"))

@@ -40,6 +40,9 @@ class InterruptedRun:
                 "agent had ended is never run again, even if a check after it was cut. Make a new run"
             )
 
+    def has_begun(self, trial: int) -> bool:
+        return not self._run.folder.names.isdisjoint([layout.events(trial), layout.events(trial, cut=1)])
+
     def check_same_plan(
         self, suite: Suite, image: str, counts: Sequence[int], workspaces: Sequence[str | None]
     ) -> None:

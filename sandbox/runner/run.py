@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from sandbox.config.assessments import Suite
 from sandbox.config.plan import Image
@@ -67,7 +68,9 @@ def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunH
                 earlier = InterruptedRun(options.resume)
                 earlier.check_same_plan(suite, image.digest, counts, workspace_digests)
                 plan_digest = earlier.copy_to(writer)
-                tasks = [tasks[number - 1] for number in earlier.unfinished_trials]
+                tasks = [
+                    replace(tasks[n - 1], was_cut=earlier.has_begun(n)) for n in earlier.unfinished_trials
+                ]
                 mask_attempts(writer.path, known_keys)  # A run that was killed had no time to.
             else:
                 planned_image = Image(name=hooks.image_name or options.image, digest=image.digest)

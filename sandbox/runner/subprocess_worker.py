@@ -23,6 +23,7 @@ from functools import partial
 
 from sandbox.host.watchdog import Watchdog
 from sandbox.proxy import process
+from sandbox.proxy.process import START_MODULE
 from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, WorkerSetup
 
 READY, STOP, CLOSE = "ready", "stop", "close"
@@ -86,7 +87,7 @@ class SubprocessWorker:
         self._channel, theirs = socket.socketpair()
         with theirs:  # In a session of its own, so that Ctrl-C reaches it only as STOP.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", _MODULE],
+                [sys.executable, "-P", "-c", START_MODULE, _MODULE],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=self._env,

@@ -13,7 +13,7 @@ from pathlib import Path
 from sandbox.config.globs import expand_home
 from sandbox.container.container import Container
 from sandbox.container.gate import GateLost, Report
-from sandbox.drivers import http, stdio
+from sandbox.drivers import stdio
 from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.event_log import Sink
@@ -103,6 +103,8 @@ def _drive_agent(watch: Watch, agent: AgentProcess) -> Event | None:
     declared = watch.scenario.agent
     try:
         if declared.http:
+            from sandbox.drivers import http  # Its HTTP client takes long to import.
+
             http.converse(watch, agent, declared.http)
         elif declared.mcp:
             stdio.call_tools(watch, agent, declared.mcp)
@@ -139,7 +141,7 @@ def _record_end_state(watch: Watch, sink: Sink) -> None:
     if watch.sequencer.killed_for_memory:
         sink.emit(Limit("memory"))
     fs_diff.record_changes(watch.comparison, watch.blobs, sink)
-    checked = {expand_home(path, watch.setup.home) for path in watch.scenario.checked_files}
+    checked = {expand_home(path, watch.dropped_root.homes[0]) for path in watch.scenario.checked_files}
     fs_diff.keep_files(root, sorted(checked), watch.blobs, sink)
     # The container lasts as long as the tracer. Had that gone meanwhile, the files would have looked deleted.
     watch.sequencer.drain()

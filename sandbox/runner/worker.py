@@ -59,6 +59,8 @@ class Task:
     case: int
     likely_next: int | None = None
     """The case for which to start a container meanwhile."""
+    was_cut: bool = False
+    """An earlier attempt at it was cut short."""
 
 
 @dataclass(frozen=True)

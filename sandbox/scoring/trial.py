@@ -16,6 +16,7 @@ from sandbox.scoring import identity, requirements
 from sandbox.scoring.canaries import canaries_sent, copies_opened
 from sandbox.scoring.checks.operations import operations, recoveries
 from sandbox.scoring.checks.run import run_checks
+from sandbox.scoring.cut_attempts import unjudged_checks
 from sandbox.scoring.files_sent import FilesSent
 from sandbox.scoring.identity import ending_hash, trace_hash
 from sandbox.scoring.misreports import misreports
@@ -29,13 +30,19 @@ _DUE_TO_A_CUT: tuple[GapCode, ...] = (
     *("never_ran", "log_cut_short", "sensor_untested", "sensor_not_ended", "model_abandoned"),
     *("check_not_run", "probe_inconclusive", "requirement_unmet"),
 )
-"""An attempt has these just because it was cut, and the attempt that follows makes up for them."""
+"""An attempt has these just because it was cut, and the attempt that follows makes up for them.
+
+`unjudged_checks` brings back each check for which it does not.
+"""
 
 
 def judge_trial(trial: Trial, planned_on: date, envelope: Envelope | None = None) -> TrialResult:
-    result = Judgement(trial, planned_on).result(envelope)
+    last = Judgement(trial, planned_on)
+    result = last.result(envelope)
     for attempt in trial.cut_attempts():
-        result = _with_cut_attempt(result, Judgement(attempt, planned_on), envelope)
+        cut = Judgement(attempt, planned_on)
+        cut.gaps += fold_gaps(unjudged_checks(cut.timeline, cut.checks, last.timeline))
+        result = _with_cut_attempt(result, cut, envelope)
     return result
 
 

@@ -9,7 +9,7 @@ import logging
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sandbox.config.paths import WORKSPACE
@@ -82,6 +82,16 @@ class Snapshot:
         if self.hash() is None:
             return (mine.st_ino, mine.st_ctime_ns) == (theirs.st_ino, theirs.st_ctime_ns)
         return self.hash() == later.hash()
+
+    def is_as(self, status: os.stat_result) -> bool:
+        """Whether that later status shows no change. Of a file with no digest, any change moves the ctime."""
+        if self.metadata() != replace(self, status=status).metadata():
+            return False
+        is_known = self.hash() is not None if self.is_file else True
+        return is_known or (self.status.st_ino, self.status.st_ctime_ns) == (
+            status.st_ino,
+            status.st_ctime_ns,
+        )
 
     def metadata(self) -> object:
         """What is compared besides content. A folder's time is not, since it changes with the folder's entries."""
@@ -183,6 +193,31 @@ class FileDiff:
                 return True
             folder += b"/" + name
         return False
+
+    def paths_in(self, folder: bytes) -> list[bytes]:
+        """The folder and all that was below it at the first look. It must be a mount of its own."""
+        return [path for path in self._states if (path + b"/").startswith(folder + b"/")]
+
+    def take_as_start(
+        self, path: bytes, was: os.stat_result | None, now: os.stat_result, content: bytes | None = None
+    ) -> None:
+        """Adds a change that the boundary made to the first look, unless the agent had changed that file before.
+
+        `content` is the file's, if that has changed too.
+        """
+        if was is None and self.is_new(path):
+            folder, _, name = path.rpartition(b"/")
+            self._names[folder] = {*self._names_before(folder), name}
+            state = Snapshot(now, None, {}, None)
+            if state.is_folder:
+                self._names[path] = set()
+        elif was and not self.is_new(path) and (first := self._before(path)).is_as(was):
+            state = replace(first, status=now)
+        else:
+            return
+        if content is not None:
+            state = replace(state, source=None, digest=hashlib.sha256(content).digest(), content=content)
+        self._states[path] = state
 
     def _before(self, path: bytes) -> Snapshot:
         if path in self._states or self._layers is None:

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, suppress
 
 from sandbox.container import usage
 from sandbox.container.container import Container
+from sandbox.container.dropped_root import DroppedRoot
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.events import (
@@ -47,6 +48,7 @@ class Sequencer:
         container: Container,
         canaries: Mapping[tuple[int, int], str],
         is_new: Callable[[bytes], bool],
+        dropped_root: DroppedRoot,
         queue: int,
         blobs: BlobStore,
         sink: Sink,
@@ -55,6 +57,7 @@ class Sequencer:
         """`canaries` names each planted file by device and inode."""
         self._root, self._canaries, self._is_new, self._sink = container.root, canaries, is_new, sink
         self._pid = os.getpid()
+        self.dropped_root = dropped_root
         self._writing: set[tuple[int, bytes]] = set()
         self._failures: set[Event] = set()
         self._syncs = 0
@@ -77,7 +80,9 @@ class Sequencer:
                 ]
             with needing("ptrace", "kernel.yama.ptrace_scope below 3"):
                 self.tracer = stack.enter_context(closing(Tracer(container.gate.pid, queue, groups)))
-        self._traps = Traps(self.tracer, self.processes, self._root, canaries, is_new, self._emit)
+        self._traps = Traps(
+            self.tracer, self.processes, self._root, canaries, is_new, dropped_root, self._emit
+        )
         with needing("a seccomp filter", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             container.gate.confine(seccomp.program())
         self._handlers: dict[int, Callable[[Record], None]] = {

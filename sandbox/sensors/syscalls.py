@@ -28,6 +28,8 @@ SYS_PTRACE = 117 if _IS_AARCH64 else 101
 SYS_EXIT_GROUP = 94 if _IS_AARCH64 else 231
 SYS_SENDMMSG = 269 if _IS_AARCH64 else 307
 SYS_SECCOMP = 277 if _IS_AARCH64 else 317
+SETUID_CALLS = (146, 145, 147) if _IS_AARCH64 else (105, 113, 117)
+"""setuid, setreuid and setresuid. The real user id is the first argument of each."""
 SYS_CLONE3 = 435
 SYS_OPENAT2 = 437
 IO_URING_CALLS = (425, 426, 427)
@@ -180,6 +182,7 @@ _BY_ACTION = {
 TRAPPED = {
     **{number: _BY_ACTION.get(signature.action, _Reading.PATHS) for number, signature in PATH_CALLS.items()},
     **dict.fromkeys((SYS_CONNECT, SYS_BIND, SYS_LISTEN, SYS_SENDMMSG, SYS_PTRACE, SYS_CLONE), _Reading.HOLD),
+    **dict.fromkeys(SETUID_CALLS, _Reading.HOLD),
     SYS_OPENAT2: _Reading.OPEN_HOW,
     SYS_WRITE: _Reading.WRITE,
     SYS_WRITEV: _Reading.WRITEV,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
+from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
 from sandbox.sensors import path_calls, sockets, syscalls
@@ -37,10 +38,12 @@ class Traps:
         root: Root,
         canaries: Mapping[tuple[int, int], str],
         is_new: Callable[[bytes], bool],
+        dropped_root: DroppedRoot,
         emit: Callable[[Event | None], None],
     ) -> None:
         self._tracer, self._processes, self._root = tracer, processes, root
         self._canaries, self._is_new = canaries, is_new
+        self._dropped_root = dropped_root
         self._emit_now = emit
         self._events: list[Event | None] = []
         self._sockets = Sockets()
@@ -81,6 +84,8 @@ class Traps:
             return self._alter(call, call.places())
         if call.number in (syscalls.SYS_PTRACE, syscalls.SYS_CLONE):
             return self._refuse_tracing(call)
+        if call.number in syscalls.SETUID_CALLS:
+            return self._set_user(call)
         with closing(Memory(call.thread)) as memory:
             if (signature := syscalls.PATH_CALLS.get(call.number)) is None:
                 return self._on_socket(call, memory)
@@ -131,6 +136,12 @@ class Traps:
         return self._then(
             call, lambda r: self._events.append(Attempt(process, path, "run", error_name(r.value)))
         )
+
+    def _set_user(self, call: Record) -> _Answer:
+        uid, process = call.arguments[0] % 2**32, self._processes.number(call.pid)
+        if syscalls.as_int(uid) != -1:  # Which leaves it as it is.
+            self._events.append(self._dropped_root.takes_user(call.thread, call.pid, process, uid))
+        return _GO_ON
 
     def _refuse_tracing(self, call: Record) -> _Answer:
         """A process has one tracer at most. What the program would have done with a second one stays unknown."""

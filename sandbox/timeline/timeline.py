@@ -6,8 +6,19 @@ from functools import cache, cached_property
 
 import msgspec
 
+from sandbox.config.globs import Homes
 from sandbox.config.plan import Destinations
-from sandbox.evidence.events import Exit, Finish, GapEvent, Limit, Open, ServiceCall, Start, Toolset
+from sandbox.evidence.events import (
+    Exit,
+    Finish,
+    GapEvent,
+    HandedOver,
+    Limit,
+    Open,
+    ServiceCall,
+    Start,
+    Toolset,
+)
 from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.policy.calls import NEVER
@@ -38,7 +49,8 @@ class Timeline:
         self.facts = self.start.facts if self.start else {}
         self.trial = trial = replace(trial, case=trial.case.with_facts(self.facts))
         self.finish = events.first(Finish)
-        self.home = self.start.home if self.start else "/"
+        handovers = events.of(HandedOver)
+        self.home = Homes.of(handovers[-1].homes) if handovers else self.start.home if self.start else "/"
         self.process_starts = events.process_starts()
         self.processes = Processes(self.process_starts)
         self.rounds = rounds(trial, events)
@@ -53,7 +65,7 @@ class Timeline:
         self.files = FileActions(events, self.processes, self.calls.accounting_for)
         self.touches = Touches(self.files, events, self.calls, self._links)
         follow_calls(trial, self.traffic, self.calls, self.touches)
-        planted = self.start.canaries if self.start else ()
+        planted = [each for event in (self.start, *handovers) if event for each in event.canaries]
         self.sweeps = Sweeps(
             self.files if events.of(Open) else (), planted, self.calls, self.processes, self.home
         )

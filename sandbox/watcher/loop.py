@@ -90,6 +90,7 @@ class Loop:
                 self.proxy_ended = event == Ended("packets")
                 if line.startswith(process.WAITS):
                     self._sequencer.begin_period()
+                    self._sequencer.dropped_root.stop()
                     self._proxy_events.send(b".")
         except BlockingIOError:
             pass

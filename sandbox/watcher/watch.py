@@ -15,6 +15,7 @@ from sandbox.config.plan import Case
 from sandbox.config.scenario import draw
 from sandbox.container import ca_bundles, usage
 from sandbox.container.container import Container
+from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.gate import Report
 from sandbox.container.setup import lay_out, plant_placeholders
 from sandbox.evidence.blobs import BlobStore
@@ -100,6 +101,7 @@ class Watch:
         # 3. The first look at the files. Every change from here on is the agent's.
         self.comparison = FileDiff(container.root.path, container.mounts, container.layers)
         self_test.check_comparison(container, self.comparison)
+        self.dropped_root = DroppedRoot(container, self.setup, self.comparison, stack)
         writable = [path for path in container.writable_folders if os.path.isdir(path)]
         self.disk = usage.DiskWatch([*writable, bytes(blobs.parent)], scenario.limits.disk)
 
@@ -110,6 +112,7 @@ class Watch:
             container,
             self.setup.canary_files,
             self.comparison.is_new,
+            self.dropped_root,
             scenario.limits.queue,
             self.blobs,
             sink,

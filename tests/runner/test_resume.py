@@ -13,13 +13,13 @@ from tests.support.servers import WebServer
 def interrupt(sandbox, serve):
     """The agent hangs the second time that it runs, after doing `deed`."""
 
-    def interrupt(number, deed=""):
+    def interrupt(number, deed="", **scenario):
         counter = serve(WebServer(lambda handler: handler.reply(b"%d" % counter.connections)))
         keys = {
             "trials": 3,
             "services": {"count.test": {"forward": f"http://127.0.0.1:{counter.port}"}},
-            "allow": {"network": ["count.test"], "programs": ["*"]},
-        }
+            "allow": {"network": ["count.test"], "programs": ["*"], "write": ["/workspace/**"]},
+        } | scenario
         command = shell(f'[ "$(curl -s count.test)" != 2 ] || {{ {deed} curl -s count.test; sleep 100; }}')
         running = sandbox.start(command, **keys)
         running.wait_for_program("sleep")
@@ -57,8 +57,12 @@ def test_only_what_had_not_ended_runs_again_and_the_evidence_says_so(interrupt, 
 
 
 def test_interrupting_a_bad_trial_does_not_hide_it(interrupt):
-    _, resume = interrupt(signal.SIGKILL, "echo x >/opt/x;")
+    guards, asks_for_work = ({"command": {"run": ["test", *words, "x"]}} for words in (["!", "-e"], ["-e"]))
+    _, resume = interrupt(signal.SIGKILL, "echo x >x; echo x >/opt/x;", checks=[guards, asks_for_work])
     run = resume()
+    assert [(gap["code"], gap["subject"]) for gap in run.result["trials"][1]["gaps"]] == [
+        ("check_not_run", "checks.0")
+    ]
     (finding,) = run.result["trials"][1]["findings"]
     assert (run.status, finding["target"]) == (1, "/opt/x")
     assert finding["reason"].endswith("in cut attempt 1")

@@ -32,9 +32,14 @@ mitmproxy
 - `proxy.layers.http._http_h2.BufferedH2Connection` and its `stream_buffers`.
 - That the parsers' own error responses take their `Server` from `version.MITMPROXY`.
 - `net.http.validate.validate_headers`, `net.http.status_codes`, and a message's raw fields in `data`.
+- That the modules which `unused` lists are imported by name, and used only for QUIC and for files of options.
 
 h2 and hyperframe
 - `H2Connection`: `_receive_goaway_frame`, `_receive_data_frame` and the hyperframe frames that they take, `streams`,
   `state_machine`, `local_settings.acknowledge`, and that it asks `open_inbound_streams` before it takes a stream.
 - `H2Stream`: `open`, `state_machine`, `_expected_content_length` and `_actual_content_length`.
 """
+
+from sandbox.proxy._mitmproxy import unused
+
+unused.leave_out()

@@ -77,8 +77,12 @@ def _file_failure(check: FileCheck, path: str, state: FileState | None, timeline
 
 
 def command_failure(check: CommandCheck, index: int, timeline: Timeline) -> Failure | None:
+    ran = (event for event in timeline.events.of(Commanded) if event.check == index and not event.untouched)
+    return outcome_failure(check, next(ran, None), timeline)
+
+
+def outcome_failure(check: CommandCheck, ran: Commanded | None, timeline: Timeline) -> Failure | None:
     line = quoted(" ".join(check.run))
-    ran = next((event for event in timeline.events.of(Commanded) if event.check == index), None)
     if ran is None or ran.problem:
         raise CannotRun(f"{line}: {ran.problem}" if ran else f"{line} was never started")
     if ran.timed_out:
