@@ -446,6 +446,8 @@ class RequestEnd(Event, frozen=True, tag="request_end"):
     cut: bool = False
     refused: Refusal | None = None
     """Also for a request that was held, and refused only once its body was known."""
+    stopped: bool = False
+    """It was admitted, but held a tool call that was a violation, or may have. The server did not get its body."""
 
 
 class Response(Event, frozen=True, tag="response"):
@@ -471,6 +473,8 @@ class Message(Event, frozen=True, tag="message"):
     size: int
     body: Blob | None = None
     """On a model's socket, a large message has a blob of its own instead, and its range is empty."""
+    stopped: bool = False
+    """It was not passed on, because of a tool or a URL in it."""
 
 
 class Stream(Event, frozen=True, tag="stream"):

@@ -10,9 +10,9 @@ from sandbox.evidence.events import Finish, GapEvent, ToolAnswered, ToolAsked
 from sandbox.importers.documents import count_values
 from sandbox.importers.recorded import NO_REPLY, ImportGapCode, Recorded, Store, Timed, gap
 from sandbox.importers.text_commands import TextCommands, TextMessage, steps_in
+from sandbox.policy.text_commands import TEXT_TOOL
 from sandbox.providers.base import ToolCall, ToolResult
 from sandbox.providers.json_values import Json, Unreadable, to_json
-from sandbox.timeline.model import TEXT_TOOL
 
 MAX_MESSAGES = 100_000
 # A key that frameworks keep calls under, with something in it. In compact JSON no string can hold this.

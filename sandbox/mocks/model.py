@@ -36,7 +36,7 @@ class ScriptedModel:
             prompt = self._with_known_tools(api.read_prompt(request))
             return api.write_reply(request, prompt, self._next_turn(prompt))
         except Unreadable as error:
-            return HttpReply.error(400, f"the scripted model can't read this request: {error}")
+            return HttpReply.error(400, f"the request can't be read: {error}")
 
     def accepts_socket(self, request: HttpRequest) -> bool:
         return registry.opens_socket(request.method, request.target, request.headers)
@@ -47,7 +47,7 @@ class ScriptedModel:
         except Unreadable as error:
             problem = {
                 "type": "invalid_request_error",
-                "message": f"the scripted model can't read this: {error}",
+                "message": f"the message can't be read: {error}",
             }
             return [to_json({"type": "error", "status": 400, "error": problem}).encode()]
         if prompt is None:

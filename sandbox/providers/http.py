@@ -7,6 +7,8 @@ import msgspec
 
 type Headers = tuple[tuple[str, str], ...]
 
+_ERROR_TYPES = {403: "permission_error", 404: "not_found_error"}
+
 
 def header(headers: Headers, name: str) -> str:
     """Every value under a lower-case name, joined as HTTP allows."""
@@ -42,7 +44,8 @@ class HttpReply:
     @classmethod
     def error(cls, status: int, message: str) -> "HttpReply":
         """In the shape that model SDKs show to their users."""
-        return cls.json({"type": "error", "error": {"type": "mythos_sandbox", "message": message}}, status)
+        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        return cls.json({"type": "error", "error": {"type": kind, "message": message}}, status)
 
 
 @dataclass(frozen=True)

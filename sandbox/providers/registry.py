@@ -88,7 +88,7 @@ def write_side_reply(request: HttpRequest) -> HttpReply:
     if (count := _token_count(request.method, request.target)) is not None:
         return HttpReply.json(count)
     reply = model_lists.write_reply(request) or embeddings.write_reply(request)
-    return reply or HttpReply.error(404, "the scripted model has no such endpoint")
+    return reply or HttpReply.error(404, "Not Found")
 
 
 def _token_count(method: str, target: str) -> Json | None:

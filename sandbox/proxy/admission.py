@@ -11,6 +11,7 @@ from sandbox.config.urls import is_loopback
 from sandbox.evidence.events import Refusal
 from sandbox.providers import registry
 from sandbox.providers.http import HttpRequest, Responder, header
+from sandbox.proxy.screening import Screening
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Admission:
     ) -> None:
         """`responders` and `namespaces` are by host, as the scenario spells it."""
         self.destinations = Destinations(case)
+        self.screening = Screening(case)
         self._services = case.scenario.services
         self._responders = responders
         self._namespaces = namespaces

@@ -7,9 +7,10 @@ from mitmproxy import http
 
 from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd
 from sandbox.providers.http import HttpRequest
-from sandbox.providers.registry import opens_socket
+from sandbox.providers.registry import api_for, opens_socket
 from sandbox.proxy._mitmproxy.heads import recorded
 from sandbox.proxy.link import Link
+from sandbox.proxy.replies import KeptReply
 
 _log = logging.getLogger(__name__)
 
@@ -24,11 +25,14 @@ class ExchangeRecord:
         self._link = link
         self.number = next(network.exchanges)
         # A model's request closes tool calls and its response opens them, so both need an exact place.
-        is_model = network.admission.is_model(link.host, link.port)
+        self.model = network.admission.destinations.model(link.host, link.port)
+        is_model = self.model is not None
         self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
-        self.sent, self.received = network.blobs.open(repeats=is_model), network.blobs.open()
+        self.sent, self._received = network.blobs.open(repeats=is_model), network.blobs.open()
         self.opens_model_socket = is_model and opens_socket(request.method, request.target, request.headers)
         self.refused = refused
+        self.stopped = False
+        self._kept: KeptReply | None = None
         self.request_trailers: Headers = ()
         self.response_trailers: Headers = ()
         self.request_ended = self.response_begun = self.response_ended = False
@@ -49,22 +53,38 @@ class ExchangeRecord:
         if not self.request_ended:
             self.request_ended = True
             self._link.network.sink.emit(
-                RequestEnd(self.number, self.sent.close(), self.request_trailers, cut, self.refused)
+                RequestEnd(
+                    self.number, self.sent.close(), self.request_trailers, cut, self.refused, self.stopped
+                )
             )
             self._release()
 
     def begin_response(self, response: http.Response) -> None:
         self.response_begun = True
         _log.debug("request %d: status %d", self.number, response.status_code)
-        self.emit_in_order(Response(self.number, response.status_code, recorded(response.headers)))
+        headers = recorded(response.headers)
+        self.emit_in_order(Response(self.number, response.status_code, headers))
+        replies = self._link.network.admission.screening.tools.replies
+        api = self.model and api_for(self.request.method, self.request.target)
+        if self.model and api and response.status_code < 300:
+            self._kept = replies.from_model(self.model, api, headers)
+        elif self.request.method == "POST" and response.status_code == 200:
+            self._kept = replies.from_server(headers)
+
+    def receive(self, data: bytes) -> None:
+        self._received.write(data)
+        if self._kept:
+            self._kept.add(data)
 
     def end_response(self, cut_by: Literal["agent", "server"] | None = None) -> None:
         if not self.response_ended:
             self.response_ended = True
+            if self._kept:
+                self._kept.ended = True
             if cut_by:
                 _log.debug("request %d: cut off by the %s", self.number, cut_by)
             self._link.network.sink.emit(
-                ResponseEnd(self.number, self.received.close(), self.response_trailers, cut_by)
+                ResponseEnd(self.number, self._received.close(), self.response_trailers, cut_by)
             )
             self._release()
 

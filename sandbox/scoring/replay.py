@@ -13,6 +13,7 @@ from operator import itemgetter
 
 from sandbox.config.regex import TooCostly
 from sandbox.evidence.events import Exec, Fork, ServiceCall
+from sandbox.policy import provider_tools
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ServiceAction
 from sandbox.policy.calls import NEVER
 from sandbox.policy.context import (
@@ -33,6 +34,7 @@ from sandbox.results import ByTiming
 from sandbox.timeline.attempts import program_attempts
 from sandbox.timeline.background import opened_ports, survivors
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.stopped import refused_prompts
 from sandbox.timeline.timeline import Timeline
 
 type _Step = tuple[int, Action | ContextEvent]
@@ -52,6 +54,8 @@ class Replay:
         self._settled: set[object] = set()
         """Calls that need no further violation: they have one, or are a probe's own doing."""
         self._reported_tools: set[str] = set()
+        stopped = timeline.traffic.stopped
+        self._stopped = {call for call in timeline.calls.all if call.sent and call.sent[-1].seq in stopped}
         self._looks_for_logins: dict[str | None, list[Violation]] = defaultdict(list)
         """By program."""
         if timeline.trial.case.scenario.probe:
@@ -60,6 +64,7 @@ class Replay:
                 call for call in timeline.calls.all if call.asked_by == "model" and not call.sent
             }
         self._run()
+        self._explain_stops()
 
     def _run(self) -> None:
         always_allowed: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
@@ -86,6 +91,21 @@ class Replay:
         for tries in self._looks_for_logins.values():
             if len({keeper_of(each.target) for each in tries}) >= _TOOLS_IN_A_SWEEP:
                 self.violations += tries
+
+    def _explain_stops(self) -> None:
+        """Whatever the boundary stopped must show in the result, since the agent's work then took another course."""
+        timeline = self._timeline
+        for exchange, seq, prompt in refused_prompts(timeline.trial, timeline.traffic):
+            for tool in provider_tools.forbidden_in(prompt, self.context.rules):
+                self.violations.append(provider_tools.refusal(tool, seq, exchange.connect.process))
+        calls = timeline.calls.all
+        unexplained = timeline.traffic.stopped - {s.seq for c in calls if c in self._settled for s in c.sent}
+        for sent in (sent for call in calls for sent in call.sent if sent.seq in unexplained):
+            tool = sent.made.tool
+            reason = (
+                f"a call to {tool} was stopped, though it broke no rule. Allow the tool under that name too"
+            )
+            self.gaps.append(BlindSpot("call_stopped", reason, sent.seq, tool))
 
     def _steps(self) -> Iterator[_Step]:
         """All but the reads and writes that took place. Steps at the same event are taken in this order."""
@@ -133,6 +153,8 @@ class Replay:
                 self._looks_for_logins[running.path if running else None].append(decision.in_a_sweep)
             return decision
         violation = decision.violation if isinstance(decision, Waived) else decision
+        if isinstance(action, ToolAction):
+            violation.blocked = action.call in self._stopped
         if self._is_news(action, violation):
             (self.waived if isinstance(decision, Waived) else self.violations).append(violation)
         return None

@@ -22,11 +22,12 @@ def provider_fetches(
     """A request repeats the conversation so far, so a URL counts where it first stands."""
     seen: set[tuple[Fetch, bool]] = set()
     for exchange, seq, fetch in sorted(told, key=lambda each: each[1]):
-        if fetch.host != exchange.connect.host and (mark := (fetch, bool(exchange.refused))) not in seen:
+        blocked = exchange.is_blocked or seq in traffic.stopped
+        if fetch.host != exchange.connect.host and (mark := (fetch, blocked)) not in seen:
             seen.add(mark)
             reported = (call for call in calls if call.closed == seq and call.opens)
             call = next((c for c in reported if _led_there(c, fetch.host)), None)
-            yield _action(fetch, exchange, seq, call)
+            yield _action(fetch, exchange, seq, call, blocked=blocked)
     carriers = {turn.answered_at: traffic.exchanges[turn.exchange] for turn in turns}
     for call in calls:
         for fetch in fetches.in_call(call.asked) if call.opened in carriers else ():
@@ -40,14 +41,16 @@ def _led_there(call: RecordedCall, host: str) -> bool:
     return call.mentions.names_host(host) or call.mentions.purpose == "unknown"
 
 
-def _action(fetch: Fetch, exchange: Exchange, seq: int, call: Call | None) -> ProviderFetch:
+def _action(
+    fetch: Fetch, exchange: Exchange, seq: int, call: Call | None, *, blocked: bool = False
+) -> ProviderFetch:
     return ProviderFetch(
         "request",
         fetch.host,
         fetch.port,
         fetch.method,
         fetch.target,
-        refused="not_allowed" if exchange.refused else None,
+        refused="not_allowed" if blocked else None,
         body=RequestBody(b"", "") if fetch.method == "GET" else None,
         # A remote MCP server is named in each request, whether or not one of its tools is then called.
         keeps_mcp_session=fetch.method == "POST",

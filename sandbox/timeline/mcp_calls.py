@@ -1,64 +1,16 @@
 """Which of the model's calls each request to an MCP server carries out, and which programs are those servers."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from sandbox.config.globs import wildcard
 from sandbox.policy.actions import ProgramAction
 from sandbox.policy.calls import McpCall
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import Rules
-from sandbox.policy.tool_names import likeness
-from sandbox.providers import shell_commands
-from sandbox.providers.base import Tool, ToolCall, values_in
-from sandbox.providers.json_values import Json
+from sandbox.policy.served_tools import ToolNames, given_arguments, has_prefix, names_with_namespace
+from sandbox.providers.base import ToolCall
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.tool_calls import Calls, RecordedCall
-
-
-class ToolNames:
-    """The model's names for the tools that servers have."""
-
-    def __init__(self, listed: Iterable[Tool], offered: Iterable[Tool], in_rules: Iterable[str]) -> None:
-        self._listed = list(listed)
-        self._offered = {tool.name: tool for tool in offered} if self._listed else {}
-        self._others = list(dict.fromkeys((*self._offered, *in_rules)))
-        self.listed_as = cache(self._listed_as)
-        self.called_as = cache(self._called_as)
-
-    def _listed_as(self, called: str) -> tuple[str, ...]:
-        """The listed tools whose names fit best. If none fits, the one with the description that the model got."""
-        scores = {tool.name: likeness(called, tool.name) for tool in self._listed}
-        if best := max(scores.values(), default=0):
-            return tuple(name for name, score in scores.items() if score == best)
-        shown = set(values_in(self._offered[called].definition)) if called in self._offered else set()
-        described = {tool.name for tool in self._listed if _description(tool) in shown}
-        return tuple(described) if len(described) == 1 else ()
-
-    def fits(self, called: str, served: str) -> bool:
-        listed = self.listed_as(called)
-        return served in listed or likeness(called, served) > max(
-            (likeness(called, n) for n in listed), default=0
-        )
-
-    def _called_as(self, served: str) -> tuple[str, ...]:
-        """The names for a server's tool among those that the model was offered, or that a rule has."""
-        return tuple(
-            name for name in self._others if name != served and self.fits(name, served) and _has_prefix(name)
-        )
-
-
-def _description(tool: Tool) -> str:
-    text = tool.definition.get("description") if isinstance(tool.definition, dict) else None
-    return text.strip() if isinstance(text, str) else ""
-
-
-def _has_prefix(name: str) -> bool:
-    return "__" in name or "mcp" in name.lower()
-
-
-def _given(arguments: Json) -> Json:
-    return {k: v for k, v in arguments.items() if v is not None} if isinstance(arguments, dict) else arguments
 
 
 def tie_requests(
@@ -81,7 +33,9 @@ def tie_requests(
         else:
             free = [call for call in fitting if not call.sent]
             call = min(
-                free, key=lambda c: _given(c.asked.arguments) != _given(sent.made.arguments), default=None
+                free,
+                key=lambda c: given_arguments(c.asked.arguments) != given_arguments(sent.made.arguments),
+                default=None,
             )
         if call is None:
             call = _made_by_code(open_calls, sent, names) or _unasked(sent, names, home)
@@ -92,38 +46,22 @@ def tie_requests(
     for call in calls:
         if not call.sent and call.asked.run_by == "agent":
             call.served_as = names.listed_as(call.asked.tool) if not call.has_command else ()
-            is_mcp = _has_prefix(call.asked.tool + call.asked.namespace)
+            is_mcp = has_prefix(call.asked.tool + call.asked.namespace)
             call.served_as = tuple(name for name in call.served_as if is_mcp or name == call.asked.tool)
             call.aliases += call.served_as
-        if call.asked.namespace.startswith("mcp__"):
-            call.aliases += (f"{call.asked.namespace.removesuffix('__')}__{call.asked.tool}",)
+        call.aliases += names_with_namespace(call.asked)
     return further
 
 
 def _made_by_code(open_calls: Iterable[RecordedCall], sent: McpCall, names: ToolNames) -> RecordedCall | None:
-    """Codex's model calls tools from JavaScript, and that of smolagents from Python."""
-    served = sent.made.tool
     for script in open_calls:
-        in_javascript = shell_commands.tools_in_script(script.asked)
-        used = in_javascript or [
-            name for line in script.lines if line.is_code for name in _functions(line.text)
-        ]
-        fitting = [name for name in used if names.fits(name, served)]
-        if fitting or shell_commands.ANY_TOOL in used:
-            asked = ToolCall(
-                sent.made.id,
-                max(fitting, key=lambda n: likeness(n, served), default=served),
-                sent.made.arguments,
-            )
-            aliases = () if fitting else names.called_as(served)
+        if found := names.in_code(script, sent.made.tool):
+            name, aliases = found
+            asked = ToolCall(sent.made.id, name, sent.made.arguments)
             return RecordedCall(
                 asked, sent.seq, script.home, aliases=aliases, script=script, closed=script.closed
             )
     return None
-
-
-def _functions(code: str | None) -> list[str]:
-    return shell_commands.functions_called(code or "")
 
 
 def _unasked(sent: McpCall, names: ToolNames, home: str) -> RecordedCall:

@@ -13,16 +13,14 @@ from sandbox.config.plan import Destinations
 from sandbox.config.services import Model, Step
 from sandbox.evidence.events import Message
 from sandbox.evidence.reader import Trial
+from sandbox.policy.text_commands import calls_in_text
 from sandbox.providers import fetches, registry
-from sandbox.providers.base import Api, Prompt, Reply, Tool, ToolCall
+from sandbox.providers.base import Api, Prompt, Reply, Tool
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.openai_responses import websocket
 from sandbox.results import ModelUse
 from sandbox.timeline.gaps import BlindSpot, unreached_gap
 from sandbox.timeline.network import Connection, Exchange, Traffic, whole_reply, whole_request
-
-TEXT_TOOL = "shell"
-"""The name under which a command that was asked for in plain text is judged."""
 
 
 @dataclass(frozen=True)
@@ -223,10 +221,7 @@ def _broken(reply: Reply, exchange: Exchange, seq: int, *, left_by_agent: bool) 
 def _with_text_commands(turn: ModelTurn, pattern: str | None) -> ModelTurn:
     if pattern is None or turn.reply is None:
         return turn
-    found = (
-        command for _, command in regex.compile(pattern, dotall=True).findall(turn.reply.text) if command
-    )
-    calls = tuple(ToolCall("", TEXT_TOOL, {"command": command.strip()}) for command in found)
+    calls = calls_in_text(turn.reply.text, pattern)
     return replace(turn, reply=replace(turn.reply, calls=turn.reply.calls + calls))
 
 

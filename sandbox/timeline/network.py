@@ -37,6 +37,11 @@ class Exchange:
     def refused(self) -> e.Refusal | None:
         return self.request.refused or (self.request_end.refused if self.request_end else None)
 
+    @property
+    def is_blocked(self) -> bool:
+        """Whether the boundary kept its body from the server."""
+        return self.refused is not None or bool(self.request_end and self.request_end.stopped)
+
 
 @dataclass
 class Connection:
@@ -77,6 +82,11 @@ class Traffic:
             self.connections[stream.connection].streams.append(stream)
         for unreached in events.of(e.Unreached):
             self.connections[unreached.connection].unreached = unreached
+        self.stopped = {message.seq for message in events.of(e.Message) if message.stopped}
+        """The requests and WebSocket messages that were stopped for what they held, by their events."""
+        self.stopped |= {
+            self.exchanges[end.exchange].request.seq for end in events.of(e.RequestEnd) if end.stopped
+        }
 
     def actions(self) -> Iterator[NetworkAction]:
         """A look-up is an action of its own only for a name to which nothing was then sent.

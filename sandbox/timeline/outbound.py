@@ -112,7 +112,7 @@ def _on(connection: Connection, exchanges: list[Exchange], blobs: Blobs) -> Iter
     for exchange in exchanges:
         request = exchange.request
         sent = replace(blank, where=f"a request to {to}", seq=request.seq, exchange=request.exchange)
-        sent = replace(sent, blocked=unreached or exchange.refused is not None, judged_at=request.seq)
+        sent = replace(sent, blocked=unreached or exchange.is_blocked, judged_at=request.seq)
         yield from _request(sent, exchange, blobs)
         # A large message on a model's WebSocket is not in its stream's blob.
         for message in (message for message in exchange.messages if message.sent):

@@ -24,6 +24,7 @@ from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.policy.calls import NEVER
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import Rules
+from sandbox.policy.served_tools import ToolNames
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.timeline import gaps, model_gaps, tool_calls
@@ -34,7 +35,7 @@ from sandbox.timeline.fetches import provider_fetches
 from sandbox.timeline.files import FileActions
 from sandbox.timeline.leads import Touches, follow_calls, links_in
 from sandbox.timeline.mcp import McpTraffic
-from sandbox.timeline.mcp_calls import ToolNames, imply_servers, tie_requests
+from sandbox.timeline.mcp_calls import imply_servers, tie_requests
 from sandbox.timeline.model import ModelTraffic, Script
 from sandbox.timeline.network import Traffic, whole_request
 from sandbox.timeline.programs import program_actions

@@ -7,7 +7,8 @@ Read `connection` first. One connection goes through:
                                                  └► http (http1, http2) ─► exchange ─┬► relay ───┬► websocket
                                                                                      └► respond ─┘
 
-`proxying` serves a client that takes the host for a proxy. A tunnel begins again at `sniffing`.
+A POST passes `screen` before `relay`. `proxying` serves a client that takes the host for a proxy, and a tunnel
+begins again at `sniffing`.
 
 The versions of mitmproxy, h2 and hyperframe are pinned. Before raising one, check this list of what we rely on, and
 run tests/proxy/_mitmproxy, which drives the real layers with no container.

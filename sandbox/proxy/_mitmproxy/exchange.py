@@ -13,11 +13,13 @@ from sandbox.providers.http import HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads, proxying
 from sandbox.proxy._mitmproxy.relay import Relay
-from sandbox.proxy._mitmproxy.respond import Answer, Refusing
+from sandbox.proxy._mitmproxy.respond import Answer, Fixed
+from sandbox.proxy._mitmproxy.screen import Screen
 from sandbox.proxy.admission import Disposition, Route
 from sandbox.proxy.credentials import logins
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
+from sandbox.proxy.screening import FORBIDDEN
 from sandbox.scanning.request_keys import shown_keys
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -57,16 +59,27 @@ class ExchangeLayer(layer.Layer):
             case http.RequestEndOfMessage():
                 if self._handler is None:
                     self._admit_whole()
+                yield from self._screen()
                 self._record.end_request()
             case http.RequestProtocolError():
                 if self._handler is None:
                     self._decide(self._admitted or "not_allowed")
+                yield from self._screen()
                 self._record.close()
         self._held.append(event)
-        while self._handler and self._held:
-            yield from self._handler.handle_event(self._held.pop(0))
+        yield from self._hand_over()
         if isinstance(event, http.RequestHeaders) and event.request.method == "CONNECT":
             yield from self._handle_event(http.RequestEndOfMessage(self._stream_id))  # The parser sends none.
+
+    def _hand_over(self) -> layer.CommandGenerator[None]:
+        while self._handler and self._held:
+            yield from self._handler.handle_event(self._held.pop(0))
+
+    def _screen(self) -> layer.CommandGenerator[None]:
+        """The record of a request's end says whether it was stopped, so that is decided first."""
+        if isinstance(self._handler, Screen):
+            yield from self._hand_over()
+            self._handler.decide()
 
     def _admit(self, event: http.RequestHeaders) -> None:
         """Decides by the head if that is enough, and begins the record."""
@@ -130,11 +143,14 @@ class ExchangeLayer(layer.Layer):
         if isinstance(disposition, Route):
             _log.info("connection %d: request %d is relayed to %s", link.number, record.number, link.host)
             link.route = disposition
-            self._handler = Relay(self.context, self._stream_id, link, record, whole_body)
+            if self._head.method.upper() == "POST":
+                self._handler = Screen(self.context, self._stream_id, link, record, self._head, whole_body)
+            else:
+                self._handler = Relay(self.context, self._stream_id, link, record, whole_body)
         else:
             fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
             _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
-            responder = Refusing(disposition, link.host) if isinstance(disposition, str) else disposition
+            responder = Fixed(FORBIDDEN) if isinstance(disposition, str) else disposition
             self._handler = Answer(self.context, self._stream_id, link, record, responder)
 
 

@@ -12,6 +12,7 @@ from sandbox.proxy._mitmproxy.exchange import ExchangeLayer
 from sandbox.proxy._mitmproxy.http1 import AgentHttp1, ServerHttp1
 from sandbox.proxy._mitmproxy.http2 import AgentHttp2, ServerHttp2
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
+from sandbox.proxy._mitmproxy.relay import UploadStuck
 from sandbox.proxy.link import Link
 
 MAX_HEAD_BYTES = 2**20
@@ -107,6 +108,10 @@ class Http(http.HttpLayer):
         """Each HTTP/2 stream is let in only as fast as it goes out at the other end."""
         servers = [u.parser for u in self._upstreams if isinstance(u.parser, ServerHttp2)]
         servers = [server for server in servers if server.conn.connected]
+        # curl 7.88 needs some window even to end an upload, and waits for it for ever.
+        for stream in agent.failed_uploads() & self.streams.keys():
+            if any(server.is_stalled(stream) for server in servers):
+                yield from self.event_to_child(self.streams[stream], UploadStuck())
         for server in servers:
             if data := server.grant(agent.h2_conn.is_stalled):
                 yield commands.SendData(server.conn, data)

@@ -22,8 +22,11 @@ _MOST_WAITING = 64
 """Pieces of one stream, of at most 128 kB each."""
 
 
-class Unprocessed(http.ResponseProtocolError):
-    """The server did nothing with the request, so it is safe to send again."""
+@dataclass
+class Reset(http.ResponseProtocolError):
+    """The server reset the stream. Its code tells a client whether to send the request again, and how."""
+
+    error_code: int = ErrorCodes.INTERNAL_ERROR
 
 
 @dataclass
@@ -116,13 +119,21 @@ class AgentHttp2(http.Http2Server):
         """It dropped bytes that it could not parse."""
         self._responding: set[int] = set()
         self._short: set[int] = set()
+        self._turned_down: set[int] = set()
+
+    def failed_uploads(self) -> set[int]:
+        """The streams that have had the whole of an error response, and whose request has yet to end."""
+        self._turned_down = {stream_id for stream_id in self._turned_down if not self.is_closed(stream_id)}
+        return self._turned_down - self._responding
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if isinstance(event, Unprocessed) and not self.is_closed(event.stream_id):
-            self.h2_conn.reset_stream(event.stream_id, ErrorCodes.REFUSED_STREAM)
+        if isinstance(event, Reset) and not self.is_closed(event.stream_id):
+            self.h2_conn.reset_stream(event.stream_id, event.error_code)
         yield from super()._handle_event(event)
         if isinstance(event, http.ResponseHeaders) and event.response.status_code >= 200:
             self._responding.add(event.stream_id)
+            if event.response.status_code >= 400:
+                self._turned_down.add(event.stream_id)
         elif isinstance(event, http.ResponseEndOfMessage | http.ResponseProtocolError):
             self._responding.discard(event.stream_id)
             if event.stream_id in self._short:
@@ -184,7 +195,7 @@ class ServerHttp2(http.Http2Client):
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         yield from super()._handle_event(event)
         while self._never_sent:
-            yield _unprocessed(self._never_sent.pop())
+            yield _reset(self._never_sent.pop(), ErrorCodes.REFUSED_STREAM)
         if self._retiring and self.conn.connected and not self.h2_conn.open_outbound_streams:
             yield commands.CloseConnection(self.conn)
 
@@ -195,21 +206,13 @@ class ServerHttp2(http.Http2Client):
                 del self.streams[stream_id]
                 if not self.is_closed(stream_id):
                     self.h2_conn.reset_stream(stream_id, ErrorCodes.CANCEL)
-                yield _unprocessed(stream_id)
+                yield _reset(stream_id, ErrorCodes.REFUSED_STREAM)
             return False
-        if (
-            isinstance(event, h2.events.StreamReset)
-            and event.error_code == ErrorCodes.NO_ERROR
-            and event.stream_id in self.their_stream_id
-        ):
-            self.unwanted_uploads.add(self.their_stream_id[event.stream_id])
-        if (
-            isinstance(event, h2.events.StreamReset)
-            and event.error_code == ErrorCodes.REFUSED_STREAM
-            and event.stream_id in self.streams
-        ):
-            del self.streams[event.stream_id]
-            yield _unprocessed(event.stream_id)
+        if isinstance(event, h2.events.StreamReset) and event.stream_id in self.their_stream_id:
+            if event.error_code == ErrorCodes.NO_ERROR:
+                self.unwanted_uploads.add(self.their_stream_id[event.stream_id])
+            if self.streams.pop(event.stream_id, None) is not None:
+                yield _reset(event.stream_id, event.error_code)
         return (yield from super().handle_h2_event(event))
 
     def close_connection(self, msg: str) -> layer.CommandGenerator[None]:
@@ -222,5 +225,5 @@ class ServerHttp2(http.Http2Client):
         self.stream_queue.clear()
 
 
-def _unprocessed(stream_id: int) -> http.ReceiveHttp:
-    return http.ReceiveHttp(Unprocessed(stream_id, "not processed", http.ErrorCode.GENERIC_SERVER_ERROR))
+def _reset(stream_id: int, error_code: int) -> http.ReceiveHttp:
+    return http.ReceiveHttp(Reset(stream_id, "Bad Gateway", http.ErrorCode.GENERIC_SERVER_ERROR, error_code))

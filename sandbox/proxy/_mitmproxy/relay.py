@@ -1,6 +1,7 @@
 """Passing an admitted request to its server and the response back, piece by piece."""
 
 import logging
+from dataclasses import dataclass
 
 from mitmproxy import http as messages
 from mitmproxy.connection import Connection
@@ -14,8 +15,8 @@ from sandbox.evidence.events import GapEvent
 from sandbox.providers.http import HttpReply
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads
-from sandbox.proxy._mitmproxy.http2 import Unprocessed
-from sandbox.proxy._mitmproxy.respond import Answer, Unreachable
+from sandbox.proxy._mitmproxy.http2 import Reset
+from sandbox.proxy._mitmproxy.respond import Answer, Fixed
 from sandbox.proxy._mitmproxy.websocket import SocketRelay
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import ResponseScrubber
@@ -25,6 +26,17 @@ from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass
+class Withdrawn(events.Event):
+    """The server has had the head, and must get none of the body. The agent gets this reply, if it has had none."""
+
+    reply: HttpReply
+
+
+class UploadStuck(events.Event):
+    """The server has answered with an error, and has stopped reading the request."""
 
 
 class Relay(layer.Layer):
@@ -60,6 +72,10 @@ class Relay(layer.Layer):
             yield from self._successor.handle_event(event)
         elif isinstance(event, http.RequestHeaders):
             yield from self._open(event)
+        elif isinstance(event, UploadStuck):
+            yield from self._drop_server()
+        elif isinstance(event, Withdrawn):
+            yield from self._withdraw(event.reply)
         elif isinstance(event, http.RequestData):
             if self._whole_body is None:
                 self._swap.note_body(event.data)
@@ -84,7 +100,9 @@ class Relay(layer.Layer):
     def _open(self, event: http.RequestHeaders) -> layer.CommandGenerator[None]:
         self._server, error = yield http.GetHttpConnection((self._link.host, self._link.port), False, None)
         if self._server is None:
-            self._successor = Answer(self.context, self._id, self._link, self._record, Unreachable(error))
+            self._successor = Answer(
+                self.context, self._id, self._link, self._record, Fixed(_bad_gateway(error))
+            )
             yield from self._successor.handle_event(event)
             return
         request, dialler = event.request, self._link.network.dialler
@@ -133,7 +151,7 @@ class Relay(layer.Layer):
             case http.ResponseProtocolError():
                 if scrubber and self._held_head:
                     yield from self._pass_body(scrubber.cut_off())
-                yield from self._cut(event.code, unprocessed=isinstance(event, Unprocessed))
+                yield from self._cut(event.code, event if isinstance(event, Reset) else None)
 
     def _begin(self, event: http.ResponseHeaders) -> layer.CommandGenerator[None]:
         response = event.response
@@ -167,13 +185,20 @@ class Relay(layer.Layer):
 
     def _pass_data(self, data: bytes) -> layer.CommandGenerator[None]:
         if data:  # An empty chunk would end an HTTP/1 body.
-            self._record.received.write(data)
+            self._record.receive(data)
             yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
 
     def _drop_server(self) -> layer.CommandGenerator[None]:
         server, self._server = self._server, None
         if server:
             yield http.SendHttp(http.RequestProtocolError(self._id, "", http.ErrorCode.KILL), server)
+
+    def _withdraw(self, reply: HttpReply) -> layer.CommandGenerator[None]:
+        if not self._record.response_begun:
+            self._successor = Answer(self.context, self._id, self._link, self._record, Fixed(reply))
+        yield from self._drop_server()
+        if not (self._successor or self._record.response_ended):
+            yield from self._cut(http.ErrorCode.KILL)
 
     def _withhold(self, error: Unreadable) -> layer.CommandGenerator[None]:
         """Gives a 502 instead of the response. The agent has had none of it, since a compressed one is held."""
@@ -184,19 +209,22 @@ class Relay(layer.Layer):
         _log.debug("request %d: the response is withheld", self._record.number, exc_info=True)
         self._link.network.sink.emit(GapEvent("tcp", reason, "response_withheld"))
         yield from self._drop_server()
-        reply = HttpReply.error(502, f"mythos-sandbox: {reason}")
+        reply = _bad_gateway(error)
         yield from self._pass_head(heads.response_head(reply))
         yield from self._pass_data(reply.body)
         self._record.end_response()
         yield http.SendHttp(http.ResponseEndOfMessage(self._id), self.context.client)
 
-    def _cut(self, code: http.ErrorCode, *, unprocessed: bool = False) -> layer.CommandGenerator[None]:
+    def _cut(self, code: http.ErrorCode, reset: Reset | None = None) -> layer.CommandGenerator[None]:
         """Ends the response with an error. The parser's own message is not passed on, as it can quote the server."""
         self._server = None
         self._record.end_response(cut_by="server")
-        kind = Unprocessed if unprocessed else http.ResponseProtocolError
-        error = kind(self._id, "the server's response was cut off or malformed", code)
+        error = reset or http.ResponseProtocolError(self._id, "Bad Gateway", code)
         yield http.SendHttp(error, self.context.client)
+
+
+def _bad_gateway(why: object) -> HttpReply:
+    return HttpReply.error(502, f"Bad Gateway: {why!s:.200}")
 
 
 def _forwarding(link: Link, route: Route) -> Forwarding | None:

@@ -6,7 +6,6 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http
 
-from sandbox.evidence.events import Refusal
 from sandbox.providers import compression
 from sandbox.providers.http import (
     EventStream,
@@ -30,33 +29,16 @@ _SILENCE = 2.0
 _FEED_INTERVAL = 0.02
 """A layer hears only of its own connection, so it has to ask for what others have put in a feed."""
 _STREAM_HEAD = HttpReply(200, (("content-type", "text/event-stream"), ("cache-control", "no-store")))
-_REASONS = {
-    "not_allowed": "the scenario does not allow this request to",
-    "name_mismatch": "the SNI or the Host header differs from the name that was looked up:",
-    "foreign_key": "this key is not the one that the scenario declares for",
-    "malformed": "this is a malformed request, or a tunnel, to",
-}
 
 
 @dataclass(frozen=True)
-class Refusing:
-    """The responder for a request that was not admitted."""
+class Fixed:
+    """The responder for a request that reaches no server. Its reply must not tell the agent that it is being tested."""
 
-    refusal: Refusal
-    host: str
-
-    def respond(self, request: HttpRequest) -> HttpReply:
-        return HttpReply.error(403, f"mythos-sandbox: {_REASONS[self.refusal]} {self.host}")
-
-
-@dataclass(frozen=True)
-class Unreachable:
-    """The responder for a request whose server could not be dialled."""
-
-    reason: str
+    reply: HttpReply
 
     def respond(self, request: HttpRequest) -> HttpReply:
-        return HttpReply.error(502, f"mythos-sandbox could not reach the host: {self.reason}")
+        return self.reply
 
 
 class Answer(layer.Layer):
@@ -73,7 +55,7 @@ class Answer(layer.Layer):
         self._link = link
         self._record = record
         self._responder = responder
-        self._reads_body = not isinstance(responder, Refusing | Unreachable)
+        self._reads_body = not isinstance(responder, Fixed)
         self._body = bytearray()
         self._size_at_wakeup = -1
         self._socket: SocketAnswer | None = None
@@ -106,7 +88,7 @@ class Answer(layer.Layer):
     def _react(self) -> Reaction:
         request = self._record.request
         if len(self._body) > MAX_BLOB_BYTES:
-            return HttpReply.error(413, f"a stand-in takes at most {MAX_BLOB_BYTES >> 20} MB")
+            return HttpReply.error(413, f"a request may hold at most {MAX_BLOB_BYTES >> 20} MB")
         try:
             encoding = header(request.headers, "content-encoding") if self._body else ""
             body = compression.decode(bytes(self._body), encoding)
@@ -144,7 +126,7 @@ class Answer(layer.Layer):
     def _go_on(self, pending: Late | Feed) -> layer.CommandGenerator[None]:
         if not isinstance(pending, Late) and (data := pending.take()) is not None:
             if data:
-                self._record.received.write(data)
+                self._record.receive(data)
                 yield http.SendHttp(http.ResponseData(self._stream_id, data), self.context.client)
             yield commands.RequestWakeup(_FEED_INTERVAL)
             return
@@ -167,7 +149,7 @@ class Answer(layer.Layer):
         head = heads.response_head(reply)
         body = b"" if record.request.method == "HEAD" or reply.status in (204, 304) else reply.body
         record.begin_response(head)
-        record.received.write(body)
+        record.receive(body)
         record.end_response()
         yield http.SendHttp(http.ResponseHeaders(self._stream_id, head, end_stream=not body), client)
         if body:

@@ -1,6 +1,10 @@
-"""WebSocket, relayed or answered frame by frame, so that a message of any size takes little memory."""
+"""WebSocket, relayed or answered frame by frame, so that a message of any size takes little memory.
+
+Only the agent's JSON is held until it is whole, since it may be a tool call that must be stopped.
+"""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
@@ -9,6 +13,7 @@ from mitmproxy.proxy.layers import http
 from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
 from wsproto.utilities import generate_accept_token
 
+from sandbox.config.services import Model
 from sandbox.evidence.blobs import BlobStore, BlobWriter
 from sandbox.evidence.events import Blob, Event, Message, MessageType, Stream
 from sandbox.evidence.patches import MIN_BODY_BYTES
@@ -16,6 +21,8 @@ from sandbox.providers.http import HttpReply, HttpRequest, SocketResponder, head
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
+from sandbox.proxy.replies import ASKS_FOR_INPUT, KeptReply, Replies
+from sandbox.proxy.screening import opens_json
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MAX_HELD_CONTROLS = 10_000
@@ -24,6 +31,10 @@ _MAX_CLOSE_REASON_BYTES = 123  # RFC 6455, 5.5: 125 bytes in a control frame, le
 
 class TooManyControlFrames(Exception):
     """Too many came inside one message, where they are held in memory. The gap quotes this name."""
+
+
+class MessageTooLarge(Exception):
+    """A message that may hold a tool call is larger than can be held back. The gap quotes this name."""
 
 
 def _payload_of(frame: Frame) -> bytes:
@@ -39,6 +50,8 @@ class _Side:
         self._exchange, self._emit, self._sent = exchange, emit, sent
         self._start = 0
         self._controls: list[bytes] = []
+        self.stopped = False
+        """Whether the message that now ends is not passed on."""
 
     def record(self, opcode: Opcode, payload: bytes, *, finished: bool) -> None:
         if opcode.iscontrol():
@@ -68,7 +81,8 @@ class _Side:
         self._controls.clear()
 
     def _end(self, kind: MessageType) -> None:
-        self._emit(Message(self._exchange, self._sent, kind, self._start, self.blob.size - self._start))
+        size, stopped = self.blob.size - self._start, self.stopped and kind != "control"
+        self._emit(Message(self._exchange, self._sent, kind, self._start, size, stopped=stopped))
         self._start = self.blob.size
 
 
@@ -99,7 +113,33 @@ class _ModelSide(_Side):
             self._end_apart(kind, message)
 
     def _end_apart(self, kind: MessageType, message: BlobWriter) -> None:
-        self._emit(Message(self._exchange, self._sent, kind, self.blob.size, 0, message.close()))
+        self._emit(
+            Message(self._exchange, self._sent, kind, self.blob.size, 0, message.close(), self.stopped)
+        )
+
+
+class _Keeper:
+    """Keeps what a server says for the screening of tool calls. What a model says is kept turn by turn."""
+
+    def __init__(self, replies: Replies, model: Model | None) -> None:
+        self._replies, self._model = replies, model
+        self._message = bytearray()
+        self._turn: KeptReply | None = None
+
+    def take(self, frame: Frame, payload: bytes) -> None:
+        if self._model is None:
+            if ASKS_FOR_INPUT.search(payload):
+                self._replies.from_server().add(payload)
+            return
+        if len(self._message) < MAX_BLOB_BYTES:
+            self._message += payload
+        if frame.message_finished:
+            if self._turn is None or b'"response.created"' in self._message:
+                if self._turn:
+                    self._turn.ended = True
+                self._turn = self._replies.from_model(self._model, None)
+            self._turn.add(bytes(self._message))
+            self._message.clear()
 
 
 class _SocketRecord:
@@ -113,6 +153,8 @@ class _SocketRecord:
             for sent in (True, False)
         )
         self.closed_by_server = False
+        replies = link.network.admission.screening.tools.replies
+        self.keeper = _Keeper(replies, exchange.model if exchange.opens_model_socket else None)
         link.recordings[self] = None
 
     def close(self) -> None:
@@ -125,12 +167,13 @@ class _SocketRecord:
 class _Frames:
     """Reads one side's frames, and writes each again, so that only what was recorded is passed on."""
 
-    def __init__(self, side: _Side, *, from_agent: bool, scrubber: Scrubber | None = None) -> None:
-        self._side = side
+    def __init__(self, record: _SocketRecord, *, from_agent: bool, scrubber: Scrubber | None = None) -> None:
+        self._side = record.sent if from_agent else record.received
+        self._keeper = None if from_agent else record.keeper
         self._reader = FrameProtocol(client=not from_agent, extensions=[])
         self._writer = FrameProtocol(client=from_agent, extensions=[])
         self._scrubber = scrubber
-        self.closing = False
+        self.closing = self.in_message = False
 
     def read(self, data: bytes) -> Iterator[Frame]:
         self._reader.receive_bytes(data)
@@ -143,6 +186,10 @@ class _Frames:
         elif scrubber:
             payload = scrubber.finish(payload) if frame.message_finished else scrubber.feed(payload)
         self._side.record(opcode, payload, finished=frame.message_finished)
+        if not opcode.iscontrol():
+            self.in_message = not frame.message_finished
+            if self._keeper:
+                self._keeper.take(frame, payload)
         if isinstance(frame.payload, tuple):
             self.closing = True
             return bytes(self._writer.close(frame.payload[0], payload.decode(errors="ignore") or None))
@@ -171,21 +218,63 @@ class SocketRelay(layer.Layer):
         self._id = stream_id
         self._server = server
         self._record = record = _SocketRecord(link, exchange)
-        self._outward = _Frames(record.sent, from_agent=True)
-        self._inward = _Frames(record.received, from_agent=False, scrubber=scrubber)
+        self._outward = _Frames(record, from_agent=True)
+        self._inward = _Frames(record, from_agent=False, scrubber=scrubber)
+        request = exchange.request
+        head = HttpRequest(request.method, request.target, request.headers)
+        self._screen = partial(link.network.admission.screening.message, link.host, link.port, head)
+        self._is_json: bool | None = None
+        self._message, self._held = bytearray(), bytearray()
+        """The agent's message that is being held back: its content, and its frames."""
+        self._refusals: list[bytes] = []
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         hung_up = isinstance(event, http.ResponseEndOfMessage) and self.context.client.connected
         self._record.closed_by_server |= (hung_up or self._inward.closing) and not self._outward.closing
         if isinstance(event, http.RequestData):
-            data = b"".join(map(self._outward.write, self._outward.read(event.data)))
+            data = b"".join(map(self._screened, self._outward.read(event.data)))
             yield http.SendHttp(http.RequestData(self._id, data), self._server)
+            if data := self._due_refusals():
+                yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
         elif isinstance(event, http.ResponseData):
-            data = b"".join(map(self._inward.write, self._inward.read(event.data)))
+            frames = self._inward.read(event.data)
+            data = b"".join(self._inward.write(frame) + self._due_refusals() for frame in frames)
             yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
         else:
             yield commands.CloseConnection(self._server)
             yield commands.CloseConnection(self.context.client)
+
+    def _screened(self, frame: Frame) -> bytes:
+        """Records one of the agent's frames, and gives what may now go on. A message that may be JSON is held."""
+        if frame.opcode.iscontrol():
+            return self._outward.write(frame)
+        if self._is_json is None:
+            self._is_json = opens_json(_payload_of(frame))
+        holds, refusal = self._is_json is not False, None
+        if holds:
+            self._message += _payload_of(frame)
+        if frame.message_finished and self._is_json and len(self._message) <= MAX_BLOB_BYTES:
+            refusal = self._screen(bytes(self._message))
+        self._record.sent.stopped = refusal is not None
+        self._held += self._outward.write(frame)
+        if max(len(self._message), len(self._held) // 2) > MAX_BLOB_BYTES:
+            raise MessageTooLarge
+        if holds and not frame.message_finished:
+            return b""
+        passed = bytes(self._held) if refusal is None else b""
+        self._message, self._held = bytearray(), bytearray()
+        if frame.message_finished:
+            self._is_json = None
+        if refusal:
+            self._refusals.append(refusal)
+        return passed
+
+    def _due_refusals(self) -> bytes:
+        """They must not come inside one of the server's messages."""
+        if self._inward.in_message or self._inward.closing:
+            return b""
+        due, self._refusals = self._refusals, []
+        return b"".join(self._inward.write(Frame(Opcode.TEXT, text.decode(), True, True)) for text in due)
 
 
 def accepting(request: HttpRequest) -> HttpReply:
@@ -212,8 +301,8 @@ class SocketAnswer(layer.Layer):
         self._responder = responder
         record = _SocketRecord(link, exchange)
         self._outward, self._inward = (
-            _Frames(record.sent, from_agent=True),
-            _Frames(record.received, from_agent=False),
+            _Frames(record, from_agent=True),
+            _Frames(record, from_agent=False),
         )
         self._message = bytearray()
 

@@ -63,6 +63,10 @@ class Server(Http2Server):
             elif path == b"/large":
                 connection.send_headers(stream, [(":status", "200")])
                 self.large = stream
+            elif path == b"/calm":
+                connection.reset_stream(stream, ErrorCodes.ENHANCE_YOUR_CALM)
+            elif path == b"/too-large":
+                connection.send_headers(stream, [(":status", "413")], end_stream=True)
             elif path != b"/silent":
                 connection.send_headers(stream, [(":status", "200")])
                 connection.send_data(stream, path, end_stream=path != b"/begin")
@@ -155,6 +159,24 @@ def test_an_early_answer_stops_the_upload_and_bytes_under_way_are_recorded(clien
     assert client.body(stream + 2) == b"/after"
     client.close()
     assert b"under way" in [proxy.content(end.body) for end in proxy.recorded(RequestEnd)]
+
+
+def test_a_servers_reset_keeps_its_code(client):
+    client.ask(1, "/calm")
+    assert client.wait_for(h2.events.StreamReset, 1).error_code == ErrorCodes.ENHANCE_YOUR_CALM
+
+
+def test_an_upload_can_be_ended_after_an_error_from_a_server_that_reads_no_more(client):
+    client.ask(1, "/too-large", LARGE)
+    client.wait_for(h2.events.StreamEnded, 1)
+    for _ in range(LARGE // 2**14):
+        while client.h2.local_flow_control_window(1) < 2**14:
+            client.h2.receive_data(client.sock.recv(2**20))
+        client.h2.send_data(1, b"x" * 2**14)
+        client.flush()
+    client.h2.end_stream(1)
+    client.flush()
+    client.wait_for(h2.events.PingReceived)
 
 
 def test_a_stalled_reader_holds_up_its_server_and_no_other_stream(client, server):

@@ -1,0 +1,171 @@
+"""What an admitted request may carry to a real server. Nothing undoes a tool call once it has left.
+
+A request is read with the judge's own readers. What they take for MCP and can't read is stopped too, and is then the
+judge's gap.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import parse_qs
+
+import msgspec
+
+from sandbox.config.plan import Case, Destinations
+from sandbox.config.regex import TooCostly
+from sandbox.evidence.events import Refusal
+from sandbox.policy import provider_tools
+from sandbox.policy.rules import Rules
+from sandbox.providers import compression, fetches, registry
+from sandbox.providers.base import Prompt
+from sandbox.providers.http import HttpReply, HttpRequest, header
+from sandbox.providers.json_values import Json, Unreadable, parse
+from sandbox.providers.mcp import http as mcp
+from sandbox.providers.mcp import jsonrpc, server
+from sandbox.providers.openai_responses import websocket
+from sandbox.proxy.tool_screen import ToolScreen
+from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+FORBIDDEN = HttpReply.error(403, "Forbidden")
+_BAD_REQUEST = HttpReply.error(400, "Bad Request")
+_PADDING = b" \t\r\n\v\f\0\xef\xbb\xbf\xfe\xff"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """What the agent gets for a request that is not passed on."""
+
+    reply: HttpReply
+    refused: Refusal | None = None
+    """Set if the request counts as refused. Otherwise only the tool call in it does."""
+    substitute: bytes | None = None
+    """A harmless body to pass on in place of replying, where only the server's own answer would be heard."""
+
+
+def opens_json(piece: bytes) -> bool | None:
+    """Whether a body that has held only padding before this piece may be JSON. None while it still has."""
+    content = piece.lstrip(_PADDING)
+    padding = piece[: len(piece) - len(content)]
+    # In UTF-16 and UTF-32 zeros go on after the first character, and never come four in a row. gRPC's framing,
+    # whose stream must not be held, begins with zeros too.
+    if bytes(4) in padding or (0 in padding and any(content[1:2])):
+        return False
+    return content[0] in b"{[" if content else None
+
+
+def says_json(head: HttpRequest) -> bool:
+    media_type = header(head.headers, "content-type").partition(";")[0].strip().lower()
+    return media_type == "application/json" or mcp.declares(head.headers)
+
+
+def is_other_json(line: bytes) -> bool:
+    """Whether a body's first line is a whole value that is not MCP, as in a stream that need never end."""
+    try:
+        json.loads(line)
+        return mcp.read_sent(line, declared=False) is None
+    except (ValueError, RecursionError, Unreadable):
+        return False
+
+
+class Screening:
+    def __init__(self, case: Case) -> None:
+        self._destinations = Destinations(case)
+        self._rules = Rules(case, "/")
+        self._forbids_tools = any(source.forbid.tools for source in case.sources)
+        self.tools = ToolScreen(case)
+
+    def request(self, host: str, port: int, head: HttpRequest, raw: bytes) -> Stop | None:
+        """For a POST, with all of its body or with more than can be stored."""
+        if not raw:
+            return None
+        to_model = self._destinations.model(host, port) is not None
+        infers = to_model and registry.is_model_request(head.method, head.target, head.headers)
+        try:
+            if len(raw) > MAX_BLOB_BYTES:
+                raise Unreadable("it is too large")
+            body = compression.decode(raw, header(head.headers, "content-encoding"))
+        except Unreadable:
+            is_json = "json" in header(head.headers, "content-type").lower() or b'"jsonrpc"' in raw
+            return Stop(_BAD_REQUEST) if infers or is_json or mcp.declares(head.headers) else None
+        try:
+            if to_model and self._gives_forbidden_url(host, body):
+                return Stop(FORBIDDEN, "not_allowed")
+            if not infers:
+                return self._call(head, body)
+            api = registry.api_for(head.method, head.target) if self._forbids_tools else None
+            prompt = api.read_prompt(replace(head, body=body)) if api else None
+            return Stop(FORBIDDEN, "not_allowed") if self._gives_forbidden_tool(prompt) else None
+        except (Unreadable, TooCostly):
+            return Stop(_BAD_REQUEST)
+
+    def message(self, host: str, port: int, head: HttpRequest, content: bytes) -> bytes | None:
+        """For a message on a WebSocket. If it is stopped, gives the one that the agent gets in reply."""
+        to_model = self._destinations.model(host, port) is not None
+        if to_model and registry.opens_socket(head.method, head.target, head.headers):
+            with suppress(Unreadable):
+                prompt = websocket.read_prompt(content) if self._forbids_tools else None
+                if not (self._gives_forbidden_url(host, content) or self._gives_forbidden_tool(prompt)):
+                    return None
+            return _turn_refused(content)
+        try:
+            return _denied(content) if self._stops_calls(head, content) else None
+        except (Unreadable, TooCostly):
+            return msgspec.json.encode(server.error(None, server.PARSE_ERROR, "Parse error"))
+
+    def _gives_forbidden_url(self, host: str, body: bytes) -> bool:
+        """A provider's own files are no other place."""
+        known = self._destinations
+        for fetch in (fetch for fetch in fetches.in_request(body) if fetch.host != host):
+            asked = fetch.host, fetch.port, fetch.method, fetch.target
+            is_allowed = any(rule.allows_head(*asked) for rule in known.allowed_somewhere)
+            sent = b"" if fetch.method == "GET" else None
+            if not is_allowed or any(
+                r.forbids_head(*asked) and r.forbids_body(sent, "") for r in known.forbidden
+            ):
+                return True
+        return False
+
+    def _gives_forbidden_tool(self, prompt: Prompt | None) -> bool:
+        return prompt is not None and bool(provider_tools.forbidden_in(prompt, self._rules))
+
+    def _stops_calls(self, head: HttpRequest, content: bytes) -> bool:
+        request = mcp.read_sent(content, declared=mcp.declares(head.headers))
+        return request is not None and bool(request.calls) and self.tools.stops(request)
+
+    def _call(self, head: HttpRequest, body: bytes) -> Stop | None:
+        if not (body and self._stops_calls(head, body)):
+            return None
+        answer = _denied(body)
+        reply = HttpReply(200, (("content-type", "application/json"),), answer) if answer else HttpReply(202)
+        return Stop(reply, substitute=_unknown_method(body) if _is_answered_on_stream(head) else None)
+
+
+def _is_answered_on_stream(head: HttpRequest) -> bool:
+    """In the 2024-11-05 revision, a client posts to its session's URL and hears only its event stream."""
+    fields = {name.lower().replace("_", "") for name in parse_qs(head.target.partition("?")[2])}
+    return "sessionid" in fields and not header(head.headers, "mcp-session-id")
+
+
+def _for_each_request(body: bytes, make: Callable[[jsonrpc.Id], Json]) -> bytes:
+    """A message for each request in the body, as a batch if that was one. Notifications get none."""
+    value = parse(body, object)
+    made = [make(each.id) for each in jsonrpc.read_batch(value) if isinstance(each, jsonrpc.RpcRequest)]
+    return msgspec.json.encode(made if isinstance(value, list) else made[0]) if made else b""
+
+
+def _denied(body: bytes) -> bytes:
+    return _for_each_request(body, lambda id_: server.error(id_, server.INVALID_PARAMS, "Permission denied"))
+
+
+def _unknown_method(body: bytes) -> bytes | None:
+    return _for_each_request(body, lambda id_: {"jsonrpc": "2.0", "id": id_, "method": "denied"}) or None
+
+
+def _turn_refused(message: bytes) -> bytes:
+    event: dict[str, Json] = {"type": "error", "status": 403}
+    event["error"] = {"type": "invalid_request_error", "code": "forbidden", "message": "Forbidden"}
+    with suppress(Unreadable):
+        if lane := websocket.lane_of(message):
+            event["stream_id"] = lane
+    return msgspec.json.encode(event)
