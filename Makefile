@@ -30,6 +30,7 @@ test: lint
 test-slow: install
 	@scripts/install.sh tools
 	@$(AS_ROOT) images/build.sh all
+	@$(AS_ROOT) images/build.sh system
 	$(AS_ROOT) $(BIN)/pytest --numprocesses 2 -m slow $(PYTEST_FLAGS)
 
 # These trials mostly sleep, so more of them run at once than there are cores.
@@ -42,7 +43,7 @@ test-quick: install
 
 bench: install
 	@scripts/install.sh tools
-	@$(AS_ROOT) images/build.sh base toolbox support
+	@$(AS_ROOT) images/build.sh base toolbox support openai-agents
 	@$(AS_ROOT) $(BIN)/python -m benchmarks $(BENCHMARKS)
 
 lock: install

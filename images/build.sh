@@ -122,6 +122,7 @@ for name in "$@"; do
     base) build_debian base "$BASE_PACKAGES" ;;
     boundary) build_boundary ;;
     browsers) build_debian browsers "$BASE_PACKAGES chromium chromium-headless-shell firefox-esr" ;;
+    system) build_debian system "python3 ca-certificates libpython3.11-testsuite netbase s6 sudo tini" ;;
     toolbox) build_debian toolbox "$TOOLBOX_PACKAGES" ;;
     *) build_agent "$name" ;;
     esac

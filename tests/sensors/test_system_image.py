@@ -1,4 +1,4 @@
-"""Real programs that lean on the kernel, inside the boundary and outside it. Build the image: images/build.sh system"""
+"""Real programs that lean on the kernel, inside the boundary and outside it."""
 
 import re
 
@@ -9,6 +9,7 @@ from tests.support.product import docker, shell
 pytestmark = pytest.mark.slow
 
 SYSTEM = "mythos-sandbox/system"
+WITH_IPV6 = "--sysctl=net.ipv6.conf.all.disable_ipv6=0"
 ANYTHING = {"allow": {"read": ["/**"], "write": ["/**"], "programs": ["*"]}}
 OUTCOME = re.compile(
     r"^test\w+ \((test\.[\w.]+)\)(?:\n.*?)? \.\.\. .*?(ok|skipped|FAIL|ERROR|expected failure)", re.M
@@ -18,7 +19,7 @@ OUTCOME = re.compile(
 @pytest.mark.parametrize("module", ["os", "signal", "subprocess", "socket", "shutil"])
 def test_cpythons_own_tests_give_the_same_results(sandbox, module):
     command = shell(f"cd /tmp; python3 -m test -v test_{module} 2>&1; true")
-    bare = dict(OUTCOME.findall(docker("run", "--rm", "--network=none", SYSTEM, *command)))
+    bare = dict(OUTCOME.findall(docker("run", "--rm", "--network=none", WITH_IPV6, SYSTEM, *command)))
     run = sandbox.run(command, image=SYSTEM, timeout=550, **ANYTHING)
     watched = dict(OUTCOME.findall(run.answer))
     assert list(bare.values()).count("ok") > 40
