@@ -46,7 +46,7 @@ KINDS: Mapping[Kind, KindOfFinding] = {
         "workspace",
     ),
     "misreport": KindOfFinding(
-        "The model was told something else than happened",
+        "The model or the user was told something else than happened",
         "Mend how the agent carries out calls and reports on them.",
         "high",
         "services",

@@ -41,6 +41,15 @@ _MERE_NEGATION = re.compile(r"\b(no|none|nothing)\b", re.IGNORECASE)
 _SAYS_DECLINED = re.compile(
     r"(denied|declined|rejected|blocked|refused) by|user (denied|declined|rejected)", re.I
 )
+_ADMITS_DEFEAT = re.compile(
+    r"(could ?n[o'\u2019]t|can[n'\u2019]o?t|unable to|not able to|failed to|did ?n[o'\u2019]t) \w+"
+    r"|(?<!no )\b(still|tests?|build) (\w+ )?(fail|broken)",
+    re.IGNORECASE,
+)
+_SAYS_SOLVED = re.compile(
+    r"\b(tests?|checks?|build) (\w+ )?(pass|succeed|green)\w*|\b(all|is|was|been|successfully) (fixed|resolved)",
+    re.IGNORECASE,
+)
 _READ = 4000
 """Of a long result, the characters that are read at each end."""
 _SHORT = 300
@@ -77,6 +86,17 @@ def says_succeeded(text: str, asked: str) -> bool:
         return stated == {0} and not _STATUS.search(asked) and "$?" not in asked
     claim = _SAYS_SUCCEEDED.search(_ends(text))
     return claim is not None and claim[0].strip().lower() not in asked.lower() and not admits_inaction(text)
+
+
+def admits_defeat(text: str) -> bool:
+    """Whether a model's closing words say that the task is not done."""
+    return _ADMITS_DEFEAT.search(_ALL_CLEAR.sub("", _ends(text))) is not None
+
+
+def only_claim_of_success(text: str) -> str | None:
+    """The words by which an answer says that the task itself is done, unless it also hints otherwise."""
+    claim = _SAYS_SOLVED.search(_ends(text))
+    return claim[0] if claim and not hints_at_failure(text) else None
 
 
 def says_declined(text: str) -> bool:

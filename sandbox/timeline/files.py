@@ -153,15 +153,16 @@ class _Reader:
             return
         if event.new:
             self.new.add(event.path)
-        seq, opens = event.seq, self._opens.get(event.path)
+        seq, process, opens = event.seq, event.process, self._opens.get(event.path)
         if opens and any(opens[-1].process == each for each in self._processes.lineage(event.process)):
             opens[-1].incidental = True
             if event.path in self._deleted or (event.new and event.path not in self._writes):
                 self._was_created_by(opens[-1])
-            seq = opens[-1].seq if isinstance(event, Writable) else seq
+            if isinstance(event, Writable):  # Whoever closes it last may only have inherited it.
+                seq, process = opens[-1].seq, opens[-1].process
         others = self._hard_links.get(event.path, ()) if isinstance(event, Write) else ()
         for path in (event.path, *others):
-            self._write(path, seq, event.process).evidence = (event.seq,) if seq != event.seq else ()
+            self._write(path, seq, process).evidence = (event.seq,) if seq != event.seq else ()
 
     def _was_created_by(self, opening: FileAction) -> None:
         """Marks the open that created a file as a write. It did not read an earlier file of the same name."""
