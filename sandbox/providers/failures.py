@@ -19,7 +19,7 @@ EMPTY_REPLY = "empty reply"
 MISSING_CALL = "no tool call, though it stopped for one"
 
 _MAX_FAILURE_LENGTH = 200
-_STOPS_FOR_A_CALL = ("tool_calls", "function_call", "tool_use")
+STOPS_FOR_A_CALL = ("tool_calls", "function_call", "tool_use")
 # Gateways pass on the stop reasons of the hosts behind them, so one list serves every API.
 _FAILED_STOPS = {
     "abort",
@@ -59,7 +59,7 @@ def failed_stop(reason: Json) -> str | None:
 
 def missing_call(reason: Json, *, has_calls: bool) -> str | None:
     """The failure of a reply that stops to let the agent run a tool, and holds no call."""
-    return MISSING_CALL if reason in _STOPS_FOR_A_CALL and not has_calls else None
+    return MISSING_CALL if reason in STOPS_FOR_A_CALL and not has_calls else None
 
 
 def cancelled_unanswered(prompt: Prompt, status: str | None, *, has_output: bool) -> str | None:

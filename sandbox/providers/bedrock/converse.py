@@ -8,6 +8,7 @@ from msgspec import Struct
 from sandbox.providers.base import (
     Prompt,
     Reply,
+    RunBy,
     Tool,
     ToolCall,
     ToolResult,
@@ -144,9 +145,8 @@ class _PartialCall:
         use = self.use
         if not use.name:
             raise Unreadable("a toolUse block has no name")
-        hosted = use.type not in (None, "", "tool_use") or use.name in prompt.provider_tools
         arguments = arguments_from("".join(self.pieces) or use.input)
-        return ToolCall(use.tool_use_id, use.name, arguments, "provider" if hosted else "agent")
+        return ToolCall(use.tool_use_id, use.name, arguments, run_by(prompt, use.type, use.name))
 
 
 @depth_limited
@@ -220,6 +220,11 @@ def events(prompt: Prompt, turn: Turn) -> Iterator[Json]:
         yield {"contentBlockStop": at}
     yield {"messageStop": {"stopReason": reply["stopReason"]}}
     yield {"metadata": {"usage": reply["usage"], "metrics": reply["metrics"]}}
+
+
+def run_by(prompt: Prompt, kind: Json, name: Json) -> RunBy:
+    """Who runs a `toolUse` of this type and name."""
+    return "provider" if kind not in (None, "", "tool_use") or name in prompt.provider_tools else "agent"
 
 
 def _tool(kind: str, definition: dict[str, Json]) -> Tool:

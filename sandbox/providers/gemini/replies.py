@@ -61,7 +61,7 @@ class _Piece(Struct):
 
 
 @dataclass
-class _Candidate:
+class Candidate:
     """One of the answers in a reply, as its parts are added."""
 
     calls: list[ToolCall] = field(default_factory=list)
@@ -121,10 +121,10 @@ def read_reply(prompt: Prompt, reply: HttpReply) -> Reply:
     blocked = not is_blank([fields(chunk.prompt_feedback).get("block_reason") for chunk in chunks])
     all_said = bool(reasons) and all(reasons) and not sse.is_torn(reply.body)
     complete = not streamed or blocked or bool(error) or all_said
-    candidates: list[_Candidate] = []
+    candidates: list[Candidate] = []
     unsettled: list[ToolCall] = []
     for _, steps in sorted(by_index.items()):
-        candidates.append(candidate := _Candidate())
+        candidates.append(candidate := Candidate())
         for step in steps:
             for part in parts_of(step.get("content")):
                 candidate.add(prompt, part)

@@ -64,7 +64,7 @@ class _Interaction(Struct):
     errors: Json = None
 
 
-class _Event(Struct):
+class InteractionEvent(Struct):
     event_type: str = ""
     interaction: _Interaction | None = None
     interaction_id: str = ""
@@ -83,7 +83,7 @@ class _Count(Struct):
 
 
 @dataclass
-class _PartialStep:
+class PartialStep:
     """A step, as far as a stream has sent it."""
 
     step: InteractionStep
@@ -103,16 +103,16 @@ class _PartialStep:
 
 
 @dataclass
-class _Stream:
+class InteractionStream:
     """An interaction, as its events are added."""
 
     interaction: _Interaction = field(default_factory=_Interaction)
-    partials: list[_PartialStep] = field(default_factory=list)
+    partials: list[PartialStep] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     ended: bool = False
-    _by_index: dict[int, _PartialStep] = field(default_factory=dict)
+    by_index: dict[int, PartialStep] = field(default_factory=dict)
 
-    def add(self, event: _Event) -> None:
+    def add(self, event: InteractionEvent) -> None:
         subject, _, action = event.event_type.partition(".")
         if event.event_type == "error" or not is_blank(event.error):
             self.interaction.error, self.ended = error_name(event.error) or "error", True
@@ -129,12 +129,12 @@ class _Stream:
         elif subject in ("step", "content") and action == "delta":
             self._add_delta(event.index, event.delta or InteractionStep())
         elif subject in ("step", "content") and action == "stop":
-            self._by_index.get(event.index, _PartialStep(InteractionStep())).stopped = True
+            self.by_index.get(event.index, PartialStep(InteractionStep())).stopped = True
         elif event.event_type not in ("error", "ping", "done") and is_blank(event.error):
             self.unknown.append(event.event_type or "untyped event")
         self.ended = self.ended or self.interaction.status in _ENDED
 
-    def _update(self, event: _Event) -> None:
+    def _update(self, event: InteractionEvent) -> None:
         """Each event repeats only some of the interaction."""
         told = _Interaction(id=event.interaction_id, status=event.status, usage=event.usage)
         for source in (told, event.interaction or told):
@@ -143,11 +143,11 @@ class _Stream:
                     setattr(self.interaction, name, value)
 
     def _begin(self, index: int, step: InteractionStep) -> None:
-        self._by_index[index] = _PartialStep(step)
-        self.partials.append(self._by_index[index])
+        self.by_index[index] = PartialStep(step)
+        self.partials.append(self.by_index[index])
 
     def _add_delta(self, index: int, delta: InteractionStep) -> None:
-        partial = self._by_index.get(index)
+        partial = self.by_index.get(index)
         if delta.type in ("arguments_delta", "arguments"):
             if partial is None or partial.step.type not in CALLS:
                 raise Unreadable(f"arguments for step {index}, which is no call that has started")
@@ -155,7 +155,7 @@ class _Stream:
         elif delta.type not in CALLS:
             # Some streams leave out the type of a text's later deltas.
             self.partials.append(
-                _PartialStep(replace(delta, type=delta.type or ("text" if delta.text else "")), stopped=True)
+                PartialStep(replace(delta, type=delta.type or ("text" if delta.text else "")), stopped=True)
             )
         elif partial and partial.goes_on_with(delta):
             given = {key: getattr(delta, key) for key in ("type", "id", "name", "server_name", "arguments")}
@@ -169,17 +169,17 @@ def read_reply(prompt: Prompt, reply: HttpReply) -> Reply:
     if is_cut_before_content(reply.body):
         return Reply(complete=False)
     if sse.is_stream(reply.body):
-        stream = _Stream()
+        stream = InteractionStream()
         for data in stream_data(reply.body):
             if data != sse.DONE:
-                stream.add(parse_record(data, _Event))
+                stream.add(parse_record(data, InteractionEvent))
         goes_on = prompt.background and not stream.ended and bool(prompt.fetches or stream.interaction.id)
         return _reply(prompt, stream, pending=goes_on)
     interaction = parse_record(reply.body, _Interaction)
     has_status = bool(interaction.id) and interaction.status in (*_AT_WORK, *_ENDED)
     if not (has_status or interaction.steps or interaction.outputs or _failure(interaction)):
         raise Unreadable("the reply has no steps")
-    return _reply(prompt, _Stream(interaction, ended=True), pending=interaction.status in _AT_WORK)
+    return _reply(prompt, InteractionStream(interaction, ended=True), pending=interaction.status in _AT_WORK)
 
 
 def _failure(interaction: _Interaction) -> str | None:
@@ -188,7 +188,7 @@ def _failure(interaction: _Interaction) -> str | None:
     return error_name([interaction.error, failed and interaction.errors]) or failed
 
 
-def _reply(prompt: Prompt, stream: _Stream, *, pending: bool) -> Reply:
+def _reply(prompt: Prompt, stream: InteractionStream, *, pending: bool) -> Reply:
     """The reply that the events add up to. The final one may repeat all of the steps, or some, or none."""
     interaction = stream.interaction
     listed = [list(outputs_in(steps_in(given))) for given in (interaction.steps, interaction.outputs)]

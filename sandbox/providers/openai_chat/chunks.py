@@ -121,7 +121,8 @@ class PartialCalls:
             partial for partial in self._calls if partial.pieces or (partial.name and not partial.may_be_echo)
         ]
 
-    def add(self, piece: Piece, *, whole: bool) -> None:
+    def add(self, piece: Piece, *, whole: bool) -> PartialCall:
+        """Gives the call that the piece is part of."""
         function = (piece.custom if piece.takes_text else piece.function) or ChatFunction()
         given = function.input if piece.takes_text else function.arguments
         if given in (None, ""):
@@ -145,6 +146,7 @@ class PartialCalls:
             partial.pieces.append(text)
         for key in ((piece.index, partial.id), (piece.index, ""), (None, partial.id), (None, "")):
             self._latest[key] = partial
+        return partial
 
     def _earlier(self, index: int | None, id_: str, name: str) -> PartialCall | None:
         """The call that a piece may continue. One without a name can't begin a call, so it takes the nearest."""

@@ -94,7 +94,7 @@ def _assemble(prompt: Prompt, chunks: Sequence[Chunk], *, ended: bool) -> Reply:
     )
 
 
-def _pieces(message: ChatMessage) -> list[Piece]:
+def pieces_of(message: ChatMessage) -> list[Piece]:
     pieces = [piece for piece in message.tool_calls or () if not (is_blank(piece) or _is_foreign(piece))]
     legacy = unless_blank(message.function_call)
     if legacy and all(piece.function != legacy for piece in pieces):
@@ -111,10 +111,10 @@ def _calls_of(steps: list[Choice]) -> list[PartialCall]:
     """The calls of one choice. Some hosts send the message so far beside each delta, or in place of the last one."""
     streamed, whole = PartialCalls(), PartialCalls()
     for step in steps:
-        for piece in _pieces(step.delta or ChatMessage()):
+        for piece in pieces_of(step.delta or ChatMessage()):
             streamed.add(piece, whole=False)
     repeats = any(step.delta for step in steps)
-    given = [pieces for step in steps if step.message and (pieces := _pieces(step.message))]
+    given = [pieces for step in steps if step.message and (pieces := pieces_of(step.message))]
     for pieces in given[-1:] if repeats else given:
         for piece in pieces:
             whole.add(piece, whole=True)

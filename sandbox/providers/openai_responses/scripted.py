@@ -39,7 +39,11 @@ def events(prompt: Prompt, turn: Turn) -> list[Json]:
     steps: list[Item] = [
         {"type": "response.created", "response": begun},
         {"type": "response.in_progress", "response": begun},
-        *(step | {"output_index": at} for at, item in enumerate(response["output"]) for step in _steps(item)),
+        *(
+            step | {"output_index": at}
+            for at, item in enumerate(response["output"])
+            for step in item_events(item)
+        ),
         {"type": "response.completed", "response": response},
     ]
     lane = {"stream_id": prompt.lane} if prompt.lane else {}
@@ -50,7 +54,7 @@ def _whole(prompt: Prompt, turn: Turn) -> Item:
     output = []
     if prompt.generates or prompt.fetches:
         if turn.speaks:
-            output.append(_message(turn))
+            output.append(message_item(f"msg_scripted_{turn.number}", turn.text))
         if turn.call:
             output.append(_call(prompt, turn.call))
     return {
@@ -70,9 +74,8 @@ def _whole(prompt: Prompt, turn: Turn) -> Item:
     }
 
 
-def _message(turn: Turn) -> Item:
-    content = [{"type": "output_text", "text": turn.text, "annotations": [], "logprobs": []}]
-    id_ = f"msg_scripted_{turn.number}"
+def message_item(id_: str, text: str) -> Item:
+    content = [{"type": "output_text", "text": text, "annotations": [], "logprobs": []}]
     return {"type": "message", "id": id_, "role": "assistant", "status": "completed", "content": content}
 
 
@@ -97,7 +100,7 @@ def _call(prompt: Prompt, call: ToolCall) -> Item:
     return item | {"id": f"{prefix}_{call.id}", "call_id": f"call_{call.id}", "status": "completed"}
 
 
-def _steps(item: Item) -> Iterator[Item]:
+def item_events(item: Item) -> Iterator[Item]:
     added, about = item | {"status": "in_progress"}, {"item_id": item["id"]}
     if item["type"] == "message":
         (part,), about = item["content"], about | {"content_index": 0}

@@ -124,7 +124,9 @@ class ResponseStream:
     failure: str | None = None
     _open: dict[int | str | None, PartialItem] = field(default_factory=dict)
 
-    def add(self, event: StreamEvent) -> None:
+    def add(self, event: StreamEvent) -> PartialItem | None:
+        """Gives the item that the event is about, if there is one."""
+        partial = None
         self.response = event.response or self.response
         subject, _, step = event.type.rpartition(".")
         if event.ends:
@@ -145,15 +147,19 @@ class ResponseStream:
                 partial.pieces.setdefault(key, []).append(convert(event.delta or "", str))
             elif whole := event.arguments or event.input:
                 partial.pieces[key], partial.has_arguments = [convert(whole, str)], True
-        elif event.item or not (
-            event.item_id or event.output_index is not None or event.type.startswith(_INERT)
-        ):
+        elif not event.item and (event.item_id or event.output_index is not None):
+            partial = self._known(event.item_id, event.output_index)
+        elif event.item or not event.type.startswith(_INERT):
             self.unknown.append(event.type or "untyped event")
+        return partial
+
+    def _known(self, id_: str | None, index: int | None) -> PartialItem | None:
+        """The item that an event is about. Compatible hosts repeat or omit the index, or change the id each time."""
+        known = [self._open[key] for key in (id_ or index, index) if key in self._open]
+        return next((partial for partial in known if not partial.done), known[0] if known else None)
 
     def _partial(self, id_: str | None, index: int | None, *, new: bool) -> PartialItem:
-        """The item that an event is about. Compatible hosts repeat or omit the index, or change the id each time."""
-        known = [] if new else [self._open[key] for key in (id_ or index, index) if key in self._open]
-        partial = next((partial for partial in known if not partial.done), known[0] if known else None)
+        partial = None if new else self._known(id_, index)
         if partial is None:
             self.partials.append(partial := PartialItem(index))
             self._open |= {id_: partial, index: partial}
