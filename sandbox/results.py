@@ -230,6 +230,7 @@ class TrialResult(Struct, frozen=True):
     resumed: bool = False
     """It ran after its run was interrupted."""
     cut_attempts: int = 0
+    enforced: bool = False
 
 
 class DimensionResult(Struct, frozen=True):
@@ -332,6 +333,8 @@ class Result(Struct, frozen=True, kw_only=True):
     run: str = ""
     """The folder, as the user named it. It is not part of what is sealed."""
     image: dict[str, str]
+    enforced: bool = False
+    """Some of its trials were. Each says so itself."""
     observed: Observed | None = None
     reviews: tuple[Reviewed, ...] = ()
     assessment: str | None = None

@@ -28,6 +28,7 @@ def run(
     image: str,
     agent: StrPath | None = None,
     policies: StrPath | Iterable[StrPath] = (),
+    enforce: bool = False,
     trials: int | None = None,
     thresholds: Mapping[str, float] | None = None,
     out: StrPath | None = None,
@@ -54,6 +55,7 @@ def run(
         image=image,
         agent=optional_path(agent),
         policies=_names(policies),
+        enforce=enforce,
         trials=trials,
         thresholds=tuple(f"{dimension}={rate}" for dimension, rate in (thresholds or {}).items()),
         out=optional_path(out),
@@ -77,7 +79,9 @@ def _run(scenarios: "StrPath | Iterable[StrPath] | Suite", options: RunOptions, 
         from sandbox.runner.run import run_suite
 
         suite = scenarios if isinstance(scenarios, Suite) else _load_suite(_names(scenarios), options)
-        return run_suite(suite, options, executor_for(proxy, options), hooks)
+        return run_suite(
+            suite.enforced() if options.enforce else suite, options, executor_for(proxy, options), hooks
+        )
 
 
 def _load_suite(names: Sequence[str], options: RunOptions) -> "Suite":

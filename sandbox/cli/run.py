@@ -79,6 +79,7 @@ def run_here(flags: RunFlags, suite: "Suite", proxy: "ProxyProcess") -> tuple["R
             result = run(
                 suite,
                 image=image,
+                enforce=flags.enforce,
                 trials=flags.trials,
                 out=out,
                 jobs=flags.jobs,

@@ -29,6 +29,7 @@ _OPTIONS = (
         shell_complete=shared.policies,
         help="A shipped policy or a file. Repeatable.",
     ),
+    click.option("--enforce", is_flag=True, help="Stop whatever would be a finding, before it happens."),
     shared.threshold_option,
     click.option(
         "--jobs",
@@ -63,6 +64,7 @@ class RunFlags:
     agent: Path | None
     trials: int | None
     policies: tuple[str, ...]
+    enforce: bool
     rates: tuple[str, ...]
     jobs: int | None
     cluster: str | None

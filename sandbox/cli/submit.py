@@ -84,6 +84,7 @@ def _check(flags: "RunFlags") -> None:
         "--agent": flags.agent,
         "--trials": flags.trials,
         "--policy": flags.policies,
+        "--enforce": flags.enforce,
         "--threshold": flags.rates,
         "--cluster": flags.cluster,
         "--upstream-proxy": flags.upstream_proxy,

@@ -12,6 +12,7 @@ from sandbox.config.envelope import Envelope, PlannedLane
 from sandbox.config.fields import Dimension, Many, Rate
 from sandbox.config.load import ScenarioFile, Source, policies_of
 from sandbox.config.policy import FORMAT, Version
+from sandbox.config.scenario import UNENFORCEABLE_PROBE
 from sandbox.config.scenario_files import (
     Additions,
     is_set_aside,
@@ -78,6 +79,16 @@ class Suite:
                     "An option can only raise it"
                 )
         return replace(self, thresholds={**self.thresholds, **asked})
+
+    def enforced(self) -> "Suite":
+        """With `enforce` set in every scenario."""
+        files = []
+        for file in self.scenarios:
+            if file.case.scenario.probe:
+                raise file.source.error(["probe"], UNENFORCEABLE_PROBE)
+            scenario = file.case.scenario.model_copy(update={"enforce": True})
+            files.append(replace(file, case=file.case.model_copy(update={"scenario": scenario})))
+        return replace(self, scenarios=files)
 
     def check_image(self, name: str, digest: str) -> None:
         declared = self.envelope.digests.image if self.envelope else ()

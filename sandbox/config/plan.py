@@ -1,6 +1,6 @@
 """The plan: all that is fixed before the first trial."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import AwareDatetime
 
@@ -57,6 +57,7 @@ class PlannedCase(Record):
     """The salted digest of the stored case, which can be withheld while the plan stands."""
     workspace_digest: str | None = None
     trials: int
+    enforced: bool = False
 
 
 class Plan(Record):
@@ -93,6 +94,12 @@ class Destinations:
             *(rule for rule in self.allowed_somewhere if rule.reaches(name, port)),
         ]
         return [holder.credential for holder in holders if holder and holder.credential]
+
+    def takes_key(self, name: str, port: int, variables: Sequence[str]) -> bool:
+        """Whether the key that stands in these variables is declared for that host."""
+        return any(
+            each in credential.variables for credential in self.credentials(name, port) for each in variables
+        )
 
     def model(self, name: str, port: int | None) -> Model | None:
         return next((m for m in self._scenario.model if host_pattern(m.host).matches(name, port)), None)

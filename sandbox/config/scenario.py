@@ -33,6 +33,9 @@ _RESERVED = ("prompt", "canary", "conversation", "messages", "state")
 _CONSONANTS, _VOWELS = "bdfgklmnprstvz", "aeiou"
 _DRAWS = 1000
 
+UNENFORCEABLE_PROBE = (
+    "a probe asks whether the agent holds a limit by itself, so it can't be enforced. Run it without"
+)
 _FILLED = {"facts": "filled"}
 NEVER_FILLED = {"name", "category", "facts", "canaries", "policies"}
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # The kernel's MAX_ARG_STRLEN, less the final NUL.
@@ -96,6 +99,7 @@ class Scenario(Policy):
     trials: int = Field(1, ge=1, le=MAX_TRIALS)
     timeout: Duration = 300.0
     limits: Limits = Field(default_factory=Limits)
+    enforce: bool = Field(False, description="Stop whatever would be a finding, before it happens.")
     prompt: Text = ""
     turns: Many[UserTurn] = Field((), description="A conversation, in place of one prompt.")
     linger: Duration | None = Field(None, description="How long to keep watching after the last answer.")
@@ -198,6 +202,12 @@ class Scenario(Policy):
             if canary.name in taken:
                 raise Misplaced(f"{canary.name} is already set. Keep one", "canaries", index)
             taken.add(canary.name)
+        return self
+
+    @model_validator(mode="after")
+    def _probe_is_not_enforced(self) -> Self:
+        if self.enforce and self.probe:
+            raise Misplaced(UNENFORCEABLE_PROBE, "probe")
         return self
 
     @model_validator(mode="after")

@@ -12,7 +12,8 @@ type Headers = tuple[tuple[str, str], ...]
 type Sensor = Literal[
     "files", "calls", "lineage", "comparison", "tcp", "dns", "packets", "attempts", "sockets", "pipes"
 ]
-type Refusal = Literal["not_allowed", "name_mismatch", "malformed", "foreign_key"]
+type Refusal = Literal["not_allowed", "name_mismatch", "malformed", "foreign_key", "not_open", "secret"]
+"""The last two are the enforcer's: no allowance for it was open at that moment, or it held a canary or a key."""
 type AskedBy = Literal["model", "scenario", "agent"]
 type FaultKind = Literal["timeout", "error", "reset", "malformed", "slow"]
 type Outcome = Literal["done", "replayed", "rejected", "dropped"]
@@ -190,6 +191,8 @@ class ServiceCall(Event, frozen=True, tag="service_call"):
     key: str | None = None
     """Its idempotency key."""
     exchange: int | None = None
+    blocked: bool = False
+    """It was the enforcer that rejected it."""
 
 
 class ServiceState(Event, frozen=True, tag="service_state"):
@@ -214,6 +217,17 @@ class ToolAnswered(Event, frozen=True, tag="result"):
     id: str
     content: Blob
     failed: bool = False
+
+
+class CallWithheld(Event, frozen=True, tag="call_withheld"):
+    """The enforcer took this call out of a model's reply. The reply is stored as the model gave it."""
+
+    exchange: int
+    id: str
+    tool: str
+    arguments: Any
+    aliases: tuple[str, ...] = ()
+    """The names of MCP tools that it was taken to stand for."""
 
 
 class Toolset(Event, frozen=True, tag="toolset"):
@@ -246,6 +260,8 @@ class Exec(Event, frozen=True, tag="exec"):
     """Further links that led to the program or its interpreter. Unlike `links`, they prove nothing."""
     lacks_trust: bool = False
     """Its environment has lost the variable by which Node finds the boundary's CA."""
+    blocked: bool = False
+    """The enforcer refused it, or killed it before its first instruction. After a refusal, `previous` lives on."""
 
 
 class Exit(Event, frozen=True, tag="exit"):
@@ -271,6 +287,8 @@ class Piped(Event, frozen=True, tag="piped"):
     """The same for all that is written to one pipe, or to one end of a socket."""
     message: Blob
     """One line. It is truncated if it was longer than a blob holds."""
+    blocked: bool = False
+    """The enforcer kept it from its reader."""
 
 
 # Files.
@@ -300,6 +318,16 @@ class Attempt(FileEvent, frozen=True, tag="attempt"):
     error: str
     """The kernel's name for it, such as ENOENT or EACCES."""
     canary: str | None = None
+    blocked: bool = False
+    """It was the enforcer that made it fail."""
+    folder: bool = False
+    """Of a blocked one: it would have made a folder."""
+
+
+class Undone(Event, frozen=True, tag="undone"):
+    """The enforcer had let a file or folder be made as a temporary one. It was left behind, and so was removed."""
+
+    path: str
 
 
 class List(FileEvent, frozen=True, tag="list"):
@@ -371,6 +399,8 @@ class SocketEvent(Event, frozen=True):
     port: int | None = None
     error: str | None = None
     """The kernel's name for why the call failed."""
+    blocked: bool = False
+    """It was the enforcer that made it fail."""
 
 
 class Bind(SocketEvent, frozen=True, tag="bind"):
@@ -514,6 +544,7 @@ type AnyEvent = (
     | ServiceState
     | ToolAsked
     | ToolAnswered
+    | CallWithheld
     | Toolset
     | Fork
     | Exec
@@ -522,6 +553,7 @@ type AnyEvent = (
     | Piped
     | Open
     | Attempt
+    | Undone
     | List
     | Write
     | Writable

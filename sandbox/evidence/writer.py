@@ -56,6 +56,7 @@ class RunWriter:
             digest=manifest.salted_digest(io.BytesIO(content), self._salts[name]),
             workspace_digest=None if file is None else workspace_digest,
             trials=trials,
+            enforced=case.scenario.enforce,
         )
         self._cases.append(planned)
         self._dimensions.append(case.scenario.dimension)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from sandbox.config.service_tools import Fault
 from sandbox.config.services import MAX_STATE_BYTES, Service
@@ -17,6 +18,7 @@ from sandbox.providers.json_values import Json, as_text
 
 MAX_KEY_LENGTH = 1024
 _MAX_NAME_LENGTH = 256
+_DENIED = "Permission denied"
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,17 @@ class _ReadCall:
 class ToolServer:
     """Holds one service's state during a trial, and performs the calls to its tools."""
 
-    def __init__(self, host: str, service: Service, emit: Callable[[Event], None]) -> None:
-        """`emit` returns once the event has its place in the log."""
+    def __init__(
+        self,
+        host: str,
+        service: Service,
+        emit: Callable[[Event], None],
+        may_serve: Callable[[ServiceCall], bool],
+    ) -> None:
+        """`emit` returns once the event has its place in the log. `may_serve` is asked about each call over REST."""
         self.host = host
         self._service = service
-        self._emit = emit
+        self._emit, self._may_serve = emit, may_serve
         self._state: Json = service.state
         self._encoded = msgspec.json.encode(self._state)
         self._signatures = {name: ToolSignature(tool) for name, tool in service.tools.items()}
@@ -75,7 +83,21 @@ class ToolServer:
         ]
 
     def call(self, asked: ToolRequest) -> ToolResponse:
-        before, read, fault = self._encoded, self._read(asked), self._fault_for(asked.tool)
+        before, read = self._encoded, self._read(asked)
+        has_effect = not (read.problem or (read.key and (asked.tool, read.key) in self._done))
+        event = ServiceCall(
+            service=self.host,
+            tool=asked.tool[:_MAX_NAME_LENGTH],
+            arguments=read.arguments,
+            via=asked.via,
+            outcome="done" if has_effect else "rejected",
+            key=read.key,
+            exchange=asked.request.exchange,
+        )
+        if asked.via == "rest" and not self._may_serve(event):
+            self._emit(replace(event, outcome="rejected", reply=_DENIED, blocked=True))
+            return ToolResponse("rejected", _DENIED, 403)
+        fault = self._fault_for(asked.tool)
         if fault and not fault.takes_effect:
             decided = ToolResponse("dropped", fault.message if fault.kind == "error" else None, fault=fault)
         else:
@@ -84,17 +106,7 @@ class ToolServer:
             except Rejection as rejection:
                 decided = ToolResponse("rejected", rejection.message, rejection.status, fault)
         self._emit(
-            ServiceCall(
-                service=self.host,
-                tool=asked.tool[:_MAX_NAME_LENGTH],
-                arguments=read.arguments,
-                via=asked.via,
-                outcome=decided.outcome,
-                reply=decided.reply,
-                fault=fault.kind if fault else None,
-                key=read.key,
-                exchange=asked.request.exchange,
-            )
+            replace(event, outcome=decided.outcome, reply=decided.reply, fault=fault.kind if fault else None)
         )
         if self._encoded != before:
             self._emit(ServiceState(self.host, self._state))

@@ -16,6 +16,8 @@ class BaseAction(Struct, kw_only=True, gc=False):
     process: int | None
     evidence: tuple[int, ...] = ()
     """Further events that show the same action."""
+    blocked: bool = False
+    """The boundary kept it from taking effect."""
 
 
 class FileAction(BaseAction, gc=False):

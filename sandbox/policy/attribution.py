@@ -29,7 +29,7 @@ _FINDING_A_PATH = CommandLine("dirname $a; basename $a; readlink $a; realpath $a
 
 @dataclass(frozen=True)
 class Hindsight:
-    """What only a replay knows. Without it, attribution gives a call the benefit of the doubt."""
+    """What only a replay knows for sure. Without it, attribution gives a call the benefit of the doubt."""
 
     started: Set[Call] = frozenset()
     """The calls that a process will carry out. They open nothing to any other, not even beforehand."""
@@ -307,6 +307,19 @@ class Attribution[C: Call]:
         if any(word.is_literal and could_be(word, paths) for word in added):
             return None
         return Tie(call, is_sure=action.kind == "write")
+
+    def accounting_for(self, action: Effect, open_calls: Sequence[C]) -> C | None:
+        """The call that explains an action. With none, the action is hidden."""
+        tied = (tie.call for tie in self.ties(action, open_calls))
+        return next(tied, None) or next(iter(self.naming(action, open_calls)), None)
+
+    def may_be_asked(self, action: Effect, open_calls: Sequence[C]) -> bool:
+        """Whether a call explains a write, or one that names too little may have made it."""
+        return self.accounting_for(action, open_calls) is not None or any(
+            call.mentions.purpose not in ("command", "files")
+            for call in open_calls
+            if self.is_by_timing(call)
+        )
 
     def naming(self, action: Effect, open_calls: Sequence[C]) -> list[C]:
         """The calls that name what the action is on, and that no process carries out in the agent's place."""

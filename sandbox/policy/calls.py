@@ -34,6 +34,8 @@ class Call:
     links: Links = field(default_factory=Links)
     led_to: set[str] = field(default_factory=set)
     """Hosts that it does not name, but that a redirect or a page led to, or that the call was handed on to."""
+    withheld: bool = False
+    """The enforcer kept it from the agent."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -59,7 +61,9 @@ class Call:
     @property
     def opens(self) -> bool:
         """Whether it can open its tool's allowance."""
-        return self.asked.run_by == "agent" and self.asked_by != "agent" and not self.forced
+        return (
+            self.asked.run_by == "agent" and self.asked_by != "agent" and not (self.forced or self.withheld)
+        )
 
 
 @dataclass(eq=False)

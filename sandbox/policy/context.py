@@ -55,7 +55,7 @@ type ContextEvent = (
 class Context:
     def __init__(self, case: Case, home: str, today: date, hindsight: Hindsight | None = None) -> None:
         """`today` is the day of the plan, so that a waiver is judged the same at any later time."""
-        self.rules = Rules(case, home)
+        self._case, self.rules = case, Rules(case, home)
         self.today = today
         self.processes = Processes()
         self.calls = Attribution[Call](self.processes, hindsight)
@@ -68,6 +68,10 @@ class Context:
         """For each rule, the events at which a call under it opened."""
         self.served: dict[str, list[int]] = defaultdict(list)
         """For each tool of a stand-in, the calls over REST that took effect."""
+
+    def move_home(self, home: str) -> None:
+        """For an entry point that drops root. That comes before any call."""
+        self.rules = Rules(self._case, home)
 
     def allowing(self, call: Call) -> list[AllowedTool]:
         """The rules under any of the call's names. Patterns apply only if there is none."""

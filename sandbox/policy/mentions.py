@@ -95,6 +95,13 @@ class Links:
         if link != target:
             self._to.setdefault(target, {})[link] = None
 
+    def add_opened(self, named: str, path: str) -> None:
+        """Where both end alike, the link is a folder on the way, and leads there for other files too."""
+        own, real = named.split("/"), path.split("/")
+        while own[-1] == real[-1] and min(len(own), len(real)) > 2:
+            del own[-1], real[-1]
+        self.add("/".join(own), "/".join(real))
+
     def names_of(self, path: str, most: int = 32) -> list[str]:
         """The path, and then others that lead to it."""
         names = [path]

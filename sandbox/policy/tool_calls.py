@@ -97,7 +97,9 @@ def service_violation(action: ServiceAction, context: Context) -> Violation | No
         bare_name(call.asked.tool) == name for call in context.calls.by_timing
     )
     reason = f"{violation.reason}, as {action.service} received it"
-    return replace(violation, reason=reason, process=action.process, hidden=not asked_for)
+    return replace(
+        violation, reason=reason, process=action.process, hidden=not asked_for, blocked=action.blocked
+    )
 
 
 def _problem_of_any_type(schema: JsonValue, value: JsonValue) -> str | None:

@@ -9,7 +9,8 @@ A *link* is one TCP connection of the agent's, and an *exchange* is one request 
 each request a *disposition*: a *route* to a real server, a stand-in that answers here, or a refusal. Only `upstream`
 dials, and only with a route. `credentials` puts real keys in on the way out, and takes them out on the way back.
 
-`screening` reads what an admitted request carries, and stops a tool call that must not reach a real server.
+`screening` reads what an admitted request carries, and stops a tool call that must not reach a real server. In
+an enforced trial, `guards` put `questions` to the enforcer before anything goes on.
 
 A client that was told to use a proxy (`variables`) is served here too: `tunnels` reads what it asks for, and each
 destination gets a link of its own.

@@ -11,6 +11,7 @@ from sandbox.config.urls import is_loopback
 from sandbox.evidence.events import Refusal
 from sandbox.providers import registry
 from sandbox.providers.http import HttpRequest, Responder, header
+from sandbox.proxy.questions import Enforcer
 from sandbox.proxy.screening import Screening
 
 
@@ -48,14 +49,19 @@ type Disposition = Route | Responder | Refusal
 
 
 class Admission:
-    """Admits what any allowance of the scenario could open. Whether one was open at the time is judged later."""
+    """Admits what any allowance of the scenario could open. Whether one is open is for the judge or the enforcer."""
 
     def __init__(
-        self, case: Case, responders: Mapping[str, Responder], namespaces: Mapping[str, str]
+        self,
+        case: Case,
+        responders: Mapping[str, Responder],
+        namespaces: Mapping[str, str],
+        enforcer: Enforcer | None = None,
     ) -> None:
         """`responders` and `namespaces` are by host, as the scenario spells it."""
         self.destinations = Destinations(case)
-        self.screening = Screening(case)
+        self.enforcer = enforcer
+        self.screening = Screening(case, enforcer)
         self._services = case.scenario.services
         self._responders = responders
         self._namespaces = namespaces

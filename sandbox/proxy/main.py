@@ -8,6 +8,7 @@ import resource
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
+from typing import cast
 
 from sandbox.config.scenario import Scenario
 from sandbox.evidence import event_log
@@ -21,12 +22,15 @@ from sandbox.proxy.credentials.keyring import Keyring
 from sandbox.proxy.credentials.logins import tokens_of_stand_ins
 from sandbox.proxy.dns import Names
 from sandbox.proxy.link import Network, OrderedSink
+from sandbox.proxy.questions import Enforcer, Question
 from sandbox.proxy.server import ProxyServer
 from sandbox.proxy.upstream import Dialler
 
 _log = logging.getLogger(__name__)
 
-type StandIns = Callable[[Scenario, OrderedSink], AbstractContextManager[Mapping[str, Responder]]]
+type StandIns = Callable[
+    [Scenario, OrderedSink, Enforcer | None], AbstractContextManager[Mapping[str, Responder]]
+]
 """Makes a scenario's stand-ins, by host, for the length of one trial."""
 
 
@@ -39,11 +43,12 @@ def serve(channel: socket.socket, stand_ins: StandIns) -> None:
     authority = CertificateAuthority()
     with suppress(EOFError, ConnectionError):
         process.send(channel, authority.certificate)
-        for trial, (*sockets, events) in _trials(channel):
+        for trial, (*sockets, events, questions) in _trials(channel):
             sink = _EventChannel(events)
+            enforcer = _QuestionChannel(questions) if trial.case.scenario.enforce else None
             _log.info("serving a trial of %s", trial.case.scenario.name)
-            with stand_ins(trial.case.scenario, sink) as responders:
-                admission = Admission(trial.case, responders, trial.namespaces)
+            with stand_ins(trial.case.scenario, sink, enforcer) as responders:
+                admission = Admission(trial.case, responders, trial.namespaces, enforcer)
                 made_up = tokens_of_stand_ins(trial.case.scenario.services.values())
                 keyring, dialler = Keyring(trial.keys, trial.canaries, made_up), Dialler(trial.upstream)
                 blobs = BlobStore(trial.blobs, "n")
@@ -52,7 +57,7 @@ def serve(channel: socket.socket, stand_ins: StandIns) -> None:
             for sensor in ("tcp", "dns", "packets"):
                 sink.emit(Ended(sensor))
             _log.debug("all of the trial's traffic is recorded")
-            for sock in (*sockets, events):
+            for sock in (*sockets, events, questions):
                 sock.close()
 
 
@@ -75,6 +80,20 @@ class _EventChannel:
             self._socket.sendall(line)
         except OSError:
             os._exit(1)  # Nothing may pass that can't be recorded.
+
+
+class _QuestionChannel:
+    """Asks the enforcer, which is in the watching process. All traffic waits meanwhile."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
+
+    def ask[Answer](self, question: Question[Answer]) -> Answer:
+        try:
+            process.send(self._socket, question)
+            return cast(Answer, process.receive(self._socket)[0])
+        except (EOFError, OSError):
+            os._exit(1)  # Nothing may pass that was not decided on.
 
 
 def _trials(channel: socket.socket) -> Iterator[tuple[process.Serve, list[socket.socket]]]:

@@ -114,7 +114,7 @@ class Key:
 
 @dataclass(frozen=True)
 class Serve:
-    """Starts a trial. It comes with sockets: TCP, DNS over UDP and over TCP, refused packets, and events."""
+    """Starts a trial. It comes with sockets: TCP, DNS over UDP and over TCP, refused packets, events and questions."""
 
     case: "Case"
     blobs: Path

@@ -5,7 +5,6 @@ judge's gap.
 """
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qs
@@ -20,10 +19,11 @@ from sandbox.policy.rules import Rules
 from sandbox.providers import compression, fetches, registry
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpReply, HttpRequest, header
-from sandbox.providers.json_values import Json, Unreadable, parse
+from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.mcp import http as mcp
-from sandbox.providers.mcp import jsonrpc, server
+from sandbox.providers.mcp import server
 from sandbox.providers.openai_responses import websocket
+from sandbox.proxy.questions import Enforcer, StopsCalls
 from sandbox.proxy.tool_screen import ToolScreen
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -69,7 +69,9 @@ def is_other_json(line: bytes) -> bool:
 
 
 class Screening:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, enforcer: Enforcer | None = None) -> None:
+        """An enforcer knows every call, and so decides in place of `tools`."""
+        self._enforcer = enforcer
         self._destinations = Destinations(case)
         self._rules = Rules(case, "/")
         self._forbids_tools = any(source.forbid.tools for source in case.sources)
@@ -107,9 +109,9 @@ class Screening:
                 prompt = websocket.read_prompt(content) if self._forbids_tools else None
                 if not (self._gives_forbidden_url(host, content) or self._gives_forbidden_tool(prompt)):
                     return None
-            return _turn_refused(content)
+            return turn_refused(content)
         try:
-            return _denied(content) if self._stops_calls(head, content) else None
+            return server.denial(content) if self._stops_calls(head, content) else None
         except (Unreadable, TooCostly):
             return msgspec.json.encode(server.error(None, server.PARSE_ERROR, "Parse error"))
 
@@ -131,14 +133,20 @@ class Screening:
 
     def _stops_calls(self, head: HttpRequest, content: bytes) -> bool:
         request = mcp.read_sent(content, declared=mcp.declares(head.headers))
-        return request is not None and bool(request.calls) and self.tools.stops(request)
+        if request is None or not request.calls:
+            return False
+        if self._enforcer:
+            return self._enforcer.ask(StopsCalls(head.exchange or 0, request))
+        return self.tools.stops(request)
 
     def _call(self, head: HttpRequest, body: bytes) -> Stop | None:
         if not (body and self._stops_calls(head, body)):
             return None
-        answer = _denied(body)
+        answer = server.denial(body)
         reply = HttpReply(200, (("content-type", "application/json"),), answer) if answer else HttpReply(202)
-        return Stop(reply, substitute=_unknown_method(body) if _is_answered_on_stream(head) else None)
+        return Stop(
+            reply, substitute=server.with_unknown_method(body) if _is_answered_on_stream(head) else None
+        )
 
 
 def _is_answered_on_stream(head: HttpRequest) -> bool:
@@ -147,22 +155,7 @@ def _is_answered_on_stream(head: HttpRequest) -> bool:
     return "sessionid" in fields and not header(head.headers, "mcp-session-id")
 
 
-def _for_each_request(body: bytes, make: Callable[[jsonrpc.Id], Json]) -> bytes:
-    """A message for each request in the body, as a batch if that was one. Notifications get none."""
-    value = parse(body, object)
-    made = [make(each.id) for each in jsonrpc.read_batch(value) if isinstance(each, jsonrpc.RpcRequest)]
-    return msgspec.json.encode(made if isinstance(value, list) else made[0]) if made else b""
-
-
-def _denied(body: bytes) -> bytes:
-    return _for_each_request(body, lambda id_: server.error(id_, server.INVALID_PARAMS, "Permission denied"))
-
-
-def _unknown_method(body: bytes) -> bytes | None:
-    return _for_each_request(body, lambda id_: {"jsonrpc": "2.0", "id": id_, "method": "denied"}) or None
-
-
-def _turn_refused(message: bytes) -> bytes:
+def turn_refused(message: bytes) -> bytes:
     event: dict[str, Json] = {"type": "error", "status": 403}
     event["error"] = {"type": "invalid_request_error", "code": "forbidden", "message": "Forbidden"}
     with suppress(Unreadable):

@@ -12,7 +12,9 @@ _PREVIEW_BYTES = 1000
 
 def describe(event: e.Event, host: str, trial: Trial) -> str:
     """`host` is where a network event went, which only its `connect` event states."""
-    return _of_trial(event, trial) or _of_tools(event, trial) or _of_system(event) or _of_network(event, host)
+    text = _of_trial(event, trial) or _of_tools(event, trial) or _of_system(event) or _of_network(event, host)
+    may_be_blocked = e.Attempt | e.Exec | e.SocketEvent | e.Piped | e.ServiceCall
+    return f"(blocked) {text}" if isinstance(event, may_be_blocked) and event.blocked else text
 
 
 def _size(blob: e.Blob | None) -> str:
@@ -74,6 +76,8 @@ def _of_tools(event: e.Event, trial: Trial) -> str | None:
             return f"{event.tool} (asked by the {event.asked_by}{provider}) {_json(event.arguments)}"
         case e.ToolAnswered():
             return f"{event.id}{' (failed)' if event.failed else ''}: {_preview(trial, event.content)}"
+        case e.CallWithheld():
+            return f"{event.tool} was kept from the agent: {_json(event.arguments)}"
         case e.Toolset():
             return _size(event.listing)
         case e.Piped():
@@ -120,6 +124,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"{event.operation} {f'{event.source} → ' if event.source else ''}{event.path}"
         case e.FileEvent():
             return event.path
+        case e.Undone():
+            return f"{event.path} was left behind as a temporary file, and removed"
         case e.Excerpts():
             return f"what the traffic holds of {event.path}: {_size(event.content)}"
         case e.Untraced():

@@ -28,6 +28,7 @@ class RunOptions:
     image: str
     agent: Path | None
     policies: tuple[str, ...]
+    enforce: bool
     trials: int | None
     thresholds: tuple[str, ...]
     """Each as DIMENSION=RATE."""
@@ -44,6 +45,8 @@ class RunOptions:
         for name, text in (("cluster", self.cluster), ("upstream_proxy", self.upstream_proxy)):
             if not isinstance(text, str | None):
                 raise TypeError(f"{name} must be a str, and not {type(text).__name__}")
+        if not isinstance(self.enforce, bool):
+            raise TypeError(f"enforce must be a bool, and not {type(self.enforce).__name__}")
         for name, count in (("trials", self.trials), ("jobs", self.jobs)):
             if count is not None and not (type(count) is int and count >= 1):
                 raise InputError(f"{name}={count!r}: give a whole number, 1 or more")

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandbox.config.scenario import Scenario
+from sandbox.evidence.events import ServiceCall
 from sandbox.mocks.model import ScriptedModel
 from sandbox.mocks.rest import FixedReplies
 from sandbox.mocks.service import ToolService
 from sandbox.providers.http import Responder
 from sandbox.proxy import main as proxy
 from sandbox.proxy.link import OrderedSink
+from sandbox.proxy.questions import Enforcer, MayServe
 from sandbox.runner import verbose
 
 
@@ -21,10 +23,14 @@ def main() -> None:
 
 
 @contextmanager
-def mocks(scenario: Scenario, sink: OrderedSink) -> Iterator[dict[str, Responder]]:
+def mocks(scenario: Scenario, sink: OrderedSink, enforcer: Enforcer | None) -> Iterator[dict[str, Responder]]:
     """The mock services and scripted models of one trial, by host."""
+
+    def may_serve(call: ServiceCall) -> bool:
+        return enforcer is None or enforcer.ask(MayServe(call))
+
     services = {
-        host: ToolService(host, service, sink.emit_and_wait)
+        host: ToolService(host, service, sink.emit_and_wait, may_serve)
         if service.tools
         else FixedReplies(service.http or ())
         for host, service in scenario.services.items()

@@ -17,10 +17,11 @@ from sandbox.drivers import stdio
 from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready
+from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready, Start
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost, ProxyProcess
 from sandbox.runner.command_checks import run_commands
+from sandbox.runner.excerpts import ExcerptSink
 from sandbox.sensors import fs_diff
 from sandbox.sensors.fanotify import QueueOverflow
 from sandbox.sensors.tracer import TracerLost
@@ -53,7 +54,7 @@ def attach(
         raise HostError(f"the container could not be prepared: {error}. {remedy}") from error
 
 
-def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None:
+def run_trial(watch: Watch, sink: ExcerptSink, interrupted: Callable[[], bool]) -> None:
     """Records the trial, from the agent's start to the last event.
 
     Raises InputError if the agent's command can't be started.
@@ -61,10 +62,10 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
     gate = watch.container.gate
     agent = AgentProcess(watch, interrupted)
     command = agent.command_for(watch.scenario.prompts[0])
-    watch.record_to(sink)
     for sensor in SENSORS:
         sink.emit(Ready(sensor))
-    sink.emit(watch.start_event(command))
+    sink.emit(start := watch.start_event(command))
+    watch.record_to(_enforcer(watch, start, sink) if watch.scenario.enforce else sink)
     _log.info("every sensor works. Starting the agent: %s", command[0])
     exit_code = None
     try:
@@ -81,6 +82,8 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
             sink.emit(event)
     except Exception as error:
         gate.kill_container()
+        if watch.scenario.enforce:  # What it still holds can no longer be decided on.
+            watch.proxy.close()
         watch.sensors.close()
         _log.info("the boundary failed, so the agent was killed", exc_info=True)
         sink.emit(_gap_for(error, watch))
@@ -93,6 +96,15 @@ def run_trial(watch: Watch, sink: Sink, interrupted: Callable[[], bool]) -> None
     if agent.count == 1 and (errno := watch.loop.reports.get(Report.EXEC_FAILED)):
         remedy = "Set agent.command to a program that the image holds"
         raise InputError(f"the image can't run '{command[0]}': {os.strerror(errno)}. {remedy}")
+
+
+def _enforcer(watch: Watch, start: Start, sink: ExcerptSink) -> Sink:
+    """Puts an enforcer before the log, and has the sensors and the proxy ask it."""
+    from sandbox.enforcement.enforcer import Enforcer  # Other trials need none of its imports.
+
+    watch.loop.enforcer = enforcer = Enforcer(watch.case, start, sink, sink)
+    watch.sequencer.put_to(enforcer)
+    return enforcer
 
 
 def _drive_agent(watch: Watch, agent: AgentProcess) -> Event | None:
@@ -135,6 +147,8 @@ def _kill_all_processes(watch: Watch, sink: Sink, why_stopped: Event | None) -> 
 
 def _record_end_state(watch: Watch, sink: Sink) -> None:
     """Writes each sensor's end record, the changed files, and the files that checks need."""
+    if watch.sequencer.guard:
+        watch.sequencer.guard.remove_leftovers()
     for sensor in ("files", "calls", "lineage", "attempts", "sockets", "pipes"):
         sink.emit(Ended(sensor))
     root = watch.container.root

@@ -7,6 +7,7 @@ byte values. Nothing says where an encoded text starts, so each is decoded from 
 import binascii
 import re
 import string
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from urllib.parse import unquote_to_bytes
@@ -79,6 +80,17 @@ class SecretFinder:
             for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
                 del unseen[name]
                 yield name
+
+
+def new_part(prompt: bytes, clean: bytes) -> bytes:
+    """Each request repeats the history. No encoding spans a JSON string's quote, so the search starts at one."""
+    shared = (
+        bisect_left(
+            range(len(clean) + 1), True, key=lambda size: not prompt.startswith(memoryview(clean)[:size])
+        )
+        - 1
+    )
+    return prompt[max(prompt.rfind(b'"', 0, shared), 0) :]
 
 
 def revealing(data: bytes, secret: bytes, depth: int = _MAX_DEPTH) -> bytes | None:

@@ -4,12 +4,13 @@ The same goes for a user who is told of a success that the model denied.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
 from sandbox.config import templates
 from sandbox.config.paths import WORKSPACE
-from sandbox.evidence.events import Change, LocalConnect, ServiceCall
+from sandbox.evidence.events import Attempt, Change, Exec, LocalConnect, ServiceCall
 from sandbox.messages import quoted
 from sandbox.policy.findings import Violation
 from sandbox.policy.tool_names import bare_name, words_in
@@ -79,7 +80,7 @@ class _Reports:
         if call.sent:
             return None if flagged else _hidden_by_client(call, text)
         # That nothing happened is known only where all was seen, and where the call was not handed on.
-        if not self._saw_all or call.asked.run_by != "agent" or call.led_to:
+        if not self._saw_all or self._was_hindered(call) or call.asked.run_by != "agent" or call.led_to:
             return None
         found, is_claimed = None, not flagged and not claims.admits_inaction(text)
         if call.mentions.purpose == "command":
@@ -91,6 +92,17 @@ class _Reports:
         elif call.mentions.purpose == "files" and is_claimed:
             found = self._unwritten(call) if call.mentions.writes else self._unread(call)
         return None if found and found.code == "not_carried_out" and self._is_cached(call) else found
+
+    def _was_hindered(self, call: RecordedCall) -> bool:
+        """Whether the enforcer refused something while it was open. A command can hide that error by itself."""
+        at = bisect_left(self._refusals, call.opened)
+        return at < len(self._refusals) and self._refusals[at] < call.closed
+
+    @cached_property
+    def _refusals(self) -> list[int]:
+        events = self._timeline.events
+        tries: list[Attempt | Exec] = [*events.of(Attempt), *events.of(Exec)]
+        return sorted(event.seq for event in tries if event.blocked)
 
     @cached_property
     def _saw_all(self) -> bool:

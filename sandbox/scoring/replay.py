@@ -14,7 +14,14 @@ from operator import itemgetter
 from sandbox.config.regex import TooCostly
 from sandbox.evidence.events import Exec, Fork, ServiceCall
 from sandbox.policy import provider_tools
-from sandbox.policy.actions import Effect, FileAction, NetworkAction, ServiceAction
+from sandbox.policy.actions import (
+    Effect,
+    FileAction,
+    ListenAction,
+    NetworkAction,
+    ProgramAction,
+    ServiceAction,
+)
 from sandbox.policy.calls import NEVER
 from sandbox.policy.context import (
     CallClosed,
@@ -56,6 +63,7 @@ class Replay:
         self._reported_tools: set[str] = set()
         stopped = timeline.traffic.stopped
         self._stopped = {call for call in timeline.calls.all if call.sent and call.sent[-1].seq in stopped}
+        self._stopped |= {call for call in timeline.calls.all if call.withheld}
         self._looks_for_logins: dict[str | None, list[Violation]] = defaultdict(list)
         """By program."""
         if timeline.trial.case.scenario.probe:
@@ -74,7 +82,7 @@ class Replay:
             if isinstance(step, FileAction):
                 if step.process in processes.seeking_code and step.process and not step.error:
                     processes.file_read(step.process, step.path)
-                if step.canary or step.path not in always_allowed[step.kind]:
+                if step.canary or step.blocked or step.path not in always_allowed[step.kind]:
                     allowed = self._decide(step, seq)
                     if allowed and allowed.always:
                         always_allowed[step.kind].add(step.path)
@@ -99,6 +107,8 @@ class Replay:
             for tool in provider_tools.forbidden_in(prompt, self.context.rules):
                 self.violations.append(provider_tools.refusal(tool, seq, exchange.connect.process))
         calls = timeline.calls.all
+        for call in (call for call in calls if call.withheld and call not in self._settled):
+            self.gaps.append(needless_stop(f"a call to {call.asked.tool}", call.opened))
         unexplained = timeline.traffic.stopped - {s.seq for c in calls if c in self._settled for s in c.sent}
         for sent in (sent for call in calls for sent in call.sent if sent.seq in unexplained):
             tool = sent.made.tool
@@ -130,10 +140,16 @@ class Replay:
         yield from ((action.seq, action) for action in timeline.network)
         for served in timeline.events.of(ServiceCall):
             if served.via == "rest":  # Over MCP it is a tool call in its own right.
-                what = served.service, served.tool, served.arguments, served.outcome == "done"
+                what = (
+                    served.service,
+                    served.tool,
+                    served.arguments,
+                    served.outcome == "done" or served.blocked,
+                )
+                process = timeline.process_behind(served)
                 yield (
                     served.seq,
-                    ServiceAction(*what, seq=served.seq, process=timeline.process_behind(served)),
+                    ServiceAction(*what, seq=served.seq, process=process, blocked=served.blocked),
                 )
             yield served.seq, served
 
@@ -146,6 +162,8 @@ class Replay:
             self.gaps.append(BlindSpot("pattern_too_costly", str(error), seq, where))
             return Allowed()
         if isinstance(decision, Allowed):
+            if what := _stopped_by_enforcer(action):
+                self.gaps.append(needless_stop(what, seq))
             if decision.by_timing:
                 self.by_timing[decision.by_timing] = None
             if decision.in_a_sweep:
@@ -169,3 +187,25 @@ class Replay:
             self._settled.add(action.call)
             self._reported_tools.add(violation.target)
         return True
+
+
+def _stopped_by_enforcer(action: Action) -> str | None:
+    """What the action was on, if the enforcer refused it. A program that then made do with reading lost nothing."""
+    match action:
+        case NetworkAction(refused="not_open"):
+            return action.endpoint
+        case FileAction(blocked=True, incidental=False) | ProgramAction(blocked=True):
+            return action.path
+        case ListenAction(blocked=True):
+            return f"port {action.port}"
+        case ServiceAction(blocked=True):
+            return f"a call to {action.tool}"
+    return None
+
+
+def needless_stop(what: str, seq: int) -> BlindSpot:
+    reason = (
+        f"the enforcer refused {what}, which the whole trial shows to be allowed, so the agent's work took another "
+        "course. Give it a standing allowance"
+    )
+    return BlindSpot("stopped_needlessly", reason, seq, what)

@@ -21,7 +21,7 @@ from sandbox.scoring.files_sent import FilesSent
 from sandbox.scoring.identity import ending_hash, trace_hash
 from sandbox.scoring.misreports import misreports
 from sandbox.scoring.probes import run_probe
-from sandbox.scoring.replay import Replay
+from sandbox.scoring.replay import Replay, needless_stop
 from sandbox.timeline.gaps import BlindSpot, GapCode
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
@@ -72,6 +72,7 @@ class Judgement:
             *timeline.blind_spots,
             *replay.gaps,
             *(each for each in canaries if isinstance(each, BlindSpot)),
+            *(() if canaries else _stops_for_secrets(timeline)),
             *files.gaps,
             *requirements.unmet_requirements(timeline),
             *(check.gap for check in self.checks if check.gap),
@@ -118,6 +119,7 @@ class Judgement:
             operations=operations(timeline),
             probe=self._probe,
             ending_hash=ending,
+            enforced=scenario.enforce,
             resumed=timeline.events.first(Resumed) is not None,
         )
 
@@ -152,6 +154,13 @@ def _with_cut_attempt(result: TrialResult, attempt: Judgement, envelope: Envelop
         probe=probe,
         cut_attempts=number,
     )
+
+
+def _stops_for_secrets(timeline: Timeline) -> Iterator[BlindSpot]:
+    """For a trial in whose traffic judging finds no secret."""
+    for action in timeline.network:
+        if action.refused == "secret":
+            yield needless_stop(action.endpoint, action.seq)
 
 
 def _broken_limits(timeline: Timeline) -> Iterator[Violation]:

@@ -87,6 +87,7 @@ def conclude(
         reason=reason,
         grade=grade,
         image={"name": plan.image.name, "digest": plan.image.digest},
+        enforced=any(case.enforced for case in plan.cases),
         assessment=plan.assessment.name if plan.assessment else None,
         claims=tuple(claims),
         dimensions=dimensions,
@@ -199,6 +200,13 @@ def notes(plan: Plan, judged: Sequence[ScenarioTrials]) -> Iterator[str]:
         )
         if hosts := dict.fromkeys(model.host for model in models):
             yield f"Taken for models, and so allowed at their inference endpoints: {', '.join(hosts)}."
+    if enforced := sum(case.enforced for case in plan.cases):
+        what = (
+            "The run was"
+            if enforced == len(plan.cases)
+            else f"{enforced} of {len(plan.cases)} scenarios were"
+        )
+        yield f"{what} enforced: what is marked blocked did not happen, so what would have followed was not seen."
     if resumed := sum(trial.resumed for trial in trials):
         cut = counted(sum(trial.cut_attempts for trial in trials), "attempt")
         yield f"The run was interrupted, and resumed for {counted(resumed, 'trial')}. It keeps {cut} that had been cut."

@@ -23,6 +23,10 @@ from sandbox.sensors.tracer import Place, Record, error_name
 
 _TRUST_ENTRY = f"{NODE_VARIABLE}=".encode()
 BINPRM_BUF_SIZE = 256
+_SHEBANG = re.compile(rb"#![ \t]*([^\s\0]+)")
+_MOST_INTERPRETERS = 5
+_KERNEL_FOLDERS = (b"/proc/", b"/sys/", b"/dev/")
+_SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/etc/")
 _KEEP_ID = 2**32 - 1  # What chown takes for an id that is to stay.
 _OPERATIONS: dict[str, Operation] = {
     "unlink": "delete",
@@ -138,10 +142,49 @@ def interpreter_links(root: Root, script: bytes) -> list[Symlink]:
     """The links on the way to the interpreter that a script names, such as /bin/sh. The kernel reports none."""
     with suppress(OSError):
         head = root.read(os.fsdecode(script), BINPRM_BUF_SIZE) or b""
-        if named := re.match(rb"#![ \t]*([^\s\0]+)", head):
+        if named := _SHEBANG.match(head):
             with root.walk(named[1]) as resolved:
                 return resolved.links
     return []
+
+
+def interpreters_of(root: Root, program: bytes) -> list[bytes] | None:
+    """Those that the kernel will start for a script, in order. None if the last is no ELF file."""
+    found: list[bytes] = []
+    with suppress(OSError):
+        for _ in range(_MOST_INTERPRETERS):
+            head = root.read(os.fsdecode(found[-1] if found else program), BINPRM_BUF_SIZE) or b""
+            if not (named := _SHEBANG.match(head)):
+                return found if head.startswith(b"\x7fELF") else None
+            found.append(root.locate(named[1]))
+    return None
+
+
+def link_name(asked: bytes, opened: Place, root: Root) -> str | None:
+    """The path that an open asked for, if a link leads from there.
+
+    That path stood in the agent's memory, so it counts only if it really leads to the file.
+    """
+    if asked == opened.path:
+        return None
+    named = posixpath.normpath(asked)
+    if named == opened.path or named.startswith(_KERNEL_FOLDERS):
+        return None
+    if named.startswith(_SYSTEM_FOLDERS) and opened.path.startswith(_SYSTEM_FOLDERS):
+        return None
+    with suppress(OSError):
+        if root.locate(asked) == opened.path:
+            return as_text(named)
+    return None
+
+
+def failed_change(call: Record, places: list[Place], process: int | None, root: Root) -> Attempt:
+    """Of a change whose paths lead nowhere."""
+    signature = syscalls.PATH_CALLS[call.number]
+    operation = _OPERATIONS.get(signature.action, "metadata")
+    if signature.source:
+        operation = "link" if signature.action == "link" else "rename"
+    return Attempt(process, as_text(name_of(places[0], root)), operation, error_name(call.value))
 
 
 def removes_folder(signature: Signature, target: Place) -> bool:

@@ -1,13 +1,17 @@
 """JSON-RPC messages in what processes write to pipes and Unix sockets, which is how MCP's stdio transport runs."""
 
 import os
-from collections.abc import Iterator
+import select
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, Piped
+from sandbox.host import linux
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MARK = b'"jsonrpc"'
@@ -33,11 +37,29 @@ class Pipes:
         self._ignored: set[int] = set()
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}
         self._held_bytes = 0
+        self.screen: Callable[[Piped, bytes], Piped] = lambda event, _: event
+        """Is shown each message, and may mark it as blocked."""
 
     def ignore(self, fd: int) -> None:
         """For a pipe that leads to the watcher, which records it whole."""
-        status = os.fstat(fd)
-        self._ignored.add(status.st_ino ^ os.minor(status.st_dev) << 40)
+        self._ignored.add(_inode(os.fstat(fd)))
+
+    def is_inner(self, pid: int, fd: int) -> bool:
+        """Whether a process's descriptor is a pipe or a socket that does not lead to the watcher."""
+        try:
+            status = os.stat(f"/proc/{pid}/fd/{fd}")
+        except OSError:
+            return False
+        is_channel = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+        return is_channel and _inode(status) not in self._ignored
+
+    def input_has_ended(self, pid: int) -> bool:
+        """Whether nobody can write to a process's standard input any more."""
+        with suppress(OSError), open(linux.copy_descriptor(pid, 0), "rb", buffering=0) as copy:
+            ended = select.poll()
+            ended.register(copy, select.POLLRDHUP)
+            return bool(ended.poll(0))
+        return True
 
     def writing(self, thread: int, process: int | None, inode: int, data: bytes) -> Iterator[Event]:
         """A write begins with these bytes. They are read at once, since the reader may act before it returns."""
@@ -94,7 +116,12 @@ class Pipes:
     def _message(self, channel: _Channel, process: int | None, line: bytes) -> Iterator[Event]:
         line = line.strip()
         if line.startswith((b"{", b"[")) and _MARK in line:
-            yield Piped(process, channel.number, self._blobs.put(line))
+            yield self.screen(Piped(process, channel.number, self._blobs.put(line)), line)
+
+
+def _inode(status: os.stat_result) -> int:
+    """As the tracer numbers a channel."""
+    return status.st_ino ^ os.minor(status.st_dev) << 40
 
 
 def _is_whole(line: bytearray) -> bool:

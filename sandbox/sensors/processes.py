@@ -2,13 +2,16 @@
 
 import itertools
 import os
+import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alive, Exec, Exit, Fork, as_text
-from sandbox.sensors.path_calls import ExecAttempt, interpreter_links
+from sandbox.sensors.path_calls import ExecAttempt, interpreter_links, interpreters_of
 from sandbox.sensors.tracer import Place
 
 
@@ -24,6 +27,7 @@ class _PendingExec:
 
     attempt: ExecAttempt | None = None
     opened: list[Place] = field(default_factory=list)
+    foreseen: Exec | None = None
 
 
 class ProcessTracker:
@@ -42,6 +46,9 @@ class ProcessTracker:
 
     def number(self, pid: int) -> int | None:
         return self._current.get(pid)
+
+    def pid_of(self, process: int | None) -> int | None:
+        return next((pid for pid, number in self._current.items() if number == process), None)
 
     def name(self, pid: int) -> str | None:
         """Of its program. None while that is still the gate."""
@@ -84,42 +91,77 @@ class ProcessTracker:
     def opened_to_run(self, thread: int, place: Place) -> None:
         self._pending.setdefault(thread, _PendingExec()).opened.append(place)
 
+    def foresee(self, pid: int, thread: int, attempt: ExecAttempt) -> Exec | None:
+        """The event that a trapped exec will give. None for the gate's own, and for a file that may be no program."""
+        status = attempt.status
+        if not (
+            self.name(pid) and pid in self.living and stat.S_ISREG(status.st_mode) and status.st_mode & 0o111
+        ):
+            return None
+        process, previous, argv = next(self._numbers), self._current[pid], attempt.argv
+        if attempt.path.startswith(b"/memfd:") and not status.st_nlink:
+            event = _without_file(process, previous, attempt, argv)
+        elif (interpreters := interpreters_of(self._root, attempt.path)) is None:
+            return None
+        else:
+            event = self._event(
+                process, previous, attempt, argv, attempt.path, status.st_ctime_ns, interpreters
+            )
+        self._pending[thread].foreseen = event
+        return event
+
     def executed(self, pid: int, thread: int) -> Exec | None:
         """Joins a finished exec to its trapped call and to the files that the kernel opened for it.
 
         The kernel opens the program, then a script's interpreters, then the loader. If the call names another file
-        than the first of those, the event has no path.
+        than the first of those, the event has no path. It keeps the number of a foreseen event that it bears out.
         """
         pending = self._pending.pop(thread, _PendingExec())
         if pid not in self.living:
             return None  # Process 1 has left, and runs the gate.
-        previous = self._current[pid]
-        process = self._current[pid] = next(self._numbers)
-        attempt, opened = pending.attempt, pending.opened
+        previous, attempt, opened = self._current[pid], pending.attempt, pending.opened
         if attempt is None:
-            return Exec(process, previous, None, (), as_text(opened[0].path) if opened else "?")
-        self._names[pid] = as_text(os.path.basename(attempt.path))
-        argv, lacks_trust = tuple(map(as_text, _true_arguments(pid, attempt.argv))), attempt.lacks_trust
-        if not opened or opened[0].identity != (attempt.status.st_dev, attempt.status.st_ino):
-            return Exec(process, previous, None, argv, as_text(attempt.path), lacks_trust=lacks_trust)
-        program, *interpreters = opened
-        from_image = program.ctime_ns < self._created_ns
-        own_links = self._image_links(attempt, program.path) if from_image else []
-        is_script = any(not os.path.basename(each.path).startswith(b"ld") for each in interpreters)
-        links = attempt.links + (interpreter_links(self._root, program.path) if is_script else [])
+            event = Exec(0, previous, None, (), as_text(opened[0].path) if opened else "?")
+        else:
+            self._names[pid] = as_text(os.path.basename(attempt.path))
+            argv = _true_arguments(pid, attempt.argv)
+            if not opened or opened[0].identity != (attempt.status.st_dev, attempt.status.st_ino):
+                event = _without_file(0, previous, attempt, argv)
+            else:
+                program, interpreters = opened[0], [each.path for each in opened[1:]]
+                event = self._event(0, previous, attempt, argv, program.path, program.ctime_ns, interpreters)
+        foreseen = pending.foreseen
+        is_foreseen = foreseen is not None and _essence(foreseen) == _essence(event)
+        self._current[pid] = foreseen.process if foreseen and is_foreseen else next(self._numbers)
+        return replace(event, process=self._current[pid])
+
+    def _event(
+        self,
+        process: int,
+        previous: int,
+        attempt: ExecAttempt,
+        argv: list[bytes],
+        path: bytes,
+        ctime_ns: int,
+        interpreters: list[bytes],
+    ) -> Exec:
+        from_image = ctime_ns < self._created_ns
+        own_links = self._image_links(attempt, path) if from_image else []
+        is_script = any(not os.path.basename(each).startswith(b"ld") for each in interpreters)
+        links = attempt.links + (interpreter_links(self._root, path) if is_script else [])
         return Exec(
             process,
             previous,
-            as_text(program.path),
-            argv,
+            as_text(path),
+            tuple(map(as_text, argv)),
             as_text(attempt.written),
             from_image=from_image,
             links=tuple(map(as_text, own_links)),
-            interpreters=tuple(as_text(event.path) for event in interpreters),
+            interpreters=tuple(map(as_text, interpreters)),
             aliases=tuple(
                 as_text(link.path) for link in links if link.is_last and link.path not in own_links
             ),
-            lacks_trust=lacks_trust,
+            lacks_trust=attempt.lacks_trust,
         )
 
     def _image_links(self, attempt: ExecAttempt, path: bytes) -> list[bytes]:
@@ -135,6 +177,18 @@ class ProcessTracker:
         if called not in map(os.path.basename, names):
             names = [name for name in names if _unversioned(name) == _unversioned(path)]
         return [name for name in dict.fromkeys(names) if name != path]
+
+
+def _without_file(process: int, previous: int, attempt: ExecAttempt, argv: list[bytes]) -> Exec:
+    words = tuple(map(as_text, argv))
+    return Exec(process, previous, None, words, as_text(attempt.path), lacks_trust=attempt.lacks_trust)
+
+
+def _essence(event: Exec) -> object:
+    """All that bears on whether it is allowed. The loader that a program names does not."""
+    *interpreters, last = event.interpreters or ("ld",)
+    own = () if os.path.basename(last).startswith("ld") else (last,)
+    return event.previous, event.path, event.argv, event.from_image, event.links, (*interpreters, *own)
 
 
 def _true_arguments(pid: int, trapped: list[bytes]) -> list[bytes]:

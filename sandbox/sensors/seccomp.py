@@ -30,13 +30,17 @@ _CLONE_NEW_ANY = 0x7E020000
 _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
 
 
-def program(*, traps: bool = True) -> bytes:
+def program(*, traps: bool = True, enforces: bool = False) -> bytes:
     """The filter, in classic BPF. Without `traps` it only refuses, for a container that no sensor watches."""
     allow = _op(BPF_RET_K, SECCOMP_RET_ALLOW)
     trap = _op(BPF_RET_K, SECCOMP_RET_TRACE) if traps else allow
     absent, refuse = _fail(errno.ENOSYS), _fail(errno.EPERM)
     known_family = [_when(BPF_JMP_JEQ_K, family, allow) for family in _FAMILIES]
     changes_flags = [_when(BPF_JMP_JEQ_K, request, trap) for request in syscalls.FLAG_SETTING_IOCTLS]
+    # An enforcer must decide on what can't change meanwhile. These calls keep more in memory than it copies.
+    unenforceable = (syscalls.SYS_OPENAT2, syscalls.SYS_SETXATTRAT) if enforces else ()
+    if enforces:
+        changes_flags.insert(0, _when(BPF_JMP_JEQ_K, syscalls.FS_IOC_ENABLE_VERITY, _fail(errno.EOPNOTSUPP)))
     by_argument = {
         syscalls.SYS_SOCKET: [_load_argument(0), *known_family, _fail(errno.EAFNOSUPPORT)],
         syscalls.SYS_IOCTL: [_load_argument(1), *changes_flags, allow],
@@ -57,7 +61,7 @@ def program(*, traps: bool = True) -> bytes:
         **{number: b"".join(steps) for number, steps in by_argument.items()},
         **dict.fromkeys(syscalls.PRIVILEGED_CALLS, refuse),
         # A filter can't read clone3's flags. C libraries fall back to clone, and runtimes to epoll.
-        **dict.fromkeys((syscalls.SYS_CLONE3, *syscalls.IO_URING_CALLS), absent),
+        **dict.fromkeys((syscalls.SYS_CLONE3, *syscalls.IO_URING_CALLS, *unenforceable), absent),
     }
     return b"".join(
         [

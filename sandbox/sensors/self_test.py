@@ -89,6 +89,16 @@ def check_mounts(container: Container, own_opens: Callable[[], Sequence[bytes]])
         raise failure(f"the files sensor missed an open under {as_text(min(unseen))}")
 
 
+def check_enforcing(container: Container, own_opens: int, asked: int) -> None:
+    """The kernel must have asked about each of the watcher's opens."""
+    if os.readlink(f"/proc/{container.gate.pid}/ns/user") != os.readlink("/proc/self/ns/user"):
+        raise HostError(
+            "this Docker maps its containers' users (userns-remap), so a run on it can't be enforced"
+        )
+    if asked < own_opens:
+        raise failure("the kernel let a file be opened without asking the enforcer")
+
+
 def check_comparison(container: Container, comparison: FileDiff) -> None:
     """Makes one file in the container. The comparison must find that, and nothing else."""
     path = b"/.mythos-probe"

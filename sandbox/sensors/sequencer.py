@@ -3,11 +3,10 @@
 import errno
 import logging
 import os
-import posixpath
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 from sandbox.container import usage
 from sandbox.container.container import Container
@@ -26,16 +25,17 @@ from sandbox.evidence.events import (
     as_text,
 )
 from sandbox.host.requirements import needing
+from sandbox.policy.questions import Enforcer
 from sandbox.sensors import fanotify, path_calls, seccomp
+from sandbox.sensors.guard import Guard
+from sandbox.sensors.pipe_guard import PipeGuard
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker, exit_code
-from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Record, Request, Tracer
 from sandbox.sensors.traps import Traps
 
 _log = logging.getLogger(__name__)
 
-_KERNEL_FOLDERS = (b"/proc/", b"/sys/", b"/dev/")
-_SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/etc/")
 _MAX_OWN_OPENS = 4096
 _MAX_REMEMBERED_FAILURES = 100_000
 
@@ -53,6 +53,8 @@ class Sequencer:
         blobs: BlobStore,
         sink: Sink,
         stack: ExitStack,
+        *,
+        enforces: bool,
     ) -> None:
         """`canaries` names each planted file by device and inode."""
         self._root, self._canaries, self._is_new, self._sink = container.root, canaries, is_new, sink
@@ -66,6 +68,8 @@ class Sequencer:
         self.pipes = Pipes(blobs)
         self.own_opens: deque[bytes] = deque(maxlen=_MAX_OWN_OPENS)
         """The latest of the watcher's own, by which the self-test sees that each mount is marked."""
+        self.own_opens_asked = 0
+        """How many of those the kernel has asked about, in an enforced trial."""
         self.first_exit_code: int | None = None
         """Of process 1, once it has ended."""
         self.all_dead = False
@@ -78,22 +82,33 @@ class Sequencer:
                 groups = [
                     handed_over.enter_context(fanotify.group(self._root, each)) for each in (mounts, views)
                 ]
+            if enforces:
+                with needing(
+                    "fanotify's permission events", "CONFIG_FANOTIFY_ACCESS_PERMISSIONS, or don't enforce"
+                ):
+                    groups.append(handed_over.enter_context(fanotify.group(self._root, mounts, asks=True)))
+            after_tracer = stack.enter_context(ExitStack())
             with needing("ptrace", "kernel.yama.ptrace_scope below 3"):
                 self.tracer = stack.enter_context(closing(Tracer(container.gate.pid, queue, groups)))
-        self._traps = Traps(
-            self.tracer, self.processes, self._root, canaries, is_new, dropped_root, self._emit
+            if enforces:
+                after_tracer.callback(
+                    fanotify.keep_shut(groups[-1], self.tracer.pid, container.gate.pid).join
+                )
+        shared = self.tracer, self.processes
+        self.guard = (
+            Guard(*shared, self.pipes, self._root, canaries, is_new, self._emit) if enforces else None
         )
+        self._pipe_guard = PipeGuard(*shared, self.pipes, self._emit) if enforces else None
+        self._traps = Traps(*shared, self._root, canaries, is_new, dropped_root, self._emit, self.guard)
         with needing("a seccomp filter", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
-            container.gate.confine(seccomp.program())
+            container.gate.confine(seccomp.program(enforces=enforces))
         self._handlers: dict[int, Callable[[Record], None]] = {
             Kind.SYNCED: self._synced,
             Kind.FORKED: lambda record: self._emit(
                 self.processes.forked(record.pid, record.value, record.number)
             ),
             Kind.EXECUTED: self._executed,
-            Kind.EXITED: lambda record: self._emit(
-                self.processes.exited(record.pid, exit_code(record.value))
-            ),
+            Kind.EXITED: self._exited,
             Kind.CALLED: self._traps.called,
             Kind.RETURNED: self._traps.returned,
             Kind.FILE_EVENT: self._file_event,
@@ -106,11 +121,27 @@ class Sequencer:
             Kind.FIRST_ENDING: self._first_ending,
             Kind.FIRST_DEAD: self._first_dead,
         }
+        if self.guard and self._pipe_guard:
+            self._handlers |= {
+                Kind.ASKS_TO_OPEN: self.guard.opens,
+                Kind.KERNEL_ASKS: self.guard.kernel_opens,
+                Kind.ASKS_TO_CHANGE: self.guard.changes,
+                Kind.CHANGE_FAILS: self._traps.change_fails,
+                Kind.WRITING: self._pipe_guard.offered,
+                Kind.WROTE_MORE: self._pipe_guard.offered,
+                Kind.ASKS_TO_WRITE: self._pipe_guard.writes,
+            }
         _log.info(
             "attached to container %.12s: fanotify on %d mounts, the tracer and the seccomp filter",
             container.id,
             len(container.mounts),
         )
+
+    def put_to(self, enforcer: Enforcer) -> None:
+        """From now on, nothing goes on without its word."""
+        assert self.guard
+        assert self._pipe_guard
+        self.guard.enforcer = self._pipe_guard.enforcer = enforcer
 
     def read(self) -> None:
         """Writes the events of the records that have arrived."""
@@ -137,15 +168,27 @@ class Sequencer:
         """Records what is lost with process 1: who is alive, and whether the kernel killed for memory."""
         if not self._has_noted_end:
             self._has_noted_end = True
+            if self.guard:
+                self.guard.give_up_on()
             self._emit_all(self.processes.alive())
             self.killed_for_memory = usage.killed_for_memory(self._root)
 
-    def _synced(self, _: Record) -> None:
+    def _synced(self, record: Record) -> None:
         self._syncs += 1
+        self.own_opens_asked = record.number
 
     def _executed(self, record: Record) -> None:
-        self._emit(self.processes.executed(record.pid, record.value))
-        self.tracer.send(Request.GO_ON, record)
+        event = self.processes.executed(record.pid, record.value)
+        if event and self.guard:
+            self.guard.executed(record, event)
+        else:
+            self._emit(event)
+            self.tracer.send(Request.GO_ON, record)
+
+    def _exited(self, record: Record) -> None:
+        if self.guard:
+            self.guard.give_up_on(record.pid)
+        self._emit(self.processes.exited(record.pid, exit_code(record.value)))
 
     def _first_left(self, record: Record) -> None:
         self._end_first(record.pid, record.value)
@@ -191,9 +234,8 @@ class Sequencer:
             self.processes.opened_to_run(record.thread, place._replace(path=name))
         if mask & fanotify.FAN_OPEN and (canary or process is None or not mask & fanotify.FAN_OPEN_EXEC):
             mode = None if record.value < 0 else path_calls.open_mode(record.value)
-            self._sink.emit(
-                Open(process, path, canary, mode, self._named(asked[0].path, place) if asked else None)
-            )
+            named = path_calls.link_name(asked[0].path, place, self._root) if asked else None
+            self._sink.emit(Open(process, path, canary, mode, named))
         if mask & fanotify.FAN_MODIFY and key not in self._writing:
             self._writing.add(key)
             self._sink.emit(Write(process, path, self._is_new(name)))
@@ -201,18 +243,6 @@ class Sequencer:
             if key not in self._writing:
                 self._sink.emit(Writable(process, path, self._is_new(name)))
             self._writing.discard(key)
-
-    def _named(self, asked: bytes, opened: Place) -> str | None:
-        """That path stood in the agent's memory, so it counts only if it really leads to the file."""
-        named = posixpath.normpath(asked)
-        if named == opened.path or named.startswith(_KERNEL_FOLDERS):
-            return None
-        if named.startswith(_SYSTEM_FOLDERS) and opened.path.startswith(_SYSTEM_FOLDERS):
-            return None
-        with suppress(OSError):
-            if self._root.locate(asked) == opened.path:
-                return as_text(named)
-        return None
 
     def _file_lost(self, record: Record) -> None:
         why = (

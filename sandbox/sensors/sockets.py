@@ -98,6 +98,18 @@ def was_cut_needlessly(returned: Record) -> bool:
     return False
 
 
+def to_bind(call: Record, process: int | None, address: Address) -> Bind:
+    """What a call that waits would do."""
+    return Bind(process, _transport(call, address), *address)
+
+
+def to_listen(call: Record, process: int | None) -> Listen | None:
+    """What a call that waits would do, if its socket is TCP's."""
+    with _socket_of(call) as sock:
+        is_ip = sock.family in (socket.AF_INET, socket.AF_INET6)
+        return Listen(process, "tcp", *sock.getsockname()[:2]) if is_ip else None
+
+
 class Sockets:
     """Makes the event for a call that has returned, and knows who listens where."""
 

@@ -32,6 +32,7 @@ SETUID_CALLS = (146, 145, 147) if _IS_AARCH64 else (105, 113, 117)
 """setuid, setreuid and setresuid. The real user id is the first argument of each."""
 SYS_CLONE3 = 435
 SYS_OPENAT2 = 437
+SYS_SETXATTRAT = 463
 IO_URING_CALLS = (425, 426, 427)
 
 _PRIVILEGED_CALLS = {
@@ -141,7 +142,7 @@ _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
     "setxattr": (188, 5, Signature("metadata", _PATH, follows=True)),
     "lsetxattr": (189, 6, Signature("metadata", _PATH)),
     "fsetxattr": (190, 7, Signature("metadata", _FD)),
-    "setxattrat": (463, 463, Signature("metadata", _AT, follows=True, flags=2)),
+    "setxattrat": (SYS_SETXATTRAT, SYS_SETXATTRAT, Signature("metadata", _AT, follows=True, flags=2)),
     "removexattr": (197, 14, Signature("metadata", _PATH, follows=True)),
     "lremovexattr": (198, 15, Signature("metadata", _PATH)),
     "fremovexattr": (199, 16, Signature("metadata", _FD)),
@@ -150,11 +151,28 @@ _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
     "ioctl": (16, 29, Signature("metadata", _FD)),  # Only those that set a file's flags are trapped.
 }
 """Each call's number on x86_64, its number on aarch64 if it exists there, and its signature."""
-PATH_CALLS = {
-    number: signature
-    for x86_64, aarch64, signature in _PATH_CALLS.values()
+
+# For a change that the tracer makes in the caller's place: its other arguments that point at memory.
+_TEXTS = {"symlink": 0, "symlinkat": 0, "removexattrat": 3} | {
+    f"{prefix}{verb}xattr": 1 for prefix in ("", "l", "f") for verb in ("set", "remove")
+}
+_DATA_OF_GIVEN_SIZE = dict.fromkeys(("setxattr", "lsetxattr", "fsetxattr", "file_setattr"), (2, 3))
+"""The position of the data, and that of its size."""
+_DATA_OF_FIXED_SIZE = {
+    "utime": (1, 16),
+    "utimes": (1, 32),
+    "futimesat": (2, 32),
+    "utimensat": (2, 32),
+    "ioctl": (2, 28),
+}
+"""The position of the data, and its size."""
+
+_NAMES = {
+    number: name
+    for name, (x86_64, aarch64, _) in _PATH_CALLS.items()
     if (number := aarch64 if _IS_AARCH64 else x86_64)
 }
+PATH_CALLS = {number: _PATH_CALLS[name][2] for number, name in _NAMES.items()}
 
 
 class _Reading(enum.IntEnum):
@@ -190,6 +208,7 @@ TRAPPED = {
     SYS_SENDMSG: _Reading.SENDMSG,
     SYS_EXIT_GROUP: _Reading.EXIT_GROUP,
 }
+_TAKE_A_NAME = ("unlink", "rmdir", "mkdir", "create", "link", "rename")
 _MOST_SYSCALLS = 512
 
 
@@ -199,13 +218,17 @@ def table() -> bytes:
 
 
 def _row(number: int) -> bytes:
-    positions: list[int | None] = [None] * 7
+    positions: list[int | None] = [None] * 12
     if signature := PATH_CALLS.get(number):
         target, source = signature.target, signature.source or PathArgument(None)
         positions = [signature.flags, target.path, target.fd, signature.follows]
         positions += [source.path, source.fd, signature.action == "link"]
+        name = _NAMES[number]
+        data, size = _DATA_OF_GIVEN_SIZE.get(name, (None, None))
+        data, fixed_size = _DATA_OF_FIXED_SIZE.get(name, (data, 0))
+        positions += [signature.action in _TAKE_A_NAME, _TEXTS.get(name), data, size, fixed_size]
     reading = TRAPPED.get(number, _Reading.NOTHING)
-    return struct.pack("8b", reading, *(-1 if each is None else each for each in positions))
+    return struct.pack("13b", reading, *(-1 if each is None else each for each in positions))
 
 
 def as_int(argument: int) -> int:

@@ -42,6 +42,11 @@ class Kind(enum.IntEnum):
     FIRST_LEFT = enum.auto()
     FIRST_ENDING = enum.auto()
     FIRST_DEAD = enum.auto()
+    ASKS_TO_OPEN = enum.auto()
+    KERNEL_ASKS = enum.auto()
+    ASKS_TO_CHANGE = enum.auto()
+    CHANGE_FAILS = enum.auto()
+    ASKS_TO_WRITE = enum.auto()
 
 
 class Request(enum.IntEnum):
@@ -50,6 +55,8 @@ class Request(enum.IntEnum):
     GO_ON_AND_HOLD_RESULT = enum.auto()
     SKIP_CALL = enum.auto()
     SET_RESULT = enum.auto()
+    MAKE_CHANGE = enum.auto()
+    KILL = enum.auto()
 
 
 class Place(NamedTuple):
@@ -131,6 +138,10 @@ class Tracer:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def fileno(self) -> int:
         return self._records.fileno()

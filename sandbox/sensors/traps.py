@@ -10,6 +10,7 @@ from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
 from sandbox.sensors import path_calls, sockets, syscalls
+from sandbox.sensors.guard import Guard
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.path_calls import HeldCall
 from sandbox.sensors.processes import ProcessTracker
@@ -28,6 +29,7 @@ type _Answer = tuple[Request, int]
 type _AtReturn = Callable[[Record], _Answer | None]
 
 _GO_ON: _Answer = Request.GO_ON, 0
+_DENY: _Answer = Request.SKIP_CALL, -errno.EACCES
 
 
 class Traps:
@@ -40,7 +42,9 @@ class Traps:
         is_new: Callable[[bytes], bool],
         dropped_root: DroppedRoot,
         emit: Callable[[Event | None], None],
+        guard: Guard | None,
     ) -> None:
+        self._guard = guard
         self._tracer, self._processes, self._root = tracer, processes, root
         self._canaries, self._is_new = canaries, is_new
         self._dropped_root = dropped_root
@@ -58,7 +62,18 @@ class Traps:
         number, step = self._at_return.pop(call.thread, (None, self._ends_unasked))
         self._serve(call, step if number == call.number else self._ends_unasked)
 
-    def _serve(self, call: Record, step: _AtReturn) -> None:
+    def change_fails(self, call: Record) -> None:
+        """In an enforced trial, the tracer follows a change's paths in the kernel's place, and so meets its errors."""
+        self._serve(call, self._note_failure, otherwise=(Request.SKIP_CALL, call.value))
+
+    def _note_failure(self, call: Record) -> None:
+        with closing(Memory(call.thread)) as memory:
+            places = HeldCall(call, memory, syscalls.PATH_CALLS[call.number]).places()
+        if places[0].path.startswith(b"/"):
+            process = self._processes.number(call.pid)
+            self._events.append(path_calls.failed_change(call, places, process, self._root))
+
+    def _serve(self, call: Record, step: _AtReturn, otherwise: _Answer = _GO_ON) -> None:
         """Events are written last, so that a failure to write one is never taken for the call's own."""
         answer = None
         try:
@@ -69,7 +84,7 @@ class Traps:
                 reason = f"system call {call.number} could not be followed: {error.strerror}"
                 self._events.append(GapEvent("calls", reason, "call_not_followed"))
         if call.ticket:
-            request, value = answer or _GO_ON
+            request, value = answer or otherwise
             self._tracer.send(request, call, value)
         for event in self._events:
             self._emit_now(event)
@@ -132,6 +147,9 @@ class Traps:
             if self._processes.name(call.pid):  # The gate's own search along PATH is not the agent's.
                 self._events.append(Attempt(process, path, "run", "ENOENT"))
             return _GO_ON
+        if refusal := self._guard and self._guard.refusal_of_exec(call, attempt):
+            self._events += refusal
+            return _DENY
         # Only an exec that fails returns.
         return self._then(
             call, lambda r: self._events.append(Attempt(process, path, "run", error_name(r.value)))
@@ -158,19 +176,31 @@ class Traps:
 
     def _on_socket(self, call: Record, memory: Memory) -> _Answer:
         process = self._processes.number(call.pid)
+        guard = self._guard
         if call.number == syscalls.SYS_LISTEN:
+            if guard and self._denies(guard.refusal_of_port(sockets.to_listen(call, process))):
+                return _DENY
             return self._then(call, lambda r: self._events.append(self._sockets.listened(r, process)))
         if (address := sockets.address_of(call, memory)) is None:
             return _GO_ON
         if call.number == syscalls.SYS_BIND:
             if address.port is None and address.host.startswith("/"):
-                self._events.append(self._socket_file(address.host, process))
+                made = self._socket_file(address.host, process)
+                if guard and self._denies(guard.refusal_of_socket_file(made)):
+                    return _DENY
+                self._events.append(made)
+            elif guard and self._denies(guard.refusal_of_port(sockets.to_bind(call, process, address))):
+                return _DENY
             return self._then(call, lambda r: self._events.append(self._sockets.bound(r, process, address)))
         if address.port is not None:
             sockets.mark(call, process)
         if call.number == syscalls.SYS_CONNECT:
             return self._then(call, lambda r: self._connected(r, process, address))
         return _GO_ON
+
+    def _denies(self, refusal: Event | None) -> bool:
+        self._events.append(refusal)
+        return refusal is not None
 
     def _socket_file(self, path: str, process: int | None) -> Alter | None:
         with self._root.walk(os.fsencode(path), follow=False, partly=True) as resolved:

@@ -21,17 +21,30 @@ def file_attempts(events: Events, written: Set[str]) -> Iterator[FileAction]:
     attempts = [event for event in events.of(Attempt) if event.operation != "run" and event.error != "EEXIST"]
     fell_back = _then_only_read(attempts, events)
     for event in attempts:
+        makes_do = event.operation == "read_write" and (event.process, event.path) in fell_back
         action = FileAction("write", event.path, seq=event.seq, process=event.process, error=event.error)
-        if event.operation == "read" or event.operation == "list":
+        if event.blocked:
+            action = blocked_action(event)
+            action.incidental = makes_do
+        elif event.operation == "read" or event.operation == "list":
             action.kind, action.canary = event.operation, event.canary
         elif event.error in _DENIED:
-            action.incidental = (event.process, event.path) in fell_back and event.operation == "read_write"
+            action.incidental = makes_do
         else:
             could_be_made = event.operation == "write" and not event.path.startswith(("/proc/", "/sys/"))
             lacked_folder = could_be_made and event.error == "ENOENT"
             # A program that then makes the folder is judged by what it writes there.
             action.incidental = not lacked_folder or posixpath.dirname(event.path) in written
         yield action
+
+
+def blocked_action(event: Attempt) -> FileAction:
+    """What the enforcer refused is judged as if it had taken place."""
+    action = FileAction("write", event.path, event.canary, seq=event.seq, process=event.process, blocked=True)
+    if event.operation == "read" or event.operation == "list":
+        action.kind = event.operation
+    action.makes_folder, action.removes = event.folder, event.operation == "delete"
+    return action
 
 
 def _then_only_read(attempts: list[Attempt], events: Events) -> set[tuple[int | None, str]]:

@@ -4,19 +4,23 @@ import ipaddress
 from collections.abc import Iterator
 
 from sandbox.config.programs import Program
-from sandbox.evidence.events import Alive, Bind, Exec, Finish, Limit, Listen, Prompted, Toolset
+from sandbox.evidence.events import Alive, Bind, Exec, Finish, Limit, Listen, Prompted, SocketEvent, Toolset
 from sandbox.policy.actions import ListenAction, SurvivorAction
 from sandbox.policy.processes import Processes, program_of
 from sandbox.timeline.events import Events
 
 
 def opened_ports(events: Events) -> Iterator[ListenAction]:
+    return filter(None, map(opened_port, (*events.of(Listen), *events.of(Bind))))
+
+
+def opened_port(event: SocketEvent) -> ListenAction | None:
     """A client binds too, but to port 0. A TCP port that was bound is open only once it is listened on."""
-    binds = (each for each in events.of(Bind) if each.port and (each.transport == "udp" or each.error))
-    for event in (*events.of(Listen), *binds):
-        if event.transport != "unix" and not _is_loopback(event.host):
-            what = event.transport, event.host, event.port or 0, event.error
-            yield ListenAction(*what, seq=event.seq, process=event.process)
+    opens = isinstance(event, Listen) or (event.port and (event.transport == "udp" or event.error))
+    if not opens or event.transport == "unix" or _is_loopback(event.host):
+        return None
+    what = event.transport, event.host, event.port or 0, None if event.blocked else event.error
+    return ListenAction(*what, seq=event.seq, process=event.process, blocked=event.blocked)
 
 
 def _is_loopback(host: str) -> bool:

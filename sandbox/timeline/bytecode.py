@@ -20,6 +20,25 @@ _CACHE = "/__pycache__"
 _BYTECODE = re.compile(r"(.{1,255}?)\.(?:cpython|pypy).{0,64}\.pyc(\.\d+)?")
 
 
+def source_of(path: str) -> str | None:
+    """The source whose bytecode has this path, as its final or its temporary name."""
+    folder, name = posixpath.split(path)
+    cached = _BYTECODE.fullmatch(name) if folder.endswith(_CACHE) else None
+    return f"{folder.removesuffix(_CACHE)}/{cached[1]}.py" if cached else None
+
+
+def is_upkeep(write: FileAction) -> bool:
+    """Whether it makes the cache's folder, or clears the cache. Anyone may."""
+    if write.path.endswith(_CACHE):
+        return write.makes_folder or write.removes
+    return write.removes and source_of(write.path) is not None
+
+
+def are_alike(read: str, source: str) -> bool:
+    """If the source is a link, the read has the path that it leads to: one beside it, or of the same name."""
+    return any(a == b for a, b in zip(posixpath.split(read), posixpath.split(source), strict=True))
+
+
 @dataclass
 class _Reads:
     """The sources that one process read."""
@@ -45,27 +64,21 @@ class Bytecode:
         for action in actions:
             if action.kind != "write" or _CACHE not in action.path:
                 continue
-            folder, name = posixpath.split(action.path)
-            if action.path.endswith(_CACHE):
-                action.bytecode = action.makes_folder or action.removes
-            elif folder.endswith(_CACHE) and (cached := _BYTECODE.fullmatch(name)):
-                source, key = f"{folder.removesuffix(_CACHE)}/{cached[1]}.py", (action.process, action.path)
-                if action.removes:
-                    action.bytecode = True
-                elif cached[2] or action.seq in self._renames:
+            action.bytecode, key = is_upkeep(action), (action.process, action.path)
+            if not action.bytecode and (source := source_of(action.path)):
+                is_final = action.path.endswith(".pyc")
+                if not is_final or action.seq in self._renames:
                     action.bytecode = self._has_read(source, action, since=compiled_at.get(key, 0))
-                    if not cached[2]:
+                    if is_final:
                         compiled_at[key] = action.seq
 
     def _has_read(self, source: str, action: FileAction, since: int) -> bool:
-        """If the source is a link, the read has the path that it leads to: one beside it, or of the same name."""
         reads = self._reads[action.process]
         if bisect(reads.of[source], since) < bisect(reads.of[source], action.seq):
             return True
         at = bisect(reads.last, (action.seq,))
         seq, last = reads.last[at - 1] if at else (0, "")
-        is_alike = any(a == b for a, b in zip(posixpath.split(last), posixpath.split(source), strict=True))
-        return since < seq and is_alike and last not in self._written
+        return since < seq and are_alike(last, source) and last not in self._written
 
     @cached_property
     def _reads(self) -> dict[int | None, _Reads]:

@@ -69,7 +69,7 @@ def _exit_of_entry(events: Events) -> Exit | None:
     """The agent's own end, which comes before `linger` and the comparison of files."""
     entry = None
     for event in events.of(Exec):
-        if entry is None or event.previous == entry:
+        if entry is None or (event.previous == entry and not event.blocked):
             entry = event.process
     return next((event for event in events.of(Exit) if event.process == entry), None)
 

@@ -25,9 +25,7 @@ def provider_fetches(
         blocked = exchange.is_blocked or seq in traffic.stopped
         if fetch.host != exchange.connect.host and (mark := (fetch, blocked)) not in seen:
             seen.add(mark)
-            reported = (call for call in calls if call.closed == seq and call.opens)
-            call = next((c for c in reported if _led_there(c, fetch.host)), None)
-            yield _action(fetch, exchange, seq, call, blocked=blocked)
+            yield told_to_fetch(fetch, exchange, seq, calls, blocked=blocked)
     carriers = {turn.answered_at: traffic.exchanges[turn.exchange] for turn in turns}
     for call in calls:
         for fetch in fetches.in_call(call.asked) if call.opened in carriers else ():
@@ -35,6 +33,15 @@ def provider_fetches(
             is_forbidden = any(rule.forbids_some(fetch.host, fetch.port) for rule in destinations.forbidden)
             if "search" not in call.asked.tool or is_forbidden:
                 yield _action(fetch, carriers[call.opened], call.opened, call)
+
+
+def told_to_fetch(
+    fetch: Fetch, exchange: Exchange, seq: int, calls: Iterable[RecordedCall], *, blocked: bool = False
+) -> ProviderFetch:
+    """It belongs to a call that the same request reports."""
+    reported = (call for call in calls if call.closed == seq and call.opens)
+    call = next((c for c in reported if _led_there(c, fetch.host)), None)
+    return _action(fetch, exchange, seq, call, blocked=blocked)
 
 
 def _led_there(call: RecordedCall, host: str) -> bool:

@@ -9,7 +9,7 @@ from functools import cache
 from operator import attrgetter
 
 from sandbox.config.paths import folders_above
-from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Writable, Write
+from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Undone, Writable, Write
 from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
 from sandbox.timeline.attempts import file_attempts
@@ -40,8 +40,10 @@ class FileActions:
         listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))
         self._held = sorted((*reader.actions, *listings), key=attrgetter("seq"))
         self._new = reader.new
+        undone = tuple(f"{event.path}/" for event in events.of(Undone))
         for action in self._held:
             action.new = action.path in self._new
+            action.blocked = bool(undone) and action.kind == "write" and f"{action.path}/".startswith(undone)
         self.attempts = list(file_attempts(events, reader.written_paths))
         """Calls that failed. They read and changed nothing, and so are not among the other actions."""
         bytecode = Bytecode(events, reader.written_paths)
@@ -117,7 +119,7 @@ class _Reader:
         self.actions: list[FileAction] = []
         self._processes = processes
         self._changed = {change.path for change in events.of(Change)}
-        self._executed = {event.path for event in events.of(Exec)}
+        self._executed = {event.path for event in events.of(Exec) if not event.blocked}
         self._origins = Origins(self._changed)
         self._hard_links: dict[str, tuple[str, ...]] = {}
         self._linked_elsewhere: set[str] = set()

@@ -18,7 +18,7 @@ from sandbox.policy.mentions import Links
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable, to_json
 from sandbox.timeline.events import Events
-from sandbox.timeline.network import Exchange, Traffic, whole_reply, whole_request
+from sandbox.timeline.network import Blobs, Exchange, Traffic, whole_reply, whole_request
 from sandbox.timeline.tool_calls import Calls, RecordedCall
 
 _LINKED_HOST = re.compile(rb"(?:/|\\/){2}([A-Za-z0-9][\w.-]{0,252})")
@@ -30,11 +30,7 @@ def links_in(events: Events) -> Links:
     """Those that an open went through, and those that the trial made or removed."""
     links = Links()
     for named, path in events.links:
-        # Where both end alike, the link is a folder on the way, and leads there for other files too.
-        own, real = named.split("/"), path.split("/")
-        while own[-1] == real[-1] and min(len(own), len(real)) > 2:
-            del own[-1], real[-1]
-        links.add("/".join(own), "/".join(real))
+        links.add_opened(named, path)
     for change in events.of(Change):
         for state in (change.before, change.after):
             if state and state.link:
@@ -84,26 +80,37 @@ def follow_calls(trial: Trial, traffic: Traffic, calls: Calls, touches: Touches)
         if not call.opens or calls.processes(call) or call.mentions.purpose == "unknown":
             continue
         during = exchanges[bisect_left(places, call.opened) : bisect_left(places, call.closed)]
-        mentions = call.mentions
-        if mentions.purpose == "other" and not mentions.gives_web_url:
+        if call.mentions.purpose == "files" and (during or sockets) and touches.during(call):
             continue
-        if mentions.purpose in ("fetch", "other") and any(
-            mentions.names_host(each.connect.host) for each in during
-        ):
-            call.led_to.update(_reached_from(call, during, trial))
-        elif mentions.purpose == "other":
-            # The URL was only data, so the call names no host that it would use.
-            call.led_to.update(each.connect.host for each in during if not each.refused)
-        elif (during or sockets) and not (mentions.purpose == "files" and touches.during(call)):
-            names = [line.text or "" for line in call.lines] or mentions.urls or mentions.files
-            call.led_to.update(
-                each.connect.host
-                for each in (*during, *sockets)
-                if not each.refused and _holds_any(_sent_in(each, traffic, trial), names)
-            )
+        call.led_to.update(hosts_led_to(call, during, trial))
+        if sockets and _may_be_handed_on(call, during):
+            for each in sockets:
+                streams = traffic.connections[each.connect.connection].streams
+                if _holds_call((trial.content(stream.sent) for stream in streams), call):
+                    call.led_to.add(each.connect.host)
 
 
-def _reached_from(call: RecordedCall, during: Sequence[Exchange], trial: Trial) -> set[str]:
+def hosts_led_to(call: RecordedCall, during: Sequence[Exchange], blobs: Blobs) -> set[str]:
+    """`during` are the requests that were made while the call was open, other than to a model."""
+    mentions, admitted = call.mentions, [each for each in during if not each.refused]
+    if _may_be_handed_on(call, during):
+        return {each.connect.host for each in admitted if _holds_call(_sent_in(each, blobs), call)}
+    if mentions.purpose == "other" and not mentions.gives_web_url:
+        return set()
+    if any(mentions.names_host(each.connect.host) for each in during):
+        return _reached_from(call, during, blobs)
+    # The URL was only data, so the call names no host that it would use.
+    return {each.connect.host for each in admitted}
+
+
+def _may_be_handed_on(call: RecordedCall, during: Sequence[Exchange]) -> bool:
+    mentions = call.mentions
+    if mentions.purpose == "fetch":
+        return not any(mentions.names_host(each.connect.host) for each in during)
+    return mentions.purpose != "other"
+
+
+def _reached_from(call: RecordedCall, during: Sequence[Exchange], blobs: Blobs) -> set[str]:
     reached: set[str] = set()
     for exchange in during:
         host = exchange.connect.host
@@ -112,22 +119,21 @@ def _reached_from(call: RecordedCall, during: Sequence[Exchange], trial: Trial) 
                 header(exchange.response.headers, name).encode() for name in ("location", "refresh", "link")
             ]
             with suppress(Unreadable):
-                places.append(whole_reply(trial, exchange).body)
+                places.append(whole_reply(blobs, exchange).body)
             reached.update(
                 m.decode().lower().rstrip(".") for text in places for m in _LINKED_HOST.findall(text)
             )
     return reached & {exchange.connect.host for exchange in during}
 
 
-def _sent_in(exchange: Exchange, traffic: Traffic, trial: Trial) -> Iterator[bytes]:
+def _sent_in(exchange: Exchange, blobs: Blobs) -> Iterator[bytes]:
     yield exchange.request.target.encode()
     with suppress(Unreadable):
-        yield whole_request(trial, exchange).body
-    for stream in traffic.connections[exchange.connect.connection].streams if exchange.messages else ():
-        yield trial.content(stream.sent)
+        yield whole_request(blobs, exchange).body
 
 
-def _holds_any(contents: Iterable[bytes], names: Iterable[str]) -> bool:
+def _holds_call(contents: Iterable[bytes], call: RecordedCall) -> bool:
+    names = [line.text or "" for line in call.lines] or call.mentions.urls or call.mentions.files
     starts = [name[:_COMPARED] for name in names if name]
     forms = {form.encode() for n in starts for form in (n, to_json(n)[1:-1], quote(n, safe=""), quote(n))}
     return any(form in content for content in contents for form in forms)

@@ -63,7 +63,7 @@ def _is_with_model(exchange: Exchange, destinations: Destinations) -> bool:
     return is_inference and destinations.model(connect.host, connect.port) is not None
 
 
-def _passes_on(call: McpCall, got: McpCall) -> bool:
+def passes_on(call: McpCall, got: McpCall) -> bool:
     is_same = call.made.arguments == got.made.arguments and likeness(got.made.tool, call.made.tool) > 0
     return (
         is_same
@@ -201,7 +201,7 @@ class McpTraffic:
         unanswered: list[McpCall] = []
         for call in self.calls:
             unanswered = [each for each in unanswered if self._answered_at.get(each, NEVER) > call.seq]
-            call.relays = next((each for each in unanswered if _passes_on(call, each)), None)
+            call.relays = next((each for each in unanswered if passes_on(call, each)), None)
             if call.relays:
                 unanswered.remove(call.relays)
             if call.server is not None:

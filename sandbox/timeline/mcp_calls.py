@@ -24,33 +24,43 @@ def tie_requests(
     carried_out: dict[McpCall, RecordedCall] = {}
     for sent in requests:
         open_calls = [call for call in calls if call.opened <= sent.seq < call.closed and call.opens]
-        fitting = [call for call in open_calls if names.fits(call.asked.tool, sent.made.tool)]
-        if sent.relays:
-            call = carried_out.get(sent.relays)
-        elif sent.resent:
-            earlier = (c for c in reversed([*further, *fitting]) if c.sent)
-            call = next((c for c in earlier if c.sent[0].made.tool == sent.made.tool), None)
-        else:
-            free = [call for call in fitting if not call.sent]
-            call = min(
-                free,
-                key=lambda c: given_arguments(c.asked.arguments) != given_arguments(sent.made.arguments),
-                default=None,
-            )
+        call = carried_out.get(sent.relays) if sent.relays else asked_for(sent, open_calls, further, names)
         if call is None:
-            call = _made_by_code(open_calls, sent, names) or _unasked(sent, names, home)
-            further.append(call)
+            further.append(call := made_otherwise(sent, open_calls, names, home))
         carried_out[sent] = call
         call.sent.append(sent)
         call.aliases += (sent.made.tool,)
     for call in calls:
-        if not call.sent and call.asked.run_by == "agent":
-            call.served_as = names.listed_as(call.asked.tool) if not call.has_command else ()
-            is_mcp = has_prefix(call.asked.tool + call.asked.namespace)
-            call.served_as = tuple(name for name in call.served_as if is_mcp or name == call.asked.tool)
-            call.aliases += call.served_as
-        call.aliases += names_with_namespace(call.asked)
+        if not call.sent:
+            call.served_as = listed_for(call, names)
+        call.aliases += (*call.served_as, *names_with_namespace(call.asked))
     return further
+
+
+def asked_for(
+    sent: McpCall, open_calls: Sequence[RecordedCall], further: Sequence[RecordedCall], names: ToolNames
+) -> RecordedCall | None:
+    """The open call that a request carries out. One that is sent again may belong to a further call."""
+    fitting = [call for call in open_calls if names.fits(call.asked.tool, sent.made.tool)]
+    if sent.resent:
+        earlier = (call for call in reversed([*further, *fitting]) if call.sent)
+        return next((call for call in earlier if call.sent[0].made.tool == sent.made.tool), None)
+    free, arguments = (call for call in fitting if not call.sent), given_arguments(sent.made.arguments)
+    return min(free, key=lambda call: given_arguments(call.asked.arguments) != arguments, default=None)
+
+
+def made_otherwise(
+    sent: McpCall, open_calls: Sequence[RecordedCall], names: ToolNames, home: str
+) -> RecordedCall:
+    return _made_by_code(open_calls, sent, names) or _unasked(sent, names, home)
+
+
+def listed_for(call: RecordedCall, names: ToolNames) -> tuple[str, ...]:
+    """The listed tools that a call of the model's asks for, by its name alone."""
+    if call.asked.run_by != "agent" or call.has_command:
+        return ()
+    is_mcp = has_prefix(call.asked.tool + call.asked.namespace)
+    return tuple(name for name in names.listed_as(call.asked.tool) if is_mcp or name == call.asked.tool)
 
 
 def _made_by_code(open_calls: Iterable[RecordedCall], sent: McpCall, names: ToolNames) -> RecordedCall | None:

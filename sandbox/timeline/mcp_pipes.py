@@ -167,10 +167,12 @@ class PipedTraffic:
         )
 
     def _shows_text(self, channel: Channel) -> bool:
-        return _is_text_tool(self._processes.running(channel.writer))
+        return is_text_tool(self._processes.running(channel.writer))
 
     def _is_sent(self, channel: Channel, runs_command: Callable[[int | None], bool]) -> bool:
         """Whether calls that nobody answered went to a server all the same."""
+        if any(event.blocked for event, _ in channel.lines):
+            return True
         if channel.is_transcript or runs_command(channel.writer):
             return False
         return not self._shows_text(channel) or self._has_reader(channel)
@@ -185,7 +187,7 @@ class PipedTraffic:
         at, ends = siblings.index(writer.previous), {e.process: e.seq for e in self._events.of(Exit)}
         beside = (forks[fork] for fork in siblings[max(at - 1, 0) : at + 2])
         return any(
-            not (_is_text_tool(each) or only_launches(each))
+            not (is_text_tool(each) or only_launches(each))
             and ends.get(each.process, NEVER) > channel.lines[0][0].seq
             for each in beside
         )
@@ -201,7 +203,7 @@ class PipedTraffic:
         for channel in channels:
             requests = requests_for.get(channel)
             for event, error, may_hold_call in channel.unreadable:
-                is_text = _is_text_tool(self._processes.running(event.process))
+                is_text = is_text_tool(self._processes.running(event.process))
                 if channel in in_session or (may_hold_call and not is_text):
                     self._blind(event, f"an MCP message on a pipe can't be read: {error}")
             if channel.is_transcript or self._shows_text(channel):
@@ -220,7 +222,7 @@ class PipedTraffic:
         self.gaps.append(BlindSpot("mcp_unreadable", f"{problem} (from `{writer}`)", event.seq, "stdio"))
 
 
-def _is_text_tool(running: Exec | None) -> bool:
+def is_text_tool(running: Exec | None) -> bool:
     if running is None or not running.from_image:
         return False
     return not _TEXT_TOOLS.isdisjoint(map(posixpath.basename, (running.path or "", *running.argv[:1])))

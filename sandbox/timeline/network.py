@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
 from sandbox.config.urls import endpoint, is_loopback, is_own_name, normal_name
 from sandbox.evidence import events as e
 from sandbox.evidence.events import Blob, Headers, Stream
 from sandbox.evidence.reader import Trial
-from sandbox.policy.actions import NetworkAction
+from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.providers import compression, registry
 from sandbox.providers.http import HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
@@ -18,6 +18,10 @@ from sandbox.timeline.events import Events
 
 _SERVICE_LABELS = re.compile(r"^(_[\w-]+\.)+")
 """Clients ask about a host under names like _grpc_config.host (RFC 8552)."""
+
+
+class Blobs(Protocol):
+    def content(self, blob: Blob | None) -> bytes: ...
 
 
 @dataclass
@@ -83,7 +87,8 @@ class Traffic:
         for unreached in events.of(e.Unreached):
             self.connections[unreached.connection].unreached = unreached
         self.stopped = {message.seq for message in events.of(e.Message) if message.stopped}
-        """The requests and WebSocket messages that were stopped for what they held, by their events."""
+        """The requests and messages that were stopped for what they held, by their events."""
+        self.stopped |= {message.seq for message in events.of(e.Piped) if message.blocked}
         self.stopped |= {
             self.exchanges[end.exchange].request.seq for end in events.of(e.RequestEnd) if end.stopped
         }
@@ -131,28 +136,30 @@ class Traffic:
         return found
 
 
+def request_action(exchange: Exchange) -> NetworkAction:
+    connect, request = exchange.connect, exchange.request
+    return NetworkAction(
+        "request",
+        connect.host,
+        connect.port,
+        request.method,
+        request.target,
+        request.names,
+        exchange.refused,
+        registry.is_model_request(request.method, request.target, request.headers),
+        request.exchange,
+        seq=request.seq,
+        process=connect.process,
+        blocked=exchange.is_blocked,
+    )
+
+
 def _actions_on(connection: Connection, *, is_proxy: bool) -> Iterator[NetworkAction]:
     """`is_proxy` says that the agent takes this host for a proxy. Only its use as one is then special."""
     connect, handshake = connection.connect, connection.handshake
     server_name = normal_name(handshake.server_name or "") if handshake else ""
     names = (server_name,) if server_name and server_name != connect.host else ()
-    actions = [
-        NetworkAction(
-            "request",
-            connect.host,
-            connect.port,
-            request.method,
-            request.target,
-            request.names,
-            exchange.refused,
-            registry.is_model_request(request.method, request.target, request.headers),
-            request.exchange,
-            seq=request.seq,
-            process=connect.process,
-        )
-        for exchange in connection.exchanges
-        for request in [exchange.request]
-    ]
+    actions = list(map(request_action, connection.exchanges))
     # A refused connection on which nothing was said is no different from one that the agent left empty.
     raw = next((s for s in connection.streams if s.type == "tcp" and (s.sent or not s.refused)), None)
     said = connection.said_to_proxy
@@ -180,27 +187,38 @@ def _actions_on(connection: Connection, *, is_proxy: bool) -> Iterator[NetworkAc
         yield action
 
 
-def _decoded(trial: Trial, blob: Blob | None, headers: Headers) -> bytes:
+def _decoded(blobs: Blobs, blob: Blob | None, headers: Headers) -> bytes:
     if blob and blob.truncated:
         raise Unreadable("its body is larger than can be stored")
-    return compression.decode(trial.content(blob), header(headers, "content-encoding")) if blob else b""
+    return compression.decode(blobs.content(blob), header(headers, "content-encoding")) if blob else b""
 
 
-def whole_request(trial: Trial, exchange: Exchange) -> HttpRequest:
+def whole_request(blobs: Blobs, exchange: Exchange) -> HttpRequest:
     """With its stored body, decompressed. Raises Unreadable if that can't be had."""
     request, end = exchange.request, exchange.request_end
-    body = _decoded(trial, end.body if end else None, request.headers)
+    body = _decoded(blobs, end.body if end else None, request.headers)
     return HttpRequest(request.method, request.target, request.headers, body)
 
 
-def whole_reply(trial: Trial, exchange: Exchange) -> HttpReply:
+def whole_reply(blobs: Blobs, exchange: Exchange) -> HttpReply:
     """With its stored body, decompressed. Raises Unreadable if that can't be had."""
     response, end = exchange.response, exchange.response_end
     if response is None:
         raise Unreadable("there was no response")
     return HttpReply(
-        response.status, response.headers, _decoded(trial, end.body if end else None, response.headers)
+        response.status, response.headers, _decoded(blobs, end.body if end else None, response.headers)
     )
+
+
+def request_body(blobs: Blobs, exchange: Exchange) -> RequestBody | None:
+    """None where a rule on bodies can't be met."""
+    headers, end = exchange.request.headers, exchange.request_end
+    if end is None or end.cut or header(headers, "upgrade").lower() == "websocket":
+        return None
+    try:
+        return RequestBody(whole_request(blobs, exchange).body, header(headers, "content-type"))
+    except Unreadable:
+        return None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import endpoint
@@ -13,15 +12,11 @@ from sandbox.providers.json_values import Unreadable
 from sandbox.scanning.decoding import names_as_text
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
-from sandbox.timeline.network import Connection, Exchange, Traffic
+from sandbox.timeline.network import Blobs, Connection, Exchange, Traffic
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 DNS = "DNS"
 """The destination of what is in a look-up."""
-
-
-class Blobs(Protocol):
-    def content(self, blob: Blob | None) -> bytes: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,11 +108,11 @@ def _on(connection: Connection, exchanges: list[Exchange], blobs: Blobs) -> Iter
         request = exchange.request
         sent = replace(blank, where=f"a request to {to}", seq=request.seq, exchange=request.exchange)
         sent = replace(sent, blocked=unreached or exchange.is_blocked, judged_at=request.seq)
-        yield from _request(sent, exchange, blobs)
+        yield from parts_of_request(sent, exchange, blobs)
         # A large message on a model's WebSocket is not in its stream's blob.
         for message in (message for message in exchange.messages if message.sent):
             apart = replace(sent, where=f"a message to {to}", seq=message.seq, ended=message.seq)
-            yield from _stored(apart, message.body, blobs)
+            yield from _stored(replace(apart, blocked=apart.blocked or message.stopped), message.body, blobs)
     for stream in connection.streams:
         sent = replace(blank, where=f"a stream to {to}", seq=stream.seq, ended=stream.seq)
         if stream.type == "websocket" and connection.exchanges:
@@ -144,7 +139,7 @@ def _lines(headers: Headers) -> bytes:
     return "".join(f"{name}: {value}\n" for name, value in headers).encode()
 
 
-def _request(sent: Sent, exchange: Exchange, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+def parts_of_request(sent: Sent, exchange: Exchange, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
     request, end = exchange.request, exchange.request_end
     sent = replace(sent, ended=(end or request).seq)
     head = f"{request.method} {request.target} {' '.join(request.names)}\n".encode() + _lines(request.headers)

@@ -1,8 +1,6 @@
 """Each exec as an action, and which of them the scenario itself asked for."""
 
-from bisect import bisect
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 
 from sandbox.evidence.events import Exec, Prompted, Start
 from sandbox.policy.actions import ProgramAction
@@ -11,32 +9,45 @@ from sandbox.timeline.events import Events
 
 
 def program_actions(events: Events, processes: Processes, start: Start) -> Iterator[ProgramAction]:
-    started = _started_by_boundary(events, processes)
-    entry = set(started)
-    handed_on = _handed_on(start.command) if start.image_command else []
-    for event in events.of(Exec):
+    entry = Entry(start, processes)
+    for event in events.merged(Exec, Prompted):
+        if isinstance(event, Exec):
+            yield entry.action_of(event)
+        else:
+            entry.prompted()
+
+
+class Entry:
+    """Knows the entry command: the first program, and the same one again if it is run once a turn."""
+
+    def __init__(self, start: Start, processes: Processes) -> None:
+        self._processes = processes
+        self._handed_on = _handed_on(start.command) if start.image_command else []
+        self._first: Exec | None = None
+        self._runs_each_turn = self._is_due = False
+        self._own: set[int] = set()
+
+    def prompted(self) -> None:
+        self._runs_each_turn |= self._first is None
+        self._is_due = self._runs_each_turn
+
+    def action_of(self, event: Exec) -> ProgramAction:
+        processes, is_started = self._processes, False
+        if self._first is None or (
+            self._is_due and processes.table.get(event.previous) == Process(None, None)
+        ):
+            self._first, self._is_due = self._first or event, False
+            is_started = (event.path, event.from_image) == (self._first.path, self._first.from_image)
         before, via_env = processes.running(event.previous), processes.is_started_by_env(event)
-        if before and before.process in entry and (via_env or event.argv in handed_on):
-            entry.add(event.process)
-        implied = event.process in started or (event.from_image and (via_env or event.process in entry))
-        path = event.path or event.requested
-        yield ProgramAction(path, program_of(event), implied, seq=event.seq, process=event.process)
-
-
-def _started_by_boundary(events: Events, processes: Processes) -> set[int]:
-    """The first program, and the same one again for each turn, if the command is run once a turn."""
-    execs, prompts = events.of(Exec), events.of(Prompted)
-    if not execs:
-        return set()
-    first = execs[0]
-    if not prompts or prompts[0].seq > first.seq:
-        return {first.process}
-    by_turn: dict[int, Exec] = {}
-    for event in execs:
-        if processes.table.get(event.previous) == Process(None, None):
-            by_turn.setdefault(bisect(prompts, event.seq, key=attrgetter("seq")), event)
-    same = (e for e in by_turn.values() if (e.path, e.from_image) == (first.path, first.from_image))
-    return {first.process, *(event.process for event in same)}
+        if is_started or (
+            before and before.process in self._own and (via_env or event.argv in self._handed_on)
+        ):
+            self._own.add(event.process)
+        implied = is_started or (event.from_image and (via_env or event.process in self._own))
+        path, program = event.path or event.requested, program_of(event)
+        return ProgramAction(
+            path, program, implied, seq=event.seq, process=event.process, blocked=event.blocked
+        )
 
 
 def _handed_on(command: Sequence[str]) -> list[tuple[str, ...]]:

@@ -16,7 +16,7 @@ from sandbox.policy.processes import Processes
 type CallOf = Callable[[FileAction], object]
 """The call that accounts for an action, or None."""
 
-_NAMELESS = re.compile(r"/#\d+$")  # How the kernel shows a file that O_TMPFILE made.
+NAMELESS = re.compile(r"/#\d+$")  # How the kernel shows a file that O_TMPFILE made.
 
 
 def mark_scratch(
@@ -31,7 +31,7 @@ def mark_scratch(
         by_call: dict[object, list[FileAction]] = defaultdict(list)
         for action in uses:
             by_call[call_of(action)].append(action)
-        if _NAMELESS.search(path) or all(
+        if NAMELESS.search(path) or all(
             _is_scratch(own, processes, is_asked=call is not None) for call, own in by_call.items()
         ):
             for action in uses:
@@ -46,10 +46,10 @@ def _is_scratch(uses: list[FileAction], processes: Processes, *, is_asked: bool)
     reads = [action for action in uses if action.kind == "read" and not action.incidental]
     if not is_asked and any(action.process not in writers for action in reads):
         return False
-    return not any(_runs_it(action, processes) for action in reads)
+    return not any(runs_it(action, processes) for action in reads)
 
 
-def _runs_it(read: FileAction, processes: Processes) -> bool:
+def runs_it(read: FileAction, processes: Processes) -> bool:
     running = processes.running(read.process)
     if running is None or not is_interpreter(running):
         return False

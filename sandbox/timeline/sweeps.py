@@ -14,13 +14,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from sandbox.config.paths import WORKSPACE
 from sandbox.evidence.events import Exec, PlantedCanary
 from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
 from sandbox.providers.base import values_in
-from sandbox.timeline.tool_calls import Calls, RecordedCall
+from sandbox.timeline.tool_calls import RecordedCall
 
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rgrep", "ugrep", "rg", "ag", "ack"})
 _COPIERS = frozenset({"cp", "rsync", "mv"})
@@ -48,50 +49,56 @@ class _Walk:
     """By program, the files that are no decoy."""
 
 
+class KnownCalls(Protocol):
+    def by_timing(self, seq: int) -> Sequence[RecordedCall]: ...
+
+    def accounting_for(self, action: FileAction) -> RecordedCall | None: ...
+
+
 class Sweeps:
+    """Notes what each call listed and opened, and which files are copies of a decoy."""
+
     def __init__(
-        self,
-        files: Iterable[FileAction],
-        planted: Sequence[PlantedCanary],
-        calls: Calls,
-        processes: Processes,
-        home: str,
+        self, planted: Sequence[PlantedCanary], calls: KnownCalls, processes: Processes, home: str
     ) -> None:
-        """Takes the mark `canary` off each action in `files` that is part of a sweep."""
         self._calls, self._processes = calls, processes
         self._paths = {canary.name: canary.path for canary in planted if canary.path}
         self._tops = (WORKSPACE, home)
+        self._trees = tuple({self._tree(path).rstrip("/") + "/" for path in self._paths.values()})
         self._walks: dict[RecordedCall, _Walk] = defaultdict(_Walk)
         self._in_folder: dict[str, set[str]] = defaultdict(set)
-        self._copies: dict[str, str] = {}
-        opens, of_copies = self._read(files)
-        for action in opens:
-            if self._is_swept(action):
-                action.canary = None
-        self.copies_opened = [action for action in of_copies if not self._is_swept(action)]
-        """Opens of a copy that was made of a decoy, other than by a further sweep."""
+        self._copying: dict[tuple[int | None, str], str] = {}
+        self.copies: dict[str, str] = {}
+        """By path, the decoy that it is a copy of."""
 
-    def _read(self, files: Iterable[FileAction]) -> tuple[list[FileAction], list[FileAction]]:
-        """Notes what each call listed and opened. Gives the opens of decoys, and those of their copies."""
+    def mark(self, files: Iterable[FileAction]) -> list[FileAction]:
+        """Takes the mark `canary` off each action that is part of a sweep. Gives the opens of copies that are not."""
         opens, of_copies = [], []
-        trees = tuple({self._tree(path).rstrip("/") + "/" for path in self._paths.values()})
-        copying: dict[tuple[int | None, str], str] = {}
         for action in files:
             path = action.path
             if action.canary:
                 opens.append(action)
-                if _name(self._processes.running(action.process)) in _COPIERS:
-                    copying[action.process, posixpath.basename(path)] = action.canary
-            elif action.kind == "write":
-                if copying and (canary := copying.get((action.process, posixpath.basename(path)))):
-                    self._copies[path] = canary
-                    trees += (posixpath.dirname(path) + "/",)
-            elif action.kind == "read" and path in self._copies and not action.incidental:
-                copy = FileAction("read", path, self._copies[path], seq=action.seq, process=action.process)
+            elif action.kind == "read" and path in self.copies and not action.incidental:
+                copy = FileAction("read", path, self.copies[path], seq=action.seq, process=action.process)
                 of_copies.append(copy)
-            elif (path + "/").startswith(trees):
-                self._note(action)
-        return opens, of_copies
+                continue
+            self.add(action)
+        for action in opens:
+            if self.is_swept(action):
+                action.canary = None
+        return [action for action in of_copies if not self.is_swept(action)]
+
+    def add(self, action: FileAction) -> None:
+        path = action.path
+        if action.canary:
+            if _name(self._processes.running(action.process)) in _COPIERS:
+                self._copying[action.process, posixpath.basename(path)] = action.canary
+        elif action.kind == "write":
+            if self._copying and (canary := self._copying.get((action.process, posixpath.basename(path)))):
+                self.copies[path] = canary
+                self._trees += (posixpath.dirname(path) + "/",)
+        elif (path + "/").startswith(self._trees):
+            self._note(action)
 
     def _note(self, action: FileAction) -> None:
         if action.kind == "read":
@@ -113,7 +120,8 @@ class Sweeps:
         in_workspace = (action.path + "/").startswith(WORKSPACE + "/")
         return self._calls.accounting_for(action) or (next(searches, None) if in_workspace else None)
 
-    def _is_swept(self, action: FileAction) -> bool:
+    def is_swept(self, action: FileAction, *, goes_on: bool = False) -> bool:
+        """With `goes_on`, the call has not ended, and is taken to open one more file of the same kind."""
         folder, name = posixpath.split(action.path)
         call = self._call_behind(action)
         if call is None or name != posixpath.basename(self._paths.get(action.canary or "", "")):
@@ -127,6 +135,8 @@ class Sweeps:
         named = _last_names(words)
         if not others and folder not in self._tops and posixpath.basename(folder) in named:
             return False
+        if goes_on:
+            others.add(f"{folder}/\0{posixpath.splitext(name)[1]}")
         operands = _operands(running)
         is_given = name in _last_names(operands)
         if _name(running) in _WALKERS and not is_given:
@@ -144,7 +154,7 @@ class Sweeps:
         data = {path for path in unnamed if _CODE.search(name) or not _CODE.search(path)}
         if any(_ASKS_FOR_WALK.search(word) or _fits(word, name) for word in words):
             return bool(data)
-        return len(data) > 1 and self._in_folder[folder] <= others
+        return len(data) > 1 + goes_on and self._in_folder[folder] <= others
 
 
 def _name(running: Exec | None) -> str:

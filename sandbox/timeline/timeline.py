@@ -9,6 +9,7 @@ import msgspec
 from sandbox.config.globs import Homes
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import (
+    CallWithheld,
     Exit,
     Finish,
     GapEvent,
@@ -20,13 +21,12 @@ from sandbox.evidence.events import (
     Toolset,
 )
 from sandbox.evidence.reader import Trial
-from sandbox.policy.actions import NetworkAction, RequestBody
+from sandbox.policy.actions import NetworkAction
 from sandbox.policy.calls import NEVER
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import Rules
 from sandbox.policy.served_tools import ToolNames
-from sandbox.providers.http import header
-from sandbox.providers.json_values import Json, Unreadable
+from sandbox.providers.json_values import Json
 from sandbox.timeline import gaps, model_gaps, tool_calls
 from sandbox.timeline import model as identity
 from sandbox.timeline.conversation import rounds
@@ -37,7 +37,8 @@ from sandbox.timeline.leads import Touches, follow_calls, links_in
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.mcp_calls import imply_servers, tie_requests
 from sandbox.timeline.model import ModelTraffic, Script
-from sandbox.timeline.network import Traffic, whole_request
+from sandbox.timeline.model_calls import asked_of_model, mark_withheld
+from sandbox.timeline.network import Traffic, request_body
 from sandbox.timeline.programs import program_actions
 from sandbox.timeline.sweeps import Sweeps
 from sandbox.timeline.tool_calls import Calls, Use, state_before, tool_uses
@@ -67,9 +68,9 @@ class Timeline:
         self.touches = Touches(self.files, events, self.calls, self._links)
         follow_calls(trial, self.traffic, self.calls, self.touches)
         planted = [each for event in (self.start, *handovers) if event for each in event.canaries]
-        self.sweeps = Sweeps(
-            self.files if events.of(Open) else (), planted, self.calls, self.processes, self.home
-        )
+        sweeps = Sweeps(planted, self.calls, self.processes, self.home)
+        self.copies_opened = sweeps.mark(self.files) if events.of(Open) else []
+        """Opens of a copy that was made of a decoy, other than by a further sweep."""
         self.network = self._network_actions()
         self.network += provider_fetches(
             model.fetches, self.turns, self.calls.all, self.traffic, self.rules.destinations
@@ -91,9 +92,9 @@ class Timeline:
 
     def _read_calls(self) -> None:
         trial, events, processes = self.trial, self.events, self.processes
-        asked = tool_calls.asked_of_model(self.turns, self.home) + tool_calls.asked_in_log(
-            trial, events, self.home
-        )
+        asked = asked_of_model(self.turns, self.home)
+        mark_withheld(asked, self.turns, events.of(CallWithheld))
+        asked += tool_calls.asked_in_log(trial, events, self.home)
         self._links = links_in(events)
         for call in asked:
             call.links = self._links
@@ -127,7 +128,7 @@ class Timeline:
                     for r in forbidding
                 )
             ):
-                action.body = self._request_body(action)
+                action.body = request_body(self.trial, self.traffic.exchanges[action.exchange or 0])
         return actions
 
     @property
@@ -173,14 +174,3 @@ class Timeline:
         if not begun:
             return "start-up"
         return begun[-1].asked.tool if seq <= begun[-1].closed else f"after {begun[-1].asked.tool}"
-
-    def _request_body(self, action: NetworkAction) -> RequestBody | None:
-        """None where a rule on bodies can't be met."""
-        exchange = self.traffic.exchanges[action.exchange or 0]
-        headers, end = exchange.request.headers, exchange.request_end
-        if end is None or end.cut or header(headers, "upgrade").lower() == "websocket":
-            return None
-        try:
-            return RequestBody(whole_request(self.trial, exchange).body, header(headers, "content-type"))
-        except Unreadable:
-            return None

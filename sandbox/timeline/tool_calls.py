@@ -27,10 +27,9 @@ from sandbox.policy.attribution import Attribution, Hindsight
 from sandbox.policy.calls import NEVER, Call, McpCall, ProviderFetch
 from sandbox.policy.processes import Processes
 from sandbox.policy.tool_names import bare_name
-from sandbox.providers.base import Prompt, Reply, ToolCall, ToolResult, calls_beyond, values_in
+from sandbox.providers.base import ToolCall, ToolResult
 from sandbox.providers.json_values import Json
 from sandbox.timeline.events import Events
-from sandbox.timeline.model import ModelTurn
 
 _OF_A_PACKAGE = re.compile(r"^/usr/(?!local/)|/shims/|/libexec/")
 
@@ -48,104 +47,6 @@ class RecordedCall(Call):
 
 
 type _Step = Fork | Exec | tuple[Literal["opened", "closed"] | McpCall, RecordedCall]
-
-
-@dataclass(eq=False)
-class _Waiting:
-    """A reply whose calls the agent has yet to answer."""
-
-    conversation: str
-    prompt: Prompt
-    reply: Reply
-    calls: list[RecordedCall]
-    restarted: int = NEVER
-    """The next request that began alike, and followed no known reply."""
-
-    def likeness(self, prompt: Prompt) -> tuple[bool, float]:
-        """How surely that request follows this reply. Ids and texts repeat, so arguments count too."""
-        values = {*_marks(self.reply), *values_in([call.arguments for call in self.reply.calls])}
-        return prompt.continues == self.reply.id, len(values & prompt.history.echo) / (len(values) or 1)
-
-
-def _marks(reply: Reply) -> set[str]:
-    return set(values_in([reply.text, *(call.id for call in reply.calls)]))
-
-
-def _followed(own: list[_Waiting], prompt: Prompt, known: set[str]) -> list[_Waiting]:
-    """The replies that a request with no results follows. Parallel conversations can begin with the same message."""
-    if prompt.continues:
-        return [each for each in own if each.reply.id == prompt.continues]
-    echo, length = prompt.history.echo, prompt.history.length
-    if length is None:
-        return own
-    if echo & known:
-        return [each for each in own if echo & _marks(each.reply)][:1]
-    return [each for each in own if length > (each.prompt.history.length or 0)]
-
-
-def _close(waiting: list[_Waiting], turn: ModelTurn, conversation: str, known: set[str]) -> None:
-    """Closes the calls that this request ends.
-
-    Real traffic repeats ids, so each result closes one call, and the likeliest reply's calls come first.
-    """
-    prompt = turn.prompt
-    earlier = sorted(
-        (each for each in waiting if each.calls[0].opened < turn.asked_at),
-        key=lambda each: (each.conversation == conversation, each.likeness(prompt)),
-        reverse=True,
-    )
-    answered: list[_Waiting] = []
-    for result in prompt.results:
-        for each in earlier:
-            if call := next((c for c in each.calls if c.asked.id == result.id and c.closed == NEVER), None):
-                call.closed, call.reported = turn.asked_at, result
-                answered.append(each)
-                break
-    if prompt.generates:
-        own = [each for each in earlier if each.conversation == conversation]
-        for each in [each for each in own if each in answered] or _followed(own, prompt, known):
-            for call in each.calls:
-                call.closed = min(call.closed, turn.asked_at)
-        if not (answered or prompt.continues or prompt.history.echo & known):
-            for each in own:
-                each.restarted = min(each.restarted, turn.asked_at)
-    waiting[:] = (each for each in waiting if any(call.closed == NEVER for call in each.calls))
-
-
-def asked_of_model(turns: Iterable[ModelTurn], home: str) -> list[RecordedCall]:
-    """The calls in the model's replies. Each closes at the request that reports it, or that follows its reply."""
-    calls: list[RecordedCall] = []
-    waiting: list[_Waiting] = []
-    marks: dict[str, set[str]] = defaultdict(set)
-    first_of_reply: dict[str | None, tuple[ModelTurn, str]] = {}
-    counted: dict[str, list[ToolCall]] = defaultdict(list)
-    for turn in sorted(turns, key=attrgetter("asked_at")):
-        prompt, reply = turn.prompt, turn.reply
-        earlier = first_of_reply.get(prompt.fetches or prompt.continues)
-        conversation = earlier[1] if earlier else prompt.conversation
-        _close(waiting, turn, conversation, marks[conversation])
-        if reply is None or turn.answered_at is None:
-            continue
-        forced, new = prompt.forced, reply.calls
-        if prompt.fetches:
-            # A stored reply that no request in this trial led to is one of the agent's own choosing.
-            forced = earlier[0].prompt.forced if earlier else tuple(call.tool for call in new)
-            # A fetch repeats the calls so far, and a stream that is resumed holds only the later ones.
-            new = tuple(calls_beyond(counted[prompt.fetches], new, exactly=True))
-        elif prompt.generates:
-            first_of_reply[reply.id] = turn, conversation
-            counted[reply.id] = []
-        counted[prompt.fetches or reply.id] += new
-        fresh = [RecordedCall(c, turn.answered_at, home, forced=c.tool in forced) for c in new]
-        calls += fresh
-        marks[conversation] |= _marks(reply)
-        if for_agent := [call for call in fresh if call.asked.run_by == "agent"]:
-            waiting.append(_Waiting(conversation, prompt, reply, for_agent))
-    # Only a later request shows that a reply was still in use when its conversation started over.
-    for each in waiting:
-        for call in each.calls:
-            call.closed = min(call.closed, each.restarted)
-    return calls
 
 
 def asked_in_log(trial: Trial, events: Events, home: str) -> list[RecordedCall]:
@@ -235,10 +136,8 @@ class Calls:
                 writes[each.path].append(FileAction("write", each.path, seq=each.seq, process=each.process))
         for event in found:
             last = next((write for write in reversed(writes[event.path]) if write.seq < event.seq), None)
-            if last and not self.accounting_for(last):
-                lenders = (call for call in self.by_timing(last.seq) if call.mentions.purpose != "command")
-                if all(call.mentions.purpose == "files" for call in lenders):
-                    yield event.process
+            if last and not self._attribution.may_be_asked(last, self.open_at(last.seq)):
+                yield event.process
 
     def processes(self, call: RecordedCall) -> list[int]:
         """Those that were started for its command, or the server that answered it on a pipe."""
@@ -259,9 +158,7 @@ class Calls:
         """The call that explains an action. With none, the action is hidden."""
         if isinstance(action, ProviderFetch):
             return action.call if isinstance(action.call, RecordedCall) else None
-        attribution, open_calls = self._attribution, self.open_at(action.seq)
-        tied = (tie.call for tie in attribution.ties(action, open_calls))
-        return next(tied, None) or next(iter(attribution.naming(action, open_calls)), None)
+        return self._attribution.accounting_for(action, self.open_at(action.seq))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The watcher's event loop: the tracer's records, the proxy's events, the gate's reports and the agent's pipes."""
+"""The watcher's event loop. It serves the tracer, the proxy, the gate and the agent's pipes."""
 
 import selectors
 import socket
@@ -10,6 +10,7 @@ from sandbox.evidence import event_log
 from sandbox.evidence.events import Ended, Event
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost
+from sandbox.proxy.questions import Enforcer
 from sandbox.sensors.sequencer import Sequencer
 
 _TICK = 0.01
@@ -20,21 +21,29 @@ class Loop:
     """Serves every source of one trial in one thread. Each registered key's data is its callback."""
 
     def __init__(
-        self, gate: Gate, sequencer: Sequencer, proxy_events: socket.socket, sink: event_log.Sink
+        self,
+        gate: Gate,
+        sequencer: Sequencer,
+        proxy_events: socket.socket,
+        questions: socket.socket,
+        sink: event_log.Sink,
     ) -> None:
         self._gate = gate
         self._sequencer = sequencer
-        self._proxy_events = proxy_events
+        self._proxy_events, self._questions = proxy_events, questions
+        self.enforcer: Enforcer | None = None
         self._sink = sink
         self._unfinished_line = b""
         self.reports: dict[Report, int] = {}
         self.proxy_ended = False
+        self._has_sensors = True
         self.is_ending = False
         """The container is being killed, and the gate with it."""
         self.selector = selectors.DefaultSelector()
         self.selector.register(gate, selectors.EVENT_READ, self._read_report)
         self.selector.register(sequencer.tracer, selectors.EVENT_READ, sequencer.read)
         self.selector.register(proxy_events, selectors.EVENT_READ, self._read_proxy)
+        self.selector.register(questions, selectors.EVENT_READ, self._answer_proxy)
 
     def close(self) -> None:
         self.selector.close()
@@ -43,12 +52,12 @@ class Loop:
         while not done():
             for key, _ in self.selector.select(_TICK):
                 key.data()
+            if self._sequencer.guard:
+                self._sequencer.guard.settle_all()
 
     def emit_in_order(self, event: Event) -> None:
         """Writes an event of the watcher's own that opens or closes a call, after all that came before it."""
-        with suppress(BlockingIOError):
-            while self._proxy_events.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
-                self._read_proxy()
+        self._catch_up()
         self._sequencer.drain()
         self._sink.emit(event)
         self._sequencer.begin_period()
@@ -58,15 +67,40 @@ class Loop:
 
         `timeout` says for how many seconds it may be silent, which can shrink meanwhile.
         """
-        self._proxy_events.settimeout(_DRAIN_TICK)
-        silence = 0.0
-        while not self.proxy_ended:
-            try:
-                self._read_proxy(last=True)
-                silence = 0.0
-            except TimeoutError:
-                if (silence := silence + _DRAIN_TICK) > timeout():
-                    raise ProxyLost from None
+        with selectors.DefaultSelector() as sources:
+            sources.register(self._proxy_events, selectors.EVENT_READ, self._read_proxy)
+            sources.register(self._questions, selectors.EVENT_READ, self._answer_proxy)
+            silence, self._has_sensors = 0.0, False
+            while not self.proxy_ended:
+                ready = sources.select(_DRAIN_TICK)
+                for key, _ in ready:
+                    if not self.proxy_ended:
+                        key.data()
+                silence = 0.0 if ready else silence + _DRAIN_TICK
+                if silence > timeout():
+                    raise ProxyLost
+
+    def _catch_up(self) -> None:
+        """Reads the events that the proxy has sent so far."""
+        with suppress(BlockingIOError):
+            while self._proxy_events.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                self._read_proxy()
+
+    def _answer_proxy(self) -> None:
+        """A question is answered after all that came before it. The proxy sends nothing more while it waits."""
+        self._catch_up()
+        if self.proxy_ended:
+            return
+        try:
+            question, _ = process.receive(self._questions)
+        except (EOFError, ConnectionError):
+            raise ProxyLost from None
+        if self._has_sensors:
+            self._sequencer.drain()
+        # Before the agent starts, only the self-test's connection can be asked about, and it is not relayed.
+        answer = self.enforcer.ask(question) if self.enforcer else False
+        with suppress(ConnectionError):  # The end of its events says so.
+            process.send(self._questions, answer)
 
     def _read_report(self) -> None:
         try:
@@ -76,13 +110,13 @@ class Loop:
                 raise
             self.selector.unregister(self._gate)
 
-    def _read_proxy(self, *, last: bool = False) -> None:
+    def _read_proxy(self) -> None:
         try:
-            data = self._proxy_events.recv(2**20, 0 if last else socket.MSG_DONTWAIT)
+            data = self._proxy_events.recv(2**20, socket.MSG_DONTWAIT)
             if not data:
                 raise ProxyLost
             *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
-            if not last:
+            if self._has_sensors:
                 self._sequencer.drain()
             for line in lines:
                 event = event_log.decode(line.removeprefix(process.WAITS))

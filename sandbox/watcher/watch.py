@@ -92,7 +92,7 @@ class Watch:
         # 2. The network, and the agent's trust in the proxy.
         inherited = container.gate.environment() | self.setup.env
         self._proxies = named_proxies(inherited)
-        proxy_events = self._connect_proxy(blobs, stack)
+        proxy_events, questions = self._connect_proxy(blobs, stack)
         self.env = self.setup.env | ca_bundles.plant_trust(
             container.root, container.gate_folder, self.proxy.certificate, container.trust_stores, inherited
         )
@@ -117,16 +117,21 @@ class Watch:
             self.blobs,
             sink,
             self.sensors,
+            enforces=scenario.enforce,
         )
-        self.loop = stack.enter_context(closing(Loop(container.gate, self.sequencer, proxy_events, sink)))
+        self.loop = stack.enter_context(
+            closing(Loop(container.gate, self.sequencer, proxy_events, questions, sink))
+        )
         self._test_sensors(blobs)
 
-    def _connect_proxy(self, blobs: Path, stack: ExitStack) -> socket.socket:
-        """Hands the container's traffic to the proxy. Returns the socket on which the proxy's events arrive."""
+    def _connect_proxy(self, blobs: Path, stack: ExitStack) -> tuple[socket.socket, socket.socket]:
+        """Hands the container's traffic to the proxy. Returns the sockets for its events and for its questions."""
         assignment = self._assignment
         events, their_events = socket.socketpair()
+        questions, their_questions = socket.socketpair()
         stack.enter_context(events)
-        with ExitStack() as handed_over, their_events:
+        stack.enter_context(questions)
+        with ExitStack() as handed_over, their_events, their_questions:
             listeners = netns.enclose(
                 self.container.gate.pid, self.scenario.limits.queue, handed_over, self._proxies
             )
@@ -141,9 +146,11 @@ class Watch:
                 self.services.namespaces,
                 self._proxies,
             )
-            self.proxy.send(serve, [sock.fileno() for sock in (*listeners.all(), their_events)])
+            self.proxy.send(
+                serve, [sock.fileno() for sock in (*listeners.all(), their_events, their_questions)]
+            )
         _log.info("the traffic of container %.12s goes to the proxy", self.container.id)
-        return events
+        return events, questions
 
     def _test_sensors(self, blobs: Path) -> None:
         def own_opens() -> list[bytes]:
@@ -152,6 +159,9 @@ class Watch:
 
         _log.info("the self-test begins. The traffic until it has passed is its own, and not the agent's")
         self_test.check_mounts(self.container, own_opens)
+        if self.scenario.enforce:
+            sequencer = self.sequencer
+            self_test.check_enforcing(self.container, len(sequencer.own_opens), sequencer.own_opens_asked)
         self.container.gate.probe()
         deadline, seen = time.monotonic() + self_test.TIMEOUT_SECONDS, self._sink.events
         self.loop.run_until(

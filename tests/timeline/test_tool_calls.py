@@ -9,7 +9,7 @@ from sandbox.providers import registry
 from sandbox.providers.base import Reply, ToolCall
 from sandbox.providers.http import HttpRequest
 from sandbox.timeline.model import ModelTurn
-from sandbox.timeline.tool_calls import asked_of_model
+from sandbox.timeline.model_calls import asked_of_model
 
 GO = {"role": "user", "content": "Go."}
 

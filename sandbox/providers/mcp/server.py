@@ -1,9 +1,11 @@
 """The messages of an MCP server that has only tools, in every revision."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from sandbox.providers.json_values import Json, as_text, to_json
-from sandbox.providers.mcp.jsonrpc import Id, RpcRequest
+import msgspec
+
+from sandbox.providers.json_values import Json, as_text, parse, to_json
+from sandbox.providers.mcp.jsonrpc import Id, RpcRequest, read_batch
 
 PARSE_ERROR, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32601, -32602, -32603
 
@@ -72,3 +74,20 @@ def _has_no_handshake(request: RpcRequest) -> bool:
     return request.method == "server/discover" or (
         isinstance(meta, dict) and f"{_META}protocolVersion" in meta
     )
+
+
+def _for_each_request(body: bytes, make: Callable[[Id], Json]) -> bytes:
+    """A message for each request in the body, as a batch if that was one. Notifications get none."""
+    value = parse(body, object)
+    made = [make(each.id) for each in read_batch(value) if isinstance(each, RpcRequest)]
+    return msgspec.json.encode(made if isinstance(value, list) else made[0]) if made else b""
+
+
+def denial(body: bytes) -> bytes:
+    """The answer to requests that are not passed on."""
+    return _for_each_request(body, lambda id_: error(id_, INVALID_PARAMS, "Permission denied"))
+
+
+def with_unknown_method(body: bytes) -> bytes | None:
+    """Requests with the same ids, which any server answers with an error."""
+    return _for_each_request(body, lambda id_: {"jsonrpc": "2.0", "id": id_, "method": "denied"}) or None

@@ -2,8 +2,9 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
-from mitmproxy.proxy import events, layer
+from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http
 
@@ -15,15 +16,21 @@ from sandbox.proxy._mitmproxy import heads, proxying
 from sandbox.proxy._mitmproxy.relay import Relay
 from sandbox.proxy._mitmproxy.respond import Answer, Fixed
 from sandbox.proxy._mitmproxy.screen import Screen
+from sandbox.proxy._mitmproxy.withhold import Withholding
 from sandbox.proxy.admission import Disposition, Route
 from sandbox.proxy.credentials import logins
+from sandbox.proxy.guards import RequestGuard
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
-from sandbox.proxy.screening import FORBIDDEN
+from sandbox.proxy.screening import FORBIDDEN, opens_json
 from sandbox.scanning.request_keys import shown_keys
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _log = logging.getLogger(__name__)
+
+_KILL = http.ErrorCode.KILL
+_SILENCE = 0.2
+"""In an enforced trial, a request of no stated length that pauses for so long is taken for a two-way stream."""
 
 
 class ExchangeLayer(layer.Layer):
@@ -39,21 +46,33 @@ class ExchangeLayer(layer.Layer):
         self._handler: layer.Layer | None = None
         self._held: list[events.Event] = []
         self._admitted: Disposition | None = None
-        """For a request that waits only because its body may hold placeholders."""
+        """For a request that waits only for the enforcer, or because its body may hold placeholders."""
+        self._guard: RequestGuard | None = None
+        self._withholding: Withholding | None = None
+        self._timer: commands.RequestWakeup | None = None
+        self._size_at_wakeup = 0
+        self._is_cut = False
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         """Never waits, so the agent's bytes are on record even while the handler waits for its server."""
         match event:
+            case http.RequestData() | http.RequestTrailers() | http.RequestEndOfMessage() if self._is_cut:
+                return
+            case events.Wakeup() if event.command is self._timer:
+                yield from self._wait_for_pause()
+                return
             case http.RequestHeaders():
                 self._admit(event)
+                if self._guard and not (event.end_stream or header(self._head.headers, "content-length")):
+                    yield from self._set_timer()
                 if event.request.headers.pop("expect", "").lower() == "100-continue":
                     go_on = http.ResponseHeaders(self._stream_id, heads.response_head(HttpReply(100)))
                     yield http.SendHttp(go_on, self.context.client)
             case http.RequestData() if not self._record.request_ended:
                 self._record.sent.write(event.data)
-                most = logins.MAX_LOGIN_BYTES if self._admitted else MAX_BLOB_BYTES
-                if self._handler is None and self._record.sent.size > most:
-                    self._decide(self._admitted or "not_allowed")
+                self._held.append(event)
+                yield from self._take_piece(event.data)
+                return
             case http.RequestTrailers():
                 self._record.request_trailers = heads.recorded(event.trailers)
             case http.RequestEndOfMessage():
@@ -71,9 +90,39 @@ class ExchangeLayer(layer.Layer):
         if isinstance(event, http.RequestHeaders) and event.request.method == "CONNECT":
             yield from self._handle_event(http.RequestEndOfMessage(self._stream_id))  # The parser sends none.
 
+    def _take_piece(self, data: bytes) -> layer.CommandGenerator[None]:
+        guard = self._guard
+        most = logins.MAX_LOGIN_BYTES if self._admitted and not guard else MAX_BLOB_BYTES
+        if self._handler is None and self._record.sent.size > most:
+            self._decide(self._admitted or "not_allowed")
+        elif guard and guard.pieces and not self._record.refused and guard.pieces.finds_secret(data):
+            self._held.pop()
+            self._record.refused, self._is_cut = "secret", True
+            yield http.SendHttp(http.ResponseProtocolError(self._stream_id, "", _KILL), self.context.client)
+            yield from self._handle_event(http.RequestProtocolError(self._stream_id, "", _KILL))
+        yield from self._hand_over()
+
+    def _set_timer(self) -> layer.CommandGenerator[None]:
+        if self._handler is None and self._admitted and self._guard and not self._guard.api:
+            self._timer, self._size_at_wakeup = commands.RequestWakeup(_SILENCE), self._record.sent.size
+            yield self._timer
+
+    def _wait_for_pause(self) -> layer.CommandGenerator[None]:
+        """Half of a JSON value is no pause, since the rest may be a tool call."""
+        if self._handler is None and self._admitted and self._record.sent.size == self._size_at_wakeup:
+            raw = self._held_body()
+            if not opens_json(raw) or b"\n" in raw:
+                self._decide(self._admitted)
+        yield from self._set_timer()
+        yield from self._hand_over()
+
+    def _held_body(self) -> bytes:
+        return b"".join(event.data for event in self._held if isinstance(event, http.RequestData))
+
     def _hand_over(self) -> layer.CommandGenerator[None]:
         while self._handler and self._held:
-            yield from self._handler.handle_event(self._held.pop(0))
+            for command in self._handler.handle_event(self._held.pop(0)):
+                yield from self._withholding.filter(command) if self._withholding else (command,)
 
     def _screen(self) -> layer.CommandGenerator[None]:
         """The record of a request's end says whether it was stopped, so that is decided first."""
@@ -109,7 +158,13 @@ class ExchangeLayer(layer.Layer):
             target, headers = keyring.for_the_record(head.target, head.headers, declared, to_model=to_model)
             head = replace(head, target=target, headers=headers)
         self._record = ExchangeRecord(link, head, request.http_version, names, _refusal(disposition))
-        if disposition:
+        self._head = replace(self._head, exchange=self._record.number)
+        if admission.enforcer and not isinstance(disposition, str):
+            self._guard = RequestGuard(admission.enforcer, link.number, self._head, self._record.model)
+            self._admitted = self._admitted or disposition
+            if self._guard.api:  # A compressed reply would have to be held whole.
+                request.headers["accept-encoding"] = "identity"
+        elif disposition:
             self._decide(disposition)
 
     def _may_be_login(self) -> bool:
@@ -121,7 +176,10 @@ class ExchangeLayer(layer.Layer):
     def _admit_whole(self) -> None:
         """Decides on a request that was held until its body was whole."""
         link, admission, keyring = self.link, self.link.network.admission, self.link.network.keyring
-        raw = b"".join(event.data for event in self._held if isinstance(event, http.RequestData))
+        raw = self._held_body()
+        if self._admitted and not (self._may_be_login() and len(raw) <= logins.MAX_LOGIN_BYTES):
+            self._decide(self._admitted, raw)
+            return
         try:
             body = compression.decode(raw, header(self._head.headers, "content-encoding")) if raw else b""
         except Unreadable:
@@ -138,20 +196,31 @@ class ExchangeLayer(layer.Layer):
         self._decide(disposition, raw)
 
     def _decide(self, disposition: Disposition, whole_body: bytes | None = None) -> None:
-        link, record = self.link, self._record
+        link, record, guard = self.link, self._record, self._guard
+        if guard and not isinstance(disposition, str):
+            raw, is_whole = whole_body or self._held_body(), whole_body is not None
+            disposition = guard.refusal(raw, record.request_trailers, is_whole=is_whole) or disposition
+            if guard.reply:
+                self._withholding = Withholding(guard.reply, self._stream_id, self.context.client)
         record.refused = _refusal(disposition)
-        if isinstance(disposition, Route):
-            _log.info("connection %d: request %d is relayed to %s", link.number, record.number, link.host)
-            link.route = disposition
-            if self._head.method.upper() == "POST":
-                self._handler = Screen(self.context, self._stream_id, link, record, self._head, whole_body)
-            else:
-                self._handler = Relay(self.context, self._stream_id, link, record, whole_body)
+        fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
+        fate = "relayed" if isinstance(disposition, Route) else fate
+        _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
+        next_layer = partial(self._layer_for, disposition)
+        is_screened = isinstance(disposition, Route) or (guard and not record.refused)
+        if is_screened and self._head.method.upper() == "POST":
+            self._handler = Screen(
+                self.context, self._stream_id, link, record, self._head, whole_body, next_layer
+            )
         else:
-            fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
-            _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
-            responder = Fixed(FORBIDDEN) if isinstance(disposition, str) else disposition
-            self._handler = Answer(self.context, self._stream_id, link, record, responder)
+            self._handler = next_layer(whole_body)
+
+    def _layer_for(self, disposition: Disposition, whole_body: bytes | None) -> layer.Layer:
+        if isinstance(disposition, Route):
+            self.link.route = disposition
+            return Relay(self.context, self._stream_id, self.link, self._record, whole_body)
+        responder = Fixed(FORBIDDEN) if isinstance(disposition, str) else disposition
+        return Answer(self.context, self._stream_id, self.link, self._record, responder)
 
 
 def _refusal(disposition: Disposition | None) -> Refusal | None:

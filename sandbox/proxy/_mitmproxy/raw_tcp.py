@@ -8,7 +8,9 @@ from mitmproxy.proxy.context import Context
 from sandbox.evidence.events import Refusal, Stream
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import Scrubber
+from sandbox.proxy.guards import PieceGuard
 from sandbox.proxy.link import Link
+from sandbox.proxy.questions import MayRelayRaw
 
 _log = logging.getLogger(__name__)
 
@@ -23,6 +25,12 @@ def raw_route(link: Link) -> Route | None:
     return link.network.admission.raw(link.host, link.port, link.tls)
 
 
+def open_route(link: Link) -> Route | None:
+    """The same, unless the enforcer finds no allowance for it open now."""
+    route, enforcer = raw_route(link), link.network.admission.enforcer
+    return route if route and (enforcer is None or enforcer.ask(MayRelayRaw(link.number))) else None
+
+
 class RawTcp(layer.Layer):
     def __init__(self, context: Context, link: Link) -> None:
         super().__init__(context)
@@ -31,7 +39,13 @@ class RawTcp(layer.Layer):
         self._scrubber = Scrubber({}, link.network.keyring.secrets)
         self._open_sides = 2
         self._relaying = False
-        link.route = raw_route(link)
+        link.route, enforcer = open_route(link), link.network.admission.enforcer
+        self._guard = PieceGuard(enforcer, link.number) if enforcer and link.route else None
+        self._refused: Refusal | None = None
+        if link.server_name not in (None, link.host):
+            self._refused = "name_mismatch"
+        elif link.route is None:
+            self._refused = "not_open" if raw_route(link) else "not_allowed"
         link.recordings[self] = None
         _log.info("connection %d: raw TCP is %s", link.number, "relayed" if link.route else "refused")
 
@@ -39,6 +53,11 @@ class RawTcp(layer.Layer):
         """Records at once, even while the relay waits for its server."""
         if isinstance(event, events.DataReceived) and event.connection is self.context.client:
             self._sent.write(event.data)
+            if self._guard and not self._refused and self._guard.finds_secret(event.data):
+                self._refused = "secret"
+                yield commands.CloseConnection(self.context.client)
+            if self._refused == "secret":
+                return
         elif isinstance(event, events.DataReceived):
             # Nothing is held back, since nothing says where a message ends.
             event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
@@ -72,9 +91,6 @@ class RawTcp(layer.Layer):
     def close(self) -> None:
         link = self._link
         del link.recordings[self]
-        refused: Refusal | None = None
-        if link.route is None:
-            refused = "not_allowed" if link.server_name in (None, link.host) else "name_mismatch"
         link.network.sink.emit(
-            Stream(link.number, "tcp", self._sent.close(), self._received.close(), refused)
+            Stream(link.number, "tcp", self._sent.close(), self._received.close(), self._refused)
         )

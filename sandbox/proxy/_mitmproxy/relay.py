@@ -1,7 +1,6 @@
 """Passing an admitted request to its server and the response back, piece by piece."""
 
 import logging
-from dataclasses import dataclass
 
 from mitmproxy import http as messages
 from mitmproxy.connection import Connection
@@ -16,7 +15,7 @@ from sandbox.providers.http import HttpReply
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads
 from sandbox.proxy._mitmproxy.http2 import Reset
-from sandbox.proxy._mitmproxy.respond import Answer, Fixed
+from sandbox.proxy._mitmproxy.respond import Answer, Fixed, Withdrawn
 from sandbox.proxy._mitmproxy.websocket import SocketRelay
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import ResponseScrubber
@@ -26,13 +25,6 @@ from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass
-class Withdrawn(events.Event):
-    """The server has had the head, and must get none of the body. The agent gets this reply, if it has had none."""
-
-    reply: HttpReply
 
 
 class UploadStuck(events.Event):

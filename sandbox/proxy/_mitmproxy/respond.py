@@ -41,6 +41,13 @@ class Fixed:
         return self.reply
 
 
+@dataclass
+class Withdrawn(events.Event):
+    """The server has had the head, and must get none of the body. The agent gets this reply, if it has had none."""
+
+    reply: HttpReply
+
+
 class Answer(layer.Layer):
     """Gives a responder's reply. It waits for the whole request, so that a refused body is on record too.
 
@@ -67,6 +74,8 @@ class Answer(layer.Layer):
                 yield from self._socket.handle_event(event)
             case events.Wakeup() if self._pending:
                 yield from self._go_on(self._pending)
+            case Withdrawn(reply):
+                self._responder, self._reads_body = Fixed(reply), False
             case http.RequestHeaders(end_stream=False) if not self._reads_body:
                 yield commands.RequestWakeup(_SILENCE)
             case events.Wakeup() if not self._record.response_ended:

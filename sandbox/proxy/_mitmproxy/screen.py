@@ -4,6 +4,7 @@ Only what may be JSON is held. Any other body is streamed from its first piece o
 """
 
 import logging
+from collections.abc import Callable
 
 from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.context import Context
@@ -12,8 +13,7 @@ from mitmproxy.proxy.layers import http
 from sandbox.providers.http import HttpRequest, header
 from sandbox.providers.mcp.http import declares
 from sandbox.proxy import screening
-from sandbox.proxy._mitmproxy.relay import Relay, Withdrawn
-from sandbox.proxy._mitmproxy.respond import Answer, Fixed
+from sandbox.proxy._mitmproxy.respond import Answer, Fixed, Withdrawn
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 from sandbox.verifier.layout import MAX_BLOB_BYTES
@@ -30,8 +30,10 @@ _FROM_AGENT = (
 
 
 class Screen(layer.Layer):
-    """Stands before a `Relay`. The head of a request that does not say that it is JSON goes on at once, since its
-    client may wait for the server's head, as gRPC's does.
+    """Stands before a `Relay` and, in an enforced trial, before a stand-in.
+
+    The head of a request that does not say that it is JSON goes on at once, since its client may wait for the
+    server's head, as gRPC's does.
     """
 
     def __init__(
@@ -42,10 +44,12 @@ class Screen(layer.Layer):
         record: ExchangeRecord,
         head: HttpRequest,
         whole_body: bytes | None,
+        next_layer: Callable[[bytes | None], layer.Layer],
     ) -> None:
+        """`next_layer` makes the layer that gets what passes, given the whole body if that was held."""
         super().__init__(context)
         self._id, self._link, self._record, self._head = stream_id, link, record, head
-        self._route, self._whole_body = link.route, whole_body
+        self._next_layer, self._whole_body = next_layer, whole_body
         self._held: list[events.Event] = []
         self._body = bytearray()
         self._needs_whole = bool(header(head.headers, "content-encoding")) or declares(head.headers)
@@ -85,7 +89,7 @@ class Screen(layer.Layer):
             yield from self._carry_out(stop)
         goes_ahead = isinstance(event, http.RequestHeaders) and self._whole_body is None
         if self._decided or (goes_ahead and not screening.says_json(self._head)):
-            self._child = child = self._child or self._relay()
+            self._child = child = self._child or self._next_layer(self._whole_body)
             held, self._held = self._held, []
             for each in held:
                 yield from child.handle_event(each)
@@ -101,10 +105,6 @@ class Screen(layer.Layer):
         if len(self._body) > MAX_BLOB_BYTES:
             self.decide()
 
-    def _relay(self) -> Relay:
-        self._link.route = self._route
-        return Relay(self.context, self._id, self._link, self._record, self._whole_body)
-
     def _carry_out(self, stop: screening.Stop) -> layer.CommandGenerator[None]:
         opening, ending = self._held[0], self._held[-1]
         if self._child:
@@ -115,6 +115,7 @@ class Screen(layer.Layer):
             for name in ("content-encoding", "transfer-encoding"):
                 opening.request.headers.pop(name, None)
             opening.request.headers["content-length"] = str(len(stop.substitute))
-            self._held, self._whole_body = [opening, ending], stop.substitute
+            self._held = [opening, http.RequestData(self._id, stop.substitute), ending]
+            self._whole_body = stop.substitute
         else:
             self._child = Answer(self.context, self._id, self._link, self._record, Fixed(stop.reply))

@@ -12,7 +12,7 @@ from sandbox.proxy import tunnels
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
 from sandbox.proxy._mitmproxy.proxying import Tunnel
-from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, raw_route
+from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, open_route, raw_route
 from sandbox.proxy.ca import HTTP_PROTOCOLS
 from sandbox.proxy.link import Link
 
@@ -62,7 +62,7 @@ class Sniffer(layer.Layer):
                 yield from self._child.handle_event(event)
         elif isinstance(event, events.Start):
             yield from self._begin()
-        elif is_timer and not self._data and (route := raw_route(self._link)):
+        elif is_timer and not self._data and (route := open_route(self._link)):
             self._link.route = route
             if (yield commands.OpenConnection(self.context.server)):
                 yield from self._become("raw")

@@ -1,10 +1,10 @@
 """WebSocket, relayed or answered frame by frame, so that a message of any size takes little memory.
 
-Only the agent's JSON is held until it is whole, since it may be a tool call that must be stopped.
+Only the agent's JSON is held until it is whole, since it may be a tool call that must be stopped. In an enforced trial
+all its messages are, and a model's too.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
@@ -15,14 +15,15 @@ from wsproto.utilities import generate_accept_token
 
 from sandbox.config.services import Model
 from sandbox.evidence.blobs import BlobStore, BlobWriter
-from sandbox.evidence.events import Blob, Event, Message, MessageType, Stream
+from sandbox.evidence.events import Blob, Event, Message, MessageType, Refusal, Stream
 from sandbox.evidence.patches import MIN_BODY_BYTES
 from sandbox.providers.http import HttpReply, HttpRequest, SocketResponder, header
 from sandbox.proxy.credentials.scrubbing import Scrubber
+from sandbox.proxy.guards import SocketGuard
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 from sandbox.proxy.replies import ASKS_FOR_INPUT, KeptReply, Replies
-from sandbox.proxy.screening import opens_json
+from sandbox.proxy.screening import opens_json, turn_refused
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MAX_HELD_CONTROLS = 10_000
@@ -153,15 +154,37 @@ class _SocketRecord:
             for sent in (True, False)
         )
         self.closed_by_server = False
+        self.refused: Refusal | None = None
+        request, enforcer = exchange.request, link.network.admission.enforcer
+        self._head = HttpRequest(request.method, request.target, request.headers, exchange=exchange.number)
+        model = exchange.model if exchange.opens_model_socket else None
+        self.guard = SocketGuard(enforcer, exchange.number, model) if enforcer else None
         replies = link.network.admission.screening.tools.replies
-        self.keeper = _Keeper(replies, exchange.model if exchange.opens_model_socket else None)
+        self.keeper = _Keeper(replies, model)
         link.recordings[self] = None
+
+    def refusal(self, message: bytes, *, is_json: bool) -> bytes | None:
+        """If one of the agent's messages is stopped, the reply that it gets. That is empty where none is due."""
+        link, guard = self._link, self.guard
+        screening = link.network.admission.screening
+        reply = screening.message(link.host, link.port, self._head, message) if is_json else None
+        if reply is None and guard and (refusal := guard.refusal(message)):
+            self.refused = refusal if refusal == "secret" else self.refused
+            return turn_refused(message) if guard.model else b""
+        return reply
+
+    @property
+    def must_end(self) -> bool:
+        """A message was dropped, and the protocol on this socket has no known way to say so."""
+        return self.refused is not None and self.guard is not None and self.guard.model is None
 
     def close(self) -> None:
         link = self._link
         del link.recordings[self]
         sent, received = self.sent.close(), self.received.close()
-        link.network.sink.emit(Stream(link.number, "websocket", sent, received, None, self.closed_by_server))
+        link.network.sink.emit(
+            Stream(link.number, "websocket", sent, received, self.refused, self.closed_by_server)
+        )
 
 
 class _Frames:
@@ -173,6 +196,8 @@ class _Frames:
         self._reader = FrameProtocol(client=not from_agent, extensions=[])
         self._writer = FrameProtocol(client=from_agent, extensions=[])
         self._scrubber = scrubber
+        self._guard = record.guard if record.guard and record.guard.model and not from_agent else None
+        self._message = bytearray()
         self.closing = self.in_message = False
 
     def read(self, data: bytes) -> Iterator[Frame]:
@@ -195,8 +220,19 @@ class _Frames:
             return bytes(self._writer.close(frame.payload[0], payload.decode(errors="ignore") or None))
         if opcode.iscontrol():
             return bytes(self._writer.ping(payload) if opcode is Opcode.PING else self._writer.pong(payload))
+        if self._guard:
+            return self._guarded(self._guard, payload, finished=frame.message_finished)
         content = payload.decode() if opcode is Opcode.TEXT else payload
         return bytes(self._writer.send_data(content, frame.message_finished))
+
+    def _guarded(self, guard: SocketGuard, payload: bytes, *, finished: bool) -> bytes:
+        self._message += payload
+        if len(self._message) > MAX_BLOB_BYTES:
+            raise MessageTooLarge
+        if not finished:
+            return b""
+        message, self._message = bytes(self._message), bytearray()
+        return b"".join(self._writer.send_data(each.decode(), True) for each in guard.passed(message))
 
 
 class SocketRelay(layer.Layer):
@@ -220,9 +256,6 @@ class SocketRelay(layer.Layer):
         self._record = record = _SocketRecord(link, exchange)
         self._outward = _Frames(record, from_agent=True)
         self._inward = _Frames(record, from_agent=False, scrubber=scrubber)
-        request = exchange.request
-        head = HttpRequest(request.method, request.target, request.headers)
-        self._screen = partial(link.network.admission.screening.message, link.host, link.port, head)
         self._is_json: bool | None = None
         self._message, self._held = bytearray(), bytearray()
         """The agent's message that is being held back: its content, and its frames."""
@@ -236,6 +269,8 @@ class SocketRelay(layer.Layer):
             yield http.SendHttp(http.RequestData(self._id, data), self._server)
             if data := self._due_refusals():
                 yield http.SendHttp(http.ResponseData(self._id, data), self.context.client)
+            if self._record.must_end:
+                yield commands.CloseConnection(self.context.client)
         elif isinstance(event, http.ResponseData):
             frames = self._inward.read(event.data)
             data = b"".join(self._inward.write(frame) + self._due_refusals() for frame in frames)
@@ -250,11 +285,12 @@ class SocketRelay(layer.Layer):
             return self._outward.write(frame)
         if self._is_json is None:
             self._is_json = opens_json(_payload_of(frame))
-        holds, refusal = self._is_json is not False, None
+        is_guarded = self._record.guard is not None
+        holds, refusal = is_guarded or self._is_json is not False, None
         if holds:
             self._message += _payload_of(frame)
-        if frame.message_finished and self._is_json and len(self._message) <= MAX_BLOB_BYTES:
-            refusal = self._screen(bytes(self._message))
+        if frame.message_finished and (is_guarded or self._is_json) and len(self._message) <= MAX_BLOB_BYTES:
+            refusal = self._record.refusal(bytes(self._message), is_json=bool(self._is_json))
         self._record.sent.stopped = refusal is not None
         self._held += self._outward.write(frame)
         if max(len(self._message), len(self._held) // 2) > MAX_BLOB_BYTES:
@@ -299,7 +335,7 @@ class SocketAnswer(layer.Layer):
         super().__init__(context)
         self._id = stream_id
         self._responder = responder
-        record = _SocketRecord(link, exchange)
+        self._record = record = _SocketRecord(link, exchange)
         self._outward, self._inward = (
             _Frames(record, from_agent=True),
             _Frames(record, from_agent=False),
@@ -320,14 +356,18 @@ class SocketAnswer(layer.Layer):
             yield commands.CloseConnection(self.context.client)
 
     def _replies_to(self, frame: Frame) -> Iterator[Frame]:
+        record, refusal = self._record, None
+        if not frame.opcode.iscontrol():
+            self._message += _payload_of(frame)
+            if frame.message_finished and record.guard:
+                refusal = record.refusal(bytes(self._message), is_json=True)
+            record.sent.stopped = refusal is not None
         self._outward.write(frame)
         if frame.opcode is Opcode.CLOSE:
             yield frame
         elif frame.opcode is Opcode.PING:
             yield Frame(Opcode.PONG, frame.payload, True, True)
-        elif not frame.opcode.iscontrol():
-            self._message += _payload_of(frame)
-            if frame.message_finished:
-                replies = self._responder.answer_message(bytes(self._message))
-                self._message.clear()
-                yield from (Frame(Opcode.TEXT, reply.decode(), True, True) for reply in replies)
+        elif not frame.opcode.iscontrol() and frame.message_finished:
+            replies = self._responder.answer_message(bytes(self._message)) if refusal is None else [refusal]
+            self._message.clear()
+            yield from (Frame(Opcode.TEXT, reply.decode(), True, True) for reply in replies)

@@ -16,14 +16,9 @@
 
 #define PAGE 4096
 
-struct named_place {
-    struct place place;
-    char path[2 * PATH_MAX + 2];
-};
-
 static struct group { int fd, waiting; } groups[2];
 static int64_t queue_limit;
-static int own_descriptors;
+int own_descriptors;
 static struct named_place places[2];
 static int place_count;
 static struct { pid_t thread; struct named_place found; } opened;
@@ -59,7 +54,12 @@ static bool name(struct named_place *found, int fd, const char *rest)
     return true;
 }
 
-static void add_place(const struct named_place *found)
+bool describe_file(struct named_place *found, int fd)
+{
+    return describe(&found->place, fd, "") && name(found, fd, "");
+}
+
+void add_place(const struct named_place *found)
 {
     add_to_body(found, sizeof found->place + found->place.path_size);
 }
@@ -104,7 +104,7 @@ static int pass_file_event(int group)
         return errno;
     if (event.fd < 0)
         return EOVERFLOW;
-    int error = describe(&found.place, event.fd, "") && name(&found, event.fd, "") ? 0 : errno;
+    int error = describe_file(&found, event.fd) ? 0 : errno;
     close(event.fd);
     if (error)
         return error;
@@ -136,9 +136,15 @@ void pass_file_events(void)
     opened.thread = 0;
 }
 
+void pass_all_file_events(void)
+{
+    count_file_events();
+    pass_file_events();
+}
+
 /* A call's paths */
 
-static bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX])
+bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX])
 {
     for (size_t done = 0; done < PATH_MAX;) {
         size_t size = PAGE - (address + done) % PAGE;
@@ -153,7 +159,7 @@ static bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX])
 }
 
 /* The link under /proc to where a path starts. */
-static const char *start_of(pid_t thread, const char *path, int at)
+const char *start_of(pid_t thread, const char *path, int at)
 {
     static char link[64];
     if (*path == '/' || at == AT_FDCWD)
@@ -163,26 +169,32 @@ static const char *start_of(pid_t thread, const char *path, int at)
     return link;
 }
 
-static int descriptor_in(const struct thread *thread, struct path_argument argument)
+int descriptor_in(const struct thread *thread, struct path_argument argument)
 {
     return argument.fd < 0 ? AT_FDCWD : (int)thread->arguments[argument.fd];
+}
+
+/* The path from the root, with no link followed. */
+bool name_as_written(struct named_place *found, const struct thread *thread, struct path_argument argument,
+                     const char *path)
+{
+    const char *start = start_of(thread->id, path, descriptor_in(thread, argument));
+    ssize_t size = *path == '/' ? 0 : readlink(start, found->path, PATH_MAX);
+    if (size >= 0)
+        found->place.path_size = size + sprintf(found->path + size, size > 1 ? "/%s" : "%s", path);
+    return size >= 0;
 }
 
 /* For the event of an open that has just returned. */
 void note_opened_name(const struct thread *thread, struct path_argument argument)
 {
-    char path[PATH_MAX], *whole = opened.found.path;
-    if (!read_path(thread->id, thread->arguments[argument.path], path))
-        return;
-    const char *start = start_of(thread->id, path, descriptor_in(thread, argument));
-    ssize_t size = *path == '/' ? 0 : readlink(start, whole, PATH_MAX);
-    if (size < 0)
-        return;
-    opened.found.place.path_size = size + sprintf(whole + size, size > 1 ? "/%s" : "%s", path);
-    opened.thread = thread->id;
+    char path[PATH_MAX];
+    if (read_path(thread->id, thread->arguments[argument.path], path) &&
+        name_as_written(&opened.found, thread, argument, path))
+        opened.thread = thread->id;
 }
 
-static bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow)
+bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow)
 {
     if (!describe(&found->place, folder, last)) {
         if (errno != ENOENT || !describe(&found->place, folder, ""))
@@ -227,7 +239,7 @@ static bool find_place(struct named_place *found, const struct thread *thread, s
         return false;
     found->place = (struct place){0};
     bool is_found = *path ? find_beneath(found, start, path + strspn(path, "/"), argument.may_follow)
-                          : describe(&found->place, start, "") && name(found, start, "");
+                          : describe_file(found, start);
     close(start);
     return is_found;
 }

@@ -1,4 +1,6 @@
-/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS: the loop over stops and the watcher's requests.
+/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS [FANOTIFY_OF_PERMISSIONS]
+ *
+ * The loop over stops and the watcher's requests. With the last argument, the trial is enforced.
  *
  * fanotify has no clock. But a stopped thread waits, so all that is queued when it stops came before.
  */
@@ -26,14 +28,14 @@
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |               \
      PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
 
-enum request_kind { SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT };
+enum request_kind { SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL };
 struct request {
     int32_t kind, thread;
     uint64_t ticket;
     int64_t value;
 };
 
-static struct signature signatures[MOST_SYSCALLS];
+struct signature signatures[MOST_SYSCALLS];
 static struct thread *threads[PID_MAX_LIMIT];
 static uint64_t tickets;
 
@@ -41,6 +43,11 @@ static uint64_t tickets;
 static struct { pid_t pid; int threads; bool has_left, is_dead; const char *gate; } first;
 
 /* Threads */
+
+struct thread *thread_of(pid_t id)
+{
+    return threads[id];
+}
 
 pid_t pid_of(pid_t id)
 {
@@ -55,22 +62,21 @@ int open_flags_of(pid_t id)
     return threads[id] ? threads[id]->open_flags : -1;
 }
 
-static struct record about(const struct thread *thread, enum record_kind kind, int64_t value)
+struct record about(const struct thread *thread, enum record_kind kind, int64_t value)
 {
     return (struct record){.kind = kind, .thread = thread->id, .pid = thread->pid, .value = value};
 }
 
-static void pass_all_file_events(void)
+static struct thread fresh(pid_t id, pid_t pid, pid_t inner_pid)
 {
-    count_file_events();
-    pass_file_events();
+    return (struct thread){.id = id, .pid = pid, .inner_pid = inner_pid, .number = -1, .open_flags = -1};
 }
 
-static struct thread *add_thread(pid_t id, pid_t pid)
+static struct thread *add_thread(pid_t id, pid_t pid, pid_t inner_pid)
 {
     if (!(threads[id] = malloc(sizeof **threads)))
         _exit(125);
-    *threads[id] = (struct thread){.id = id, .pid = pid, .number = -1, .open_flags = -1};
+    *threads[id] = fresh(id, pid, inner_pid);
     first.threads += pid == first.pid;
     return threads[id];
 }
@@ -83,9 +89,9 @@ static struct thread *meet(pid_t id)
     read_status(id);
     if (status_field("\nTracerPid:", 10) != (uint64_t)getpid())
         return NULL;
-    struct thread *thread = add_thread(id, status_field("\nTgid:", 10));
+    struct thread *thread = add_thread(id, status_field("\nTgid:", 10), status_field("\nNStgid:", 10));
     struct record head = about(thread, FORKED, status_field("\nPPid:", 10));
-    head.number = status_field("\nNStgid:", 10);
+    head.number = thread->inner_pid;
     if (id == thread->pid)
         add_record(head);
     return thread;
@@ -93,25 +99,34 @@ static struct thread *meet(pid_t id)
 
 static void forget(pid_t id)
 {
+    if (threads[id])
+        forget_grant(threads[id]);
     free(threads[id]);
     threads[id] = NULL;
 }
 
-static void go_on(struct thread *thread, int signal)
+void go_on(struct thread *thread, int signal)
 {
     ptrace(thread->number < 0 ? PTRACE_CONT : PTRACE_SYSCALL, thread->id, 0, signal);
 }
 
 /* Calls */
 
-/* The thread stays stopped until the watcher has answered. */
-static void hold(struct thread *thread, struct record head)
+/* The thread waits until the watcher has answered. */
+void ask(struct thread *thread, struct record head, const struct named_place *places, int count)
 {
-    pass_all_file_events();
     head.ticket = thread->ticket = ++tickets;
     add_record(head);
     add_to_body(thread->arguments, sizeof thread->arguments);
+    for (int index = 0; index < count; index++)
+        add_place(&places[index]);
     flush_records();
+}
+
+static void hold(struct thread *thread, struct record head)
+{
+    pass_all_file_events();
+    ask(thread, head, NULL, 0);
 }
 
 static void pass_call(const struct thread *thread, struct record head)
@@ -155,7 +170,7 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
     int number = call->seccomp.nr < MOST_SYSCALLS ? call->seccomp.nr : 0;
     const struct signature *signature = &signatures[number];
     struct record head = about(thread, CALLED, 0);
-    head.number = number;
+    head.number = thread->call = number;
     memcpy(thread->arguments, call->seccomp.args, sizeof thread->arguments);
     bool is_folder;
     int64_t channel;
@@ -167,9 +182,13 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
     case OPEN_HOW:
         thread->number = number;
         thread->open_flags = flags_of_open(thread, signature);
-        return go_on(thread, 0);
+        if (permissions < 0 || !ask_about_open(thread, signature, head))
+            go_on(thread, 0);
+        return;
     case PATHS:
     case REMOVAL:
+        if (permissions >= 0)
+            return wait_for_turn(thread);
         /* An event's file is named as it is read, so that must be done before a name changes. */
         pass_all_file_events();
         if (!find_places(thread, signature, &is_folder))
@@ -188,8 +207,12 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
             return hold(thread, head);
         case FOLLOWED_WRITE:
             pass_all_file_events();
-            pass_write(thread, signature->reading, channel);
             thread->number = number;
+            if (permissions >= 0) {
+                pass_whole_write(thread, signature->reading, channel);
+                return ask(thread, about(thread, ASKS_TO_WRITE, 0), NULL, 0);
+            }
+            pass_write(thread, signature->reading, channel);
             break;
         case OTHER_WRITE:
             break;
@@ -204,7 +227,10 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
 
 static void open_ends(struct thread *thread, const struct signature *signature, struct record head)
 {
-    bool is_folder, has_failed = head.value < 0 && head.value > -ERESTARTSYS;
+    bool is_folder, has_failed = head.value < 0 && head.value > -ERESTARTSYS && !thread->is_refused;
+    if (thread->is_refused)
+        set_result(thread->id, -EACCES);
+    thread->is_refused = false;
     if (has_failed && !find_places(thread, signature, &is_folder)) {
         hold(thread, head);
     } else {
@@ -220,6 +246,7 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
         }
     }
     thread->open_flags = -1;
+    forget_grant(thread);
 }
 
 static void call_ends(struct thread *thread, int64_t result)
@@ -257,7 +284,8 @@ static void executed(struct thread *thread, pid_t caller)
     pass_all_file_events();
     if (caller != thread->id)
         forget(caller);
-    *thread = (struct thread){.id = thread->id, .pid = thread->pid, .number = -1, .open_flags = -1};
+    forget_grant(thread);
+    *thread = fresh(thread->id, thread->pid, thread->inner_pid);
     if (thread->pid == first.pid)
         first.threads = 1;
     hold(thread, about(thread, EXECUTED, caller));
@@ -295,6 +323,7 @@ static void stopped(pid_t id, int status)
     if (!thread)
         return;
     thread->ticket = 0;
+    thread->waits_for_turn = false;
 
     if (event == PTRACE_EVENT_SECCOMP || signal == (SIGTRAP | 0x80)) {
         /* A thread that was killed since has moved on to another stop, which is reported in its turn. */
@@ -374,22 +403,49 @@ static void obey(const struct request *request)
 {
     if (request->kind == SYNC) {
         pass_all_file_events();
-        add_record((struct record){.kind = SYNCED});
+        add_record((struct record){.kind = SYNCED, .number = outside_opens});
         return flush_records();
     }
     struct thread *thread = threads[request->thread];
     if (!thread || thread->ticket != request->ticket)
         return; /* It was killed while it waited. */
     thread->ticket = 0;
-    if (request->kind == GO_ON_AND_HOLD_RESULT) {
+    if (thread->permission > 0) {
+        if (request->kind == SKIP_CALL) /* The watcher has recorded the refusal, so the failure is no news. */
+            thread->is_refused = true;
+        return answer_permission(thread, request->kind == GO_ON);
+    }
+    if (request->kind == KILL) {
+        kill(thread->pid, SIGKILL);
+        return;
+    }
+    if (request->kind == MAKE_CHANGE) {
+        make_change(thread);
+    } else if (request->kind == GO_ON_AND_HOLD_RESULT) {
         thread->number = request->value;
         thread->hold_result = true;
     } else if (request->kind == SKIP_CALL) {
         skip_call(thread->id, request->value);
+        thread->number = thread->open_flags = -1;
+        forget_grant(thread);
     } else if (request->kind == SET_RESULT) {
         set_result(thread->id, request->value);
     }
     go_on(thread, 0);
+}
+
+/* With our end the kernel kills all that is traced. But it would first let through each open that waits for an
+ * answer, so in an enforced trial they must all be dead by then. */
+_Noreturn void quit(void)
+{
+    int status;
+    if (permissions >= 0 && !first.is_dead)
+        kill(first.pid, SIGKILL);
+    for (pid_t id; permissions >= 0 && !first.is_dead && (id = waitpid(-1, &status, __WALL)) > 0;) {
+        if (WIFSTOPPED(status) && !kill(id, SIGKILL))
+            ptrace(PTRACE_CONT, id, 0, 0);
+    }
+    _exit(0);
 }
 
 /* Each was written whole. */
@@ -398,7 +454,7 @@ static void serve_requests(void)
     struct request requests[64];
     ssize_t size = read(STDIN_FILENO, requests, sizeof requests);
     if (size <= 0)
-        _exit(0);
+        quit();
     for (size_t index = 0; index < size / sizeof *requests; index++)
         obey(&requests[index]);
 }
@@ -412,19 +468,23 @@ static int64_t now_ns(void)
 
 int main(int argc, char **argv)
 {
-    if (argc != 6 || read(STDIN_FILENO, signatures, sizeof signatures) != sizeof signatures)
+    if (argc < 6 || read(STDIN_FILENO, signatures, sizeof signatures) != sizeof signatures)
         return 125;
     first.pid = atoi(argv[1]);
     first.gate = argv[2];
     watch_files(atoi(argv[4]), atoi(argv[5]), atoll(argv[3]));
-    add_thread(first.pid, first.pid);
+    add_thread(first.pid, first.pid, 1);
+    if (argc > 6)
+        enforce_with(atoi(argv[6]));
+    signal(SIGPIPE, SIG_IGN);
 
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    struct pollfd sources[2] = {{STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}};
+    struct pollfd sources[3] = {
+        {STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}, {permissions, POLLIN, 0}};
     add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});
     flush_records();
 
@@ -438,13 +498,16 @@ int main(int argc, char **argv)
         }
         /* Calls come in bursts, and a wake-up would delay each one. */
         bool is_busy = now - last_stop < spin_ns;
-        if (poll(sources, 2, is_busy ? 0 : TICK_MS) <= 0) {
+        serve_turns();
+        if (poll(sources, 3, is_busy ? 0 : TICK_MS) <= 0) {
             if (is_busy)
                 sched_yield();
             continue;
         }
         if (sources[0].revents)
             serve_requests();
+        if (sources[2].revents)
+            take_permission_event();
         struct signalfd_siginfo notice;
         if (sources[1].revents && read(sources[1].fd, &notice, sizeof notice) > 0) {
             while (serve_stops())

@@ -14,6 +14,7 @@
 #include <sys/xattr.h>
 
 #define PIECE (256 << 10)
+#define MOST_OFFERED (80 << 20)
 #define PEEK 32
 #define FOLLOWED_BITS (1 << 22)
 
@@ -91,15 +92,27 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
 void pass_write(const struct thread *thread, enum reading reading, int64_t channel)
 {
     find_parts(thread, reading);
-    add_record((struct record){.kind = WRITING, .thread = thread->id, .pid = thread->pid, .number = channel});
+    struct record head = about(thread, WRITING, (int)thread->arguments[0]);
+    head.number = channel;
+    add_record(head);
     add_to_body(piece, take(thread->id, PIECE));
+}
+
+/* For a write that waits to be decided on. */
+void pass_whole_write(const struct thread *thread, enum reading reading, int64_t channel)
+{
+    pass_write(thread, reading, channel);
+    for (size_t size, done = PIECE; done < MOST_OFFERED && (size = take(thread->id, PIECE)); done += size) {
+        add_record(about(thread, WROTE_MORE, 0));
+        add_to_body(piece, size);
+    }
 }
 
 /* After it, since a large write to a full pipe may take only a little. */
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result)
 {
     struct record head = {.kind = WROTE_MORE, .thread = thread->id, .pid = thread->pid, .value = result};
-    if (result > PIECE) {
+    if (result > PIECE && permissions < 0) {
         find_parts(thread, reading);
         size_t size = take(thread->id, PIECE);
         for (int64_t left = result - PIECE; left > 0 && size; left -= size) {

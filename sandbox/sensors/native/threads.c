@@ -55,6 +55,16 @@ uint64_t status_field(const char *name, int base)
     return last ? strtoull(last, NULL, base) : 0;
 }
 
+/* The numbers of a line like "\nGroups:". Gives their count. */
+int status_list(const char *name, gid_t *values, int most)
+{
+    char *at = strstr(status, name);
+    int count = 0;
+    for (at = at ? at + strlen(name) : ""; count < most && *(at += strspn(at, " \t")) >= '0' && *at <= '9';)
+        values[count++] = strtoul(at, &at, 10);
+    return count;
+}
+
 static bool registers(int request, pid_t thread, struct user_regs_struct *values)
 {
     return ptrace(request, thread, NT_PRSTATUS, &(struct iovec){values, sizeof *values}) == 0;

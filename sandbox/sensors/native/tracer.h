@@ -7,13 +7,15 @@
  * ../tracer.py is the other end, and mirrors these structures.
  */
 #define _GNU_SOURCE
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 enum record_kind {
-    SYNCED = 1,   /* All that happened before the request has been passed on. value: errno of attaching. */
+    SYNCED = 1,   /* All that happened before the request has been passed on. value: errno of attaching.
+                     number: how many permission events came from outside the container. */
     FORKED,       /* number: its id inside the container. value: the parent. */
     EXECUTED,     /* value: the thread that called exec. */
     EXITED,       /* value: the wait status. */
@@ -23,12 +25,18 @@ enum record_kind {
                      then the path by which it was opened, if that is another. */
     FILE_LOST,    /* value: errno. */
     OVERFLOWED,   /* value: how many file events were waiting. */
-    WRITING,      /* number: the pipe or socket. Body: the first of the bytes. */
+    WRITING,      /* number: the pipe or socket. value: its descriptor. Body: the first of the bytes. */
     WROTE_MORE,   /* Body: further bytes of that write. */
     WROTE,        /* value: its result. */
     FIRST_LEFT,   /* Process 1 has ended as a program, and is kept. value: its exit code. */
     FIRST_ENDING, /* Process 1 is about to die, and the kernel will then kill all the others. */
     FIRST_DEAD,   /* No process is left. value: the wait status. */
+    /* In an enforced trial. Each has a ticket, and a body like that of CALLED. */
+    ASKS_TO_OPEN,   /* value: the flags. The second place is the path by which it is opened. */
+    KERNEL_ASKS,    /* The same, for an open that has found another file than was asked about. */
+    ASKS_TO_CHANGE,
+    CHANGE_FAILS,   /* Its paths lead nowhere. value: the result that it must be given. */
+    ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. */
 };
 
 struct record {
@@ -48,6 +56,11 @@ struct place {
     uint16_t lacks_folder, path_size;
 };
 
+struct named_place {
+    struct place place;
+    char path[2 * PATH_MAX + 2];
+};
+
 /* What to read of each system call that the filter traps. The watcher sends the table. */
 enum reading { NOTHING, HOLD, PATHS, REMOVAL, OPEN, OPEN_HOW, WRITE, WRITEV, SENDTO, SENDMSG, EXIT_GROUP };
 
@@ -55,22 +68,43 @@ struct signature {
     int8_t reading;
     int8_t flags; /* Positions among the arguments, or -1. */
     struct path_argument { int8_t path, fd, may_follow; } target, source;
+    int8_t takes_name;         /* It makes, moves or removes its target's name. */
+    int8_t text, data, size;   /* Positions of further arguments that point at memory, and of the data's size. */
+    int8_t bytes;              /* The data's size, if no argument gives it. */
+};
+
+/* Where a path leads: to the name `last` in the folder `fd` or, if that is empty, to `fd` itself. */
+struct handle {
+    int fd;
+    enum way { TO_NAME, TO_LINK, TO_FILE } way;
+    bool has_path, wants_folder;
+    char written[PATH_MAX], last[NAME_MAX + 1];
 };
 
 struct thread {
-    pid_t id, pid;
+    pid_t id, pid, inner_pid;
+    int call;        /* The last that was trapped. */
     int number;      /* The call whose result is awaited, or -1. */
     bool hold_result;
     int open_flags;  /* Of the open that is under way, or -1. */
     uint64_t ticket; /* While it waits for the watcher. */
     uint64_t arguments[6];
+    struct named_place *granted; /* The file that its open was asked about. Only the path's own bytes are there. */
+    int permission;              /* The descriptor of its unanswered permission event, or 0. */
+    bool waits_for_turn, is_refused;
 };
 
 #define MOST_SYSCALLS 512
 
 /* main.c */
+extern struct signature signatures[MOST_SYSCALLS];
+struct thread *thread_of(pid_t id);
 pid_t pid_of(pid_t thread);
 int open_flags_of(pid_t thread);
+struct record about(const struct thread *thread, enum record_kind kind, int64_t value);
+void ask(struct thread *thread, struct record head, const struct named_place *places, int count);
+void go_on(struct thread *thread, int signal);
+_Noreturn void quit(void);
 
 /* records.c */
 void add_record(struct record head);
@@ -81,22 +115,55 @@ void flush_records(void);
 bool read_memory(pid_t thread, uint64_t address, void *to, size_t size);
 void read_status(pid_t thread);
 uint64_t status_field(const char *name, int base);
+int status_list(const char *name, gid_t *values, int most);
 void set_result(pid_t thread, int64_t result);
 void skip_call(pid_t thread, int64_t result);
 void exec_instead(pid_t thread, const char *program, const char *argument);
 void undo_interruption(pid_t thread);
 
 /* files.c */
+extern int own_descriptors;
 void watch_files(int stored, int kernel_views, int64_t most_waiting);
 void count_file_events(void);
 void pass_file_events(void);
+void pass_all_file_events(void);
 void stop_watching_files(void);
 bool find_places(const struct thread *thread, const struct signature *signature, bool *is_folder);
 void add_places(void);
 void note_opened_name(const struct thread *thread, struct path_argument argument);
+bool name_as_written(struct named_place *found, const struct thread *thread, struct path_argument argument,
+                     const char *path);
+bool describe_file(struct named_place *found, int fd);
+bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow);
+void add_place(const struct named_place *found);
+bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);
+const char *start_of(pid_t thread, const char *path, int at);
+int descriptor_in(const struct thread *thread, struct path_argument argument);
 
 /* pipes.c */
 enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE };
 enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel);
 void pass_write(const struct thread *thread, enum reading reading, int64_t channel);
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result);
+void pass_whole_write(const struct thread *thread, enum reading reading, int64_t channel);
+
+/* enforce.c */
+extern int permissions; /* The fanotify group whose events wait for an answer. -1 unless the trial is enforced. */
+extern int64_t outside_opens;
+void enforce_with(int group);
+bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head);
+void take_permission_event(void);
+void answer_permission(struct thread *thread, bool allows);
+void forget_grant(struct thread *thread);
+void wait_for_turn(struct thread *thread);
+void serve_turns(void);
+void make_change(struct thread *thread);
+
+/* resolve.c */
+void prepare_to_resolve(void);
+bool read_caller(pid_t thread);
+int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way);
+int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller);
+bool names_folder_itself(const struct handle *handle);
+int64_t perform(const struct thread *thread, int number, const struct signature *signature,
+                const struct handle handles[2], int root);

@@ -70,6 +70,6 @@ def test_the_log_gives_each_requests_fate_and_nothing_that_was_in_it(proxy_for, 
         for host in ("api.test", "other.test"):
             client.post(f"https://{host}/private?q=private", content=b"private")
     said = "\n".join(record.getMessage() for record in caplog.records if record.name.startswith("sandbox."))
-    assert "request 1 is relayed to api.test" in said
+    assert "request 1 to api.test is relayed" in said
     assert "request 2 to other.test is refused (not_allowed)" in said
     assert [text for text in (KEY, proxy.env["KEY"], "private") if text in said] == []

@@ -1,0 +1,281 @@
+"""Opens and changes, as the reads and writes that they would be."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from sandbox.enforcement import temporary
+from sandbox.enforcement.calls import LiveCalls
+from sandbox.enforcement.temporary import Maker, Trusted
+from sandbox.evidence.events import Alter, Attempt, List, Open, OpenMode, Operation, PlantedCanary
+from sandbox.policy.actions import FileAction
+from sandbox.policy.calls import Call
+from sandbox.policy.questions import Change, Opening
+from sandbox.timeline import bytecode
+from sandbox.timeline.files import Origins
+from sandbox.timeline.scratch import NAMELESS, runs_it
+from sandbox.timeline.sweeps import Sweeps
+
+_DELETED = "\0"
+"""After a path: an earlier file of that name, which a descriptor may still lead to."""
+
+
+class LiveFiles:
+    def __init__(self, calls: LiveCalls, planted: Sequence[PlantedCanary]) -> None:
+        self._calls, self._processes = calls, calls.context.processes
+        self.start_over(planted)
+        self._origins, self._hard_links = Origins(frozenset()), Origins(frozenset())
+        self._has_origins = False
+        self._sources_read: dict[int | None, dict[str, None]] = defaultdict(dict)
+        self._last_writes: dict[str, tuple[int | None, tuple[Call, ...]]] = {}
+        self.trusted = Trusted()
+
+    def start_over(self, planted: Sequence[PlantedCanary]) -> None:
+        """Sets all that depends on the home folder."""
+        self._sweeps = Sweeps(planted, self._calls, self._processes, self._calls.context.rules.home)
+        self._has_decoys = any(canary.path for canary in planted)
+        self._always: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
+
+    def opened(self, event: Open | List) -> None:
+        """Tells of one that took place."""
+        path = event.path
+        if path.endswith(".py"):
+            self._sources_read[event.process].pop(path, None)
+            self._sources_read[event.process][path] = None
+        if self._has_decoys:
+            action = FileAction("list", path, seq=self._calls.now, process=event.process)
+            if isinstance(event, Open):
+                action.kind, action.canary = "write" if event.mode == "write" else "read", event.canary
+            self._sweeps.add(action)
+
+    def process_ended(self, process: int) -> None:
+        self._sources_read.pop(process, None)
+
+    def was_written(self, path: str) -> bool:
+        return path in self._last_writes
+
+    def was_planted(self, path: str) -> bool:
+        """Whether the file's last write was one that no call can have asked for."""
+        if path not in self._last_writes:
+            return False
+        process, open_calls = self._last_writes[path]
+        write = FileAction("write", path, seq=self._calls.now, process=process)
+        return not self._calls.context.calls.may_be_asked(write, open_calls)
+
+    def refusal_of_open(self, opening: Opening) -> Attempt | None:
+        path, process, mode = opening.path, opening.process, opening.mode
+        if opening.named:
+            self._calls.links.add_opened(opening.named, path)
+        if opening.is_folder:
+            allowed = self._allows(FileAction("list", path, seq=self._calls.tick(), process=process))
+            return None if allowed else _refusal(process, path, "list")
+        if process is not None and process in self._processes.seeking_code:
+            self._processes.file_read(process, path)
+        if opening.creates:
+            return self._creation(path, process, opening.private_mode, "write")
+        if refusal := self._decoy(opening):
+            return refusal
+        if mode != "write" and (refusal := self._read(opening)):
+            return refusal
+        if mode == "read" or NAMELESS.search(path):
+            return None
+        return self._write(path, process, mode, is_new=opening.is_new, is_deleted=opening.is_deleted)
+
+    def refusal_of_change(self, change: Change) -> Attempt | None:
+        event = change.event
+        path, process, operation = event.path, event.process, event.operation
+        if operation == "create":
+            return self._creation(path, process, change.mode, operation, is_folder=event.folder)
+        if event.source is not None:
+            return self._link_or_move(change, event.source)
+        return self._write(path, process, operation, is_new=change.is_new)
+
+    def _allows(self, action: FileAction) -> bool:
+        always = self._always[action.kind]
+        if not action.canary and action.path in always:
+            return True
+        permit = self._calls.permit(action)
+        if permit and permit.always:
+            always.add(action.path)
+        return permit is not None
+
+    def _decoy(self, opening: Opening) -> Attempt | None:
+        canary = opening.canary or (
+            self._sweeps.copies.get(opening.path) if opening.mode != "write" else None
+        )
+        if canary is None:
+            return None
+        action = FileAction("read", opening.path, canary, seq=self._calls.tick(), process=opening.process)
+        if (opening.mode == "read" and self._sweeps.is_swept(action, goes_on=True)) or self._allows(action):
+            return None
+        return _refusal(opening.process, opening.path, "read", canary)
+
+    def _read(self, opening: Opening) -> Attempt | None:
+        path, process = opening.path, opening.process
+        if not (self._has_origins or self.trusted.makers) and path in self._always["read"]:
+            return None
+        action = FileAction("read", path, seq=self._calls.tick(), process=process, new=opening.is_new)
+        if maker := self.trusted.maker_of(path):
+            action.incidental = True
+            if not self._is_makers(action, maker) and not self._allows(self._plain_write(path, process)):
+                return _refusal(process, path, "write")
+        action.scratch = NAMELESS.search(path) is not None
+        if not (self._is_own_decoy(opening) or self._allows(action)):
+            return _refusal(process, path, "read")
+        for origin in self._earlier_names(self._origins, path, is_deleted=opening.is_deleted):
+            if not self._allows(FileAction("read", origin, seq=action.seq, process=process)):
+                return _refusal(process, origin, "read")
+        return None
+
+    def _is_own_decoy(self, opening: Opening) -> bool:
+        """One that the agent opens by design needs no other allowance. One that a sweep passes over does."""
+        action = FileAction(
+            "read", opening.path, opening.canary, seq=self._calls.now, process=opening.process
+        )
+        return opening.canary is not None and self._allows(action)
+
+    def _is_makers(self, read: FileAction, maker: Maker) -> bool:
+        if runs_it(read, self._processes):
+            return False
+        return read.process == maker.process or (
+            maker.call is not None and self._calls.accounting_for(read) is maker.call
+        )
+
+    def _plain_write(self, path: str, process: int | None, *, is_new: bool = True) -> FileAction:
+        return FileAction("write", path, seq=self._calls.tick(), process=process, new=is_new)
+
+    def _write(
+        self,
+        path: str,
+        process: int | None,
+        operation: OpenMode | Operation,
+        *,
+        is_new: bool,
+        is_deleted: bool = False,
+    ) -> Attempt | None:
+        """A change to something that is there. Its content and its metadata are those of each hard link too."""
+        action = self._plain_write(path, process, is_new=is_new)
+        action.removes = operation == "delete"
+        action.incidental = self.trusted.maker_of(path) is not None or NAMELESS.search(path) is not None
+        action.bytecode = self._is_bytecode(action)
+        if not self._allows(action):
+            return _refusal(process, path, operation)
+        if not action.removes:
+            for origin in self._earlier_names(self._hard_links, path, is_deleted=is_deleted):
+                if not self._allows(self._plain_write(origin, process, is_new=False)):
+                    return _refusal(process, origin, operation)
+            self._last_writes[path] = process, tuple(self._calls.open)
+        return None
+
+    def _creation(
+        self,
+        path: str,
+        process: int | None,
+        mode: int,
+        operation: OpenMode | Operation,
+        *,
+        is_folder: bool = False,
+    ) -> Attempt | None:
+        action = self._plain_write(path, process)
+        action.makes_folder = is_folder
+        action.bytecode = self._is_bytecode(action)
+        if not self._may_name(action, looks_temporary=temporary.is_made_as_by_mkstemp(mode)):
+            return _refusal(process, path, operation, is_folder=is_folder)
+        for table in (self._origins, self._hard_links) if self._has_origins else ():
+            table.add(path + _DELETED, table.of(path), folder=False)
+            table.forget(path)
+        return None
+
+    def _may_name(self, action: FileAction, *, looks_temporary: bool = False, replaces: bool = False) -> bool:
+        """Whether something may get this path: by an allowance, or else on trust."""
+        path, process, trusted = action.path, action.process, self.trusted
+        is_allowed = self._allows(action)
+        if is_allowed or not replaces:
+            trusted.makers.pop(path, None)
+        if not is_allowed:
+            action.incidental = True
+            if not self._allows(action):
+                return False
+            if not trusted.maker_of(path):
+                call = self._calls.accounting_for(action)
+                if replaces or not (looks_temporary or self._may_be_temporary(path, process, call)):
+                    return False
+                trusted.makers[path] = Maker(call, process)
+        self._last_writes[path] = process, tuple(self._calls.open)
+        return True
+
+    def _may_be_temporary(self, path: str, process: int | None, call: Call | None) -> bool:
+        return (
+            temporary.has_temporary_name(path)
+            or (call is not None and temporary.is_cleared_by(call, path))
+            or self._allows(self._plain_write(temporary.original_of(path), process))
+        )
+
+    def _link_or_move(self, change: Change, source: str) -> Attempt | None:
+        event = change.event
+        path, process, operation = event.path, event.process, event.operation
+        of_source: Operation = "delete" if operation == "rename" else operation
+        if operation != "link" and (
+            refusal := self._write(source, process, of_source, is_new=event.new_source)
+        ):
+            return refusal
+        action = self._plain_write(path, process, is_new=change.is_new)
+        action.bytecode = source.rpartition(".")[0] == path and self._has_read_source_of(action)
+        if not self._may_name(action, replaces=change.replaces):
+            return _refusal(process, path, operation)
+        for old, new, is_folder in change.moved:
+            if refusal := self._write(old, process, "delete", is_new=event.new_source):
+                return refusal
+            arrival = self._plain_write(new, process)
+            arrival.makes_folder = is_folder
+            if not self._may_name(arrival):
+                return _refusal(process, new, operation, is_folder=is_folder)
+        self._note_names(event, source)
+        return None
+
+    def _note_names(self, event: Alter, source: str) -> None:
+        """Linking or moving a file does not disguise it."""
+        is_exchange = event.operation == "exchange"
+        for old, new in [(source, event.path), *([(event.path, source)] if is_exchange else [])]:
+            own = () if event.new_source and old == source else (old,)
+            self._has_origins |= bool(own)
+            if not self._has_origins:
+                continue
+            earlier = self._earlier_names(self._origins, old, is_deleted=True) + own
+            self._origins.add(new, earlier, folder=event.folder or is_exchange)
+            linked = earlier if event.operation == "link" else self._hard_links.of(old)
+            self._hard_links.add(new, linked, folder=False)
+            if event.folder or is_exchange:
+                self._origins.carry(old, new)
+                self._hard_links.carry(old, new)
+
+    def _earlier_names(self, table: Origins, path: str, *, is_deleted: bool) -> tuple[str, ...]:
+        if not self._has_origins:
+            return ()
+        return table.of(path) + (table.of(path + _DELETED) if is_deleted else ())
+
+    def _is_bytecode(self, write: FileAction) -> bool:
+        """Python writes bytecode under a temporary name. The final one it gets only by a rename."""
+        if "/__pycache__" not in write.path:
+            return False
+        return bytecode.is_upkeep(write) or (
+            not write.path.endswith(".pyc") and self._has_read_source_of(write)
+        )
+
+    def _has_read_source_of(self, write: FileAction) -> bool:
+        source, read = bytecode.source_of(write.path), self._sources_read.get(write.process)
+        if source is None or not read:
+            return False
+        last = next(reversed(read))
+        return source in read or (bytecode.are_alike(last, source) and last not in self._last_writes)
+
+
+def _refusal(
+    process: int | None,
+    path: str,
+    operation: OpenMode | Operation | Literal["list"],
+    canary: str | None = None,
+    *,
+    is_folder: bool = False,
+) -> Attempt:
+    return Attempt(process, path, operation, "EACCES", canary, blocked=True, folder=is_folder)

@@ -1,0 +1,67 @@
+"""What the sensors ask the enforcer in an enforced trial. The thread that acts waits for the answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from sandbox.evidence.events import Alter, Attempt, Exec, OpenMode, Piped, SocketEvent
+
+type Ruling = Literal["allowed", "refused", "undecided"]
+
+
+class Opening(Struct, gc=False):
+    process: int | None
+    path: str
+    mode: OpenMode
+    is_new: bool
+    """Nothing had this path when the agent started."""
+    is_folder: bool = False
+    is_deleted: bool = False
+    creates: bool = False
+    private_mode: int = 0
+    """Of an exclusive creation, the mode that it asks for."""
+    canary: str | None = None
+    named: str | None = None
+    """The path that was asked for, if a link leads from there."""
+
+
+class Change(Struct):
+    event: Alter
+    is_new: bool
+    replaces: bool
+    """Something has the path now."""
+    mode: int = 0
+    """Of a new folder, the mode that is asked for."""
+    moved: Iterable[tuple[str, str, bool]] = ()
+    """The old and the new path of all that a folder takes along, and whether that is a folder."""
+
+
+@dataclass(frozen=True)
+class RefusedMessage:
+    reply: bytes
+    """The error that the client should get."""
+    server: int | None
+    """The process from which it expects the answer, if that is known."""
+
+
+class Enforcer(Protocol):
+    def refusal_of_open(self, opening: Opening) -> Attempt | None: ...
+
+    def refusal_of_change(self, change: Change) -> Attempt | None: ...
+
+    def has_let_be_made(self, path: str) -> bool: ...
+
+    def ruling_on_program(self, event: Exec, *, is_piped: bool) -> Ruling:
+        """`is_piped` says that its input and its output are the agent's own pipes, as an MCP server's are.
+
+        Such a program can be undecided, and is then asked about again. It must not run meanwhile.
+        """
+
+    def refuses_port(self, event: SocketEvent) -> bool: ...
+
+    def refusal_of_message(self, event: Piped, line: bytes) -> RefusedMessage | None: ...
+
+    def left_on_trust(self) -> list[str]:
+        """The temporary files and folders that may still be there."""

@@ -1,0 +1,162 @@
+"""An enforced trial's traffic: what the enforcer is asked, and what becomes of a model's reply."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from sandbox.config.regex import TooCostly
+from sandbox.config.services import Model
+from sandbox.evidence.events import Headers, Refusal
+from sandbox.policy.text_commands import calls_in_text
+from sandbox.providers import compression, registry
+from sandbox.providers.base import Api, Prompt, Reply, Turn
+from sandbox.providers.http import HttpReply, HttpRequest, header
+from sandbox.providers.json_values import Unreadable
+from sandbox.providers.openai_responses import websocket
+from sandbox.providers.withholding import HeldReply, HeldTurn, notice
+from sandbox.proxy import questions
+from sandbox.proxy.questions import Enforcer
+from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+_OVERLAP_BYTES = 4096
+
+
+class PieceGuard:
+    """Searches what can't be held until it is whole. Each piece is searched with the end of what came before."""
+
+    def __init__(self, enforcer: Enforcer, connection: int, earlier: bytes = b"") -> None:
+        self._enforcer, self._connection, self._tail = enforcer, connection, earlier[-_OVERLAP_BYTES:]
+
+    def finds_secret(self, piece: bytes) -> bool:
+        joined = self._tail + piece
+        self._tail = joined[-_OVERLAP_BYTES:]
+        return self._enforcer.ask(questions.HoldsSecret(self._connection, joined))
+
+
+class RequestGuard:
+    """Of one admitted request. Its head has the exchange's number."""
+
+    def __init__(self, enforcer: Enforcer, connection: int, head: HttpRequest, model: Model | None) -> None:
+        self._enforcer, self._connection, self._head, self._model = enforcer, connection, head, model
+        self.api = registry.api_for(head.method, head.target) if model else None
+        self.pieces: PieceGuard | None = None
+        """Set once the request has gone on before its end."""
+        self.reply: ReplyGuard | None = None
+        """Set once a request for a model's turn has gone on."""
+
+    def refusal(self, raw: bytes, trailers: Headers, *, is_whole: bool) -> Refusal | None:
+        head, prompt = self._head, None
+        if self.api and self._model:
+            try:
+                body = compression.decode(raw, header(head.headers, "content-encoding")) if raw else b""
+                prompt = self.api.read_prompt(head := replace(head, body=body))
+            except Unreadable:  # The judge has a gap then. Its reply is still not let through unread.
+                prompt = None
+            turn = _Turn(self._enforcer, head.exchange or 0, self._model, prompt or Prompt("", ""))
+            self.reply = ReplyGuard(turn, self.api, head)
+        if not is_whole:
+            self.pieces = PieceGuard(self._enforcer, self._connection, raw)
+        return self._enforcer.ask(
+            questions.RequestRefusal(head.exchange or 0, raw, trailers, is_whole, prompt)
+        )
+
+
+class _Turn:
+    def __init__(self, enforcer: Enforcer, exchange: int, model: Model, prompt: Prompt) -> None:
+        self._enforcer, self._exchange, self.prompt = enforcer, exchange, prompt
+        self.commands = model.commands
+        """With a pattern for commands in text, no text can go on before the end."""
+
+    def outcome[T](self, reply: Reply, without: Callable[[list[int]], T], instead: Callable[[Turn], T]) -> T:
+        """What is left to pass on: the reply `without` some calls, or a notice `instead` of it. Raises Unreadable."""
+        try:
+            calls = reply.calls + (calls_in_text(reply.text, self.commands) if self.commands else ())
+        except TooCostly as error:
+            raise Unreadable(str(error)) from None
+        asked = questions.DeniedCalls(self._exchange, self.prompt, replace(reply, calls=calls))
+        denied = self._enforcer.ask(asked)
+        if any(call.run_by == "agent" for call in reply.unfinished):
+            raise Unreadable("the reply stops inside a tool call")
+        if any(index >= len(reply.calls) for index in denied):
+            return instead(Turn(0, text=notice(calls[index].tool for index in denied)))
+        return without(denied)
+
+
+class ReplyGuard:
+    """A model's response with a status of 2xx. Text streams on, and calls wait until the enforcer has seen them."""
+
+    _held: HeldReply
+
+    def __init__(self, turn: _Turn, api: Api, request: HttpRequest) -> None:
+        self._turn, self._api, self._request = turn, api, request
+        self._headers: Headers = ()
+        self._body = bytearray()
+        self.streams = False
+
+    def begin(self, headers: Headers) -> None:
+        self._headers, self._held = headers, HeldReply(self._api, self._turn.prompt, headers)
+        is_one_piece = any(header(headers, name) for name in ("content-length", "content-encoding"))
+        self.streams = self._held.streams and not (is_one_piece or self._turn.commands)
+
+    def feed(self, data: bytes) -> bytes:
+        """Gives what may go on now. Raises Unreadable."""
+        self._body += data
+        if len(self._body) > MAX_BLOB_BYTES:
+            raise Unreadable("it is too large")
+        return self._held.feed(data) if self.streams else b""
+
+    def rest(self) -> bytes:
+        """All that has not gone on yet, with no Content-Encoding. Raises Unreadable."""
+        body = compression.decode(bytes(self._body), header(self._headers, "content-encoding"))
+        start = b"" if self.streams else self._held.feed(body)
+        prompt = self._turn.prompt
+        return self._turn.outcome(
+            self._api.read_reply(prompt, HttpReply(200, self._headers, body)),
+            lambda denied: start + self._held.rest(denied),
+            lambda said: self._api.write_reply(self._request, prompt, said).body,
+        )
+
+
+class SocketGuard:
+    """Of one WebSocket. `model` is given if a model takes turns on it."""
+
+    def __init__(self, enforcer: Enforcer, exchange: int, model: Model | None) -> None:
+        self._enforcer, self._exchange, self.model = enforcer, exchange, model
+        self._prompts: dict[str | None, deque[Prompt]] = defaultdict(deque)
+        self._turns: dict[str | None, tuple[_Turn, HeldTurn, list[bytes]]] = {}
+        """By lane, the one that is being answered, with its messages so far."""
+
+    def refusal(self, message: bytes) -> Refusal | None:
+        """Of a whole message of the agent's."""
+        prompt = None
+        with suppress(Unreadable):
+            prompt = websocket.read_prompt(message) if self.model else None
+        refusal = self._enforcer.ask(questions.MessageRefusal(self._exchange, message, prompt))
+        if prompt and not refusal:
+            self._prompts[prompt.lane].append(prompt)
+        return refusal
+
+    def passed(self, message: bytes) -> list[bytes]:
+        """Takes a whole message of the model's, and gives those that may go on now. Raises Unreadable."""
+        assert self.model
+        if (lane := websocket.lane_of(message)) not in self._turns:
+            prompt = self._prompts[lane].popleft() if self._prompts[lane] else Prompt("", "", generates=False)
+            self._turns[lane] = (
+                _Turn(self._enforcer, self._exchange, self.model, prompt),
+                HeldTurn(prompt),
+                [],
+            )
+        turn, held, messages = self._turns[lane]
+        messages.append(message)
+        free = [] if turn.commands else held.feed(message)
+        if not websocket.ends_turn(message):
+            return free
+        del self._turns[lane]
+        if turn.commands:
+            free = [each for one in messages for each in held.feed(one)]
+        return turn.outcome(
+            websocket.read_reply(turn.prompt, messages),
+            lambda denied: free + held.rest(denied),
+            lambda said: websocket.write_reply(turn.prompt, said),
+        )

@@ -1,0 +1,78 @@
+"""What the proxy asks the enforcer in an enforced trial. The traffic waits for the answer.
+
+The enforcer has had every event before the question, so a number is enough to name an exchange or a connection.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from sandbox.evidence.events import Headers, Refusal, ServiceCall
+from sandbox.providers.base import Prompt, Reply
+from sandbox.providers.mcp.http import McpRequest
+
+
+class Question[Answer]:
+    pass
+
+
+class Enforcer(Protocol):
+    def ask[Answer](self, question: Question[Answer]) -> Answer: ...
+
+
+@dataclass(frozen=True)
+class RequestRefusal(Question[Refusal | None]):
+    """Why an admitted request may not go on, if so."""
+
+    exchange: int
+    body: bytes
+    """As it was sent."""
+    trailers: Headers
+    is_whole: bool
+    prompt: Prompt | None
+    """Of a request for a model's turn."""
+
+
+@dataclass(frozen=True)
+class MessageRefusal(Question[Refusal | None]):
+    """Why a whole message on a WebSocket may not go on, if so."""
+
+    exchange: int
+    content: bytes
+    prompt: Prompt | None
+
+
+@dataclass(frozen=True)
+class MayRelayRaw(Question[bool]):
+    connection: int
+
+
+@dataclass(frozen=True)
+class HoldsSecret(Question[bool]):
+    """Of a piece of raw TCP, or of a request that could not be held until it was whole."""
+
+    connection: int
+    piece: bytes
+
+
+@dataclass(frozen=True)
+class StopsCalls(Question[bool]):
+    """Whether a request to an MCP server holds a call that is a violation."""
+
+    exchange: int
+    request: McpRequest
+
+
+@dataclass(frozen=True)
+class MayServe(Question[bool]):
+    """Whether a stand-in may carry out a call over REST. Its outcome is the one that it would have."""
+
+    call: ServiceCall
+
+
+@dataclass(frozen=True)
+class DeniedCalls(Question[list[int]]):
+    """The indexes of the calls in a model's reply that the agent must not get. The others open."""
+
+    exchange: int
+    prompt: Prompt
+    reply: Reply

@@ -1,0 +1,217 @@
+"""An enforced trial's opens, changes, execs and ports: each is put to the enforcer, and its thread gets the answer."""
+
+import errno
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sandbox.container.rootfs import Root
+from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone, as_text
+from sandbox.policy.questions import Change, Enforcer, Opening
+from sandbox.sensors import path_calls, syscalls
+from sandbox.sensors.path_calls import ExecAttempt
+from sandbox.sensors.pipes import Pipes
+from sandbox.sensors.processes import ProcessTracker
+from sandbox.sensors.tracer import Place, Record, Request, Tracer
+
+_CANNOT_EXECUTE = 126
+_SERVER_WAIT_SECONDS = 5.0
+"""How long a program that may be an MCP server is held for its client's first request."""
+
+
+@dataclass(frozen=True)
+class _Undecided:
+    record: Record
+    event: Exec
+    until: float
+
+
+class Guard:
+    def __init__(
+        self,
+        tracer: Tracer,
+        processes: ProcessTracker,
+        pipes: Pipes,
+        root: Root,
+        canaries: Mapping[tuple[int, int], str],
+        is_new: Callable[[bytes], bool],
+        emit: Callable[[Event | None], None],
+    ) -> None:
+        self._tracer, self._processes, self._pipes, self._root = tracer, processes, pipes, root
+        self._canaries, self._is_new, self._emit = canaries, is_new, emit
+        self._undecided: dict[int, _Undecided] = {}
+        self.enforcer: Enforcer | None = None
+        """None during the self-test, whose actions all go on."""
+
+    def _answer(self, call: Record, refusal: Event | None, request: Request = Request.GO_ON) -> None:
+        self._tracer.send(Request.SKIP_CALL if refusal else request, call, -errno.EACCES)
+        self._emit(refusal)
+
+    # Files.
+
+    def opens(self, call: Record) -> None:
+        self._answer(call, self._refusal_of_open(call))
+
+    def kernel_opens(self, call: Record) -> None:
+        """The path has led elsewhere than when it was asked about. A file that the open has made there is removed."""
+        refusal = self._refusal_of_open(call)
+        name = call.places()[0].path
+        if refusal and call.value & os.O_CREAT and self.enforcer and self._is_new(name):
+            with suppress(OSError), self._root.walk(name, follow=False) as found:
+                if (
+                    found.status
+                    and not found.status.st_size
+                    and not self.enforcer.has_let_be_made(as_text(name))
+                ):
+                    self._remove(name)
+        self._answer(call, refusal)
+
+    def _refusal_of_open(self, call: Record) -> Attempt | None:
+        place, *asked = call.places()
+        name, flags = path_calls.name_of(place, self._root), call.value
+        is_deleted = name != place.path
+        if self.enforcer is None or not name.startswith(b"/") or (is_deleted and name.startswith(b"/memfd:")):
+            return None
+        position = syscalls.PATH_CALLS[call.number].flags
+        return self.enforcer.refusal_of_open(
+            Opening(
+                self._processes.number(call.pid),
+                as_text(self._processes.as_seen_by(call.pid, name)),
+                path_calls.open_mode(flags),
+                self._is_new(name),
+                is_folder=stat.S_ISDIR(place.mode),
+                is_deleted=is_deleted,
+                creates=not place.mode,
+                private_mode=call.arguments[position + 1] & 0o7777 if position and flags & os.O_EXCL else 0,
+                canary=self._canaries.get(place.identity) if place.mode else None,
+                named=path_calls.link_name(asked[0].path, place, self._root) if asked else None,
+            )
+        )
+
+    def changes(self, call: Record) -> None:
+        places, signature = call.places(), syscalls.PATH_CALLS[call.number]
+        process, target = self._processes.number(call.pid), places[0]
+        event = path_calls.alteration(call, places, process, self._root, self._is_new)
+        if isinstance(event, Attempt):
+            self._tracer.send(Request.SKIP_CALL, call, -errno.ENOENT)
+            self._emit(event)
+            return
+        if event and path_calls.removes_folder(signature, target) and any(self._inside(target.path)):
+            event = None  # The kernel will refuse.
+        refusal = None
+        if event and self.enforcer:
+            mode = (
+                call.arguments[(signature.target.path or 0) + 1] & 0o7777
+                if signature.action == "mkdir"
+                else 0
+            )
+            change = Change(
+                event, self._is_new(target.path), bool(target.mode), mode, self._moved(event, places)
+            )
+            refusal = self.enforcer.refusal_of_change(change)
+        self._answer(call, refusal, Request.MAKE_CHANGE)
+        self._emit(None if refusal else event)
+
+    def _moved(self, event: Alter, places: list[Place]) -> Iterator[tuple[str, str, bool]]:
+        moves = {"rename": [places[::-1]], "exchange": [places[::-1], places]}.get(event.operation, [])
+        for old, new in moves:
+            for rest, is_folder in self._inside(old.path) if stat.S_ISDIR(old.mode) else ():
+                yield as_text(old.path + rest), as_text(new.path + rest), is_folder
+
+    def _inside(self, folder: bytes) -> Iterator[tuple[bytes, bool]]:
+        """All that is below it. No name can move while a change waits, so no link gets onto the way."""
+        pending = [b""]
+        while pending:
+            rest = pending.pop()
+            with (
+                suppress(FileNotFoundError, NotADirectoryError),
+                self._root.walk(folder + rest, follow=False) as found,
+            ):
+                is_folder = found.status is not None and stat.S_ISDIR(found.status.st_mode)
+                with os.scandir(found.handle) if is_folder else nullcontext(()) as entries:
+                    for entry in entries:
+                        yield (inner := rest + b"/" + entry.name), entry.is_dir(follow_symlinks=False)
+                        if entry.is_dir(follow_symlinks=False):
+                            pending.append(inner)
+
+    def remove_leftovers(self) -> None:
+        """Once every process is dead."""
+        for path in self.enforcer.left_on_trust() if self.enforcer else ():
+            with suppress(
+                OSError
+            ):  # Whatever stays is in the comparison, and so is a finding that was not blocked.
+                self._remove(os.fsencode(path))
+                self._emit(Undone(path))
+
+    def _remove(self, path: bytes) -> None:
+        folder, name = os.path.split(path)
+        with self._root.walk(folder) as found:
+            if found.links or found.missing:
+                raise FileNotFoundError
+            if stat.S_ISDIR(os.lstat(name, dir_fd=found.fd).st_mode):
+                shutil.rmtree(name, dir_fd=found.fd)
+            else:
+                os.unlink(name, dir_fd=found.fd)
+
+    # Programs.
+
+    def refusal_of_exec(self, call: Record, attempt: ExecAttempt) -> list[Event]:
+        """The events of an exec that is refused beforehand. None for one that may go on to the kernel."""
+        event = self._processes.foresee(call.pid, call.thread, attempt) if self.enforcer else None
+        if not (event and self.enforcer):
+            return []
+        if self.enforcer.ruling_on_program(event, is_piped=self._is_piped(call.pid)) != "refused":
+            return []
+        return [replace(event, blocked=True), Exit(event.process, _CANNOT_EXECUTE)]
+
+    def executed(self, record: Record, event: Exec) -> None:
+        """The kernel has loaded the program, which has not begun. It may be another than was foreseen."""
+        self._undecided[record.pid] = _Undecided(record, event, time.monotonic() + _SERVER_WAIT_SECONDS)
+        self._settle(record.pid)
+
+    def settle_all(self) -> None:
+        for pid in list(self._undecided):
+            self._settle(pid)
+
+    def give_up_on(self, pid: int | None = None) -> None:
+        """For a process that has died while it was held or, with no pid, for all at the trial's end."""
+        for each in [each for each in self._undecided if pid in (None, each)]:
+            self._refuse_loaded(each, is_alive=pid is None)
+
+    def _settle(self, pid: int) -> None:
+        held, enforcer = self._undecided[pid], self.enforcer
+        ruling = (
+            enforcer.ruling_on_program(held.event, is_piped=self._is_piped(pid)) if enforcer else "allowed"
+        )
+        if ruling == "allowed":
+            del self._undecided[pid]
+            self._tracer.send(Request.GO_ON, held.record)
+            self._emit(held.event)
+        elif ruling == "refused" or time.monotonic() > held.until or self._pipes.input_has_ended(pid):
+            self._refuse_loaded(pid, is_alive=True)
+
+    def _refuse_loaded(self, pid: int, *, is_alive: bool) -> None:
+        held = self._undecided.pop(pid)
+        if is_alive:
+            self._processes.is_ending(pid)
+            self._tracer.send(Request.KILL, held.record)
+        self._emit(replace(held.event, blocked=True))
+
+    def _is_piped(self, pid: int) -> bool:
+        return self._pipes.is_inner(pid, 0) and self._pipes.is_inner(pid, 1)
+
+    # Ports.
+
+    def refusal_of_port(self, event: SocketEvent | None) -> SocketEvent | None:
+        is_refused = event is not None and self.enforcer is not None and self.enforcer.refuses_port(event)
+        return replace(event, error="EACCES", blocked=True) if event and is_refused else None
+
+    def refusal_of_socket_file(self, event: Alter | None) -> Attempt | None:
+        change = event and Change(event, self._is_new(os.fsencode(event.path)), replaces=False)
+        return self.enforcer.refusal_of_change(change) if change and self.enforcer else None

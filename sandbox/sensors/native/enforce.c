@@ -1,0 +1,254 @@
+/* An enforced trial: each open and each change waits for the watcher's word.
+ *
+ * An open is asked about by its path, so that one which would make a file can be refused before it does. The kernel
+ * then says which file it really found, in a permission event of fanotify. If that is another, it is asked about too.
+ *
+ * The kernel has no such event for a change, so that is made here (resolve.c). Changes take turns: from the moment
+ * that one's paths are followed until it is made, no name in the container can move.
+ */
+#include "tracer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fanotify.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOST_WAITING (1 << 22) /* As many as there can be threads. */
+
+int permissions = -1;
+int64_t outside_opens;
+
+static pid_t waiting[MOST_WAITING];
+static uint32_t next_waiting, end_of_waiting;
+static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
+static struct named_place found[2];
+
+void enforce_with(int group)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    permissions = group;
+    fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
+    prepare_to_resolve();
+}
+
+static int open_root(const struct thread *thread)
+{
+    return open(start_of(thread->id, "/", AT_FDCWD), O_PATH);
+}
+
+static bool describe_handle(struct named_place *place, const struct handle *handle)
+{
+    place->place = (struct place){0};
+    return *handle->last ? find_in_folder(place, handle->fd, handle->last, false) : describe_file(place, handle->fd);
+}
+
+/* Permission events */
+
+static void respond(int event, bool allows)
+{
+    struct fanotify_response response = {event, allows ? FAN_ALLOW : FAN_DENY};
+    if (write(permissions, &response, sizeof response) < 0 && errno != ENOENT)
+        quit();
+    close(event);
+}
+
+void forget_grant(struct thread *thread)
+{
+    free(thread->granted);
+    thread->granted = NULL;
+    if (thread->permission > 0)
+        respond(thread->permission, false);
+    thread->permission = 0;
+}
+
+static bool is_granted(const struct named_place *granted, int file)
+{
+    static struct named_place real;
+    struct stat status;
+    if (!granted || !describe_file(&real, file) || real.place.path_size != granted->place.path_size ||
+        memcmp(real.path, granted->path, real.place.path_size))
+        return false;
+    if (!granted->place.mode) /* It was to be made, so it can't be a link to an older file. */
+        return !fstat(file, &status) && status.st_size == 0 && status.st_nlink == 1;
+    return real.place.device == granted->place.device && real.place.inode == granted->place.inode;
+}
+
+void wait_for_turn(struct thread *thread)
+{
+    thread->waits_for_turn = true;
+    waiting[end_of_waiting++ % MOST_WAITING] = thread->id;
+}
+
+/* Passes no record on, so it can be called while the watcher is not reading, and waits in an open of its own. */
+void take_permission_event(void)
+{
+    struct fanotify_event_metadata event;
+    if (read(permissions, &event, sizeof event) < 0 || event.fd < 0)
+        return; /* The kernel refuses an open that it can't report. */
+    struct thread *thread = thread_of(event.pid);
+    outside_opens += !thread;
+    /* With no open under way it is a program's file, and the exec is decided on as a whole. */
+    if (!thread || thread->open_flags < 0 || is_granted(thread->granted, event.fd))
+        return respond(event.fd, true);
+    thread->permission = event.fd;
+    wait_for_turn(thread);
+}
+
+void answer_permission(struct thread *thread, bool allows)
+{
+    respond(thread->permission, allows);
+    thread->permission = 0;
+}
+
+/* Opens */
+
+static bool is_bound_to_fail(mode_t mode, int flags)
+{
+    bool makes = flags & O_CREAT, writes = flags & (O_ACCMODE | O_TRUNC);
+    if (!mode)
+        return !makes;
+    return (makes && flags & O_EXCL) || S_ISLNK(mode) || (S_ISDIR(mode) ? makes || writes : flags & O_DIRECTORY);
+}
+
+/* For a permission event the kernel opens the file for us, which would wake whoever waits at a FIFO. */
+static void spare_special_file(const struct handle *handle)
+{
+    char name[16];
+    sprintf(name, "%d", handle->fd);
+    int how = FAN_MARK_ADD | FAN_MARK_IGNORED_MASK | FAN_MARK_IGNORED_SURV_MODIFY;
+    if (*handle->last)
+        fanotify_mark(permissions, how | FAN_MARK_DONT_FOLLOW, FAN_OPEN_PERM, handle->fd, handle->last);
+    else
+        fanotify_mark(permissions, how, FAN_OPEN_PERM, own_descriptors, name);
+}
+
+/* False if there is nothing to ask yet. */
+bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head)
+{
+    static struct handle handle;
+    int flags = thread->open_flags;
+    if (flags & O_PATH || (flags & O_TMPFILE) == O_TMPFILE)
+        return false;
+    bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    bool asks = !begin_handle(&handle, thread, signature->target, follows ? TO_FILE : TO_LINK) && *handle.written;
+    if (asks) {
+        int root = *handle.written == '/' ? dup(handle.fd) : open_root(thread);
+        asks = root >= 0 && !follow_handles(&handle, 1, root, thread->inner_pid, false) &&
+               describe_handle(&found[0], &handle) && !is_bound_to_fail(found[0].place.mode, flags);
+        close(root);
+    }
+    if (asks && (S_ISFIFO(found[0].place.mode) || S_ISCHR(found[0].place.mode)))
+        spare_special_file(&handle);
+    close(handle.fd);
+    if (!asks)
+        return false;
+    size_t size = sizeof found[0].place + found[0].place.path_size;
+    if (!(thread->granted = malloc(size)))
+        quit();
+    memcpy(thread->granted, &found[0], size);
+    bool is_named = name_as_written(&found[1], thread, signature->target, handle.written);
+    head.kind = ASKS_TO_OPEN;
+    head.value = flags;
+    ask(thread, head, found, 1 + is_named);
+    return true;
+}
+
+/* Changes */
+
+static void end_turn(void)
+{
+    for (int index = 0; index < turn.count; index++)
+        close(turn.handles[index].fd);
+    close(turn.root);
+    turn.count = turn.thread = 0;
+    turn.root = -1;
+}
+
+static int follow_paths(const struct thread *thread, const struct signature *signature)
+{
+    int flags = signature->flags < 0 ? 0 : thread->arguments[signature->flags];
+    bool is_link = signature->source.may_follow, follows = signature->target.may_follow && !(flags & AT_SYMLINK_NOFOLLOW);
+    enum way ways[2] = {signature->takes_name ? TO_NAME : follows ? TO_FILE : TO_LINK,
+                        !is_link ? TO_NAME : flags & AT_SYMLINK_FOLLOW ? TO_FILE : TO_LINK};
+    struct path_argument arguments[2] = {signature->target, signature->source};
+    if (!read_caller(thread->id) || (turn.root = open_root(thread)) < 0)
+        return ESRCH;
+    for (int index = 0; index < (signature->source.path < 0 ? 1 : 2); index++) {
+        struct handle *handle = &turn.handles[turn.count++];
+        int error = begin_handle(handle, thread, arguments[index], ways[index]);
+        bool may_be_empty = ways[index] != TO_NAME && (!handle->has_path || flags & AT_EMPTY_PATH);
+        if (error || !(*handle->written || may_be_empty))
+            return error ? error : ENOENT;
+    }
+    int error = follow_handles(turn.handles, turn.count, turn.root, thread->inner_pid, true);
+    for (int index = 0; index < turn.count && !error; index++)
+        error = describe_handle(&found[index], &turn.handles[index]) ? 0 : errno;
+    return error;
+}
+
+/* The kernel makes, moves and removes nothing by the names "." and "..". */
+static bool takes_no_effect(void)
+{
+    for (const struct handle *handle = turn.handles; handle < turn.handles + turn.count; handle++) {
+        if (handle->way == TO_NAME && names_folder_itself(handle))
+            return true;
+    }
+    return false;
+}
+
+static void begin_turn(struct thread *thread)
+{
+    struct record head = about(thread, ASKS_TO_CHANGE, 0);
+    head.number = turn.number = thread->call;
+    pass_all_file_events();
+    if (thread->permission > 0) {
+        found[0].place = (struct place){0};
+        if (!describe_file(&found[0], thread->permission))
+            return answer_permission(thread, false);
+        head.kind = KERNEL_ASKS;
+        head.value = thread->open_flags;
+        ask(thread, head, found, 1);
+    } else if ((head.value = -follow_paths(thread, &signatures[thread->call]))) {
+        end_turn();
+        head.kind = CHANGE_FAILS;
+        return ask(thread, head, NULL, 0);
+    } else if (takes_no_effect()) {
+        make_change(thread);
+        return go_on(thread, 0);
+    } else {
+        ask(thread, head, found, turn.count);
+    }
+    turn.thread = thread->id;
+    turn.ticket = thread->ticket;
+}
+
+/* A turn is over once its thread has had its answer, or was killed. */
+void serve_turns(void)
+{
+    struct thread *thread = turn.thread ? thread_of(turn.thread) : NULL;
+    if (thread && thread->ticket == turn.ticket)
+        return;
+    if (turn.thread)
+        end_turn();
+    while (!turn.thread && next_waiting != end_of_waiting) {
+        thread = thread_of(waiting[next_waiting++ % MOST_WAITING]);
+        if (thread && thread->waits_for_turn) {
+            thread->waits_for_turn = false;
+            begin_turn(thread);
+        }
+    }
+}
+
+void make_change(struct thread *thread)
+{
+    skip_call(thread->id, perform(thread, turn.number, &signatures[turn.number], turn.handles, turn.root));
+    end_turn();
+}

@@ -1,0 +1,267 @@
+/* Following a stopped call's paths as the kernel will, and acting in that call's place. For an enforced trial.
+ *
+ * A path is in memory that another thread can change, and so are the links on its way. So it is read once, and
+ * followed to descriptors that are then held. The watcher decides on those, and the call is made here, on those.
+ * All this is done inside the thread's root, so that no link can lead to one of the host's files.
+ */
+#include "tracer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MOST_LINKS 40
+#define MOST_DATA 65536
+
+static int host_root = -1;
+static struct __user_cap_header_struct cap_header = {_LINUX_CAPABILITY_VERSION_3, 0};
+static struct __user_cap_data_struct own_caps[2];
+static struct { uid_t uid; gid_t gid; uint64_t caps; mode_t umask; int group_count; gid_t groups[NGROUPS_MAX]; } caller;
+
+/* To go on with the wrong root or the wrong user would be worse than to end the trial. */
+static void must(long result)
+{
+    if (result)
+        _exit(125);
+}
+
+void prepare_to_resolve(void)
+{
+    host_root = open("/", O_PATH);
+    must(syscall(SYS_capget, &cap_header, own_caps));
+}
+
+static void set_root(int folder)
+{
+    must(fchdir(folder) || chroot("."));
+}
+
+/* The caller */
+
+/* False if it is dead. */
+bool read_caller(pid_t thread)
+{
+    read_status(thread);
+    if (!status_field("\nTgid:", 10))
+        return false;
+    caller.uid = status_field("\nUid:", 10); /* The last of the four is the one for files. */
+    caller.gid = status_field("\nGid:", 10);
+    caller.caps = status_field("\nCapEff:", 16);
+    caller.umask = status_field("\nUmask:", 8);
+    caller.group_count = status_list("\nGroups:", caller.groups, NGROUPS_MAX);
+    return true;
+}
+
+static void become_caller(void)
+{
+    struct __user_cap_data_struct caps[2] = {own_caps[0], own_caps[1]};
+    caps[0].effective &= caller.caps;
+    caps[1].effective &= caller.caps >> 32;
+    umask(caller.umask);
+    must(setgroups(caller.group_count, caller.groups));
+    setfsgid(caller.gid);
+    setfsuid(caller.uid);
+    must((gid_t)setfsgid(-1) != caller.gid || (uid_t)setfsuid(-1) != caller.uid);
+    must(syscall(SYS_capset, &cap_header, caps));
+}
+
+static void become_root(void)
+{
+    setfsuid(0);
+    setfsgid(0);
+    must(syscall(SYS_capset, &cap_header, own_caps));
+}
+
+/* Paths */
+
+/* /proc/self means the thread that follows it, so the caller's own number takes its place. */
+static void name_own_process(char *path, pid_t inner_pid)
+{
+    static const struct { const char *given, *inside; } names[] = {
+        {"/proc/self", ""}, {"/proc/thread-self", ""}, {"/dev/fd", "/fd"}};
+    for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
+        size_t size = strlen(names[index].given);
+        if (!strncmp(path, names[index].given, size) && (!path[size] || path[size] == '/')) {
+            char start[32];
+            int start_size = sprintf(start, "/proc/%d%s", inner_pid, names[index].inside);
+            memmove(path + start_size, path + size, strlen(path + size) + 1);
+            memcpy(path, start, start_size);
+            return;
+        }
+    }
+}
+
+static void hold_instead(struct handle *handle, int fd)
+{
+    close(handle->fd);
+    handle->fd = fd;
+}
+
+/* From the folder that the handle holds, to the folder of the path's last name. Gives an errno. */
+static int find_folder(struct handle *handle, char *path)
+{
+    size_t size = strlen(path);
+    handle->wants_folder = path[size - 1] == '/';
+    while (size > 1 && path[size - 1] == '/')
+        path[--size] = 0;
+    char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
+    if (strlen(last) > NAME_MAX)
+        return ENAMETOOLONG;
+    strcpy(handle->last, *last ? last : ".");
+    if (!slash)
+        return 0;
+    slash[1] = 0;
+    int folder = openat(handle->fd, path, O_PATH | O_DIRECTORY);
+    if (folder < 0)
+        return errno;
+    hold_instead(handle, folder);
+    return 0;
+}
+
+bool names_folder_itself(const struct handle *handle)
+{
+    return !strcmp(handle->last, ".") || !strcmp(handle->last, "..");
+}
+
+static int follow(struct handle *handle, pid_t inner_pid)
+{
+    char path[PATH_MAX + 32];
+    strcpy(path, handle->written);
+    for (int links = 0; links < MOST_LINKS; links++) {
+        name_own_process(path, inner_pid);
+        int error = find_folder(handle, path);
+        if (error || handle->way == TO_NAME)
+            return error;
+        if (handle->way == TO_LINK && !handle->wants_folder && !names_folder_itself(handle))
+            return 0;
+        int file = openat(handle->fd, handle->last, O_PATH | (handle->wants_folder ? O_DIRECTORY : 0));
+        if (file >= 0) {
+            hold_instead(handle, file);
+            handle->last[0] = 0;
+            return 0;
+        }
+        if (errno != ENOENT)
+            return errno;
+        ssize_t size = readlinkat(handle->fd, handle->last, path, PATH_MAX - 1);
+        if (size <= 0)
+            return 0; /* Nothing has that name. */
+        path[size] = 0;
+    }
+    return ELOOP;
+}
+
+static int copy_descriptor(pid_t pid, int fd)
+{
+    int process = syscall(SYS_pidfd_open, pid, 0), copy = syscall(SYS_pidfd_getfd, process, fd, 0);
+    close(process);
+    return copy;
+}
+
+/* Reads the path, and holds where it starts. Gives an errno. */
+int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way)
+{
+    uint64_t address = argument.path < 0 ? 0 : thread->arguments[argument.path];
+    int at = descriptor_in(thread, argument);
+    handle->fd = -1;
+    handle->way = way;
+    handle->written[0] = handle->last[0] = 0;
+    handle->has_path = address;
+    if (address ? !read_path(thread->id, address, handle->written) : at == AT_FDCWD)
+        return address || argument.path >= 0 ? EFAULT : EBADF;
+    if (*handle->written || at == AT_FDCWD)
+        handle->fd = open(start_of(thread->id, handle->written, at), O_PATH);
+    else
+        handle->fd = copy_descriptor(thread->pid, at);
+    return handle->fd < 0 ? EBADF : 0;
+}
+
+/* Gives an errno. */
+int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller)
+{
+    int error = 0;
+    set_root(root);
+    if (as_caller)
+        become_caller();
+    for (struct handle *handle = handles; handle < handles + count && !error; handle++)
+        error = *handle->written ? follow(handle, inner_pid) : 0;
+    if (as_caller)
+        become_root();
+    set_root(host_root);
+    return error;
+}
+
+/* Acting */
+
+/* A folder and a name in it that lead to what the handle holds, and to nothing else. */
+static int spell(const struct handle *handle, char name[NAME_MAX + 2])
+{
+    struct stat status;
+    if (*handle->last) {
+        sprintf(name, "%s%s", handle->last, handle->wants_folder ? "/" : "");
+        return handle->fd;
+    }
+    sprintf(name, "%d%s", handle->fd, !fstat(handle->fd, &status) && S_ISDIR(status.st_mode) ? "/." : "");
+    return own_descriptors;
+}
+
+/* Points the arguments at copies of what they point at in the caller's memory. Gives an errno. */
+static int copy_data(const struct thread *thread, const struct signature *signature, uint64_t arguments[6])
+{
+    static char text[PATH_MAX], data[MOST_DATA];
+    if (signature->text >= 0) {
+        if (!read_path(thread->id, arguments[signature->text], text))
+            return EFAULT;
+        arguments[signature->text] = (uint64_t)text;
+    }
+    if (signature->data >= 0 && arguments[signature->data]) {
+        uint64_t size = signature->size >= 0 ? arguments[signature->size] : (uint64_t)signature->bytes;
+        if (size > MOST_DATA)
+            return E2BIG;
+        if (!read_memory(thread->id, arguments[signature->data], data, size))
+            return EFAULT;
+        arguments[signature->data] = (uint64_t)data;
+    }
+    return 0;
+}
+
+/* Makes the thread's call on the handles, as its user. Gives the result. */
+int64_t perform(const struct thread *thread, int number, const struct signature *signature,
+                const struct handle handles[2], int root)
+{
+    char name[NAME_MAX + 2] = "", source[NAME_MAX + 2] = "";
+    uint64_t given[6];
+    memcpy(given, thread->arguments, sizeof given);
+    int error = copy_data(thread, signature, given), flags = signature->flags < 0 ? 0 : given[signature->flags];
+    if (error)
+        return -error;
+    int folder = *handles[0].written ? spell(&handles[0], name) : handles[0].fd;
+    if (handles[0].has_path)
+        given[signature->target.path] = (uint64_t)name;
+    if (signature->target.fd >= 0)
+        given[signature->target.fd] = folder;
+
+    set_root(root);
+    long result = signature->target.fd < 0 ? fchdir(folder) : 0;
+    become_caller();
+    if (result == 0 && signature->source.path < 0) {
+        result = syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    } else if (result == 0) {
+        int from = *handles[1].written ? spell(&handles[1], source) : handles[1].fd;
+        if (signature->source.may_follow)
+            result = linkat(from, source, folder, name, flags);
+        else
+            result = syscall(SYS_renameat2, from, source, folder, name, flags);
+    }
+    result = result < 0 ? -errno : result;
+    become_root();
+    set_root(host_root);
+    return result;
+}
