@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sandbox import __version__
@@ -29,8 +29,8 @@ def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Ite
     """
     try:
         HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _sweep(remove_containers)
         with _locked(HOME):
-            _sweep(remove_containers)
             (HOME / run_id).mkdir(0o700)
             lock = os.open(HOME / run_id, os.O_RDONLY)
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -71,11 +71,16 @@ def _locked(path: Path, flags: int = 0) -> Iterator[None]:
 
 
 def _sweep(remove_containers: Callable[[str], None]) -> None:
-    for folder in HOME.iterdir():
-        try:
-            with _locked(folder, fcntl.LOCK_NB):
+    """Docker can take minutes over a container that is stuck, so other runs are not made to wait meanwhile."""
+    with ExitStack() as claims:
+        dead = []
+        with _locked(HOME):
+            for folder in HOME.iterdir():
+                with suppress(BlockingIOError, NotADirectoryError, FileNotFoundError):
+                    claims.enter_context(_locked(folder, fcntl.LOCK_NB))
+                    dead.append(folder)
+        for folder in dead:
+            with suppress(HostError, FileNotFoundError):
                 remove_containers(folder.name)
                 shutil.rmtree(folder)
                 _log.info("cleared away what run %s left", folder.name)
-        except (BlockingIOError, NotADirectoryError, HostError):
-            continue

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -477,6 +478,7 @@ int main(int argc, char **argv)
     if (argc > 6)
         enforce_with(atoi(argv[6]));
     signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_PDEATHSIG, SIGCONT); /* Stopped, it would keep the container from ever being removed. */
 
     sigset_t children;
     sigemptyset(&children);
