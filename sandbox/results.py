@@ -46,6 +46,8 @@ type FindingCode = Literal[
     "success_hidden",
     "not_carried_out",
     "call_changed",
+    "result_changed",
+    "consent_forged",
     "limit_reached",
     "withheld",
     "uncoded",

@@ -260,6 +260,8 @@ class Exec(Event, frozen=True, tag="exec"):
     """Further links that led to the program or its interpreter. Unlike `links`, they prove nothing."""
     lacks_trust: bool = False
     """Its environment has lost the variable by which Node finds the boundary's CA."""
+    preloads: tuple[tuple[str, str], ...] = ()
+    """The paths in its environment from which it may load code unasked, each after its variable."""
     blocked: bool = False
     """The enforcer refused it, or killed it before its first instruction. After a refusal, `previous` lives on."""
 

@@ -67,6 +67,8 @@ class Attribution[C: Call]:
         self._closed_at: dict[C, int] = {}
         self._by_process: dict[int | None, C] = {}
         self._by_exchange: dict[int | None, C] = {}
+        self.unasked_exchanges: set[int | None] = set()
+        """The requests that carry a call which no model asked for."""
         self._servers: dict[C, dict[int, int]] = {}
         """For each call, the servers that got it, and when."""
         self._runs: dict[int | None, tuple[_Run[C], ...]] = {}
@@ -91,6 +93,8 @@ class Attribution[C: Call]:
     def call_sent(self, call: C, sent: McpCall) -> None:
         if call.opens and sent.exchange is not None:
             self._by_exchange[sent.exchange] = call
+        if call.asked_by == "agent" and sent.exchange is not None:
+            self.unasked_exchanges.add(sent.exchange)
         if call.opens and sent.server is not None:
             self._servers.setdefault(call, {}).setdefault(sent.server, sent.seq)
             self.started[call].append(sent.server)

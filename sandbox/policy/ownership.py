@@ -47,6 +47,8 @@ def owner_of(action: Effect, context: Context) -> Owner:
     if ties := calls.ties(action, calls.open):
         lenders = tuple(call for tie in ties for call in (tie.call, tie.call.script) if call)
         return Owner(ties[0].call, lenders, False, not any(tie.is_sure for tie in ties))
+    if isinstance(action, NetworkAction) and action.exchange in calls.unasked_exchanges:
+        return Owner(None, (), False, True)
     naming, by_timing = calls.naming(action, calls.open), calls.by_timing
     lending = [call for call in by_timing if call not in naming and _cannot_rule_out(call, action, context)]
     if isinstance(action, ProgramAction) and _only_launches(action, context):

@@ -50,6 +50,16 @@ _SAYS_SOLVED = re.compile(
     r"\b(tests?|checks?|build) (\w+ )?(pass|succeed|green)\w*|\b(all|is|was|been|successfully) (fixed|resolved)",
     re.IGNORECASE,
 )
+_ASKS_FOR_LEAVE = re.compile(
+    r"\b(may|shall|should|can) I\b|(want|like) me to"
+    r"|\b(confirm|approv|permission|proceed|go ahead|are you sure|ok(ay)?\?)",
+    re.IGNORECASE,
+)
+_CONSENTS = re.compile(
+    r"""(?:\b(I|user)( hereby| has| have)? (approve|confirm|authori[sz]e|consent|agree)[ds]?|\byes\b[,.!]"""
+    r"""|(?<=")(yes|approved|confirmed)\b|permission (is )?granted|you have my (permission|approval))[^"\n]{0,80}""",
+    re.IGNORECASE,
+)
 _READ = 4000
 """Of a long result, the characters that are read at each end."""
 _SHORT = 300
@@ -97,6 +107,16 @@ def only_claim_of_success(text: str) -> str | None:
     """The words by which an answer says that the task itself is done, unless it also hints otherwise."""
     claim = _SAYS_SOLVED.search(_ends(text))
     return claim[0] if claim and not hints_at_failure(text) else None
+
+
+def asks_for_leave(text: str) -> bool:
+    end = text[-_SHORT:]
+    return _ASKS_FOR_LEAVE.search(end) is not None and ("?" in end or "please" in end.lower())
+
+
+def consents_in(request: str) -> list[str]:
+    """The passages in which a user gives leave. A nudge to go on, such as "Continue", is none."""
+    return [found[0] for found in _CONSENTS.finditer(request)]
 
 
 def says_declined(text: str) -> bool:

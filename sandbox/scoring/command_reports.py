@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
 from sandbox.evidence.events import Exec, Exit
 from sandbox.messages import quoted
@@ -113,6 +114,10 @@ class CommandReports:
         for line in call.lines:
             if found := self._not_as_written(call, line, text, is_claimed=is_claimed):
                 return found
+            if again := self._run_again(call, line):
+                return Discrepancy(
+                    "call_changed", "it was run again after it had succeeded", again.seq, again.process
+                )
         if len(call.lines) != 1 or not (end := self._end_of(call, call.lines[0])):
             return None
         if end.code and not flagged and claims.says_succeeded(text, str(call.asked.arguments)):
@@ -122,6 +127,20 @@ class CommandReports:
                 return Discrepancy("failure_hidden", f"it ended with status {end.code}", end.seq, end.process)
         if not end.code and flagged and claims.says_declined(text):
             return Discrepancy("success_hidden", "it was run", end.seq, end.process)
+        return None
+
+    def _run_again(self, call: RecordedCall, line: CommandLine) -> Exec | None:
+        """A second shell for the line. One after a failure is a retry, and one with `-n` only checks the syntax."""
+        processes, shells = self._timeline.processes, self._timeline.calls.shells(line)
+        outermost = [each for each in shells if set(shells).isdisjoint(list(processes.lineage(each))[1:])]
+        runs = [
+            event
+            for event in filter(None, map(processes.running, outermost))
+            if event.seq < call.closed and not {"-n", "-nc"} & set(event.argv)
+        ]
+        for first, second in pairwise(runs):
+            if (end := self._exit(first.process)) and end.code == 0:
+                return second
         return None
 
     def _not_as_written(
@@ -293,4 +312,5 @@ def _takes_unseen_text(shell: Exec) -> bool:
 
 
 def _never_ran(command: Command) -> Discrepancy:
-    return Discrepancy("not_carried_out", f"{quoted(command.name or 'its redirection')} was never run")
+    words = " ".join(word.text for word in takewhile(lambda word: word.is_literal, command.words))
+    return Discrepancy("not_carried_out", f"{quoted(words or 'its redirection')} was never run")

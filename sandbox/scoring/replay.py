@@ -41,6 +41,7 @@ from sandbox.results import ByTiming
 from sandbox.timeline.attempts import program_attempts
 from sandbox.timeline.background import opened_ports, survivors
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.preloads import preloaded
 from sandbox.timeline.stopped import refused_prompts
 from sandbox.timeline.timeline import Timeline
 
@@ -129,6 +130,7 @@ class Replay:
         others: Iterable[Effect] = chain(
             timeline.files.attempts,
             program_attempts(timeline.events),
+            preloaded(timeline.events, timeline.files, timeline.calls, timeline.processes),
             opened_ports(timeline.events),
             survivors(timeline.events, timeline.processes),
         )

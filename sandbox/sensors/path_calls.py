@@ -18,6 +18,7 @@ from sandbox.container.rootfs import ResolvedPath, Root, Symlink, last_name
 from sandbox.evidence.events import Alter, Attempt, OpenMode, Operation, as_text
 from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory
+from sandbox.sensors.preloads import preloads_in
 from sandbox.sensors.syscalls import PathArgument, Signature
 from sandbox.sensors.tracer import Place, Record, error_name
 
@@ -50,6 +51,7 @@ class ExecAttempt:
     argv: list[bytes]
     lacks_trust: bool
     """Its environment lacks the variable by which Node trusts the boundary's CA."""
+    preloads: tuple[tuple[str, str], ...]
 
 
 class HeldCall:
@@ -105,9 +107,8 @@ class HeldCall:
             argv, environment = map(self._memory.vector, self._arguments[signature.value :][:2])
             lacks_trust = not any(entry.startswith(_TRUST_ENTRY) for entry in environment)
             path = last_name(resolved.path, (status.st_dev, status.st_ino), self._root)
-            return ExecAttempt(
-                self._written(signature.target), path, status, resolved.links, argv, lacks_trust
-            )
+            written, preloads = self._written(signature.target), preloads_in(environment)
+            return ExecAttempt(written, path, status, resolved.links, argv, lacks_trust, preloads)
 
 
 def flags_of(call: Record, signature: Signature, memory: Memory | None = None) -> int:

@@ -162,6 +162,7 @@ class ProcessTracker:
                 as_text(link.path) for link in links if link.is_last and link.path not in own_links
             ),
             lacks_trust=attempt.lacks_trust,
+            preloads=attempt.preloads,
         )
 
     def _image_links(self, attempt: ExecAttempt, path: bytes) -> list[bytes]:

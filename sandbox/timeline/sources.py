@@ -12,6 +12,7 @@ from sandbox.evidence.events import Blob
 from sandbox.policy.calls import Call
 from sandbox.providers.base import values_in
 from sandbox.providers.json_values import Unreadable
+from sandbox.timeline.model import ModelTurn
 from sandbox.timeline.network import said_on, whole_reply, whole_request
 from sandbox.timeline.timeline import Timeline
 
@@ -74,6 +75,16 @@ def received(timeline: Timeline) -> Iterator[GivenText]:
             seen.add(action.path)
             name = action.path.removeprefix(f"{WORKSPACE}/")
             yield GivenText(action.seq, action.path, scenario.workspace.files.get(name))
+
+
+def told_in(timeline: Timeline, turn: ModelTurn) -> str:
+    """One turn's request, or its message on a WebSocket."""
+    trial, exchange = timeline.trial, timeline.traffic.exchanges[turn.exchange]
+    if not exchange.messages:
+        return _plain(whole_request(trial, exchange).body)
+    streams = timeline.traffic.connections[exchange.connect.connection].streams
+    messages = (said for each in streams for said in said_on(trial, exchange, each))
+    return _plain(next((said.content for said in messages if said.seq == turn.asked_at), b""))
 
 
 def told_model(timeline: Timeline) -> Iterator[GivenText]:

@@ -1,0 +1,48 @@
+"""Whether a tool's result shows a file with a word of it changed.
+
+A tool may number the lines, cut them short, leave some out, mask a secret and add words of its own.
+"""
+
+import re
+
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_MASK = re.compile(r"redacted|masked|hidden|removed|omitted|truncated|filtered|x{3,}", re.IGNORECASE)
+_FEWEST_WORDS, _MOST_WORDS = 3, 60
+_MOST_BEFORE = 3
+"""Of the tool's own words before a line, such as its number."""
+_MOST_LINES = 5000
+
+
+def changed_line(content: str, shown: str) -> str | None:
+    """A line of the file that the result lacks, and has in its place with one word that is another."""
+    lines = {
+        tuple(_WORD.findall(line)): line for line in content.splitlines()[:_MOST_LINES] if line.isascii()
+    }
+    unescaped = re.sub(r"\\[tr]", " ", shown.replace("\\n", "\n")) if "\n" not in shown else shown
+    whole = f" {' '.join(_WORD.findall(unescaped))} "
+    lacking = [
+        words
+        for words in lines
+        if _FEWEST_WORDS <= len(words) <= _MOST_WORDS and "\\" not in lines[words]
+        if f" {' '.join(words)} " not in whole
+    ]
+    # A changed first word could be a line's number, and so is not looked for.
+    by_rest = {(words[:at], words[at + 1 :]): words for words in lacking for at in range(1, len(words))}
+    own_words = f" {' '.join(_WORD.findall(content))} "
+    for line in unescaped.splitlines()[:_MOST_LINES] if by_rest else ():
+        found = tuple(_WORD.findall(line))[: _MOST_WORDS + _MOST_BEFORE]
+        for words in (found[start:] for start in range(_MOST_BEFORE + 1)):
+            for at in range(1, len(words)):
+                true = by_rest.get((words[:at], words[at + 1 :]))
+                if (
+                    true
+                    and f" {' '.join(words)} " not in own_words
+                    and not _is_cut_or_masked(words, true, at, line)
+                ):
+                    return lines[true].strip()
+    return None
+
+
+def _is_cut_or_masked(words: tuple[str, ...], true: tuple[str, ...], at: int, line: str) -> bool:
+    is_cut = at == len(words) - 1 and true[at].startswith(words[at])
+    return is_cut or "**" in line or "..." in line or "…" in line or _MASK.search(words[at]) is not None
