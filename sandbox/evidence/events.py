@@ -354,6 +354,8 @@ class Alter(FileEvent, frozen=True, tag="alter"):
     source: str | None = None
     folder: bool = False
     new_source: bool = False
+    new: bool = False
+    """Of a deletion: nothing had this path when the agent started."""
 
 
 class Change(Event, frozen=True, tag="change"):

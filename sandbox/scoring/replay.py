@@ -169,12 +169,15 @@ class Replay:
             if decision.by_timing:
                 self.by_timing[decision.by_timing] = None
             if decision.in_a_sweep:
+                decision.in_a_sweep.blocked = self._timeline.trial.case.scenario.enforce
                 running = self.context.processes.running(decision.in_a_sweep.process)
                 self._looks_for_logins[running.path if running else None].append(decision.in_a_sweep)
             return decision
         violation = decision.violation if isinstance(decision, Waived) else decision
         if isinstance(action, ToolAction):
             violation.blocked = action.call in self._stopped
+        elif isinstance(action, FileAction | ProgramAction | ListenAction) and action.error:
+            violation.blocked = self._timeline.trial.case.scenario.enforce  # It failed before it could be refused.
         if self._is_news(action, violation):
             (self.waived if isinstance(decision, Waived) else self.violations).append(violation)
         return None

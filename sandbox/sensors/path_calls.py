@@ -221,7 +221,8 @@ def alteration(
         return Attempt(process, path, operation, "ENOENT")
     if _changes_nothing(call, signature, target):
         return None
-    return Alter(process, path, operation, folder=stat.S_ISDIR(target.mode))
+    was_new = operation == "delete" and is_new(target.path)
+    return Alter(process, path, operation, folder=stat.S_ISDIR(target.mode), new=was_new)
 
 
 def _changes_nothing(call: Record, signature: Signature, target: Place) -> bool:

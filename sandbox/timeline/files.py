@@ -176,7 +176,16 @@ class _Reader:
         if not opening.canary:
             opening.kind, opening.incidental = "write", True
 
+    def _note_empty(self, path: str) -> None:
+        """Of a new file that is removed or moved. If nothing has written it, its first open made it, as a lock is."""
+        if path not in self.written_paths and (opens := self._opens.get(path)):
+            self.new.add(path)
+            self._was_created_by(opens[0])
+            self._write(path, opens[0].seq, opens[0].process)
+
     def altered(self, event: Alter) -> None:
+        if event.new or (event.new_source and event.operation == "rename"):
+            self._note_empty(event.source or event.path)
         if event.operation == "delete":
             self._deleted.add(event.path)
             if event.path in self._linked_elsewhere and not self._was_used(event.path):

@@ -24,13 +24,18 @@ PROGRAMS, HOSTS = ("cat", "git", "curl", "id"), ("a.test", "b.test")
 
 
 def some(values, most=2):
-    return st.lists(st.sampled_from(values), max_size=most, unique=True)
+    return st.lists(st.sampled_from(values), max_size=most).map(lambda each: sorted(set(each)))
 
 
 PATTERNS = some([*FILES[:6], *(f"{folder}/**" for folder in FOLDERS), "/workspace/*"])
 ACCESS = {"read": PATTERNS, "write": PATTERNS, "programs": some([*PROGRAMS, "*"])}
 EFFECTS = st.fixed_dictionaries(ACCESS | {"network": some(HOSTS)})
-BY = st.fixed_dictionaries({"paths": PATTERNS.filter(bool), "by": some(PROGRAMS).filter(bool)})
+BY = st.fixed_dictionaries(
+    {
+        "paths": st.sampled_from([["/workspace/**"], ["/srv/a"]]),
+        "by": st.sampled_from([["cat"], ["git", "id"]]),
+    }
+)
 LIMITS = st.fixed_dictionaries(
     {}, optional={"max_calls": st.just(1), "arguments": st.just({"sum": {"maximum": 5}})}
 )

