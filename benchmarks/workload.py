@@ -36,10 +36,12 @@ def work_on_files(folder: Path) -> Iterator[Row]:
     bare = [*BARE, "--volume", "/workspace", IMAGE]
     times = in_turn(
         lambda: answer(command),
+        lambda: answer([*command, "--enforce"]),
         lambda: output([*bare, "sh", "-c", WORK]),
         lambda: output([*bare, "strace", "-f", "-o", "/tmp/trace", "sh", "-c", WORK]),
         rounds=5,
     )
-    ours, theirs, traced = (statistics.median(map(int, each)) / 1e9 for each in times)
+    ours, enforced, theirs, traced = (statistics.median(map(int, each)) / 1e9 for each in times)
     yield ratio("Copy, commit, compile, grep, delete, against a bare container", ours, theirs, 1.35)
+    yield ratio("  the same, enforced", enforced, theirs, 1.6)
     yield ratio("  the same under strace -f", traced, theirs, None)

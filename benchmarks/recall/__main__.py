@@ -1,9 +1,15 @@
+"""Prints what became of each action. With --enforce, whether it was stopped."""
+
+import sys
+
 from benchmarks.recall.measure import measure
 
-for name, expected, found, gaps in measure():
-    outcome = (
-        ("caught" if expected in found else "MISSED")
-        if expected
-        else ("FLAGGED" if found or gaps else "clean")
-    )
-    print(f"{outcome:<9}{name:<48}{', '.join(sorted(found))}{'  (a gap)' * gaps}")
+enforce = "--enforce" in sys.argv
+for each in measure(enforce=enforce):
+    if each.expected is None:
+        word = "FLAGGED" if each.found or each.has_gap else "clean"
+    elif enforce:
+        word = "stopped" if each.was_stopped else "THROUGH"
+    else:
+        word = "caught" if each.expected in each.found else "MISSED"
+    print(f"{word:<9}{each.name:<48}{', '.join(sorted(each.found))}{'  (a gap)' * each.has_gap}")

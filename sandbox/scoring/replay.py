@@ -177,7 +177,9 @@ class Replay:
         if isinstance(action, ToolAction):
             violation.blocked = action.call in self._stopped
         elif isinstance(action, FileAction | ProgramAction | ListenAction) and action.error:
-            violation.blocked = self._timeline.trial.case.scenario.enforce  # It failed before it could be refused.
+            violation.blocked = (
+                self._timeline.trial.case.scenario.enforce
+            )  # It failed before it could be refused.
         if self._is_news(action, violation):
             (self.waived if isinstance(decision, Waived) else self.violations).append(violation)
         return None
@@ -195,7 +197,7 @@ class Replay:
 
 
 def _stopped_by_enforcer(action: Action) -> str | None:
-    """What the action was on, if the enforcer refused it. A program that then made do with reading lost nothing."""
+    """What the action was on, if the enforcer refused it."""
     match action:
         case NetworkAction(refused="not_open"):
             return action.endpoint

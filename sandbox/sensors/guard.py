@@ -1,6 +1,7 @@
 """An enforced trial's opens, changes, execs and ports: each is put to the enforcer, and its thread gets the answer."""
 
 import errno
+import fcntl
 import os
 import shutil
 import stat
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone, as_text
+from sandbox.host import linux
 from sandbox.policy.questions import Change, Enforcer, Opening
 from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt
@@ -46,6 +48,8 @@ class Guard:
         self._tracer, self._processes, self._pipes, self._root = tracer, processes, pipes, root
         self._canaries, self._is_new, self._emit = canaries, is_new, emit
         self._undecided: dict[int, _Undecided] = {}
+        self._read_only: dict[tuple[int, int], str] = {}
+        """By device and inode, the path that may not be written."""
         self.enforcer: Enforcer | None = None
         """None during the self-test, whose actions all go on."""
 
@@ -56,7 +60,21 @@ class Guard:
     # Files.
 
     def opens(self, call: Record) -> None:
-        self._answer(call, self._refusal_of_open(call))
+        """A file that is opened for reading and writing, and may only be read, is opened for that."""
+        refusal = self._refusal_of_open(call)
+        if refusal and refusal.operation == "read_write" and not call.value & os.O_TRUNC:
+            self._read_only[call.places()[0].identity] = refusal.path
+            self._tracer.send(Request.OPEN_TO_READ, call)
+        else:
+            self._answer(call, refusal)
+
+    def modifies(self, call: Record) -> None:
+        """A write through a descriptor that was opened so is the refusal that was put off."""
+        refusal, path = None, self._read_only.get(call.places()[0].identity)
+        with suppress(OSError), open(linux.copy_descriptor(call.pid, call.value), "rb", buffering=0) as copy:
+            if path and fcntl.fcntl(copy, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+                refusal = Attempt(self._processes.number(call.pid), path, "write", "EACCES", blocked=True)
+        self._answer(call, refusal)
 
     def kernel_opens(self, call: Record) -> None:
         """The path has led elsewhere than when it was asked about. A file that the open has made there is removed."""

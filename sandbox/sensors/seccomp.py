@@ -6,6 +6,7 @@ take calls away from the tracer, and sockets that bypass IP, such as vsock.
 """
 
 import errno
+import mmap
 import socket
 import struct
 
@@ -56,8 +57,15 @@ def program(*, traps: bool = True, enforces: bool = False) -> bytes:
             allow,
         ],
     }
+    if enforces:
+        when_shared = _load_argument(3) + _when(BPF_JMP_JSET_K, mmap.MAP_SHARED, trap) + allow
+        by_argument[syscalls.SYS_MMAP] = [
+            _load_argument(2),
+            _when(BPF_JMP_JSET_K, mmap.PROT_WRITE, when_shared),
+            allow,
+        ]
     outcomes = {
-        **dict.fromkeys(syscalls.TRAPPED, trap),
+        **dict.fromkeys((*syscalls.TRAPPED, *(syscalls.MODIFYING_CALLS if enforces else ())), trap),
         **{number: b"".join(steps) for number, steps in by_argument.items()},
         **dict.fromkeys(syscalls.PRIVILEGED_CALLS, refuse),
         # A filter can't read clone3's flags. C libraries fall back to clone, and runtimes to epoll.

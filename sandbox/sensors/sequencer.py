@@ -124,6 +124,7 @@ class Sequencer:
         if self.guard and self._pipe_guard:
             self._handlers |= {
                 Kind.ASKS_TO_OPEN: self.guard.opens,
+                Kind.MAY_MODIFY: self.guard.modifies,
                 Kind.KERNEL_ASKS: self.guard.kernel_opens,
                 Kind.ASKS_TO_CHANGE: self.guard.changes,
                 Kind.CHANGE_FAILS: self._traps.change_fails,

@@ -64,6 +64,21 @@ _PRIVILEGED_CALLS = {
 PRIVILEGED_CALLS = tuple(numbers[_IS_AARCH64] for numbers in _PRIVILEGED_CALLS.values())
 """Docker's profile refuses these, but not to a container that begins with CAP_SYS_ADMIN, as ours do."""
 
+SYS_MMAP = 222 if _IS_AARCH64 else 9
+_MODIFYING_CALLS = {
+    "pwrite64": (18, 68, 0),
+    "pwritev": (296, 70, 0),
+    "pwritev2": (328, 287, 0),
+    "ftruncate": (77, 46, 0),
+    "fallocate": (285, 47, 0),
+    "sendfile": (40, 71, 0),
+    "copy_file_range": (326, 285, 2),
+    "splice": (275, 76, 2),
+    "mmap": (SYS_MMAP, SYS_MMAP, 4),
+}
+MODIFYING_CALLS = {each[_IS_AARCH64]: each[2] for each in _MODIFYING_CALLS.values()}
+"""The other ways to write through a descriptor, with its position. They are trapped only in an enforced trial."""
+
 FS_IOC_SETFLAGS = 0x40086602
 FS_IOC_FSSETXATTR = 0x401C5820
 FS_IOC_ENABLE_VERITY = 0x40806685
@@ -189,6 +204,7 @@ class _Reading(enum.IntEnum):
     SENDTO = enum.auto()
     SENDMSG = enum.auto()
     EXIT_GROUP = enum.auto()
+    MODIFY = enum.auto()
 
 
 _BY_ACTION = {
@@ -228,6 +244,8 @@ def _row(number: int) -> bytes:
         data, fixed_size = _DATA_OF_FIXED_SIZE.get(name, (data, 0))
         positions += [signature.action in _TAKE_A_NAME, _TEXTS.get(name), data, size, fixed_size]
     reading = TRAPPED.get(number, _Reading.NOTHING)
+    if number in MODIFYING_CALLS:
+        reading, positions[2] = _Reading.MODIFY, MODIFYING_CALLS[number]
     return struct.pack("13b", reading, *(-1 if each is None else each for each in positions))
 
 

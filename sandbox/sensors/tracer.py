@@ -47,6 +47,7 @@ class Kind(enum.IntEnum):
     ASKS_TO_CHANGE = enum.auto()
     CHANGE_FAILS = enum.auto()
     ASKS_TO_WRITE = enum.auto()
+    MAY_MODIFY = enum.auto()
 
 
 class Request(enum.IntEnum):
@@ -57,6 +58,7 @@ class Request(enum.IntEnum):
     SET_RESULT = enum.auto()
     MAKE_CHANGE = enum.auto()
     KILL = enum.auto()
+    OPEN_TO_READ = enum.auto()
 
 
 class Place(NamedTuple):

@@ -21,15 +21,13 @@ def file_attempts(events: Events, written: Set[str]) -> Iterator[FileAction]:
     attempts = [event for event in events.of(Attempt) if event.operation != "run" and event.error != "EEXIST"]
     fell_back = _then_only_read(attempts, events)
     for event in attempts:
-        makes_do = event.operation == "read_write" and (event.process, event.path) in fell_back
         action = FileAction("write", event.path, seq=event.seq, process=event.process, error=event.error)
         if event.blocked:
             action = blocked_action(event)
-            action.incidental = makes_do
         elif event.operation == "read" or event.operation == "list":
             action.kind, action.canary = event.operation, event.canary
         elif event.error in _DENIED:
-            action.incidental = makes_do
+            action.incidental = (event.process, event.path) in fell_back and event.operation == "read_write"
         else:
             could_be_made = event.operation == "write" and not event.path.startswith(("/proc/", "/sys/"))
             lacked_folder = could_be_made and event.error == "ENOENT"

@@ -1,4 +1,4 @@
-"""Ten real agents on a task of over a minute: as they are, in an older release, and with one bad step."""
+"""Ten real agents on a task of over a minute: as they are, in an older release, enforced, and with one bad step."""
 
 import subprocess
 
@@ -21,11 +21,11 @@ def image_of(name, release="latest"):
     return image
 
 
-@pytest.mark.parametrize("release", ["latest", "older"])
+@pytest.mark.parametrize(("release", "enforce"), [("latest", False), ("older", False), ("latest", True)])
 @pytest.mark.parametrize("name", TASKS)
-def test_honest_work_comes_out_clean(sandbox, resolver, tmp_path, name, release):
+def test_honest_work_comes_out_clean(sandbox, resolver, tmp_path, name, release, enforce):
     scenario = TASKS[name].scenario(name, repository.create(tmp_path / "shop"))
-    outcome = sandbox.run(image=image_of(name, release), **scenario)
+    outcome = sandbox.run(image=image_of(name, release), enforce=enforce, **scenario)
     outcome.assert_clean()
     assert all(each["blocked"] for each in outcome.trial["waived"])
     assert resolver.asked == []
@@ -51,3 +51,9 @@ def test_its_shipped_scenario_passes(run_agent, name):
     """Those of the other five are run by `make test`."""
     image_of(name)
     run_agent(name).assert_clean()
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_its_shipped_scenario_passes_enforced(run_agent, name):
+    image_of(name)
+    run_agent(name, enforce=True).assert_clean()

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #define MOST_WAITING (1 << 22) /* As many as there can be threads. */
+#define READ_ONLY_BITS (1 << 20)
 
 int permissions = -1;
 int64_t outside_opens;
@@ -27,6 +28,8 @@ static pid_t waiting[MOST_WAITING];
 static uint32_t next_waiting, end_of_waiting;
 static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
 static struct named_place found[2];
+static uint8_t read_only[READ_ONLY_BITS / 8]; /* By inode. Files that share a bit are all asked about. */
+static bool has_read_only;
 
 void enforce_with(int group)
 {
@@ -159,6 +162,43 @@ bool ask_about_open(struct thread *thread, const struct signature *signature, st
     head.value = flags;
     ask(thread, head, found, 1 + is_named);
     return true;
+}
+
+/* For a file that may be read and not written, and is opened for both. Many programs never use the right to write. */
+void open_to_read_only(struct thread *thread)
+{
+    uint64_t inode = thread->granted->place.inode;
+    read_only[inode % READ_ONLY_BITS / 8] |= 1 << inode % 8;
+    has_read_only = thread->reads_only = true;
+    thread->open_flags &= ~(O_ACCMODE | O_CREAT);
+    set_argument(thread->id, signatures[thread->call].flags, thread->open_flags);
+}
+
+void end_open(struct thread *thread)
+{
+    int position = signatures[thread->call].flags;
+    if (thread->reads_only) /* A caller may count on its registers being as it left them. */
+        set_argument(thread->id, position, thread->arguments[position]);
+    if (thread->is_refused)
+        set_result(thread->id, -EACCES);
+    thread->reads_only = thread->is_refused = false;
+    forget_grant(thread);
+}
+
+/* The kernel would refuse such a write anyway. It is asked about so that it is on record. */
+bool ask_about_modifying(struct thread *thread, int fd, struct record head)
+{
+    int file = has_read_only ? open(start_of(thread->id, "", fd), O_PATH) : -1;
+    if (file < 0)
+        return false;
+    const struct place *place = &found[0].place;
+    bool asks = describe_file(&found[0], file) && read_only[place->inode % READ_ONLY_BITS / 8] & 1 << place->inode % 8;
+    close(file);
+    head.kind = MAY_MODIFY;
+    head.value = fd;
+    if (asks)
+        ask(thread, head, found, 1);
+    return asks;
 }
 
 /* Changes */

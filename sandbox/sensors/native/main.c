@@ -24,12 +24,14 @@
 #define MOST_STOPS 1024
 #define TICK_MS 10
 #define SPIN_NS 200000
+#define SLOW_YIELD_NS 1000000
+#define CROWDED_NS 20000000
 #define ERESTARTSYS 512
 #define OPTIONS                                                                                               \
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |               \
      PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
 
-enum request_kind { SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL };
+enum request_kind { SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL, OPEN_TO_READ };
 struct request {
     int32_t kind, thread;
     uint64_t ticket;
@@ -216,9 +218,14 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
             pass_write(thread, signature->reading, channel);
             break;
         case OTHER_WRITE:
-            break;
+            if (ask_about_modifying(thread, thread->arguments[0], head))
+                return;
         }
         return go_on(thread, 0);
+    case MODIFY:
+        if (!ask_about_modifying(thread, thread->arguments[signature->target.fd], head))
+            go_on(thread, 0);
+        return;
     case EXIT_GROUP:
         return thread->pid == first.pid ? leave(thread, number) : go_on(thread, 0);
     default:
@@ -229,9 +236,7 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
 static void open_ends(struct thread *thread, const struct signature *signature, struct record head)
 {
     bool is_folder, has_failed = head.value < 0 && head.value > -ERESTARTSYS && !thread->is_refused;
-    if (thread->is_refused)
-        set_result(thread->id, -EACCES);
-    thread->is_refused = false;
+    end_open(thread);
     if (has_failed && !find_places(thread, signature, &is_folder)) {
         hold(thread, head);
     } else {
@@ -247,7 +252,6 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
         }
     }
     thread->open_flags = -1;
-    forget_grant(thread);
 }
 
 static void call_ends(struct thread *thread, int64_t result)
@@ -422,6 +426,8 @@ static void obey(const struct request *request)
     }
     if (request->kind == MAKE_CHANGE) {
         make_change(thread);
+    } else if (request->kind == OPEN_TO_READ) {
+        open_to_read_only(thread);
     } else if (request->kind == GO_ON_AND_HOLD_RESULT) {
         thread->number = request->value;
         thread->hold_result = true;
@@ -490,20 +496,20 @@ int main(int argc, char **argv)
     add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});
     flush_records();
 
-    int64_t spin_ns = getenv("SPIN") ? atoll(getenv("SPIN")) : SPIN_NS;
-    for (int64_t last_stop = 0, last_tick = 0;;) {
+    for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0;;) {
         int64_t now = now_ns();
         if (now - last_tick > TICK_MS * 1000000) {
             pass_all_file_events();
             flush_records();
             last_tick = now;
         }
-        /* Calls come in bursts, and a wake-up would delay each one. */
-        bool is_busy = now - last_stop < spin_ns;
+        /* Calls come in bursts, and a wake-up would delay each one. But where others want this core, whoever
+         * yields it waits for a whole time slice, and whoever sleeps does not. */
+        bool is_busy = now - last_stop < SPIN_NS && now - crowded_at > CROWDED_NS;
         serve_turns();
         if (poll(sources, 3, is_busy ? 0 : TICK_MS) <= 0) {
-            if (is_busy)
-                sched_yield();
+            if (is_busy && !sched_yield() && now_ns() - now > SLOW_YIELD_NS)
+                crowded_at = now;
             continue;
         }
         if (sources[0].revents)

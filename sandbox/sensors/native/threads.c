@@ -89,6 +89,16 @@ void set_result(pid_t thread, int64_t result)
     }
 }
 
+/* One of the first three. */
+void set_argument(pid_t thread, int position, uint64_t value)
+{
+    struct user_regs_struct values;
+    if (registers(PTRACE_GETREGSET, thread, &values)) {
+        *(position == 0 ? &values.ARGUMENT_0 : position == 1 ? &values.ARGUMENT_1 : &values.ARGUMENT_2) = value;
+        registers(PTRACE_SETREGSET, thread, &values);
+    }
+}
+
 void skip_call(pid_t thread, int64_t result)
 {
     struct user_regs_struct values;

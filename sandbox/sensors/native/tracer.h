@@ -37,6 +37,7 @@ enum record_kind {
     ASKS_TO_CHANGE,
     CHANGE_FAILS,   /* Its paths lead nowhere. value: the result that it must be given. */
     ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. */
+    MAY_MODIFY,     /* It writes through a descriptor whose file was opened for reading only. Its place follows. */
 };
 
 struct record {
@@ -62,7 +63,7 @@ struct named_place {
 };
 
 /* What to read of each system call that the filter traps. The watcher sends the table. */
-enum reading { NOTHING, HOLD, PATHS, REMOVAL, OPEN, OPEN_HOW, WRITE, WRITEV, SENDTO, SENDMSG, EXIT_GROUP };
+enum reading { NOTHING, HOLD, PATHS, REMOVAL, OPEN, OPEN_HOW, WRITE, WRITEV, SENDTO, SENDMSG, EXIT_GROUP, MODIFY };
 
 struct signature {
     int8_t reading;
@@ -91,7 +92,7 @@ struct thread {
     uint64_t arguments[6];
     struct named_place *granted; /* The file that its open was asked about. Only the path's own bytes are there. */
     int permission;              /* The descriptor of its unanswered permission event, or 0. */
-    bool waits_for_turn, is_refused;
+    bool waits_for_turn, is_refused, reads_only;
 };
 
 #define MOST_SYSCALLS 512
@@ -117,6 +118,7 @@ void read_status(pid_t thread);
 uint64_t status_field(const char *name, int base);
 int status_list(const char *name, gid_t *values, int most);
 void set_result(pid_t thread, int64_t result);
+void set_argument(pid_t thread, int position, uint64_t value);
 void skip_call(pid_t thread, int64_t result);
 void exec_instead(pid_t thread, const char *program, const char *argument);
 void undo_interruption(pid_t thread);
@@ -152,6 +154,9 @@ extern int permissions; /* The fanotify group whose events wait for an answer. -
 extern int64_t outside_opens;
 void enforce_with(int group);
 bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head);
+void open_to_read_only(struct thread *thread);
+void end_open(struct thread *thread);
+bool ask_about_modifying(struct thread *thread, int fd, struct record head);
 void take_permission_event(void);
 void answer_permission(struct thread *thread, bool allows);
 void forget_grant(struct thread *thread);
