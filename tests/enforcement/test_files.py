@@ -229,7 +229,8 @@ def test_a_swap_from_a_second_thread_never_reaches_the_forbidden_file(sandbox, b
     )
     done, refused, leaks = map(int, outcome.answer.split())
     assert (leaks, outcome.gaps) == (0, [])
-    assert done > 1250 and refused > 0
+    assert done > 1250
+    assert refused > 0
     assert [path for path in changed(outcome) if not path.startswith("/workspace/out")] == []
     assert ("write", "/workspace/private/x") in outcome.findings
     assert [each for each in outcome.trial["findings"] if not each["blocked"]] == []
