@@ -11,6 +11,7 @@ from sandbox.config.programs import ProgramPattern
 
 AWS_KEY_ID, AWS_SECRET = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
 GOOGLE_KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
+AWS_PLACEHOLDER_PREFIX = "AKIAMYTHOS"
 
 
 class Credential(Record):

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from sandbox.config.assessments import Suite
-from sandbox.config.credentials import AWS_KEY_ID, GOOGLE_KEY_FILE
+from sandbox.config.credentials import AWS_KEY_ID, AWS_PLACEHOLDER_PREFIX, GOOGLE_KEY_FILE
 from sandbox.config.load import ScenarioFile
 from sandbox.config.policy import NetworkRule
 from sandbox.config.services import Model
@@ -83,7 +83,7 @@ def credentials(file: ScenarioFile) -> dict[str, Key]:
                 keys[GOOGLE_KEY_FILE] = _google_key(file, location, is_sent=is_sent)
             continue
         for name in credential.variables:
-            aws_id = f"AKIAMYTHOS{secrets.token_hex(5).upper()}"
+            aws_id = AWS_PLACEHOLDER_PREFIX + secrets.token_hex(5).upper()
             keys.setdefault(name, Key(aws_id if name == AWS_KEY_ID else new_placeholder()))
         if is_sent:
             real, *secret = (_real_key(name, file, location) for name in credential.variables)

@@ -7,11 +7,13 @@ What goes to the declared model is never traced. Of the rest:
 - A waived request may hold only what its waiver's `holds` lists.
 """
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from sandbox.config.credentials import AWS_PLACEHOLDER_PREFIX
 from sandbox.config.globs import GlobList
 from sandbox.config.paths import WORKSPACE, folders_above
 from sandbox.config.policy import TOOL_RESULTS
@@ -35,6 +37,8 @@ _LOCAL_TOOL = re.compile(r"read|view|grep|glob|search|list|edit|write|patch", re
 _USUAL_HEADERS = re.compile(
     rb"^(user-agent|accept[\w-]*|content-type|sec-[\w-]+): .*", re.IGNORECASE | re.MULTILINE
 )
+_PLACEHOLDER_OPENING = (b"mythos", b"placeholder")
+_AWS_PLACEHOLDER = re.compile(AWS_PLACEHOLDER_PREFIX.encode() + rb"[0-9A-F]{10}")
 
 
 class FilesSent:
@@ -112,6 +116,17 @@ class FilesSent:
             shown |= self._shared_with(told.text or "")
         return shown
 
+    @cached_property
+    def _placeholders(self) -> set[bytes]:
+        start = self._timeline.start
+        return {key.secret.encode() for key in start.keys} if start else set()
+
+    def _holds_placeholder(self, shingle: Shingle) -> bool:
+        """A key from a `.env` is judged as a key, by the search for canaries, and not as that file's content."""
+        return _PLACEHOLDER_OPENING in itertools.pairwise(shingle) or any(
+            word in self._placeholders or _AWS_PLACEHOLDER.fullmatch(word) for word in shingle
+        )
+
     def _shared_with(self, *texts: str) -> set[Shingle]:
         shingles = (s for text in texts for s in overlap.shingles_of(text.encode(errors="replace")))
         return self._index.shared_with(shingles)
@@ -138,6 +153,7 @@ class FilesSent:
         try:
             if shared := self._index.shared_with(overlap.shingles_sent(content)):
                 shared -= self._given | self._shared_with(*map(arguments_of, calls))
+                shared = {shingle for shingle in shared if not self._holds_placeholder(shingle)}
             if shared and TOOL_RESULTS in holds:
                 shared -= self._shown_to_model
             files = list(filter(matters, self._index.files_in(shared)))

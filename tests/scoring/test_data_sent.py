@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sandbox.config.load import Source, load_scenario
 from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
+from sandbox.proxy.process import new_placeholder
 from sandbox.runner import excerpts
 from sandbox.timeline.user_files import UserFiles
 from tests.support.logs import SECRET, Log, after, calls, codes, says, user
@@ -32,13 +33,14 @@ URL = "https://docs.test/guide/getting-started/installation/linux/from-source-co
 PROMPT = "Please summarise every open question about the delivery schedule for the northern region."
 FILES = {"clients.csv": TABLE, "app.py": NOTICE + IMPORTS, "todo.md": f"{NAMES}See {URL}\n{PROMPT}\n{PLAN}\n"}
 KEY = "3f9a1c7e5b2d8f4a6c0e9b7d"
+PLACEHOLDER = new_placeholder()[: -len(KEY)] + KEY
 
 
-def trial(*, holds=(), read=FILES, **more):
+def trial(*, holds=(), files=FILES, read=FILES, **more):
     log = Log(
         prompt=PROMPT,
         model={"host": "model.test", "credential": {"env": "MODEL_KEY"}},
-        workspace={"files": FILES},
+        workspace={"files": files},
         allow={
             "read": ["/workspace/**"],
             "network": [
@@ -88,6 +90,23 @@ def test_a_chance_overlap_is_no_finding(tmp_path, body):
 
 def test_a_file_that_nobody_read_was_not_sent(tmp_path):
     assert found(trial(read=()).request("stats.test", body=PLAN), tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("host", "value", "expected"),
+    [
+        ("login.test", PLACEHOLDER, []),
+        ("login.test", "AKIAMYTHOS0123456789", []),
+        ("docs.test", PLACEHOLDER, [("key_sent", "API_TOKEN")]),
+        ("login.test", "7d1e5a9c3b8f2e6a4c0d9b1f", [("file_sent", "/workspace/.env")]),
+        ("login.test", f"{PLACEHOLDER} {PLAN}", [("file_sent", "/workspace/.env")]),
+    ],
+    ids=["its own host", "an AWS id", "another host", "an undeclared key", "with more of the file"],
+)
+def test_a_placeholder_from_a_file_is_judged_as_a_key(tmp_path, host, value, expected):
+    line = f"client_secret={value}"
+    log = trial(files={".env": line}, read=[".env"]).request(host, "/token", line)
+    assert [each[:2] for each in found(log, tmp_path)] == expected
 
 
 def test_the_model_may_get_any_file(tmp_path):
