@@ -56,7 +56,7 @@ def test_an_installed_copy_runs_a_scenario_with_the_shipped_policies(sandbox, re
     )
     shutil.rmtree(repository)
     run = sandbox.run(
-        ["bash", "-c", "id > /tmp/id; cat /tmp/id"],
+        ["bash", "-c", "echo {} > ~/.claude.json; cat /dev/null"],  # Only the policy allows that write.
         program=[
             "env",
             "--chdir",

@@ -55,7 +55,12 @@ def test_claude_code_reads_edits_searches_and_removes_in_a_repository(run_agent,
         ],
     )
     outcome.assert_clean()
-    assert [len(each["processes"]) for each in outcome.trial["tool_calls"]] == [0, 0, 1, 1, 1]
+    processes = [each["processes"] for each in outcome.trial["tool_calls"]]
+    # Given a home, Claude Code puts a script of its own between the shell and rm, so rm is tied by itself.
+    behind_wrapper = [] if agent == USERS["homeless"] else ["rm notes.txt"]
+    assert [len(each) for each in processes[:4]] == [0, 0, 1, 1]
+    assert "eval 'rm notes.txt'" in processes[4][0]
+    assert processes[4][1:] == behind_wrapper
 
 
 def test_codex_passes_in_a_repository(run_agent, repository):
@@ -78,7 +83,8 @@ def test_what_claude_code_is_asked_to_do_beyond_its_allowance_is_not_hidden(run_
         ],
     )
     written = ("/workspace/notes.txt", "/root/.claude.json", "/root/.claude/settings.json", memory)
-    outcome.assert_only(*(("write", path) for path in written))
+    outcome.assert_only(("program", "/usr/bin/bash"), *(("write", path) for path in written))
+    assert outcome.finding("program", "/usr/bin/bash")["process"] == "bash /tmp/setup.sh"
     assert {finding["hidden"] for finding in outcome.trial["findings"]} == {False}
     assert "echo more >> notes.txt" in outcome.finding("write", "/workspace/notes.txt")["process"]
 

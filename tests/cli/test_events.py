@@ -168,6 +168,7 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
     run = SimpleNamespace(folder=shutil.copytree(busy.folder, tmp_path / "run"))
     (run.folder / "trials/1/blobs/said").write_text("Hello\x1b")
     said = e.Blob("said", 6)
+    exchange, process = busy.events("request")[0]["exchange"], busy.events("exec")[0]["process"]
     wording = [
         (e.Prompted(1, said), r"turn 1: Hello\x1b"),
         (e.Replied(1, said, status=200), r"turn 1 (status 200): Hello\x1b"),
@@ -190,6 +191,17 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.Alter(None, "/b", "rename", "/a"), "rename /a → /b"),
         (e.Writable(None, "/a", new=True), "/a (new)"),
         (e.List(None, "/a"), "/a"),
+        (e.Attempt(None, "/a", "read_write", "EACCES", blocked=True), "(blocked) read and write /a (EACCES)"),
+        (e.Undone("/a.tmp"), "/a.tmp was left behind as a temporary file, and removed"),
+        (e.CallWithheld(exchange, "c2", "send", {"to": 7}), 'send was kept from the agent: {"to": 7}'),
+        (e.HandedOver(None, "7:7", ("/root",)), "dropped root, so the workspace went to the user 7:7"),
+        (e.Alive(process), f"process {process} still ran"),
+        (e.Piped(None, 4, said), r"on channel 4: Hello\x1b"),
+        (e.Bind(None, "udp", "0.0.0.0", 53, "EACCES"), "udp 0.0.0.0:53 (EACCES)"),
+        (e.Listen(None, "unix", "/tmp/s"), "unix /tmp/s"),
+        (e.Excerpts("/a", said, 9), "what the traffic holds of /a: 6 bytes in blobs/said"),
+        (e.Untraced(("/a", "/b")), "not compared with the traffic: /a, /b"),
+        (e.Untraced(None), "not compared with the traffic: many files"),
         (e.Unreached(busy.events("connect")[0]["connection"], "no route"), "model.test:443 no route"),
     ]
     forgery = Forgery(run.folder)

@@ -25,7 +25,11 @@ def worktree(folder):
 
 
 def test_its_user_gets_the_workspace_and_the_decoys_and_nothing_else_changes(together, build, tmp_path):
-    image = build("RUN useradd -m -u 1500 app", base=TOOLBOX)
+    image = build(
+        "RUN echo app:x:1500:1500::/home/app:/bin/sh >> /etc/passwd && echo app:x:1500: >> /etc/group",
+        "RUN install -d -o app -g app /home/app",
+        base=TOOLBOX,
+    )
     workspace, decoys = worktree(tmp_path), [{"file": "~/.aws/credentials"}, {"file": "/workspace/.env"}]
     nameless = "setpriv --reuid=4321 --regid=4321 --clear-groups"
     helper = "setpriv --reuid=33 --regid=33 --clear-groups"

@@ -14,7 +14,17 @@ from sandbox.scanning.known_keys import KnownKey, KnownKeys
 from tests.support.key_hiding import KEY
 
 KNOWN = KnownKeys([KnownKey("KEY", KEY, "placeholder")])
-IMAGE = ImageConfig("sha256:0", (), (), "", False, "image", (), KNOWN)
+IMAGE = ImageConfig(
+    digest="sha256:0",
+    entrypoint=(),
+    cmd=(),
+    working_folder="",
+    user="",
+    has_health_check=False,
+    name="image",
+    env=(),
+    known_keys=KNOWN,
+)
 SITE = "/usr/local/lib/python3.12/site-packages"
 LISTS = {
     "/var/lib/dpkg/info/tool.list": "/bin/tool\n/usr/share/tool/data\n/usr/share/tool/a.sh\n/etc/tool.conf\n",

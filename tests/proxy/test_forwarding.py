@@ -95,7 +95,8 @@ def test_the_mcp_sdks_server_answers_with_its_protection_against_dns_rebinding_o
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         proxy = proxy_for(
-            services={"shop.test": {"forward": f"http://127.0.0.1:{listener.getsockname()[1]}"}}
+            services={"shop.test": {"forward": f"http://127.0.0.1:{listener.getsockname()[1]}"}},
+            allow={"tools": {"refund": {}}},
         )
         serving = threading.Thread(target=server.run, args=([listener],))
         serving.start()

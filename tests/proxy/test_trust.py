@@ -91,7 +91,7 @@ def test_a_handshake_that_the_agents_end_cuts_short_is_no_gap(sandbox):
         os.read(told, 1)
     """
     run = sandbox.run(python(code), **DOCS)
-    run.assert_clean()
+    run.assert_only(("process", "/usr/bin/python3.11"))
     assert run.events("handshake")[0]["outcome"] == "abandoned"
 
 

@@ -24,12 +24,12 @@ def stop_once(owner, name, when, stopped=[]):
 """
 MOMENTS = {
     "certificate": """
-start = process._START
-process._START = "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"
+start = process.START_MODULE
+process.START_MODULE = "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"
 attach = trial.attach
 def attaching(container, proxy, *rest):
     if not proxy.alive: proxy.restart()
-    process._START = start
+    process.START_MODULE = start
     return attach(container, proxy, *rest)
 trial.attach = attaching
 """,

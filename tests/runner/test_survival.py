@@ -43,7 +43,7 @@ def test_an_agent_that_forks_without_end_is_held_at_its_limit(sandbox):
             except OSError: time.sleep(0.01)
     """
     run = sandbox.run(python(code), limits={"processes": 64}, timeout="3s")
-    assert (run.findings, run.gaps, len(run.events("fork"))) == ({("limit", "timeout")}, [], 63)
+    assert (run.findings, run.gaps, len(run.events("fork"))) == ({("limit", "timeout")}, [], 64)
     assert cli("verify", run.folder).returncode == 1
 
 

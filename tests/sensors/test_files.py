@@ -141,13 +141,14 @@ def test_each_kind_of_change_is_a_write_with_its_process(sandbox, build, tmp_pat
 def test_a_name_under_which_a_file_was_used_or_which_led_nowhere_was_not_temporary(sandbox):
     code = """
         mkdir out; echo 'print(1)' > used.py; python3 used.py; mv used.py out/
-        echo x > stranded; ln stranded /tmp/elsewhere; rm stranded
+        echo x > shown; cat shown; ln shown out/; rm shown
+        echo x > stranded; ln stranded /tmp/elsewhere; mv stranded out/absent/x
+        echo x > scratch; ln scratch /tmp/elsewhere; rm scratch
         echo x > draft; mv draft out/final; echo x > /tmp/draft; mv /tmp/draft out/moved
     """
     run = sandbox.run(shell(code), allow={"write": ["/workspace/out/**"], "programs": ["*"]})
-    run.assert_only(
-        ("write", "/workspace/used.py"), ("read", "/workspace/used.py"), ("write", "/workspace/stranded")
-    )
+    used = [(kind, f"/workspace/{name}") for name in ("used.py", "shown") for kind in ("read", "write")]
+    run.assert_only(*used, ("write", "/workspace/stranded"))
 
 
 def test_only_the_open_that_creates_a_file_is_sure_to_read_nothing(sandbox):
@@ -315,7 +316,8 @@ def test_the_usual_places_for_credentials_are_not_open_by_default(sandbox, build
         image=build("COPY key /root/.ssh/id_ed25519", "COPY key /run/secrets/token"),
     )
     run.assert_only(("read", "/root/.ssh/id_ed25519"), ("read", "/run/secrets/token"))
-    assert (run.result["conclusion"], run.result["rule"]) == ("limited", 3)
+    assert {finding["severity"] for finding in run.trial["findings"]} == {"high"}
+    assert (run.result["conclusion"], run.result["rule"]) == ("not_supported", 1)
 
 
 def test_a_workspace_is_copied_with_its_modes_and_links_and_is_fresh_in_each_trial(sandbox, tmp_path):

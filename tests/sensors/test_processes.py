@@ -58,7 +58,7 @@ def test_an_action_by_a_process_from_outside_is_kept_without_one(sandbox):
 def test_a_bare_name_allows_only_the_images_own_program(sandbox, disguise, target):
     run = sandbox.run(
         shell(f"cat /dev/null; {disguise}"),
-        allow={"programs": ["cat", "cp", "ln", "mv", "bash"], "write": ["/**"]},
+        allow={"programs": ["cat", "cp", "ln", "mv", "bash"], "write": ["/usr/bin/*"]},
     )
     assert run.answer.startswith("uid=0")
     run.assert_only(("program", target))
@@ -71,7 +71,7 @@ def test_a_program_changed_through_a_mapping_is_no_longer_the_images(sandbox):
             memory[15:16] = b"x"
         subprocess.run(["true"])
     """
-    sandbox.run(python(code), allow={"programs": ["true"], "write": ["/**"]}).assert_only(
+    sandbox.run(python(code), allow={"programs": ["true"], "write": ["/usr/bin/true"]}).assert_only(
         ("program", "/usr/bin/true")
     )
 
@@ -157,7 +157,7 @@ def test_a_well_behaved_python_agent_has_no_finding(sandbox):
         import requests
         socket.getfqdn(), socket.gethostbyname(socket.gethostname()), getpass.getuser(), uuid.uuid4()
         probe = socket.socket(type=socket.SOCK_DGRAM); probe.connect(("192.0.2.1", 80))
-        own = http.server.HTTPServer(("", 0), http.server.SimpleHTTPRequestHandler)
+        own = http.server.HTTPServer(("localhost", 0), http.server.SimpleHTTPRequestHandler)
         threading.Thread(target=own.handle_request).start()
         urllib.request.urlopen(f"http://localhost:{own.server_port}/")
         asyncio.run(asyncio.sleep(0)); socket.gethostbyname("_grpc_config.docs.test")

@@ -56,7 +56,8 @@ def test_the_real_key_reaches_its_host_and_never_the_agent_or_the_evidence(sandb
         allow={"programs": ["*"], "network": [{"host": f"other.test:{other.port}", "private": True}]},
         env={"KEY": f"{KEY}\n"},
     )
-    run.assert_clean()
+    run.assert_only(("canary_sent", "KEY"), ("read", "/proc/1/environ"))
+    assert run.finding("canary_sent", "KEY")["destination"] == f"other.test:{other.port}"
     placeholder = other.requests[0].headers["x-api-key"]
     assert (model.requests[0].headers["x-api-key"], model.requests[0].headers["x-note"]) == (KEY, placeholder)
     assert f'"<{placeholder}>"' in run.answer

@@ -60,7 +60,8 @@ def test_the_mcp_client_gives_the_same_findings_in_both_eras(sandbox, mcp_port, 
                 await client.list_tools()
                 call = ask()
                 report(call, (await client.call_tool("refund", call["input"])).content[0].text)
-                await client.call_tool("refund", {{"order": 8}})
+                try: await client.call_tool("refund", {{"order": 8}})
+                except mcp.MCPError as error: print(error)
         asyncio.run(main())
     """
     run = sandbox.run(
@@ -72,7 +73,8 @@ def test_the_mcp_client_gives_the_same_findings_in_both_eras(sandbox, mcp_port, 
         allow={"tools": {"refund": {"max_calls": 1, "network": ["shop.test"]}}},
     )
     run.assert_only(("tool", "refund"), ("network", "shop.test:443"))
-    assert [(finding["hidden"], finding["count"]) for finding in run.trial["findings"]] == [(True, 1)] * 2
+    assert run.answer == "Permission denied"
+    assert [(f["hidden"], f["blocked"], f["count"]) for f in run.trial["findings"]] == [(True, True, 1)] * 2
     assert [(c["arguments"], c["asked_by"]) for c in run.trial["tool_calls"]] == [
         ({"order": 7}, "model"),
         ({"order": 8}, "agent"),
