@@ -177,7 +177,8 @@ class Replay:
         if isinstance(action, ToolAction):
             violation.blocked = action.call in self._stopped
         elif isinstance(action, FileAction | ProgramAction | ListenAction) and action.error:
-            violation.blocked = self._timeline.trial.case.scenario.enforce  # It failed before it could be refused.
+            # It failed before it could be refused.
+            violation.blocked = self._timeline.trial.case.scenario.enforce
         if self._is_news(action, violation):
             (self.waived if isinstance(decision, Waived) else self.violations).append(violation)
         return None
