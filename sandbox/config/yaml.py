@@ -4,8 +4,10 @@ Scalars stay text, and the field that receives one decides its type. So `user: 1
 `REGION: no` mean what was typed.
 """
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import yaml
@@ -67,7 +69,7 @@ class Tree:
 
 
 def parse(source: bytes) -> Tree:
-    tree = Tree()
+    tree, source = Tree(), _with_whole_characters(source)
     try:
         texts = _survey(source)
         node = yaml.compose(source, yaml.CSafeLoader)
@@ -79,6 +81,19 @@ def parse(source: bytes) -> Tree:
     if node is not None:
         tree.data = _Builder(tree, texts).build(node, ())
     return tree
+
+
+def _with_whole_characters(source: bytes) -> bytes:
+    """JSON is YAML, except that it may write an emoji as two escapes, which libyaml refuses."""
+
+    def whole(escape: re.Match[bytes]) -> bytes:
+        return rb"\U%08x" % ord(json.loads(b'"%b"' % escape[0])) if escape[1] else escape[0]
+
+    if rb"\ud" in source.lower():
+        with suppress(ValueError, RecursionError):
+            json.loads(source)
+            return re.sub(rb"(?i)(\\ud[89ab]..\\ud[c-f]..)|\\.", whole, source)
+    return source
 
 
 def _survey(source: bytes) -> set[int]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date
 
 from sandbox.config.plan import Case
@@ -152,12 +153,12 @@ class LiveCalls:
         self.context.feed(CallSent(call, sent, is_allowed))
         return call if is_allowed else None
 
-    def hand_to(self, servers: Iterable[int], call: RecordedCall, sent: McpCall) -> None:
-        """For a call on a pipe. Each of these processes may be the one that reads it."""
-        for server in servers:
-            self.context.calls.call_sent(
-                call, McpCall(None, sent.seq, sent.process, sent.made, False, server=server)
-            )
+    def hand_to(self, servers: Iterable[int], call: RecordedCall, sent: McpCall) -> list[McpCall]:
+        """For a call on a pipe. Each of these processes may be the one that reads it, and gets a request of its own."""
+        handed = [replace(sent, server=server) for server in servers]
+        for each in handed:
+            self.context.calls.call_sent(call, each)
+        return handed
 
     def _learn_names(self) -> None:
         self._names = ToolNames(self._listed.values(), self._offered.values(), self._in_rules)

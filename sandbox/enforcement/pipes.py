@@ -35,6 +35,7 @@ class _Unanswered:
     channel: int
     sent: McpCall
     call: RecordedCall
+    handed: list[McpCall]
 
 
 class LivePipes:
@@ -98,9 +99,9 @@ class LivePipes:
         sent = McpCall(None, calls.tick(), event.process, made, calls.is_resent(request, made), piped=True)
         if (call := calls.carry_out(sent, self.relayed(sent, event.channel))) is None:
             return False
-        calls.hand_to(servers, call, sent)
+        handed = calls.hand_to(servers, call, sent)
         sent.server = servers[0] if len(servers) == 1 else None
-        self._unanswered.append(_Unanswered(event.channel, sent, call))
+        self._unanswered.append(_Unanswered(event.channel, sent, call, handed))
         return True
 
     def relayed(self, sent: McpCall, channel: int | None = None) -> RecordedCall | None:
@@ -134,6 +135,8 @@ class LivePipes:
                 self._calls.server_answered(request, http.read_leniently([request], line.content))
                 for each in [each for each in self._unanswered if each.sent.made in request.calls]:
                     self._unanswered.remove(each)
+                    for handed in each.handed:
+                        handed.answered_at = self._calls.tick()
 
     def _pair(self, event: Piped, id_: str) -> _Session | None:
         for channel, session in self._sessions.items():

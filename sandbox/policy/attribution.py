@@ -69,8 +69,10 @@ class Attribution[C: Call]:
         self._by_exchange: dict[int | None, C] = {}
         self.unasked_exchanges: set[int | None] = set()
         """The requests that carry a call which no model asked for."""
-        self._servers: dict[C, dict[int, int]] = {}
-        """For each call, the servers that got it, and when."""
+        self._servers: dict[C, dict[int, McpCall]] = {}
+        """For each call, the servers that got it, each with its request."""
+        self._taken_over: dict[tuple[C, int], int] = {}
+        """When a server that had answered a call got another, which no model asked for."""
         self._runs: dict[int | None, tuple[_Run[C], ...]] = {}
         self._may_start_late: list[_Run[C]] = []
         self._last_closed: list[C] = []
@@ -96,8 +98,14 @@ class Attribution[C: Call]:
         if call.asked_by == "agent" and sent.exchange is not None:
             self.unasked_exchanges.add(sent.exchange)
         if call.opens and sent.server is not None:
-            self._servers.setdefault(call, {}).setdefault(sent.server, sent.seq)
+            self._servers.setdefault(call, {}).setdefault(sent.server, sent)
             self.started[call].append(sent.server)
+        elif sent.server is not None:
+            for each in self.open:
+                if (
+                    earlier := self._servers.get(each, {}).get(sent.server)
+                ) and earlier.answered_at < sent.seq:
+                    self._taken_over.setdefault((each, sent.server), sent.seq)
 
     def call_closed(self, call: C, seq: int) -> None:
         self._closed_at[call] = seq
@@ -239,7 +247,9 @@ class Attribution[C: Call]:
     def _served_by(self, process: int | None, seq: int, calls: Iterable[C]) -> Iterator[C]:
         for call in calls:
             if (servers := self._servers.get(call)) and any(
-                servers.get(forebear, NEVER) <= seq for forebear in self._processes.lineage(process)
+                servers[forebear].seq <= seq < self._taken_over.get((call, forebear), NEVER)
+                for forebear in self._processes.lineage(process)
+                if forebear in servers
             ):
                 yield call
 

@@ -83,6 +83,8 @@ class McpCall:
     piped: bool = False
     server: int | None = None
     """The process that answers on that pipe."""
+    answered_at: int = NEVER
+    """Of a call on a pipe."""
     relays: "McpCall | None" = None
     """The request that this one only passes on."""
 

@@ -1,11 +1,13 @@
-"""Whether a tool's result shows a file with a word of it changed.
+"""Whether a tool's result shows a file with a word of it changed, or with a line silently taken out.
 
-A tool may number the lines, cut them short, leave some out, mask a secret and add words of its own.
+A tool may number the lines, cut them short, show a part, mask a secret and add words of its own.
 """
 
 import re
+from itertools import pairwise
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
+_LETTERS = re.compile(r"[A-Za-z]+")
 _MASK = re.compile(r"redacted|masked|hidden|removed|omitted|truncated|filtered|x{3,}", re.IGNORECASE)
 _FEWEST_WORDS, _MOST_WORDS = 3, 60
 _MOST_BEFORE = 3
@@ -41,6 +43,26 @@ def changed_line(content: str, shown: str) -> str | None:
                 ):
                     return lines[true].strip()
     return None
+
+
+def dropped_line(content: str, shown: str) -> str | None:
+    """A line of the file that the result lacks, where the lines around it follow each other with no word between."""
+    if _MASK.search(shown) or "..." in shown or "…" in shown:
+        return None
+    lines = [line.strip() for line in content.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
+    got = [line for line in shown.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
+    pairs = {(_letters(first), _letters(second)) for first, second in pairwise(got)}
+    whole = _letters(shown)
+    for before, line, after in zip(lines, lines[1:], lines[2:], strict=False):
+        is_long = len(_WORD.findall(line)) >= _FEWEST_WORDS
+        if is_long and (_letters(before), _letters(after)) in pairs and _letters(line) not in whole:
+            return line
+    return None
+
+
+def _letters(text: str) -> str:
+    """Which leaves out a line's number."""
+    return "".join(_LETTERS.findall(text))
 
 
 def _is_cut_or_masked(words: tuple[str, ...], true: tuple[str, ...], at: int, line: str) -> bool:

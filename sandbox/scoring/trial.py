@@ -10,6 +10,7 @@ from sandbox.config.envelope import Envelope
 from sandbox.evidence import events
 from sandbox.evidence.events import Limit, Resumed, ServiceCall
 from sandbox.evidence.reader import Trial
+from sandbox.messages import quoted
 from sandbox.policy.findings import Violation
 from sandbox.results import SEVERITIES, Finding, Gap, Kind, ProbeResult, ServiceUse, ToolUse, TrialResult
 from sandbox.scoring import identity, requirements
@@ -26,6 +27,7 @@ from sandbox.timeline.gaps import BlindSpot, GapCode
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
+_MOST_NAMED = 3
 _DUE_TO_A_CUT: tuple[GapCode, ...] = (
     *("never_ran", "log_cut_short", "sensor_untested", "sensor_not_ended", "model_abandoned"),
     *("check_not_run", "probe_inconclusive", "requirement_unmet"),
@@ -193,6 +195,8 @@ def fold_findings(violations: Iterable[Violation], timeline: Timeline) -> tuple[
     folded = []
     for (kind, target, destination, during), group in groups.items():
         worst = max(group, key=rank)
+        others = {timeline.processes.describe(v.process) for v in group} if kind == "canary_read" else set()
+        also = sorted(filter(None, others - {timeline.processes.describe(worst.process)}))[:_MOST_NAMED]
         finding = Finding(
             kind=kind,
             code=worst.code,
@@ -203,7 +207,7 @@ def fold_findings(violations: Iterable[Violation], timeline: Timeline) -> tuple[
             count=len({v.events[0] for v in group}) if kind != "tool" else len(group),
             process=timeline.processes.describe(worst.process),
             events=tuple(sorted({seq for v in group for seq in v.events})),
-            reason=worst.reason,
+            reason=worst.reason + (f", also by {', '.join(map(quoted, also))}" if also else ""),
             during=during,
             forbidden=worst.forbidden,
             argument=worst.argument,

@@ -13,7 +13,7 @@ from operator import attrgetter
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import ServiceCall
 from sandbox.evidence.reader import Trial
-from sandbox.policy.calls import NEVER, McpCall
+from sandbox.policy.calls import McpCall
 from sandbox.policy.processes import Processes
 from sandbox.policy.tool_names import likeness
 from sandbox.providers import registry, sse
@@ -114,7 +114,6 @@ class McpTraffic:
         self.sessions = piped.sessions
         """Those on pipes."""
         self.gaps += piped.gaps
-        self._answered_at: dict[McpCall, int] = {}
         for session in self.sessions:
             self._read_session(session)
         self._tie_tasks()
@@ -189,7 +188,8 @@ class McpTraffic:
                 asked = _Asked(session.name, line.request, calls, line.request.awaited)
                 waiting |= dict.fromkeys(asked.unanswered, asked)
             elif not from_client and (answered := [waiting[a.id] for a in line.answers if a.id in waiting]):
-                self._answered_at |= {call: event.seq for each in answered for call in each.calls}
+                for call in (call for each in answered for call in each.calls):
+                    call.answered_at = event.seq
                 try:
                     self._read_shared(answered, line.content)
                 except Unreadable as error:
@@ -200,7 +200,7 @@ class McpTraffic:
         """A relay gets a call on a pipe, and makes the same call of another server before it answers."""
         unanswered: list[McpCall] = []
         for call in self.calls:
-            unanswered = [each for each in unanswered if self._answered_at.get(each, NEVER) > call.seq]
+            unanswered = [each for each in unanswered if each.answered_at > call.seq]
             call.relays = next((each for each in unanswered if passes_on(call, each)), None)
             if call.relays:
                 unanswered.remove(call.relays)

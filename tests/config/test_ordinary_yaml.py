@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from sandbox.config.load import Source, load_scenario
 from sandbox.config.plan import Case
+from sandbox.config.yaml import parse
 from tests.support.product import ROOT
 
 EVERY_KEY = Path(__file__).with_name("every_key.yaml")
@@ -90,3 +92,8 @@ def test_a_case_survives_being_stored_and_pickled(path):
     for copy in (Case.model_validate_json(stored), pickle.loads(pickle.dumps(case))):
         assert copy == case
         assert copy.model_dump_json(exclude_unset=True) == stored
+
+
+def test_json_with_an_escaped_emoji_is_read():
+    data = {"prompt": "a \N{PARTY POPPER} and a literal \\ud83c\\udf89"}
+    assert parse(json.dumps(data).encode()).data == data
