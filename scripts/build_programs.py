@@ -13,7 +13,7 @@ _MODULE = ["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_
 PROGRAMS = {
     "sandbox/container/gate": ("gate.c", ["-static"]),
     "sandbox/container/nss_roots.module": ("nss_roots.c", _MODULE),
-    "sandbox/sensors/native/tracer": ("*.c", ["-static"]),
+    "sandbox/sensors/native/tracer": ("*.c", ["-static", "-pthread"]),
 }
 """Each is compiled from these files of its folder, with these flags."""
 

@@ -113,6 +113,20 @@ def test_a_temporary_file_is_kept_from_others_and_removed_if_it_stays(sandbox):
     assert (outcome.answer, changed(outcome), outcome.trial["findings"][0]["blocked"]) == ("2", set(), True)
 
 
+def test_files_and_folders_are_made_side_by_side(sandbox):
+    """On FUSE, an open that makes a file holds its folder's lock while it waits for the enforcer."""
+    source = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+def make(n):
+    os.mkdir(f"/tmp/made-{n}") if n % 2 else open(f"/tmp/made-{n}", "x").close()
+print(len(list(ThreadPoolExecutor(8).map(make, range(1000)))))
+"""
+    outcome = enforced(sandbox, python(source))
+    assert outcome.answer == "1000"
+    outcome.assert_clean()
+
+
 CHANGES = [
     "os.umask(0o027); os.mkdir('d/'); os.mknod('d/f'); os.symlink('f', 'd/s'); os.link('d/f', 'd/h')",
     "os.mkdir('.')",

@@ -5,11 +5,15 @@
  *
  * The kernel has no such event for a change, so that is made here (resolve.c). Changes take turns: from the moment
  * that one's paths are followed until it is made, no name in the container can move.
+ *
+ * On FUSE and NFS, an open that makes a file keeps the folder locked until its event is answered. The loop may be
+ * waiting for that very lock, so a second thread answers events too.
  */
 #include "tracer.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,26 +24,34 @@
 
 #define MOST_WAITING (1 << 22) /* As many as there can be threads. */
 #define READ_ONLY_BITS (1 << 20)
+#define STAND_BY_US 2000
+#define STUCK_AFTER_US 5000000
 
 int permissions = -1;
-int64_t outside_opens;
+_Atomic int64_t outside_opens;
+pthread_mutex_t shared = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static pid_t waiting[MOST_WAITING];
-static uint32_t next_waiting, end_of_waiting;
+static _Atomic uint32_t next_waiting, end_of_waiting;
 static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
 static struct named_place found[2];
 static uint8_t read_only[READ_ONLY_BITS / 8]; /* By inode. Files that share a bit are all asked about. */
 static bool has_read_only;
 
+static void *stand_by(void *);
+
 void enforce_with(int group)
 {
+    pthread_t second;
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     permissions = group;
-    fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
     prepare_to_resolve();
+    /* Only this thread changes its root. */
+    if (pthread_create(&second, NULL, stand_by, NULL) || unshare(CLONE_FS))
+        _exit(125);
 }
 
 static int open_root(const struct thread *thread)
@@ -58,23 +70,24 @@ static bool describe_handle(struct named_place *place, const struct handle *hand
 static void respond(int event, bool allows)
 {
     struct fanotify_response response = {event, allows ? FAN_ALLOW : FAN_DENY};
-    if (write(permissions, &response, sizeof response) < 0 && errno != ENOENT)
-        quit();
-    close(event);
+    if (write(permissions, &response, sizeof response) < 0)
+        return; /* Its thread was killed, or has had its answer. */
 }
 
 void forget_grant(struct thread *thread)
 {
+    pthread_mutex_lock(&shared);
     free(thread->granted);
     thread->granted = NULL;
     if (thread->permission > 0)
-        respond(thread->permission, false);
-    thread->permission = 0;
+        answer_permission(thread, false);
+    pthread_mutex_unlock(&shared);
 }
 
-static bool is_granted(const struct named_place *granted, int file)
+static bool is_granted(const struct thread *thread, int file)
 {
     static struct named_place real;
+    const struct named_place *granted = thread->granted;
     struct stat status;
     if (!granted || !describe_file(&real, file) || real.place.path_size != granted->place.path_size ||
         memcmp(real.path, granted->path, real.place.path_size))
@@ -86,29 +99,68 @@ static bool is_granted(const struct named_place *granted, int file)
 
 void wait_for_turn(struct thread *thread)
 {
+    pthread_mutex_lock(&shared);
     thread->waits_for_turn = true;
-    waiting[end_of_waiting++ % MOST_WAITING] = thread->id;
+    waiting[end_of_waiting % MOST_WAITING] = thread->id;
+    end_of_waiting++;
+    pthread_mutex_unlock(&shared);
 }
 
-/* Passes no record on, so it can be called while the watcher is not reading, and waits in an open of its own. */
-void take_permission_event(void)
+/* False if there is none. It passes no record on, so either thread can call it. */
+bool take_permission_event(void)
 {
     struct fanotify_event_metadata event;
     if (read(permissions, &event, sizeof event) < 0 || event.fd < 0)
-        return; /* The kernel refuses an open that it can't report. */
+        return false; /* The kernel refuses an open that it can't report. */
+    pthread_mutex_lock(&shared);
     struct thread *thread = thread_of(event.pid);
     outside_opens += !thread;
     /* With no open under way it is a program's file, and the exec is decided on as a whole. */
-    if (!thread || thread->open_flags < 0 || is_granted(thread->granted, event.fd))
-        return respond(event.fd, true);
-    thread->permission = event.fd;
-    wait_for_turn(thread);
+    if (!thread || thread->open_flags < 0 || is_granted(thread, event.fd)) {
+        respond(event.fd, true);
+        close(event.fd);
+    } else {
+        thread->permission = event.fd;
+        wait_for_turn(thread);
+    }
+    pthread_mutex_unlock(&shared);
+    return true;
 }
 
 void answer_permission(struct thread *thread, bool allows)
 {
-    respond(thread->permission, allows);
+    pthread_mutex_lock(&shared);
+    int event = thread->permission;
     thread->permission = 0;
+    respond(event, allows);
+    close(event);
+    pthread_mutex_unlock(&shared);
+}
+
+/* The loop still owns the event, and its own answer then comes to nothing. */
+static void refuse_if_it_holds_a_lock(const struct thread *thread)
+{
+    if (thread && thread->permission > 0 && thread->open_flags & O_CREAT)
+        respond(thread->permission, false);
+}
+
+/* An open that was not granted needs the loop. If turns have stopped, the loop waits for it in turn: refuse it. */
+static void *stand_by(void *nothing)
+{
+    for (uint32_t last_count = 0, stuck_us = 0;; usleep(STAND_BY_US)) {
+        while (take_permission_event())
+            continue;
+        pthread_mutex_lock(&shared);
+        stuck_us = next_waiting + end_of_waiting == last_count ? stuck_us + STAND_BY_US : 0;
+        last_count = next_waiting + end_of_waiting;
+        if (stuck_us > STUCK_AFTER_US) {
+            stuck_us = 0;
+            for (uint32_t index = next_waiting - 1; index != end_of_waiting; index++)
+                refuse_if_it_holds_a_lock(thread_of(waiting[index % MOST_WAITING]));
+        }
+        pthread_mutex_unlock(&shared);
+    }
+    return nothing;
 }
 
 /* Opens */

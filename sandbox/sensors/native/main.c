@@ -102,10 +102,12 @@ static struct thread *meet(pid_t id)
 
 static void forget(pid_t id)
 {
+    pthread_mutex_lock(&shared);
     if (threads[id])
         forget_grant(threads[id]);
     free(threads[id]);
     threads[id] = NULL;
+    pthread_mutex_unlock(&shared);
 }
 
 void go_on(struct thread *thread, int signal)
@@ -481,8 +483,6 @@ int main(int argc, char **argv)
     first.gate = argv[2];
     watch_files(atoi(argv[4]), atoi(argv[5]), atoll(argv[3]));
     add_thread(first.pid, first.pid, 1);
-    if (argc > 6)
-        enforce_with(atoi(argv[6]));
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGCONT); /* Stopped, it would keep the container from ever being removed. */
 
@@ -491,6 +491,8 @@ int main(int argc, char **argv)
     sigaddset(&children, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &children, NULL);
+    if (argc > 6)
+        enforce_with(atoi(argv[6])); /* Its thread must find SIGCHLD blocked too. */
     struct pollfd sources[3] = {
         {STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}, {permissions, POLLIN, 0}};
     add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});

@@ -1,8 +1,6 @@
 /* The stream of records, on standard output. A full pipe blocks the tracer, and so the agent: nothing is dropped. */
 #include "tracer.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,24 +10,13 @@
 static char buffer[FLUSH_AT + LARGEST_RECORD] __attribute__((aligned(8)));
 static size_t used, last;
 
-/* Only in an enforced trial. The watcher may not be reading because an open of its own waits for our answer. */
-static void wait_for_room(void)
-{
-    struct pollfd sources[2] = {{STDOUT_FILENO, POLLOUT, 0}, {permissions, POLLIN, 0}};
-    if (poll(sources, 2, -1) > 0 && sources[1].revents)
-        take_permission_event();
-}
-
 void flush_records(void)
 {
     for (size_t done = 0; done < used;) {
         ssize_t written = write(STDOUT_FILENO, buffer + done, used - done);
-        if (written < 0 && errno != EAGAIN)
-            quit();
         if (written < 0)
-            wait_for_room();
-        else
-            done += written;
+            quit();
+        done += written;
     }
     used = 0;
 }

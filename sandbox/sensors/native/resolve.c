@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,7 +65,7 @@ static void become_caller(void)
     caps[0].effective &= caller.caps;
     caps[1].effective &= caller.caps >> 32;
     umask(caller.umask);
-    must(setgroups(caller.group_count, caller.groups));
+    must(syscall(SYS_setgroups, caller.group_count, caller.groups)); /* libc's would change both threads. */
     setfsgid(caller.gid);
     setfsuid(caller.uid);
     must((gid_t)setfsgid(-1) != caller.gid || (uid_t)setfsuid(-1) != caller.uid);

@@ -8,6 +8,7 @@
  */
 #define _GNU_SOURCE
 #include <limits.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -151,13 +152,14 @@ void pass_whole_write(const struct thread *thread, enum reading reading, int64_t
 
 /* enforce.c */
 extern int permissions; /* The fanotify group whose events wait for an answer. -1 unless the trial is enforced. */
-extern int64_t outside_opens;
+extern _Atomic int64_t outside_opens;
+extern pthread_mutex_t shared; /* Held to free a thread or its grant, and to queue or answer its permission event. */
 void enforce_with(int group);
 bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head);
 void open_to_read_only(struct thread *thread);
 void end_open(struct thread *thread);
 bool ask_about_modifying(struct thread *thread, int fd, struct record head);
-void take_permission_event(void);
+bool take_permission_event(void);
 void answer_permission(struct thread *thread, bool allows);
 void forget_grant(struct thread *thread);
 void wait_for_turn(struct thread *thread);
