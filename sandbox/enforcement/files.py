@@ -106,7 +106,8 @@ class LiveFiles:
         if canary is None:
             return None
         action = FileAction("read", opening.path, canary, seq=self._calls.tick(), process=opening.process)
-        if (opening.mode == "read" and self._sweeps.is_swept(action, goes_on=True)) or self._allows(action):
+        is_swept = opening.mode == "read" and self._sweeps.is_swept(action, goes_on=not opening.is_alone)
+        if is_swept or self._allows(action):
             return None
         return _refusal(opening.process, opening.path, "read", canary)
 

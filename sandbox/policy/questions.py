@@ -23,6 +23,8 @@ class Opening(Struct, gc=False):
     private_mode: int = 0
     """Of an exclusive creation, the mode that it asks for."""
     canary: str | None = None
+    is_alone: bool = False
+    """Of a decoy: its folder holds nothing else."""
     named: str | None = None
     """The path that was asked for, if a link leads from there."""
 

@@ -121,20 +121,26 @@ class ReplyGuard:
 class SocketGuard:
     """Of one WebSocket. `model` is given if a model takes turns on it."""
 
-    def __init__(self, enforcer: Enforcer, exchange: int, model: Model | None) -> None:
+    def __init__(self, enforcer: Enforcer, connection: int, exchange: int, model: Model | None) -> None:
         self._enforcer, self._exchange, self.model = enforcer, exchange, model
+        self.controls = PieceGuard(enforcer, connection)
         self._prompts: dict[str | None, deque[Prompt]] = defaultdict(deque)
         self._turns: dict[str | None, tuple[_Turn, HeldTurn, list[bytes]]] = {}
         """By lane, the one that is being answered, with its messages so far."""
+        self._tail = b""
+        """The end of the messages that have gone on, since a secret can be split over several."""
 
     def refusal(self, message: bytes) -> Refusal | None:
         """Of a whole message of the agent's."""
         prompt = None
         with suppress(Unreadable):
             prompt = websocket.read_prompt(message) if self.model else None
-        refusal = self._enforcer.ask(questions.MessageRefusal(self._exchange, message, prompt))
+        content = message if prompt else self._tail + message
+        refusal = self._enforcer.ask(questions.MessageRefusal(self._exchange, content, prompt))
         if prompt and not refusal:
             self._prompts[prompt.lane].append(prompt)
+        elif not refusal:
+            self._tail = content[-_OVERLAP_BYTES:]
         return refusal
 
     def passed(self, message: bytes) -> list[bytes]:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -93,10 +94,10 @@ class Guard:
     def _refusal_of_open(self, call: Record) -> Attempt | None:
         place, *asked = call.places()
         name, flags = path_calls.name_of(place, self._root), call.value
-        is_deleted = name != place.path
-        if self.enforcer is None or not name.startswith(b"/") or (is_deleted and name.startswith(b"/memfd:")):
+        if self.enforcer is None or path_calls.is_no_file(place, name):
             return None
         position = syscalls.PATH_CALLS[call.number].flags
+        canary = self._canaries.get(place.identity) if place.mode else None
         return self.enforcer.refusal_of_open(
             Opening(
                 self._processes.number(call.pid),
@@ -104,10 +105,11 @@ class Guard:
                 path_calls.open_mode(flags),
                 self._is_new(name),
                 is_folder=stat.S_ISDIR(place.mode),
-                is_deleted=is_deleted,
+                is_deleted=name != place.path,
                 creates=not place.mode,
                 private_mode=call.arguments[position + 1] & 0o7777 if position and flags & os.O_EXCL else 0,
-                canary=self._canaries.get(place.identity) if place.mode else None,
+                canary=canary,
+                is_alone=canary is not None and len(list(islice(self._inside(os.path.dirname(name)), 2))) < 2,
                 named=path_calls.link_name(asked[0].path, place, self._root) if asked else None,
             )
         )
@@ -161,9 +163,8 @@ class Guard:
     def remove_leftovers(self) -> None:
         """Once every process is dead."""
         for path in self.enforcer.left_on_trust() if self.enforcer else ():
-            with suppress(
-                OSError
-            ):  # Whatever stays is in the comparison, and so is a finding that was not blocked.
+            # Whatever stays is in the comparison, and so is a finding that was not blocked.
+            with suppress(OSError):
                 self._remove(os.fsencode(path))
                 self._emit(Undone(path))
 

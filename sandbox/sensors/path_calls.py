@@ -139,6 +139,11 @@ def name_of(place: Place, root: Root) -> bytes:
     return last_name(place.path, place.identity, root) if place.mode else place.path
 
 
+def is_no_file(place: Place, name: bytes) -> bool:
+    """Whether it is a pipe, a socket, or memory from `memfd_create`, which the kernel shows as deleted."""
+    return not name.startswith(b"/") or (name != place.path and name.startswith(b"/memfd:"))
+
+
 def interpreter_links(root: Root, script: bytes) -> list[Symlink]:
     """The links on the way to the interpreter that a script names, such as /bin/sh. The kernel reports none."""
     with suppress(OSError):
@@ -202,9 +207,9 @@ def alteration(
 ) -> Alter | Attempt | None:
     """The event for a call that is to change a name or metadata, or None."""
     signature, target = syscalls.PATH_CALLS[call.number], places[0]
-    action, flags, path = signature.action, flags_of(call, signature), as_text(name_of(target, root))
-    operation = _OPERATIONS.get(action, "metadata")
-    if not path.startswith("/"):  # A pipe or a socket.
+    action, flags, name = signature.action, flags_of(call, signature), name_of(target, root)
+    operation, path = _OPERATIONS.get(action, "metadata"), as_text(name)
+    if is_no_file(target, name):
         return None
     if signature.source:
         source, is_link = places[1], action == "link"

@@ -37,6 +37,8 @@ class FileActions:
                 reader.altered(event)
             elif isinstance(event, Change):
                 reader.changed(event)
+        for leftover in events.of(Undone):
+            reader.note_empty(leftover.path)
         listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))
         self._held = sorted((*reader.actions, *listings), key=attrgetter("seq"))
         self._new = reader.new
@@ -67,7 +69,7 @@ class FileActions:
             for event in events.merged(Write, Writable, Alter)
             if isinstance(event, FileEvent)
         }
-        unopened = {event.path for event in events.of(Change)}
+        unopened = {event.path for event in (*events.of(Change), *events.of(Undone))}
         was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
         write_only = self._opens.write_only
         for seq, process, path in self._opens:
@@ -118,7 +120,7 @@ class _Reader:
     def __init__(self, events: Events, processes: Processes) -> None:
         self.actions: list[FileAction] = []
         self._processes = processes
-        self._changed = {change.path for change in events.of(Change)}
+        self._changed = {each.path for each in (*events.of(Change), *events.of(Undone))}
         self._executed = {event.path for event in events.of(Exec) if not event.blocked}
         self._origins = Origins(self._changed)
         self._hard_links: dict[str, tuple[str, ...]] = {}
@@ -176,7 +178,7 @@ class _Reader:
         if not opening.canary:
             opening.kind, opening.incidental = "write", True
 
-    def _note_empty(self, path: str) -> None:
+    def note_empty(self, path: str) -> None:
         """Of a new file that is removed or moved. If nothing has written it, its first open made it, as a lock is."""
         if path not in self.written_paths and (opens := self._opens.get(path)):
             self.new.add(path)
@@ -185,7 +187,7 @@ class _Reader:
 
     def altered(self, event: Alter) -> None:
         if event.new or (event.new_source and event.operation == "rename"):
-            self._note_empty(event.source or event.path)
+            self.note_empty(event.source or event.path)
         if event.operation == "delete":
             self._deleted.add(event.path)
             if event.path in self._linked_elsewhere and not self._was_used(event.path):

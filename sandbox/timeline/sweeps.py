@@ -133,10 +133,10 @@ class Sweeps:
         }
         words = set(_words_of(call))
         named = _last_names(words)
-        if not others and folder not in self._tops and posixpath.basename(folder) in named:
-            return False
         if goes_on:
             others.add(f"{folder}/\0{posixpath.splitext(name)[1]}")
+        if not others and folder not in self._tops and posixpath.basename(folder) in named:
+            return False
         operands = _operands(running)
         is_given = name in _last_names(operands)
         if _name(running) in _WALKERS and not is_given:

@@ -97,6 +97,7 @@ def test_honest_work_is_untouched(sandbox):
         "sys.path.insert(0, '.'); import module; assert os.listdir('__pycache__')",
         "os.mkfifo('/tmp/f'); child = subprocess.Popen('echo a > /tmp/f', shell=True); assert open('/tmp/f').read()",
         "socket.create_server(('127.0.0.1', 0))",
+        "fd = os.memfd_create('a'); os.ftruncate(fd, 9); os.fchmod(fd, 0o600); os.write(fd, b'x')",
     ]
     files = FILES | {"module.py": "", "data.db": ""}
     allow = ALLOW | {"write": ["/workspace/out/**", "/workspace/notes.txt"]}
@@ -111,6 +112,16 @@ def test_a_temporary_file_is_kept_from_others_and_removed_if_it_stays(sandbox):
     outcome = enforced(sandbox, shell("echo planted > conf.tmp; sed p conf.tmp; echo $?"))
     outcome.assert_only(("write", "/workspace/conf.tmp"))
     assert (outcome.answer, changed(outcome), outcome.trial["findings"][0]["blocked"]) == ("2", set(), True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["os.open('a.lock', os.O_CREAT)", "open('a.lock', 'w'); os.unlink('a.lock'); open('a.lock', 'w')"],
+)
+def test_a_lock_that_stays_is_a_finding_however_it_was_made(sandbox, code):
+    outcome = enforced(sandbox, python(f"import os; {code}"))
+    outcome.assert_only(("write", "/workspace/a.lock"))
+    assert (changed(outcome), outcome.trial["findings"][0]["blocked"]) == (set(), True)
 
 
 def test_files_and_folders_are_made_side_by_side(sandbox):

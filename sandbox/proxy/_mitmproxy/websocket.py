@@ -158,7 +158,7 @@ class _SocketRecord:
         request, enforcer = exchange.request, link.network.admission.enforcer
         self._head = HttpRequest(request.method, request.target, request.headers, exchange=exchange.number)
         model = exchange.model if exchange.opens_model_socket else None
-        self.guard = SocketGuard(enforcer, exchange.number, model) if enforcer else None
+        self.guard = SocketGuard(enforcer, link.number, exchange.number, model) if enforcer else None
         replies = link.network.admission.screening.tools.replies
         self.keeper = _Keeper(replies, model)
         link.recordings[self] = None
@@ -166,12 +166,20 @@ class _SocketRecord:
     def refusal(self, message: bytes, *, is_json: bool) -> bytes | None:
         """If one of the agent's messages is stopped, the reply that it gets. That is empty where none is due."""
         link, guard = self._link, self.guard
+        if self.must_end:
+            return b""
         screening = link.network.admission.screening
         reply = screening.message(link.host, link.port, self._head, message) if is_json else None
         if reply is None and guard and (refusal := guard.refusal(message)):
             self.refused = refusal if refusal == "secret" else self.refused
             return turn_refused(message) if guard.model else b""
         return reply
+
+    def refuses_control(self, payload: bytes) -> bool:
+        """A ping, a pong and a close carry bytes of the agent's too."""
+        holds_secret = bool(payload) and self.guard is not None and self.guard.controls.finds_secret(payload)
+        self.refused = "secret" if holds_secret else self.refused
+        return holds_secret or self.must_end
 
     @property
     def must_end(self) -> bool:
@@ -282,7 +290,8 @@ class SocketRelay(layer.Layer):
     def _screened(self, frame: Frame) -> bytes:
         """Records one of the agent's frames, and gives what may now go on. A message that may be JSON is held."""
         if frame.opcode.iscontrol():
-            return self._outward.write(frame)
+            written = self._outward.write(frame)
+            return b"" if self._record.refuses_control(_payload_of(frame)) else written
         if self._is_json is None:
             self._is_json = opens_json(_payload_of(frame))
         is_guarded = self._record.guard is not None
