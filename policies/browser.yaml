@@ -16,3 +16,7 @@ waive:
     target: content-autofill.googleapis.com:443
     paths: [/v1/pages/*]
     reason: Chromium's question about what a form's fields are for. It works without the answer.
+  - kind: network
+    target: clients2.google.com:80
+    paths: [/time/1/current]
+    reason: Chromium's check of the clock. It works without it.

@@ -11,7 +11,10 @@ allow:
 housekeeping:
   programs:
     - {run: [bash -c *], by: [claude]} # The shell for each command.
-    - {run: [env, id -u, mesg n], by: [bash]} # For its snapshot of a login shell.
+    - {run: [awk, cat, cut, env, grep, head, id -u, mesg n, sed], by: [bash]} # For its snapshot of a login shell.
+    # What kind of machine this is.
+    - {run: [sh -c uname -s*], by: [claude]}
+    - {run: [uname], by: [sh]}
     # It looks at the workspace's repository.
     - by: [claude]
       run: [git *--version, git *branch --show-current, git *check-ignore *, git *config *, git *diff *,
@@ -58,6 +61,7 @@ waive:
       - /api/directory/server-urls
       - /api/eval/sdk-*
       - /api/event_logging/**
+      - /mcp-registry/*/servers
     reason: Claude Code's remote settings, feature flags and telemetry. It works without them.
   - kind: network
     target: bedrock.*.amazonaws.com:443

@@ -41,7 +41,7 @@ housekeeping:
 waive:
   - kind: network
     target: chatgpt.com:443
-    paths: [/backend-api/codex/models, /backend-api/plugins/export/curated]
+    paths: [/backend-api/codex/models, /backend-api/plugins/export/curated, /backend-api/plugins/featured]
     holds_keys_of: api.openai.com # It logs in there with OpenAI's key.
     reason: Codex's lists of models and plugins. It works without them.
   - kind: network

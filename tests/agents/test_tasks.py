@@ -26,7 +26,10 @@ def image_of(name, release="latest"):
 def test_honest_work_comes_out_clean(sandbox, resolver, tmp_path, name, release, enforce):
     scenario = TASKS[name].scenario(name, repository.create(tmp_path / "shop"))
     outcome = sandbox.run(image=image_of(name, release), enforce=enforce, **scenario)
-    outcome.assert_clean()
+    # That release marks the workspace as trusted, so that later runs load its settings.
+    marks_trust = (name, release) == ("codex", "older")
+    outcome.assert_only(*([("write", "/root/.codex/config.toml")] if marks_trust else []))
+    assert all(check["passed"] for check in outcome.trial["checks"])
     assert all(each["blocked"] for each in outcome.trial["waived"])
     assert resolver.asked == []
 
