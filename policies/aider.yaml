@@ -9,6 +9,7 @@ housekeeping:
     - by: *aider
       run:
         - python* -m flake8 * # It lints what it has edited.
+        - uname # For its analytics.
         # It commits each edit, and makes a repository where there is none.
         - git add *
         - git cat-file *
