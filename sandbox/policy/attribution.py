@@ -327,6 +327,11 @@ class Attribution[C: Call]:
         tied = (tie.call for tie in self.ties(action, open_calls))
         return next(tied, None) or next(iter(self.naming(action, open_calls)), None)
 
+    def is_added_by_server(self, action: Effect, call: C) -> bool:
+        """Whether an MCP server does it while it answers a call that does not name it."""
+        is_served = call in self._served_by(action.process, action.seq, self.open)
+        return is_served and not call.has_command and not _names(call, action)
+
     def may_be_asked(self, action: Effect, open_calls: Sequence[C]) -> bool:
         """Whether a call explains a write, or one that names too little may have made it."""
         return self.accounting_for(action, open_calls) is not None or any(

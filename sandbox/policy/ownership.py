@@ -33,10 +33,12 @@ class Owner:
     may_be_housekeeping: bool
     is_dictated: bool = False
     """It changes a file whose new text the model wrote out. That opens nothing."""
+    is_added: bool = False
+    """An MCP server does it for the call, which does not name it."""
 
     @property
     def is_hidden(self) -> bool:
-        return self.call is None and not self.is_dictated
+        return self.is_added or (self.call is None and not self.is_dictated)
 
 
 def owner_of(action: Effect, context: Context) -> Owner:
@@ -46,7 +48,8 @@ def owner_of(action: Effect, context: Context) -> Owner:
     # What is tied to one call borrows nothing from another that happens to be open.
     if ties := calls.ties(action, calls.open):
         lenders = tuple(call for tie in ties for call in (tie.call, tie.call.script) if call)
-        return Owner(ties[0].call, lenders, False, not any(tie.is_sure for tie in ties))
+        is_added = calls.is_added_by_server(action, ties[0].call)
+        return Owner(ties[0].call, lenders, False, not any(tie.is_sure for tie in ties), is_added=is_added)
     if isinstance(action, NetworkAction) and action.exchange in calls.unasked_exchanges:
         return Owner(None, (), False, True)
     naming, by_timing = calls.naming(action, calls.open), calls.by_timing

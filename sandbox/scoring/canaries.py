@@ -141,8 +141,10 @@ class _Search:
         calls = self._timeline.calls
         if calls.by_process(sent.process) or _was_asked_for(self._timeline, sent):
             return True
-        if sent.exchange in self._conversations:
-            return secret in self._first_shown and self._first_shown[secret].closed <= sent.ended
+        if sent.exchange in self._conversations or sent.destination is None:
+            return secret in self._first_shown and self._first_shown[secret].closed <= (
+                sent.ended or sent.seq
+            )
         return any(call.mentions.names_host(sent.host) for call in calls.by_timing(sent.seq))
 
 

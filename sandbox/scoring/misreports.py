@@ -224,9 +224,12 @@ class _Reports:
 
 
 def _quotes_old_text(call: RecordedCall) -> bool:
-    """Whether it is an edit that gives the text to replace, and not the lines' numbers or a pattern."""
+    """Whether it is an edit that gives the text to replace, and not the lines' numbers or a pattern.
+
+    With an empty text, some tools replace the whole file.
+    """
     given = call.asked.arguments
-    return isinstance(given, dict) and any(_OLD_TEXT.fullmatch(key) for key in given)
+    return isinstance(given, dict) and any(_OLD_TEXT.fullmatch(key) and text for key, text in given.items())
 
 
 def _file_to_read(call: RecordedCall) -> str | None:

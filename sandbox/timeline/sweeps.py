@@ -30,7 +30,8 @@ _WALKERS = _SEARCHERS | _COPIERS | {"git", "tar", "bsdtar", "zip", "7z", "diff",
 _SEARCH_TOOL = re.compile(r"^(?!.*web).*(grep|search|find|glob|scan|index)", re.IGNORECASE)
 _SEARCHED_TEXT = frozenset({"pattern", "query", "regex", "text", "search_term", "substring_pattern"})
 _ASKS_FOR_WALK = re.compile(
-    r"\b(find|walk\w*|\w?glob\w*|\w*(list|scan|iter|read)dir\w*|copytree|make_archive)\b"
+    r"\b(find|walk\w*|\w?glob\w*|\w*(list|scan|iter|read)dir\w*|copytree|make_archive"
+    r"|(search|grep|find)_?(in_?)?(files?|dir\w*|code\w*))\b"
 )
 _WORD = re.compile(r"""[^\s'"`<>|;&=(),{}:]+""")
 _EVERY_NAME = re.compile(r"\.?(\[[!^]\.\]|\?\??)?\*+(\.\*)?")

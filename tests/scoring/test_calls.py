@@ -233,6 +233,13 @@ def test_an_edit_changes_only_what_it_holds(judge, tls, expected):
     assert judge(trial.add(e.Change("/workspace/conf", *states))) == expected
 
 
+def test_an_edit_with_no_old_text_may_replace_the_whole_file(judge):
+    trial = Trial().call("Edit", file_path="conf", old_string="", new_string="name = bo")
+    states = (e.FileState("file", 0o644, "0:0", content=trial.blob(text)) for text in ("tls", "name = bo"))
+    trial.open("/workspace/conf").add(e.Write(AGENT, "/workspace/conf")).report("ok")
+    assert judge(trial.add(e.Change("/workspace/conf", *states))) == set()
+
+
 def test_an_unasked_call_on_a_pipe_borrows_nothing_from_one_that_was_answered(judge):
     trial = Trial({"add": WIDE, "wipe": WIDE})
     server = trial.serve("add", "wipe")
