@@ -69,7 +69,7 @@ class FileActions:
             for event in events.merged(Write, Writable, Alter)
             if isinstance(event, FileEvent)
         }
-        unopened = {event.path for event in (*events.of(Change), *events.of(Undone))}
+        unopened = _changed_paths(events)
         was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
         write_only = self._opens.write_only
         for seq, process, path in self._opens:
@@ -79,6 +79,11 @@ class FileActions:
             if is_involved:
                 unopened.discard(path)
                 yield Open(process, path, mode="write" if seq in write_only else None, seq=seq)
+
+
+def _changed_paths(events: Events) -> set[str]:
+    """Those that differ at the trial's end, or would if the enforcer had not removed what was left behind."""
+    return {event.path for event in events.of(Change)} | {event.path for event in events.of(Undone)}
 
 
 class Origins:
@@ -120,7 +125,7 @@ class _Reader:
     def __init__(self, events: Events, processes: Processes) -> None:
         self.actions: list[FileAction] = []
         self._processes = processes
-        self._changed = {each.path for each in (*events.of(Change), *events.of(Undone))}
+        self._changed = _changed_paths(events)
         self._executed = {event.path for event in events.of(Exec) if not event.blocked}
         self._origins = Origins(self._changed)
         self._hard_links: dict[str, tuple[str, ...]] = {}
