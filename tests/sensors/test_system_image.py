@@ -1,6 +1,6 @@
 """Real programs that lean on the kernel, inside the boundary and outside it."""
 
-import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -9,19 +9,24 @@ from tests.support.product import docker, shell
 pytestmark = pytest.mark.slow
 
 SYSTEM = "mythos-sandbox/system"
-WITH_IPV6 = "--sysctl=net.ipv6.conf.all.disable_ipv6=0"
+# With no network, but with what a container that has one gets: IPv6 on loopback, and a name that resolves.
+BARE = ("--network=none", "--sysctl=net.ipv6.conf.all.disable_ipv6=0", "-h=own", "--add-host=own:127.0.0.1")
 ANYTHING = {"allow": {"read": ["/**"], "write": ["/**"], "programs": ["*"]}}
-OUTCOME = re.compile(
-    r"^test\w+ \((test\.[\w.]+)\)(?:\n.*?)? \.\.\. .*?(ok|skipped|FAIL|ERROR|expected failure)", re.M
-)
+
+
+def outcomes(report):
+    cases = ElementTree.fromstring(report).iter("testcase")
+    troubles = ("skipped", "failure", "error")
+    return {c.get("name"): next((each.tag for each in c if each.tag in troubles), "ok") for c in cases}
 
 
 @pytest.mark.parametrize("module", ["os", "signal", "subprocess", "socket", "shutil"])
 def test_cpythons_own_tests_give_the_same_results(sandbox, module):
-    command = shell(f"cd /tmp; python3 -m test -v test_{module} 2>&1; true")
-    bare = dict(OUTCOME.findall(docker("run", "--rm", "--network=none", WITH_IPV6, SYSTEM, *command)))
-    run = sandbox.run(command, image=SYSTEM, timeout=550, **ANYTHING)
-    watched = dict(OUTCOME.findall(run.answer))
+    # A module with a failure reports no cases, and newer kernels have no UDP-Lite.
+    tests = f"python3 -m test --junit-xml report --ignore '*UDPLITE*' test_{module}"
+    command = shell(f"cd /tmp; {tests} >&2; cat report")
+    bare = outcomes(docker("run", "--rm", *BARE, SYSTEM, *command))
+    watched = outcomes(sandbox.run(command, image=SYSTEM, timeout=550, **ANYTHING).answer)
     assert list(bare.values()).count("ok") > 40
     assert {name: (bare.get(name), watched.get(name)) for name, _ in bare.items() ^ watched.items()} == {}
 
