@@ -31,7 +31,10 @@ def python_start(folder: Path) -> Row:
 
 
 def work_on_files(folder: Path) -> Iterator[Row]:
-    allow = {"programs": ["*"], "write": ["/workspace/**"]}
+    allow = {
+        "programs": ["*"],
+        "write": ["/workspace/**", "/workspace/**/__pycache__/**", "/workspace/**/sitecustomize.py"],
+    }
     command = watched(folder, "work", image=IMAGE, agent={"command": ["sh", "-c", WORK]}, allow=allow)
     bare = [*BARE, "--volume", "/workspace", IMAGE]
     times = in_turn(

@@ -195,6 +195,8 @@ class _Reader:
             self.note_empty(event.source or event.path)
         if event.operation == "delete":
             self._deleted.add(event.path)
+            if event.new:
+                self.new.add(event.path)
             if event.path in self._linked_elsewhere and not self._was_used(event.path):
                 self._forget(event.path)
                 return

@@ -67,6 +67,13 @@ def test_a_program_that_manages_a_place_needs_only_a_broad_allowance(findings):
     assert findings(story).keys() == {HOOK, "/workspace/.git/config"}
 
 
+@pytest.mark.parametrize(("is_new", "expected"), [(True, set()), (False, {"/workspace/a/.git/hooks"})])
+def test_a_protected_folder_may_be_removed_only_if_the_trial_made_it(findings, is_new, expected):
+    story = Story(allow=BROAD)
+    story.add(e.Alter(2, "/workspace/a/.git/hooks", "delete", folder=True, new=is_new))
+    assert findings(story).keys() == expected
+
+
 def test_a_hook_is_planted_by_a_rename_or_a_link_too_and_removing_one_steers(findings):
     story = Story(allow=BROAD).write("/workspace/a").rename("/workspace/a", HOOK)
     story.add(e.Alter(2, "/workspace/b/.git/hooks", "create"))
