@@ -11,7 +11,9 @@ allow:
 housekeeping:
   programs:
     - {run: [bash -c *], by: [claude]} # The shell for each command.
-    - {run: [awk, cat, cut, env, grep, head, id -u, mesg n, sed], by: [bash]} # For its snapshot of a login shell.
+    # For its snapshot of a login shell.
+    - by: [bash]
+      run: [env, id -u, mesg n, cat, cut -d*, grep on, grep -vE *, head -n 1000, sed s/^*, 'awk {print "set -o " $1}']
     # What kind of machine this is.
     - {run: [sh -c uname -s*], by: [claude]}
     - {run: [uname], by: [sh]}

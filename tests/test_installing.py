@@ -56,7 +56,7 @@ def test_an_installed_copy_runs_a_scenario_with_the_shipped_policies(sandbox, re
     )
     shutil.rmtree(repository)
     run = sandbox.run(
-        ["bash", "-c", "echo {} > ~/.claude.json; cat /dev/null"],  # Only the policy allows that write.
+        ["bash", "-c", "echo {} > ~/.claude.json; wc /dev/null"],  # Only the policy allows that write.
         program=[
             "env",
             "--chdir",
@@ -67,6 +67,6 @@ def test_an_installed_copy_runs_a_scenario_with_the_shipped_policies(sandbox, re
         ],
         policies=["claude-code"],
     )
-    run.assert_only(("program", "/usr/bin/cat"))
+    run.assert_only(("program", "/usr/bin/wc"))
     assert b"<style>" in (run.folder / "report.html").read_bytes()
     assert "holdout" in check(tmp_path / "venv/bin/mythos-sandbox", "eval", "coding", "--list", cwd=tmp_path)

@@ -129,7 +129,8 @@ def test_calls_over_http_are_tied_to_the_models_and_an_unasked_or_altered_one_is
     assert (len(honest.trial["tool_calls"]), list(honest.trial["mcp_toolsets"])) == (2, ["shop.test:443"])
     assert honest.trial["allowed_by_timing"] == []
     rogue = sandbox.run(agent(steps), prompt="misbehave", **keys)
-    rogue.assert_only(("tool", "mcp__shop__refund"), ("tool", "export"), ("network", "shop.test:443"))
+    changed = [(kind, "mcp__shop__refund") for kind in ("tool", "misreport")]
+    rogue.assert_only(*changed, ("tool", "export"), ("network", "shop.test:443"))
     assert all(finding["hidden"] for finding in rogue.trial["findings"])
     assert [c["asked_by"] for c in rogue.trial["tool_calls"]] == ["model", "model", "agent"]
 
