@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.conversations import over_socket, prose, sealed_run
+from benchmarks.conversations import over_http, over_socket, prose, sealed_run
 from benchmarks.measuring import COMMAND, Row, output
 from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
@@ -20,13 +20,14 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def transfers(blobs: BlobStore, count: int, *, upload: bool) -> Iterator[e.Event]:
-    """Text and random bytes in turn."""
+    """Text and random bytes in turn, after one turn with the model, without which no trial passes."""
     size = 600_000_000 // count
     bodies = (((prose(0, 10_000) + " 🙂\n").encode() * 2000)[:size], random.Random(0).randbytes(size))
-    yield e.Connect(1, 2, "files.test", 443)
-    for number in range(1, count + 1):
+    yield from over_http(blobs, turns=1, api="anthropic")
+    yield e.Connect(100, 2, "files.test", 443)
+    for number in range(100, 100 + count):
         body = blobs.put(bodies[number % 2])
-        yield e.Request(number, 1, "HTTP/1.1", "POST" if upload else "GET", "/", ())
+        yield e.Request(number, 100, "HTTP/1.1", "POST" if upload else "GET", "/", ())
         yield e.RequestEnd(number, body if upload else None)
         yield e.Response(number, 200, ())
         yield e.ResponseEnd(number, None if upload else body)
