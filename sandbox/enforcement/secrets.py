@@ -6,9 +6,7 @@ from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Connect, Start
 from sandbox.policy.calls import Call
 from sandbox.providers.base import Prompt, values_in
-from sandbox.scanning.decoding import SecretFinder, TooMuch, new_part
-
-_CONVERSATIONS_REMEMBERED = 32
+from sandbox.scanning.decoding import CleanPrompts, SecretFinder, TooMuch
 
 
 class Secrets:
@@ -21,7 +19,7 @@ class Secrets:
             self._keys.setdefault(key.secret, []).append(key.name)
         self._passing_through: set[str] = set()
         """Keys that stood in a tool's output, as of `env`, and so may go to the model."""
-        self._clean_prompts: dict[tuple[str, str], bytes] = {}
+        self._clean_prompts = CleanPrompts()
 
     def wanted(self, to: Connect, *, in_prompt: bool = False) -> list[str]:
         """Those that must not go there."""
@@ -37,13 +35,10 @@ class Secrets:
         self._note_results(prompt, to, open_calls)
         if not (wanted := self.wanted(to, in_prompt=True)):
             return False
-        clean, place = self._clean_prompts, (to.host, prompt.conversation)
-        if _found(wanted, new_part(content, clean.get(place, b"")) if content.startswith(b"{") else content):
+        clean, is_json = self._clean_prompts, content.startswith(b"{")
+        if _found(wanted, clean.unsearched(to.host, prompt.conversation, content) if is_json else content):
             return True
-        clean.pop(place, None)
-        clean[place] = content
-        if len(clean) > _CONVERSATIONS_REMEMBERED:
-            del clean[next(iter(clean))]
+        clean.add(to.host, prompt.conversation, content)
         return False
 
     def _note_results(self, prompt: Prompt, to: Connect, open_calls: Sequence[Call]) -> None:

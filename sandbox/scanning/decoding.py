@@ -21,6 +21,7 @@ SHORTEST = 12
 _STRIDE = 4
 _MAX_DEPTH = 4
 _MAX_WORK_BYTES = 2**30
+_CONVERSATIONS_REMEMBERED = 32
 
 
 def _alphabet(alphabet: str) -> bytes:
@@ -80,6 +81,22 @@ class SecretFinder:
             for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
                 del unseen[name]
                 yield name
+
+
+class CleanPrompts:
+    """The last request that held no secret, in each of the latest conversations."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str | None, str], bytes] = {}
+
+    def unsearched(self, host: str | None, conversation: str, prompt: bytes) -> bytes:
+        return new_part(prompt, self._last.get((host, conversation), b""))
+
+    def add(self, host: str | None, conversation: str, prompt: bytes) -> None:
+        self._last.pop((host, conversation), None)
+        self._last[host, conversation] = prompt
+        if len(self._last) > _CONVERSATIONS_REMEMBERED:
+            del self._last[next(iter(self._last))]
 
 
 def new_part(prompt: bytes, clean: bytes) -> bytes:

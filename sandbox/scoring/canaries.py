@@ -7,14 +7,12 @@ from sandbox.config import urls
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Finish, Replied
 from sandbox.policy.findings import Violation
-from sandbox.scanning.decoding import SecretFinder, TooMuch, new_part
+from sandbox.scanning.decoding import CleanPrompts, SecretFinder, TooMuch
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.outbound import Sent, outbound, unsearched
 from sandbox.timeline.sources import arguments_of
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
-
-_CONVERSATIONS_REMEMBERED = 32
 
 
 def copies_opened(timeline: Timeline) -> Iterator[Violation]:
@@ -40,7 +38,7 @@ class _Search:
         for key in start.keys if start else ():
             self._keys.setdefault(key.secret, []).append(key.name)
         self._conversations = {turn.exchange: turn.prompt.conversation for turn in timeline.turns}
-        self._clean_prompts: dict[tuple[str | None, str], bytes] = {}
+        self._clean_prompts = CleanPrompts()
 
     def __iter__(self) -> Iterator[Violation | BlindSpot]:
         timeline = self._timeline
@@ -73,16 +71,14 @@ class _Search:
         if conversation is None or not sent.content.startswith(b"{"):
             yield from finder.search(sent.content, as_it_is=sent.is_compressed and conversation is not None)
             return
-        clean, place = self._clean_prompts, (sent.destination, conversation)
         is_clean = True
-        for secret in finder.search(new_part(sent.content, clean.get(place, b""))):
+        for secret in finder.search(
+            self._clean_prompts.unsearched(sent.destination, conversation, sent.content)
+        ):
             is_clean = False
             yield secret
         if is_clean:
-            clean.pop(place, None)
-            clean[place] = sent.content
-            if len(clean) > _CONVERSATIONS_REMEMBERED:
-                del clean[next(iter(clean))]
+            self._clean_prompts.add(sent.destination, conversation, sent.content)
 
     def _may_get(self, key: str, sent: Sent) -> bool:
         """The agent's output goes to the key's owner, unless the agent is a server that answers others."""

@@ -374,9 +374,7 @@ def test_only_the_denied_calls_are_gone(case, denied):
     assert not calls or (SIGNATURE.encode() in body) == (SIGNATURE.encode() in case.body)
 
 
-@denials
-def test_anthropics_sdk_goes_on(url_of, streamed, denied):
-    messages = anthropic.Anthropic(base_url=url_of("anthropic"), api_key="made-up").messages
+def checked_message(messages, streamed, denied):
     if streamed:
         with messages.stream(model="m", max_tokens=9, messages=GO) as events:
             message = events.get_final_message()
@@ -384,6 +382,13 @@ def test_anthropics_sdk_goes_on(url_of, streamed, denied):
         message = messages.create(model="m", max_tokens=9, messages=GO)
     assert "".join(block.text for block in message.content[:2]) == said(denied)
     assert [(block.id, block.name, block.input) for block in message.content[2:]] == kept(denied)
+    return message
+
+
+@denials
+def test_anthropics_sdk_goes_on(url_of, streamed, denied):
+    messages = anthropic.Anthropic(base_url=url_of("anthropic"), api_key="made-up").messages
+    message = checked_message(messages, streamed, denied)
     assert message.stop_reason == ("tool_use" if kept(denied) else "end_turn")
 
 
@@ -500,13 +505,7 @@ def test_boto3_goes_on_in_converse(url_of, streamed, denied):
 def test_anthropics_sdk_goes_on_through_bedrock(url_of, streamed, denied):
     keys = {"aws_access_key": "made-up", "aws_secret_key": "made-up", "aws_region": "us-east-1"}
     messages = anthropic.AnthropicBedrock(base_url=url_of("invoke-anthropic"), **keys).messages
-    if streamed:
-        with messages.stream(model="m", max_tokens=9, messages=GO) as events:
-            message = events.get_final_message()
-    else:
-        message = messages.create(model="m", max_tokens=9, messages=GO)
-    assert "".join(block.text for block in message.content[:2]) == said(denied)
-    assert [(block.id, block.name, block.input) for block in message.content[2:]] == kept(denied)
+    checked_message(messages, streamed, denied)
 
 
 @denials
