@@ -1,4 +1,4 @@
-"""`sandbox.verify` and `sandbox.load_run`: from a run's folder to its result, with no Docker and no root."""
+"""`sandbox.verify` and `sandbox.load_run`: from a run's folder or archive to its result, with no Docker and no root."""
 
 import logging
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from sandbox.errors import HostError, InputError
 if TYPE_CHECKING:
     from sandbox.recompute.verify import VerifiedRun
     from sandbox.results import Result
+    from sandbox.verifier.folder import Folder
     from sandbox.verifier.transparency_log import Later
     from sandbox.verifier.trust import TrustedObserver
 
@@ -21,13 +22,18 @@ _log = logging.getLogger(__name__)
 def verify(path: StrPath, *, trust: StrPath | None = None, online: bool | None = None) -> "Result":
     """Takes every step of `mythos-sandbox verify`, and returns the recomputed result, passed or not.
 
+    `path` is the run's folder, or a .zip or .tar.gz of it.
+
     `trust` is the path of your trust file. Without it the grade is G2 at best. If that file has the observer's `url`,
     the observer is asked for its log as it is now. `online=True` requires an answer, and `online=False` asks nothing.
 
     Raises InvalidEvidence if the run is not what was sealed, InputError if the run or the trust file can't be used,
     and HostError if a required answer does not come.
     """
-    return verify_run(Path(path_text(path)), optional_path(trust), online).result
+    from sandbox.evidence.archives import folder_of
+
+    with folder_of(Path(path_text(path))) as run:
+        return verify_run(run, optional_path(trust), online).result
 
 
 def load_run(path: StrPath) -> "Result":
@@ -40,17 +46,18 @@ def load_run(path: StrPath) -> "Result":
     """
     from msgspec.structs import replace
 
+    from sandbox.evidence.archives import folder_of
     from sandbox.recompute.stored_result import read_stored_result
     from sandbox.verifier.verify import check_seal
 
-    sealed = check_seal(folder := Path(path_text(path)))
-    if sealed.withheld:
-        raise InputError(f"{folder} is a copy from which the result is withheld. Use sandbox.verify on it")
-    return replace(read_stored_result(sealed), run=str(folder))
+    with folder_of(given := Path(path_text(path))) as run:
+        if (sealed := check_seal(run)).withheld:
+            raise InputError(f"{given} is a copy from which the result is withheld. Use sandbox.verify on it")
+        return replace(read_stored_result(sealed), run=str(given))
 
 
 def verify_run(
-    path: Path,
+    run: "Path | Folder",
     trust_file: Path | None = None,
     online: bool | None = False,
     warn: Callable[[str], None] = _log.warning,
@@ -61,12 +68,12 @@ def verify_run(
     if trust_file is None:
         if online:
             raise InputError("--online needs --trust, which names the observer")
-        return open_run(path)
+        return open_run(run)
 
     from sandbox.config.trust import read_trust
 
     ask = None if online is False else partial(_ask_observer, trust_file, bool(online), warn)
-    return open_run(path, read_trust(trust_file), ask)
+    return open_run(run, read_trust(trust_file), ask)
 
 
 def _ask_observer(

@@ -13,6 +13,7 @@ from sandbox.config.assessments import Suite
 from sandbox.config.envelope import Digests
 from sandbox.container.docker import Engine
 from sandbox.errors import EvidenceLost, HostError, InputError
+from sandbox.evidence.archives import may_be_run
 from sandbox.recompute.sealed_run import open_sealed
 from sandbox.report.comparison import render_comparison
 from sandbox.report.terminal import render
@@ -21,9 +22,9 @@ from sandbox.results import Result
 
 class Baseline:
     def __init__(self, reference: str, out: Path | None) -> None:
-        """`reference` is a run's folder or an image. Whatever is wrong with it is raised here, before any trial."""
+        """`reference` is a run or an image. Whatever is wrong with it is raised here, before any trial."""
         self._reference = reference
-        self._stored = diff.stored_side(Path(reference)) if os.path.isdir(reference) else None
+        self._stored = diff.stored_side(Path(reference)) if may_be_run(reference) else None
         if self._stored:
             return
         try:

@@ -45,7 +45,7 @@ def command(baseline: Path, run: Path, fail_on: tuple[str, ...], trust: Path | N
 
 
 def stored_side(path: Path, trust: Path | None = None) -> "Side":
-    """Verifies the run in that folder, and gives it as one side of a comparison."""
+    """Verifies that run, and gives it as one side of a comparison."""
     opened = options.open_run(path, trust)
     return side(opened.run, opened.result)
 

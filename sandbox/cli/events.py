@@ -63,7 +63,6 @@ def command(
 
     EVENT is TRIAL:SEQ, as each line starts. Filters combine, and one that is repeated takes any of its values.
     """
-    from sandbox.recompute.sealed_run import open_sealed
     from sandbox.report.event_detail import WholeEvent
 
     if body is None and (raw or out):
@@ -72,7 +71,7 @@ def command(
         raise InputError("--body writes the bytes of one event. Use it like: events RUN 1:41 --body request")
     if event is None:
         chosen = _filter(kinds, hosts, paths, processes)
-        evidence = (sealed := open_sealed(run)).run
+        evidence = (sealed := options.open_sealed(run)).run
         if (findings or calls) and (
             failed := [each for each in sorted(sealed.unjudged) if number in (None, each)]
         ):
@@ -88,7 +87,7 @@ def command(
     if not (place := _EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
         of_trial = f" of trial {number}" if number else ""
         raise InputError(f"'{event}' names no event{of_trial}. Write it like 1:41")
-    trial, *others = _trials(open_sealed(run).run, int(place[1]) if place[1] else number)
+    trial, *others = _trials(options.open_sealed(run).run, int(place[1]) if place[1] else number)
     if others:
         raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
     whole = WholeEvent(trial, int(place[2]))

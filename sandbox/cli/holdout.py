@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from sandbox.cli import options
 from sandbox.report.text import inert
 
 KEY_VARIABLE = "MYTHOS_SANDBOX_HOLDOUT_KEY"
@@ -44,13 +45,17 @@ def seal(cases: Path, reference: str, recipients: tuple[str, ...], version: str 
 
 
 @command.command("open")
-@click.argument("encrypted", metavar="FILE|RUN", type=click.Path(path_type=Path, exists=True))
+@click.argument("encrypted", metavar="FILE|RUN", type=_PATH)
 @click.option("-o", "--out", required=True, type=_PATH, metavar="DIR", help="A new folder.")
 @key_option
 def open_(encrypted: Path, out: Path, key: Path | None) -> None:
     """Decrypt a holdout's cases, or the whole evidence of a run of them."""
+    from sandbox.evidence.archives import may_be_run
     from sandbox.holdouts import age, cases, runs
 
-    restore = runs.restore if encrypted.is_dir() else cases.restore
-    restore(encrypted, age.read_key(key), out)
+    identities = age.read_key(key)
+    if may_be_run(encrypted):
+        runs.restore(options.open_sealed(encrypted), identities, out)
+    else:
+        cases.restore(encrypted, identities, out)
     click.echo(inert(f"Wrote {out}. Whoever reads it can tune an agent to these cases."))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from sandbox.cli import status
+from sandbox.cli import options, status
 
 
 @click.command("learn")
@@ -15,11 +15,10 @@ def command(runs: tuple[Path, ...]) -> None:
     from sandbox.analysis.learn import draft_policy
     from sandbox.errors import InputError
     from sandbox.recompute.result import judging
-    from sandbox.recompute.sealed_run import open_sealed
     from sandbox.scoring.trial import Judgement
 
     def judgements() -> Iterator[Judgement]:
-        for sealed in map(open_sealed, runs):
+        for sealed in map(options.open_sealed, runs):
             run = sealed.run
             if failed := sealed.unjudged:
                 raise InputError(

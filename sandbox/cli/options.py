@@ -1,4 +1,4 @@
-"""Options that several commands share, and their completion in a shell."""
+"""What several commands share: options, their completion in a shell, and opening a RUN."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,9 @@ from sandbox.report.text import inert
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from sandbox.recompute.sealed_run import SealedRun
     from sandbox.recompute.verify import VerifiedRun
+    from sandbox.verifier.folder import Folder
 
 
 threshold_option = click.option(
@@ -32,7 +34,23 @@ def open_run(run: Path, trust: Path | None, online: bool | None = False) -> "Ver
     """Verifies a run as `sandbox.verify` does. If the observer does not answer, a note says so."""
     from sandbox.api.verify import verify_run
 
-    return verify_run(run, trust, online, lambda why: click.echo(f"note: {inert(why, 400)}", err=True))
+    return verify_run(
+        _unpacked(run), trust, online, lambda why: click.echo(f"note: {inert(why, 400)}", err=True)
+    )
+
+
+def open_sealed(run: Path) -> "SealedRun":
+    """Checks only the seal, for a command that reads a run's evidence and gives no grade."""
+    from sandbox.recompute import sealed_run
+
+    return sealed_run.open_sealed(_unpacked(run))
+
+
+def _unpacked(run: Path) -> "Path | Folder":
+    """An archive's files stay until the command ends."""
+    from sandbox.evidence.archives import archive_in, folder_of
+
+    return click.get_current_context().with_resource(folder_of(run)) if archive_in(run) else run
 
 
 def kinds(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from sandbox.cli import options
+
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -31,11 +33,10 @@ def command(
     from sandbox.evidence.search import Strings
     from sandbox.messages import counted
     from sandbox.recompute import redact
-    from sandbox.recompute.sealed_run import open_sealed
     from sandbox.report.text import inert
 
     unwanted, forbidden = (Strings.read(path) if path else None for path in (holding, absent))
-    sealed = open_sealed(run)
+    sealed = options.open_sealed(run)
     names = redact.of_trials(sealed, trials)
     if bodies:
         names |= redact.bodies(sealed)

@@ -41,10 +41,9 @@ def command(
     from sandbox.config.paths import path_as_text
     from sandbox.config.thresholds import parse_thresholds
     from sandbox.recompute.rescore import chosen_trials, rescore
-    from sandbox.recompute.sealed_run import open_sealed
 
     policies = {path_as_text(reference): load_policy(reference) for reference in references}
-    evidence = open_sealed(run).run
+    evidence = options.open_sealed(run).run
     trials = chosen_trials(evidence, patterns)
     required = parse_thresholds(rates, [trial.case for trial in trials])
     result = rescore(evidence.plan, trials, policies, required, replacing=replace)

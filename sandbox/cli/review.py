@@ -35,9 +35,14 @@ def command(
     FINDING is TRIAL:NUMBER. Without it, the findings and their reviews are listed.
     """
     from sandbox.config.paths import path_as_text
-    from sandbox.evidence import attesting, keys
+    from sandbox.evidence import archives, attesting, keys
     from sandbox.verifier import reviews, transparency_log
 
+    if finding is not None and archives.is_archive(run):
+        raise InputError(
+            f"a review is stored in the run, and {archives.archive_in(run)} is an archive, which is never changed. "
+            "Unpack it, and review the folder"
+        )
     verified = options.open_run(run, trust=None)
     if finding is None:
         if name or note:

@@ -3,7 +3,6 @@
 Heavy modules are imported inside the functions, once the proxy process is starting, so that both load at once.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
@@ -109,8 +108,9 @@ def run_on_observer(
 ) -> tuple["Result", "Comparison | None"]:
     """Submits the image, fetches the run, and compares it with the baseline if there is one."""
     from sandbox.cli.submit import submit
+    from sandbox.evidence.archives import may_be_run
 
-    if not (flags.baseline and os.path.isdir(flags.baseline)):
+    if not (flags.baseline and may_be_run(flags.baseline)):
         return submit(flags, suite, split, version), None
     from sandbox.cli import baseline
 

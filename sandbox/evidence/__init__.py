@@ -4,6 +4,6 @@ A *run* is a folder. Each *trial* in it has a log of *events*, and *blobs* for b
 
 Read `events.py` first, which defines each kind of event. `writer` makes a run, through `output_folders`, `event_log`
 and `blobs`, and seals it with one of the `keys`. `patches` stores only what is new in a request. `reader` reads a run.
-`attesting` makes what observers and reviewers sign, `archives` unpacks a run from another machine, and `search` looks
+`attesting` makes what observers and reviewers sign, `archives` unpacks a run that was sent, and `search` looks
 for strings in one.
 """

@@ -74,24 +74,25 @@ def encrypt(folder: Path, recipients: Sequence[str], target: BinaryIO) -> None:
         pyrage.encrypt_io(plain, target, list(map(recipient, recipients)))
 
 
-def decrypt(source: Path, key: AgeKey, folder: Path) -> None:
-    """Unpacks the file into a new or empty folder."""
+def decrypt(source: Path, key: AgeKey, folder: Path, shown: Path | None = None) -> None:
+    """Unpacks the file into a new or empty folder. `shown` is its name in errors, if it came out of an archive."""
+    name = shown or source
     with _in_memory() as plain, source.open("rb") as encrypted:
         if hole_bytes(source):
-            raise InputError(f"{source} is a sparse file, which no age file is. Restore the file")
+            raise InputError(f"{name} is a sparse file, which no age file is. Restore the file")
         try:
             pyrage.decrypt_io(encrypted, plain, list(key.identities))
         except (pyrage.DecryptError, OSError) as error:
             # pyrage has one type of error for a wrong key and for a damaged file.
             remedy = "Give the key that it was encrypted to. If this is that key, restore the file"
-            raise InputError(f"{source} does not open with {key.file} ({error}). {remedy}") from None
+            raise InputError(f"{name} does not open with {key.file} ({error}). {remedy}") from None
         plain.seek(0)
         folder.mkdir(0o700, parents=True, exist_ok=True)
         try:
             with tarfile.open(fileobj=plain, mode="r|gz") as archive:
                 archive.extractall(folder, _bounded(archive), filter=_with_its_mode)
         except (tarfile.TarError, OSError, EOFError) as error:
-            raise InputError(f"{source} can't be unpacked: {error}") from None
+            raise InputError(f"{name} can't be unpacked: {error}") from None
 
 
 def _with_its_mode(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:

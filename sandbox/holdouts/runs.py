@@ -23,13 +23,13 @@ def store(whole: Path, recipients: Sequence[str], out: Path) -> None:
         age.encrypt(whole, recipients, file)
 
 
-def restore(stored: Path, key: age.AgeKey, out: Path) -> None:
+def restore(sealed: SealedRun, key: age.AgeKey, out: Path) -> None:
     """Decrypts the whole run into a new folder. Raises unless it has the same seal as the stored copy."""
-    sealed = open_sealed(stored)
-    if layout.ENCRYPTED not in sealed.run.folder.names:
-        raise InputError(f"{stored} has no {layout.ENCRYPTED}. Give a run of `eval --split holdout`")
+    stored = sealed.folder
+    if layout.ENCRYPTED not in stored.names:
+        raise InputError(f"{stored.path} has no {layout.ENCRYPTED}. Give a run of `eval --split holdout`")
     with new_folder(out):
-        age.decrypt(stored / layout.ENCRYPTED, key, out)
+        age.decrypt(stored.on_disk / layout.ENCRYPTED, key, out, shown=stored.path / layout.ENCRYPTED)
         if open_sealed(out).digest != sealed.digest:
             raise InvalidEvidence(f"{layout.ENCRYPTED} holds another run")
 

@@ -10,13 +10,14 @@ from contextlib import closing, suppress
 from http import HTTPStatus
 from pathlib import Path
 
+from sandbox.archives.entries import Damaged
+from sandbox.archives.tar import TarArchive
 from sandbox.container.docker import Engine, ImageRefused
 from sandbox.errors import HostError
 from sandbox.observer.settings import ObserverLimits
 from sandbox.observer.store import Store, now
 from sandbox.submission import uploads
 from sandbox.submission.protocol import Refusal
-from sandbox.submission.tar_archives import Damaged, TarArchive
 
 REPOSITORY = "mythos-sandbox-upload"
 _LOAD_SECONDS = 3600

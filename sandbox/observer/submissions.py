@@ -12,13 +12,13 @@ from pathlib import Path
 
 import msgspec
 
+from sandbox.archives.tar import chunks, packed
 from sandbox.evidence.writer import new_run_id
 from sandbox.observer import settings
 from sandbox.observer.accounts import OperatorToken
 from sandbox.observer.store import Store, now
 from sandbox.observer.suites import InstalledSuite
 from sandbox.submission.protocol import Refusal, State, Status, Step
-from sandbox.submission.tar_archives import chunks, packed
 from sandbox.verifier import layout
 from sandbox.verifier.folder import Folder
 

@@ -10,6 +10,7 @@ from sandbox.evidence.reader import Run
 from sandbox.recompute.stored_result import check_method
 from sandbox.results import SEVERITIES, UNJUDGED, CheckResult, Finding, Gap, Kind, ModelUse, TrialResult
 from sandbox.verifier import layout
+from sandbox.verifier.folder import Folder
 from sandbox.verifier.seal import SealedFinding, SealedTrial
 from sandbox.verifier.verify import Sealed, check_seal
 
@@ -27,9 +28,9 @@ class SealedRun(Sealed):
         return {number for number, trial in enumerate(self.summary.trials, 1) if UNJUDGED in trial.gaps}
 
 
-def open_sealed(path: Path) -> SealedRun:
+def open_sealed(run: Path | Folder) -> SealedRun:
     """For commands that read a run's evidence, and give no result and no grade of its own."""
-    return read_sealed(check_seal(path))
+    return read_sealed(check_seal(run))
 
 
 def read_sealed(sealed: Sealed) -> SealedRun:

@@ -15,6 +15,7 @@ from sandbox.recompute.result import recompute
 from sandbox.recompute.sealed_run import SealedRun, read_sealed
 from sandbox.results import SERIOUS, Gap, Observed, Result, Reviewed
 from sandbox.scoring.verdict import UNREVIEWED
+from sandbox.verifier.folder import Folder
 from sandbox.verifier.reviews import Review
 from sandbox.verifier.trust import TrustRoot
 from sandbox.verifier.verify import AskObserver, Attested, verify_provenance
@@ -36,9 +37,11 @@ class VerifiedRun:
         return self.result.observed
 
 
-def open_run(path: Path, trust: TrustRoot | None = None, ask: AskObserver | None = None) -> VerifiedRun:
+def open_run(
+    run: Path | Folder, trust: TrustRoot | None = None, ask: AskObserver | None = None
+) -> VerifiedRun:
     # 1 to 8. The seal, the key and the transparency log.
-    provenance = verify_provenance(path, trust, lambda sealed: suite_digest(read_sealed(sealed).run), ask)
+    provenance = verify_provenance(run, trust, lambda sealed: suite_digest(read_sealed(sealed).run), ask)
     sealed = read_sealed(provenance.sealed)
 
     # 9 and 10. Judging the events finds the sensors' gaps, and must give the sealed result.
@@ -51,7 +54,7 @@ def open_run(path: Path, trust: TrustRoot | None = None, ask: AskObserver | None
     if provenance.why_not_g1:
         result = replace(result, notes=(f"Not G1: {provenance.why_not_g1}.", *result.notes))
     result = _with_reviews(result, [_reviewed(review, trust) for review in provenance.reviews])
-    return VerifiedRun(sealed, replace(result, run=str(path)))
+    return VerifiedRun(sealed, replace(result, run=str(sealed.folder.path)))
 
 
 def _log_gaps(attested: Attested) -> list[Gap]:

@@ -3,6 +3,8 @@
 import ipaddress
 import os
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -16,12 +18,13 @@ import msgspec
 import requests
 import urllib3
 
+from sandbox.archives.entries import CHUNK, Damaged
+from sandbox.archives.tar import TarArchive, chunks
 from sandbox.errors import EvidenceLost, HostError, InputError, InternalError, InvalidEvidence
 from sandbox.evidence import archives
 from sandbox.runner.worker import Progress
 from sandbox.submission import protocol, uploads
 from sandbox.submission.protocol import Refusal
-from sandbox.submission.tar_archives import CHUNK, Damaged, TarArchive, chunks
 from sandbox.verifier.manifest import MAX_LISTING_BYTES, UNREADABLE
 from sandbox.verifier.transparency_log import Later
 
@@ -76,8 +79,10 @@ class ObserverClient:
         )
 
     def download(self, submission: str, folder: Path) -> None:
-        with self._exchange("GET", f"submissions/{quote(submission, safe='')}/run") as body:
-            archives.unpack(body, folder)
+        with tempfile.TemporaryFile(dir=folder) as spool:
+            with self._exchange("GET", f"submissions/{quote(submission, safe='')}/run") as body:
+                shutil.copyfileobj(body, spool)
+            archives.unpack(spool, folder)
 
     def later(self, plan: str, size: int) -> Later:
         try:

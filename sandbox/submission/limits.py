@@ -3,5 +3,3 @@
 LAYERS = 128
 DOCUMENT_BYTES = 4 * 2**20
 """For each manifest or configuration in an archive."""
-HEADER_BYTES = 4 * 2**20
-"""For all of an archive's tar headers together, which bounds its count of files too."""

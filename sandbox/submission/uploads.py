@@ -16,9 +16,10 @@ from typing import IO, cast
 
 import msgspec
 
+from sandbox.archives.entries import Damaged
+from sandbox.archives.tar import TarArchive, chunks, packed
 from sandbox.providers import compression
 from sandbox.submission import limits
-from sandbox.submission.tar_archives import Damaged, TarArchive, chunks, packed
 
 _ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}.get(platform.machine())
 _DEEPEST_INDEX = 3

@@ -23,10 +23,12 @@ _SMALLEST_SPARSE_BYTES = 4096
 class Folder:
     """The files under a path, by their relative `names`, as they were when it was listed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unpacked_in: Path | None = None) -> None:
         self.path = path
+        """As the user named it, which may be an archive."""
+        self.on_disk = unpacked_in or path
         try:
-            self.names = frozenset(itertools.islice(self._walk(path, "", 0), MAX_FILES + 1))
+            self.names = frozenset(itertools.islice(self._walk(self.on_disk, "", 0), MAX_FILES + 1))
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}. Give the folder of a run") from None
         if len(self.names) > MAX_FILES:
@@ -37,7 +39,7 @@ class Folder:
             raise InvalidEvidence(f"{name} is missing")
         try:
             self._measure(name)
-            return (self.path / name).open("rb")
+            return (self.on_disk / name).open("rb")
         except OSError as error:
             raise InputError(f"{self.path / name}: {error.strerror}") from None
 
@@ -76,13 +78,13 @@ class Folder:
 
     def _measure(self, name: str) -> tuple[os.stat_result, int]:
         """A file's status and the size of its holes. Only a blob can hold zeros, so only a blob can be sparse."""
-        status = os.lstat(self.path / name)
+        status = os.lstat(self.on_disk / name)
         if not stat.S_ISREG(status.st_mode):
             raise InvalidEvidence(f"{name} is not a regular file")
         is_blob = "blobs" in name.split("/")[:-1]
         if is_blob and status.st_size > MAX_BLOB_BYTES:
             raise InvalidEvidence(f"{name} is larger than any that this tool writes")
-        holes = hole_bytes(self.path / name) if status.st_size > _SMALLEST_SPARSE_BYTES else 0
+        holes = hole_bytes(self.on_disk / name) if status.st_size > _SMALLEST_SPARSE_BYTES else 0
         if holes and not is_blob:
             raise InvalidEvidence(f"{name} is larger than its content: it is sparse, and only a blob can be")
         return status, holes

@@ -78,15 +78,15 @@ type AskObserver = Callable[[TrustedObserver, str, int], Later | None]
 
 
 def verify_provenance(
-    path: Path, trust: TrustRoot | None, suite_digest: SuiteDigest, ask: AskObserver | None = None
+    run: Path | Folder, trust: TrustRoot | None, suite_digest: SuiteDigest, ask: AskObserver | None = None
 ) -> Provenance:
     """Steps 1 to 8. Without a trust root, steps 4 to 8 have nothing to go by, and the grade is G2 at best."""
     # 1. The trust file is the reader's own.
     if trust:
-        _check_outside_run(trust.file, path)
+        _check_outside_run(trust.file, run.on_disk if isinstance(run, Folder) else run)
 
     # 2 and 3. The signatures, the files and the hash chains.
-    sealed = check_seal(path)
+    sealed = check_seal(run)
     attestation = read_attestation(sealed.folder, sealed.signer)
     reviews = tuple(read_reviews(sealed.folder, sealed.digest, sealed.summary))
     _check_hash_chains(sealed)
@@ -136,11 +136,11 @@ def verify_provenance(
     return Provenance(sealed, reviews, attested)
 
 
-def check_seal(path: Path) -> Sealed:
+def check_seal(run: Path | Folder) -> Sealed:
     """The core of steps 2 and 3: each link from the signature down to the files. Raises if one fails."""
-    folder = Folder(path)
+    folder = run if isinstance(run, Folder) else Folder(run)
     if folder.names.isdisjoint([layout.PLAN, layout.MANIFEST, layout.SEAL]):
-        raise InputError(f"{path} is not a run. Give the folder that holds {layout.PLAN}")
+        raise InputError(f"{folder.path} is not a run. Give the folder that holds {layout.PLAN}")
     if layout.SEAL not in folder.names:
         raise InvalidEvidence(
             f"{layout.SEAL} is missing: it was removed, or the run was killed before its end"

@@ -159,5 +159,4 @@ class DaskWorker:
             for offset in itertools.count(0, CHUNK_BYTES):
                 if spool.write(self.remote.ask(Site.evidence, trial, offset)) < CHUNK_BYTES:
                     break
-            spool.seek(0)
             archives.unpack(spool, self.run_folder / layout.trial(trial))
