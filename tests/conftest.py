@@ -88,7 +88,7 @@ def boundary(engine):
 
     with pytest.MonkeyPatch.context() as patch:
         # With no registry in reach, images/build.sh makes a base of its own.
-        if Engine().has_image("mythos-sandbox/trixie"):
+        if Engine().images.has("mythos-sandbox/trixie"):
             patch.setenv("MYTHOS_SANDBOX_BASE", "mythos-sandbox/trixie")
         return boundary_image(Engine(), print)
 

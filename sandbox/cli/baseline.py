@@ -28,7 +28,7 @@ class Baseline:
         if self._stored:
             return
         try:
-            Engine().image(reference)
+            Engine().images.get(reference)
         except InputError:
             raise InputError(
                 f"--baseline {reference} is no run's folder, and no image that Docker has"

@@ -2,7 +2,7 @@
 
 Read `container` first. A `Container` is created through the `Engine` (`docker`), and at first runs only the *gate*
 (`gate`, gate.c): its process 1, which becomes the agent when told to. Until then the trial is laid out (`setup`,
-`workspace`, `ca_bundles`), and real keys in the image's files are replaced (`image_keys`).
+`workspace`, `ca_bundles`), and the image's real keys are replaced (`image_config`, `image_keys`).
 
 Every path inside a container is reached through its `Root` (`rootfs`), so the host never follows a link that the
 image or the agent made. `mounts` reads its mounts and layers, `usage` its memory and disk. `users` finds who it

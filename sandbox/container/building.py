@@ -24,7 +24,7 @@ def image_named_by(reference: str, tell: Callable[[str], None]) -> str:
     folder = Path(reference).resolve()
     has_dockerfile = (folder / "Dockerfile").is_file()
     is_path = reference.startswith((".", "/")) or reference.endswith("/")
-    if not is_path and (not has_dockerfile or Engine().has_image(reference)):
+    if not is_path and (not has_dockerfile or Engine().images.has(reference)):
         return reference
     if not has_dockerfile:
         raise InputError(f"the folder {reference} has no Dockerfile. Give one that has, or an image's name")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from sandbox.config.scenario import Scenario
 from sandbox.container import ca_bundles, image_keys
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
 from sandbox.container.gate import Gate, prepare_folder
 from sandbox.container.id_maps import Owner
+from sandbox.container.image_config import ImageConfig
 from sandbox.container.mounts import Layers, mounts_of, parent_of
 from sandbox.container.scratch import let_through
 from sandbox.errors import HostError
@@ -34,9 +35,9 @@ class Container:
             let_through(gate_folder.parent, engine.user)
         with ExitStack() as undo:
             listener = undo.enter_context(prepare_folder(gate_folder))
-            self.id = engine.create(image, scenario, gate_folder, gate_folder.parent.name)
-            undo.callback(engine.remove, self.id)
-            driver = engine.start(self.id)
+            self.id = engine.containers.create(image, scenario, gate_folder, gate_folder.parent.name)
+            undo.callback(engine.containers.remove, self.id)
+            driver = engine.containers.start(self.id)
             self.gate = Gate(listener, image.env, scenario.agent.user or image.user)
             undo.callback(self.gate.close)
             self.root = self.gate.root
@@ -78,7 +79,7 @@ class Container:
     def search_images(self, digests: Iterable[str]) -> None:
         """Searches other images for real keys, so that one that can't be used is refused before any trial."""
         for digest in sorted(set(digests) - {self.image.digest}) if self.image.known_keys else ():
-            image = self.engine.image(digest).without(self.image.known_keys)
+            image = self.engine.images.get(digest).without(self.image.known_keys)
             if image_keys.needs_search(image):
                 with self.beside(image, Scenario.model_construct(name="search"), "search"):
                     pass
@@ -86,7 +87,7 @@ class Container:
     def remove(self) -> None:
         """Removes it, once its gate is closed. What Docker fails to remove now, `scratch_folder` removes later."""
         try:
-            self.engine.remove(self.id)
+            self.engine.containers.remove(self.id)
         except HostError:
             _log.debug("container %.12s could not be removed yet", self.id, exc_info=True)
         shutil.rmtree(self.gate_folder)

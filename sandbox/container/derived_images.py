@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sandbox.config.paths import is_under
-from sandbox.container.docker import Archive, Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.docker.images import Archive
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 
 REPOSITORY = "mythos-sandbox/derived"
@@ -23,13 +25,13 @@ def with_overlay(engine: Engine, base: ImageConfig, source: ImageConfig, paths: 
     def archives() -> Iterator[tuple[str, Archive]]:
         for path in paths:
             yield "/", _archive({}, {}, [path])  # Docker makes the folders that lead to it.
-            with engine.files_of(source, path) as archive:
+            with engine.images.files_of(source, path) as archive:
                 yield posixpath.dirname(path), archive
 
     _check_kept(base, paths)
     name = _name(base.name, base.digest, source.digest, *paths)
-    if not engine.has_image(name):
-        engine.derive(base, name, archives(), {})
+    if not engine.images.has(name):
+        engine.images.derive(base, name, archives(), {})
     return name
 
 
@@ -52,8 +54,8 @@ def with_files(
     _check_kept(base, [*files, *(programs or ())])
     archive = _archive(files, programs or {}, open_folders)
     name = _name(label, base.digest, hashlib.sha256(archive).hexdigest(), *map(repr, env.items()))
-    if not engine.has_image(name):
-        engine.derive(base, name, [("/", archive)], env)
+    if not engine.images.has(name):
+        engine.images.derive(base, name, [("/", archive)], env)
     return name
 
 

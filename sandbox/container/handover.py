@@ -76,7 +76,7 @@ class Handover:
         with ExitStack() as stack:
             source = left.root.path
             if living is not None:
-                stack.enter_context(left.engine.paused(left.id))
+                stack.enter_context(left.engine.containers.paused(left.id))
                 source = stack.enter_context(shared_mounts.unwatched_view(left))
             written = shared_mounts.open_for_writing(living or ())
             mirror = Mirror(left, source, fresh, self._spared, admits, pace)

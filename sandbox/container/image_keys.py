@@ -17,8 +17,8 @@ from mmap import PROT_READ, mmap
 from pathlib import Path
 
 from sandbox.container import key_sweep
-from sandbox.container.docker import ImageConfig
 from sandbox.container.gate import GATE_FOLDER
+from sandbox.container.image_config import ImageConfig
 from sandbox.container.mounts import Layers, Mount
 from sandbox.container.rootfs import Root
 from sandbox.container.scratch import CACHE

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sandbox.container.building import docker_command
 from sandbox.container.derived_images import tag_for, with_files
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.harbor.compose import COMPOSE_FILE, MAIN, Build, Container
 from sandbox.harbor.folder import inside, script, wholly_inside
@@ -51,7 +52,7 @@ class Builder:
     def images(self, replacement: str | None, *, with_solution: bool) -> TaskImages:
         """`replacement` stands in for the image that the task names or builds."""
         task, main = self._task, self._task.compose.main
-        base = self._engine.image(replacement) if replacement else self._main()
+        base = self._engine.images.get(replacement) if replacement else self._main()
         workdir = task.file.environment.workdir or main.service.working_dir or base.working_folder or "/"
         files, programs = solution_files(task) if with_solution else ({}, {})
         files |= {f"{STEPS}/{step.name}/workdir": step.workdir for step in task.steps if step.workdir}
@@ -69,7 +70,7 @@ class Builder:
             env=task.env,
         )
         return TaskImages(
-            main=self._engine.image(name),
+            main=self._engine.images.get(name),
             workdir=workdir,
             sidecars={name: self._sidecar(name, each) for name, each in task.compose.sidecars.items()},
             verifiers={
@@ -83,7 +84,7 @@ class Builder:
         named = self._task.file.environment.docker_image or (None if service.build else service.image)
         build = service.build or Build()
         can_be_built = (self._environment / build.context / build.dockerfile).is_file()
-        if named and (self._engine.has_image(named) or not can_be_built):
+        if named and (self._engine.images.has(named) or not can_be_built):
             return self._pulled(named)
         if named:
             self._tell(f"{self._task.name}: Docker has no image {named}, so its Dockerfile is used")
@@ -98,7 +99,7 @@ class Builder:
         else:
             raise InputError(f"{self._environment / COMPOSE_FILE}: the service {name} has no image or build")
         label = f"{self._task.name}-{name}"
-        return self._engine.image(
+        return self._engine.images.get(
             with_files(self._engine, base, label, files=container.files, env=container.env)
         )
 
@@ -109,13 +110,13 @@ class Builder:
         if folder := step.verifier_context:
             return self._built(f"tests-{step.name}", folder, Build())
         label, env = f"{self._task.name}-tests", {} if settings else self._task.env
-        return self._engine.image(with_files(self._engine, main, label, files={}, env=env))
+        return self._engine.images.get(with_files(self._engine, main, label, files={}, env=env))
 
     def _pulled(self, name: str) -> ImageConfig:
-        if not self._engine.has_image(name):
+        if not self._engine.images.has(name):
             self._tell(f"{self._task.name}: pulling {name}")
             self._docker(f"the image {name} could not be pulled", "pull", "--", name)
-        return self._engine.image(name)
+        return self._engine.images.get(name)
 
     def _built(self, service: str, folder: Path, build: Build) -> ImageConfig:
         task = self._task
@@ -131,7 +132,7 @@ class Builder:
         self._docker(
             failure, "build", "--force-rm", f"--tag={name}", f"--file={dockerfile}", *options, str(context)
         )
-        return self._engine.image(name)
+        return self._engine.images.get(name)
 
     def _docker(self, failure: str, *arguments: str) -> None:
         seconds = self._task.file.environment.build_timeout_sec

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.config.plan import Case
-from sandbox.container.docker import ImageConfig
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.harbor import commands, network, prompts, variables
 from sandbox.harbor.compose import Container, Health

@@ -40,7 +40,7 @@ def load_tasks(path: Path, additions: Additions, options: TaskOptions, tell: Cal
     tasks = read_tasks(path, solver, options, tell)
     engine = Engine()
     if overlay := solver.case.scenario.agent.overlay:
-        engine.image(overlay.image)  # A missing one must show before the builds.
+        engine.images.get(overlay.image)  # A missing one must show before the builds.
     files = []
     for task in tasks:
         images = Builder(engine, task, tell).images(options.image, with_solution=options.oracle)

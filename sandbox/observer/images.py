@@ -12,7 +12,8 @@ from pathlib import Path
 
 from sandbox.archives.entries import Damaged
 from sandbox.archives.tar import TarArchive
-from sandbox.container.docker import Engine, ImageRefused
+from sandbox.container.docker import Engine
+from sandbox.container.docker.errors import ImageRefused
 from sandbox.errors import HostError
 from sandbox.observer.settings import ObserverLimits
 from sandbox.observer.store import Store, now
@@ -44,7 +45,7 @@ class Images:
             update = "UPDATE images SET used = ? WHERE operator = ? AND id = ? RETURNING tag"
             rows = database.execute(update, (now(), operator, image_id)).fetchall()
         for (tag,) in rows:
-            if self._engine.has_image(tag):  # The holder may have cleared it away.
+            if self._engine.images.has(tag):  # The holder may have cleared it away.
                 return str(tag)
         return None
 
@@ -64,11 +65,11 @@ class Images:
     def _load(self, image: uploads.CheckedImage) -> str:
         tag = self._prefix + hashlib.sha256(image.config).hexdigest()
         try:
-            self._engine.load_image(image.repacked(tag))
+            self._engine.images.load(image.repacked(tag))
         except ImageRefused as error:
             raise Damaged(f"Docker does not load it ({error.explanation})") from None
-        if self._engine.layer_digests(tag) != [layer.digest for layer in image.layers]:
-            self._engine.remove_image(tag)
+        if self._engine.images.layer_digests(tag) != [layer.digest for layer in image.layers]:
+            self._engine.images.remove(tag)
             raise Damaged("its layers are not those that its configuration names")
         return tag
 
@@ -83,7 +84,7 @@ class Images:
             )
             needed = "SELECT tag FROM images UNION SELECT image FROM submissions WHERE state IN ('queued', 'running')"
             kept = {tag for (tag,) in database.execute(needed)}
-        for unused in set(self._engine.tags_in(REPOSITORY)) - kept:
+        for unused in set(self._engine.images.tags_in(REPOSITORY)) - kept:
             if unused.startswith(self._prefix):
                 with suppress(HostError):  # A container still uses it. The next upload tries again.
-                    self._engine.remove_image(unused, prune=False)
+                    self._engine.images.remove(unused, prune=False)

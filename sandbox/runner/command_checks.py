@@ -204,7 +204,7 @@ class _Run:
         own, scenario, check = self.watch.container, self.watch.scenario, self.check
         user = check.user or (None if check.image else scenario.agent.user)
         scenario = scenario.model_copy(update={"agent": scenario.agent.model_copy(update={"user": user})})
-        image = own.engine.image(check.image) if check.image else own.image
+        image = own.engine.images.get(check.image) if check.image else own.image
         return own.beside(image, scenario, f"check-{self.index}")
 
     def _execute(self, fresh: Container, env: dict[str, str]) -> int | None:

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from sandbox.config.scenario import Scenario
 from sandbox.container.container import Container
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.image_config import ImageConfig
 
 _THREADS = 3
 

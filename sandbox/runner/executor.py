@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from sandbox.config.scenario import Scenario
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.image_config import ImageConfig
 from sandbox.container.scratch import scratch_folder
 from sandbox.errors import extra
 from sandbox.host.requirements import can_watch
@@ -83,7 +84,7 @@ class LocalExecutor:
     def open(
         self, run_id: str, engine: Engine, image: ImageConfig, first: Scenario, stack: ExitStack
     ) -> Path:
-        scratch = stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
+        scratch = stack.enter_context(scratch_folder(run_id, engine.containers.remove_all_of))
         self._containers = stack.enter_context(closing(ContainerPool(engine, scratch)))
         self._containers.prepare(image, first)
         return scratch

@@ -26,11 +26,11 @@ def _laid_over(engine: Engine, name: str, file: ScenarioFile, *, is_given: bool)
         raise file.source.error(
             ["agent", "overlay"], f"the image {name} does not start it. Set agent.command"
         )
-    base = engine.image(name)
+    base = engine.images.get(name)
     # --image and --baseline name the version under test, which another image's must not replace.
-    if is_given and all(engine.holds(base, path) for path in overlay.paths):
+    if is_given and all(engine.images.holds(base, path) for path in overlay.paths):
         return name
     try:
-        return with_overlay(engine, base, engine.image(overlay.image), overlay.paths)
+        return with_overlay(engine, base, engine.images.get(overlay.image), overlay.paths)
     except InputError as error:
         raise file.source.error(["agent", "overlay"], str(error)) from None

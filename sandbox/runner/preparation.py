@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from sandbox.config.assessments import Suite
 from sandbox.config.load import ScenarioFile
 from sandbox.config.yaml import Location
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.proxy.process import Upstream
 from sandbox.verifier.layout import MAX_TRIALS
@@ -66,7 +67,7 @@ def agent_images(engine: Engine, names: Sequence[str], suite: Suite) -> dict[str
     for name, file in zip(names, suite.scenarios, strict=True):
         if name not in images:
             try:
-                images[name] = engine.image(name)
+                images[name] = engine.images.get(name)
             except InputError as error:
                 is_own = name == file.case.scenario.image
                 raise file.source.error(["image"], str(error)) if is_own else error from None
@@ -86,7 +87,7 @@ def with_pinned_images(suite: Suite, engine: Engine) -> Suite:
 def _pinned(file: ScenarioFile, engine: Engine) -> ScenarioFile:
     def digest(name: str, location: Location, *, needs_command: bool = False) -> dict[str, str]:
         try:
-            image = engine.image(name)
+            image = engine.images.get(name)
         except InputError as error:
             raise file.source.error([*location, "image"], str(error)) from None
         if needs_command and not (image.entrypoint or image.cmd):

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 if TYPE_CHECKING:
     from sandbox.config.scenario import Scenario
-    from sandbox.container.docker import ImageConfig
+    from sandbox.container.image_config import ImageConfig
     from sandbox.evidence.writer import RunWriter
     from sandbox.watcher.inputs import TrialInputs
 

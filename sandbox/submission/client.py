@@ -147,8 +147,8 @@ class OwnImage:
         if not (reference.endswith(".tar") and os.path.isfile(reference)):
             from sandbox.container.docker import Engine
 
-            digest = (engine := Engine()).image(reference).digest
-            return cls(reference, digest, lambda: engine.saved_image(digest, CHUNK))
+            digest = (engine := Engine()).images.get(reference).digest
+            return cls(reference, digest, lambda: engine.images.save(digest, CHUNK))
         path = Path(reference)
         try:
             with closing(TarArchive(path)) as archive:

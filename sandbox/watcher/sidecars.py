@@ -206,7 +206,7 @@ class ServiceImages:
         for index, (host, service) in enumerate(scenario.services.items()):
             if service.image:
                 plain = Scenario.model_construct(name=scenario.name, agent=Agent(user=service.user))
-                container = agent.beside(agent.engine.image(service.image), plain, f"service-{index}")
+                container = agent.beside(agent.engine.images.get(service.image), plain, f"service-{index}")
                 self.servers[host] = Server(stack.enter_context(container), service, uplinks, stack)
         if self.servers:
             self._start(scenario.services, self._join(scenario.services, stack))

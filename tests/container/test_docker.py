@@ -7,7 +7,10 @@ import uuid
 
 import pytest
 
-from sandbox.container.docker import Engine, ImageRefused, engine_name, stream_error
+from sandbox.container.docker import Engine
+from sandbox.container.docker.engine import engine_name
+from sandbox.container.docker.errors import ImageRefused
+from sandbox.container.docker.images import stream_error
 from sandbox.errors import HostError
 
 EMPTY_TAR = bytes(1024)
@@ -16,20 +19,20 @@ EMPTY_TAR = bytes(1024)
 @pytest.mark.usefixtures("engine")
 def test_an_image_is_imported_saved_removed_and_loaded_again():
     engine, repository = Engine(), f"mythos-sandbox-test-{uuid.uuid4().hex}"
-    engine.import_image(EMPTY_TAR, name := f"{repository}:1")
-    layers, archive = engine.layer_digests(name), b"".join(engine.saved_image(name, 512))
-    engine.remove_image(name, prune=False)
-    assert (engine.has_image(name), engine.tags_in(repository), len(layers)) == (False, [], 1)
-    engine.load_image(io.BytesIO(archive))
-    found = engine.has_image(name), engine.tags_in(repository), engine.layer_digests(name)
-    engine.remove_image(name)
+    engine.images.import_layer(EMPTY_TAR, name := f"{repository}:1")
+    layers, archive = engine.images.layer_digests(name), b"".join(engine.images.save(name, 512))
+    engine.images.remove(name, prune=False)
+    assert (engine.images.has(name), engine.images.tags_in(repository), len(layers)) == (False, [], 1)
+    engine.images.load(io.BytesIO(archive))
+    found = engine.images.has(name), engine.images.tags_in(repository), engine.images.layer_digests(name)
+    engine.images.remove(name)
     assert found == (True, [name], layers)
 
 
 @pytest.mark.usefixtures("engine")
 def test_a_bad_archive_is_refused_in_dockers_words():
     with pytest.raises(ImageRefused, match="could not load the image") as refusal:
-        Engine().load_image(io.BytesIO(b"no archive" * 200))
+        Engine().images.load(io.BytesIO(b"no archive" * 200))
     assert refusal.value.explanation
 
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from sandbox.container import image_keys, key_sweep
-from sandbox.container.docker import ImageConfig
+from sandbox.container.image_config import ImageConfig
 from sandbox.container.mounts import Layers
 from sandbox.container.rootfs import Root
 from sandbox.errors import InputError

@@ -8,7 +8,8 @@ from docker import APIClient
 from docker.errors import APIError
 
 from sandbox.container import scratch
-from sandbox.container.docker import LABEL, Engine
+from sandbox.container.docker import Engine
+from sandbox.container.docker.containers import LABEL
 from sandbox.evidence.writer import new_run_id
 from tests.support.product import BASE, containers_of, docker
 
@@ -48,7 +49,7 @@ def refusals(monkeypatch):
 
 
 def run(run_id):
-    with scratch.scratch_folder(run_id, Engine().remove_containers_of) as folder:
+    with scratch.scratch_folder(run_id, Engine().containers.remove_all_of) as folder:
         assert folder.is_dir()
 
 

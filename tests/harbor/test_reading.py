@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sandbox.config.plan import Destinations
 from sandbox.config.scenario_files import Additions
-from sandbox.container.docker import ImageConfig
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.harbor import prompts, suite, variables
 from sandbox.harbor.images import TaskImages

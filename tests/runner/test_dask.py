@@ -43,12 +43,13 @@ def test_an_image_reaches_a_worker_that_lacks_it(sandbox, cluster, tmp_path):
     digest = docker("build", "--quiet", str(tmp_path))
     moving = f"""
 from sandbox.container.docker import Engine
+from sandbox.container.docker.images import Images
 from sandbox.cli.main import main
 from sandbox.runner.dask.remote import Remote
-chunks = list(Engine().saved_image("{digest}", 2**16))
-Engine.saved_image = lambda *a: chunks
+chunks = list(Engine().images.save("{digest}", 2**16))
+Images.save = lambda *a: chunks
 opening = Remote.open
-Remote.open = lambda *a, **k: (Engine().remove_image("{digest}"), opening(*a, **k))
+Remote.open = lambda *a, **k: (Engine().images.remove("{digest}"), opening(*a, **k))
 main()
 """
     run = sandbox.run(

@@ -15,7 +15,8 @@ from typing import cast
 from distributed import Client, Security
 
 from sandbox.config.scenario import Scenario
-from sandbox.container.docker import Engine, ImageConfig
+from sandbox.container.docker import Engine
+from sandbox.container.image_config import ImageConfig
 from sandbox.errors import HostError, InputError
 from sandbox.evidence import archives
 from sandbox.evidence.event_log import LogWriter
@@ -106,7 +107,7 @@ class DaskExecutor:
             if not remote.ask(Site.has_image, digest):
                 _log.info("sending the image %s to %s", digest, remote.address)
                 remote.ask(
-                    Site.load_image, remote.upload(self._engine.saved_image(digest, CHUNK_BYTES)), digest
+                    Site.load_image, remote.upload(self._engine.images.save(digest, CHUNK_BYTES)), digest
                 )
         with tempfile.TemporaryFile(dir=setup.run_folder) as spool:
             with tarfile.open(fileobj=spool, mode="w") as archive:

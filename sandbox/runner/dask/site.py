@@ -51,7 +51,7 @@ class Site:
         self._engine = Engine()
         self._engine.check_shares_kernel()
         self._scratch = self._stack.enter_context(
-            scratch_folder(new_run_id(), self._engine.remove_containers_of)
+            scratch_folder(new_run_id(), self._engine.containers.remove_all_of)
         )
         self._folder = self._stack.enter_context(memory_folder()) if is_holdout else self._scratch
         self._workers: dict[int, SubprocessWorker] = {}
@@ -68,7 +68,7 @@ class Site:
         return dict(self._counts)
 
     def has_image(self, digest: str) -> bool:
-        return self._engine.has_image(digest)
+        return self._engine.images.has(digest)
 
     def receive(self, name: str, chunk: bytes) -> None:
         with (self._folder / name).open("ab") as file:
@@ -76,7 +76,7 @@ class Site:
 
     def load_image(self, name: str, digest: str) -> None:
         with (self._folder / name).open("rb") as file:
-            self._engine.load_image(file)
+            self._engine.images.load(file)
         (self._folder / name).unlink()
         if not self.has_image(digest):
             raise HostError(

@@ -36,7 +36,9 @@ class Client:
         """Starts the container. `stack` ends it, and waits until it has cleared away all that it made."""
         command = ["python", "-P", "-c", START_MODULE, "sandbox.runner.remote.site"]
         stack.callback(_remove_containers, engine, run_id)
-        attached = stack.enter_context(engine.boundary(image, command, run_id))
+        attached = stack.enter_context(
+            engine.containers.boundary(image, command, run_id, engine.own_socket())
+        )
         self._output = _Output(io.BufferedReader(attached.output, PIECE_BYTES))
         self._channel = Channel(attached.write, relay.dial, is_client=True)
         listener = threading.Thread(
@@ -133,4 +135,4 @@ class _Output(io.RawIOBase):
 def _remove_containers(engine: Engine, run_id: str) -> None:
     """Of a site that was killed. A later run removes any that are still left."""
     with suppress(HostError):
-        engine.remove_containers_of(run_id)
+        engine.containers.remove_all_of(run_id)

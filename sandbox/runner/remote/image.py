@@ -29,7 +29,7 @@ def boundary_image(engine: Engine, tell: Callable[[str], None]) -> str:
             )
         return named
     name = f"{REPOSITORY}:{digest}"
-    if engine.has_image(name):
+    if engine.images.has(name):
         return name
     if _is_built_from(engine, REPOSITORY, digest):  # As by `docker compose build`.
         return REPOSITORY
@@ -37,7 +37,7 @@ def boundary_image(engine: Engine, tell: Callable[[str], None]) -> str:
     base = os.environ.get(_BASE_VARIABLE)
     last_lines = deque[str](maxlen=_LAST_LINES)
     try:
-        for line in engine.build(sources.build_context(), name, {"BASE": base} if base else {}):
+        for line in engine.images.build(sources.build_context(), name, {"BASE": base} if base else {}):
             if line.startswith("Step "):
                 tell(f"  {line[:_WIDTH]}")
                 last_lines.clear()
@@ -55,7 +55,7 @@ def boundary_image(engine: Engine, tell: Callable[[str], None]) -> str:
 
 def _is_built_from(engine: Engine, name: str, digest: str) -> bool:
     try:
-        with engine.files_of(engine.image(name), sources.DIGEST_FILE) as pieces:
+        with engine.images.files_of(engine.images.get(name), sources.DIGEST_FILE) as pieces:
             content = pieces if isinstance(pieces, bytes) else b"".join(pieces)
     except InputError:
         return False

@@ -15,7 +15,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from sandbox.container.docker import WRONG_SOCKET, Engine
+from sandbox.container.docker import Engine
+from sandbox.container.docker.errors import WRONG_SOCKET
 from sandbox.container.scratch import memory_folder, scratch_folder
 from sandbox.errors import HostError
 from sandbox.evidence.output_folders import PRIVATE_UMASK
@@ -50,18 +51,21 @@ class Site:
             self._stack.enter_context(verbose.to_stderr("site"))
         check_boundary_container()
         try:
-            is_same_engine = (engine := Engine()).has_container(container)
+            self._engine = Engine()
+            is_same_engine = self._engine.containers.has(container)
         except HostError:
             is_same_engine = False
         if not is_same_engine:
             raise HostError(WRONG_SOCKET)
-        self._scratch = self._stack.enter_context(scratch_folder(run_id, engine.remove_containers_of))
+        self._scratch = self._stack.enter_context(
+            scratch_folder(run_id, self._engine.containers.remove_all_of)
+        )
         return Reply(len(os.sched_getaffinity(0)))
 
     def self_test(self, _: Stream) -> Reply:
         from sandbox.runner.doctor import self_test
 
-        self_test()
+        self_test(self._engine)
         return Reply()
 
     def begin(self, stream: Stream) -> Reply:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.container.ssh import ssh_command
+from sandbox.container.docker.ssh import ssh_command
 from sandbox.errors import HostError
 from sandbox.host.requirements import check_kernel
 from sandbox.runner.remote import authorities
