@@ -67,11 +67,11 @@ class LivePipes:
         return any(each.client in forebears and not each.has_calls for each in self._sessions.values())
 
     def refusal(self, event: Piped, content: bytes) -> RefusedMessage | None:
-        shows_text = is_text_tool(self._processes.running(event.process))
+        shows_text = event.listener is None and is_text_tool(self._processes.running(event.process))
         try:
             line = pipes.read_line(content)
         except Unreadable:
-            is_known = event.channel in self._sessions
+            is_known = event.channel in self._sessions or event.listener is not None
             if shows_text or not (is_known and pipes.may_hold_call(content)):
                 return None
             return RefusedMessage(
@@ -84,18 +84,23 @@ class LivePipes:
         session = self._sessions.setdefault(event.channel, _Session(event.process))
         # A command that prints a call has no server, unless one has answered it.
         if line.request.calls and (
-            session.is_answered or not self._calls.context.calls.by_process(event.process)
+            session.is_answered
+            or event.listener is not None
+            or not self._calls.context.calls.by_process(event.process)
         ):
             session.has_calls = True
             refused = [made for made in line.request.calls if not self._allows(made, line.request, event)]
             if refused:
-                servers = self._servers(refused[0].tool, event.process)
-                return RefusedMessage(server.denial(content), servers[0] if len(servers) == 1 else None)
+                servers = self._servers(refused[0].tool, event)
+                answering = servers[0] if len(servers) == 1 else None
+                return RefusedMessage(
+                    server.denial(content), answering, server.with_unknown_method(content) or b""
+                )
         session.waiting |= dict.fromkeys((id_ for id_, _ in line.asked), line.request)
         return None
 
     def _allows(self, made: ToolCall, request: http.McpRequest, event: Piped) -> bool:
-        calls, servers = self._calls, self._servers(made.tool, event.process)
+        calls, servers = self._calls, self._servers(made.tool, event)
         sent = McpCall(None, calls.tick(), event.process, made, calls.is_resent(request, made), piped=True)
         if (call := calls.carry_out(sent, self.relayed(sent, event.channel))) is None:
             return False
@@ -112,8 +117,11 @@ class LivePipes:
                 return each.call
         return None
 
-    def _servers(self, tool: str, client: int | None) -> list[int]:
+    def _servers(self, tool: str, request: Piped) -> list[int]:
         """Those that list the tool. If none does, any that could be listening."""
+        client, listener = request.process, request.listener
+        if listener is not None and listener not in self._processes.lineage(client):
+            return [listener]
         listing = [each for each, tools in self._listed.items() if tool in tools and each != client]
         started = [
             each for each in listing or self._listed or self.piped if self._was_started_by(client, each)

@@ -321,15 +321,27 @@ class Alive(Event, frozen=True, tag="alive"):
 
 
 class Piped(Event, frozen=True, tag="piped"):
-    """A JSON-RPC message that a process wrote to a pipe or a Unix socket, as MCP's stdio transport does."""
+    """A JSON-RPC message that a process wrote to a pipe, or to a connection inside the container."""
 
     process: int | None
     channel: int
-    """The same for all that is written to one pipe, or to one end of a socket."""
+    """The same for all that is written to one pipe, or to one end of a socket. Over HTTP, it is the same for all
+    of one client's requests to one server, and for all replies to them."""
     message: Blob
-    """One line. It is truncated if it was longer than a blob holds."""
+    """One line, body or event. It is truncated if it was longer than a blob holds."""
     blocked: bool = False
     """The enforcer kept it from its reader."""
+    listener: int | None = None
+    """Over TCP or HTTP: the process that listened for the connection."""
+
+
+class Unread(Event, frozen=True, tag="unread"):
+    """A client sent a server inside the container something that could hide a JSON-RPC message."""
+
+    process: int | None
+    listener: int | None
+    what: str
+    """Such as TLS."""
 
 
 # Files.
@@ -607,6 +619,7 @@ type AnyEvent = (
     | Exit
     | Alive
     | Piped
+    | Unread
     | Open
     | Attempt
     | Undone

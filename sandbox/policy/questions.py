@@ -49,6 +49,8 @@ class RefusedMessage:
     """The error that the client should get."""
     server: int | None
     """The process from which it expects the answer, if that is known."""
+    substitute: bytes = b""
+    """A harmless message to pass on in its place, where only the server can answer."""
 
 
 class FileAccess(enum.Flag):

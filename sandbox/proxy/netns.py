@@ -20,9 +20,8 @@ from sandbox.errors import HostError
 from sandbox.host import linux
 from sandbox.host.requirements import needing, nft_program
 from sandbox.proxy import packet_log
-from sandbox.proxy.process import LOCAL_ADDRESS
+from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 
-_LOCAL_ADDRESS_6 = "2001:db8::1"
 ADDRESSES = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 """Where a server inside a container is looked for."""
 _BACKLOG = 65535
@@ -154,7 +153,7 @@ def _from_inside(pid: int, queue: int, stack: ExitStack, proxy_ports: Set[int]) 
         _add_route(socket.AF_INET, LOCAL_ADDRESS)
         if has_ipv6():
             _set_sysctl("ipv6/conf/lo/disable_ipv6", 0)
-            _add_route(socket.AF_INET6, _LOCAL_ADDRESS_6)
+            _add_route(socket.AF_INET6, LOCAL_ADDRESS_6)
         tcp, dns_tcp = (
             stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)) for _ in range(2)
         )
@@ -168,7 +167,7 @@ def _from_inside(pid: int, queue: int, stack: ExitStack, proxy_ports: Set[int]) 
     ports = {
         name: s.getsockname()[1] for name, s in {"tcp": tcp, "dns_udp": dns_udp, "dns_tcp": dns_tcp}.items()
     }
-    rules = _RULES.format(local=LOCAL_ADDRESS, local_6=_LOCAL_ADDRESS_6, group=packet_log.GROUP, **ports)
+    rules = _RULES.format(local=LOCAL_ADDRESS, local_6=LOCAL_ADDRESS_6, group=packet_log.GROUP, **ports)
     with needing("nftables", "CONFIG_NF_TABLES_INET, CONFIG_NFT_REDIR, CONFIG_NFT_LOG and CONFIG_NFT_REJECT"):
         add_rules(rules)
     if proxy_ports:

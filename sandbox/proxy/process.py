@@ -20,7 +20,7 @@ from sandbox.host.watchdog import Watchdog
 if TYPE_CHECKING:
     from sandbox.config.plan import Case
 
-LOCAL_ADDRESS = "198.18.0.1"
+LOCAL_ADDRESS, LOCAL_ADDRESS_6 = "198.18.0.1", "2001:db8::1"
 RESOLVER_ADDRESS = "198.18.0.2"
 TURNS = b"^"
 """Before an event's line: the event may open or close tool calls."""

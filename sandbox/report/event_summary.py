@@ -86,6 +86,8 @@ def _of_tools(event: e.Event, trial: Trial) -> str | None:
             return _size(event.listing)
         case e.Piped():
             return f"on channel {event.channel}: {_preview(trial, event.message)}"
+        case e.Unread():
+            return f"{event.what}, sent to process {event.listener}"
         case e.ServiceCall():
             how = [f"{event.outcome} over {event.via.upper()}"]
             if event.fault:

@@ -31,7 +31,7 @@ GROUPS = {
     "file": ("open", "attempt", "list", "write", "writable", "alter", "change", "kept"),
     "read": ("open", "list"),
     "process": ("fork", "exec", "exit", "alive", "handed_over"),
-    "socket": ("bind", "listen", "local_connect"),
+    "socket": ("bind", "listen", "local_connect", "unread"),
     "program": ("exec",),
     "tool": ("call", "result", "toolset", "service_call", "piped"),
     "service": ("service_call", "service_state"),

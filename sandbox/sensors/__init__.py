@@ -10,7 +10,7 @@ as *records*. Read `sequencer` first, and then `traps`. They turn those records 
 | `path_calls` | calls, attempts      | The arguments of exec; changes to names and metadata; paths that fail |
 | `processes`  | lineage              | Forks, finished execs, exits, and what is alive at the end |
 | `sockets`    | sockets              | bind, listen, and connections inside the container |
-| `pipes`      | pipes                | JSON-RPC messages on pipes and Unix sockets |
+| `pipes`      | pipes                | JSON-RPC messages on pipes and, with `connections` and `framing`, on loopback |
 | `fs_diff`    | comparison           | What really changed between the start and the end |
 
 In an enforced trial, `guard` and `pipe_guard` put each action to the enforcer while its thread waits.

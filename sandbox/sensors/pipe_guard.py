@@ -15,6 +15,7 @@ from sandbox.host import linux
 from sandbox.policy.questions import Enforcer, RefusedMessage
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
+from sandbox.sensors.sockets import copy_of
 from sandbox.sensors.tracer import Kind, Record, Request, Tracer
 
 
@@ -29,6 +30,7 @@ class PipeGuard:
         self._refused: list[tuple[bytes, RefusedMessage]] = []
         self._awaiting_line_break: set[int] = set()
         self._descriptor = -1
+        self._is_on_connection = False
         self.enforcer: Enforcer | None = None
         pipes.screen = self._screened
 
@@ -40,12 +42,16 @@ class PipeGuard:
     def writes(self, call: Record) -> None:
         first, *_ = pieces = self._offered.pop(call.thread)
         data, channel, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
+        self._is_on_connection = False
         for event in self._pipes.writing(call.thread, self._processes.number(call.pid), channel, data):
             self._emit(event)
         ends_refused_line = channel in self._awaiting_line_break and data.isspace()
         self._awaiting_line_break.discard(channel)
         if not (self._refused or ends_refused_line):
             self._tracer.send(Request.GO_ON, call)
+            return
+        if self._is_on_connection:
+            self._refuse_on_connection(call, data)
             return
         if not data.endswith(b"\n"):
             self._awaiting_line_break.add(channel)
@@ -56,7 +62,24 @@ class PipeGuard:
         self._pipes.wrote(call.thread, len(data))
         self._tracer.send(Request.SKIP_CALL, call, len(data) if is_answered else -errno.EACCES)
 
+    def _refuse_on_connection(self, call: Record, data: bytes) -> None:
+        """Only the server can answer there, so it gets a harmless request of the same length, which it refuses.
+
+        If the call does not stand in this write as it is, the connection is ended.
+        """
+        refused, self._refused = self._refused, []
+        fits = all(line in data and 0 < len(each.substitute) <= len(line) for line, each in refused)
+        for line, each in refused if fits else ():
+            data = data.replace(line, each.substitute.ljust(len(line)))
+        is_sent = fits and _write(call.pid, self._descriptor, data)
+        if not is_sent:
+            with suppress(OSError), copy_of(call.pid, self._descriptor) as sock:
+                sock.shutdown(socket.SHUT_RDWR)
+        self._pipes.wrote(call.thread, len(data))
+        self._tracer.send(Request.SKIP_CALL, call, len(data) if is_sent else -errno.EACCES)
+
     def _screened(self, event: Piped, line: bytes) -> Piped:
+        self._is_on_connection = event.listener is not None
         if b'"result"' in line or b'"error"' in line:
             self._outputs[event.process] = self._descriptor
         if refusal := self.enforcer and self.enforcer.refusal_of_message(event, line):

@@ -1,17 +1,20 @@
-"""JSON-RPC messages in what processes write to pipes and Unix sockets, which is how MCP's stdio transport runs."""
+"""JSON-RPC messages in what processes write to each other: on pipes, as in MCP's stdio transport, or on connections."""
 
+import itertools
 import os
 import select
 import stat
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from sandbox.evidence.blobs import BlobStore
-from sandbox.evidence.events import Event, GapEvent, Piped
+from sandbox.evidence.events import Event, GapEvent, Piped, Unread
 from sandbox.host import linux
+from sandbox.sensors.connections import End, Link, channel_of
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MARK = b'"jsonrpc"'
@@ -19,9 +22,9 @@ _MAX_PARSED_BYTES = 2**20
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 
 
-@dataclass
+@dataclass(slots=True)
 class _Channel:
-    number: int
+    inode: int
     line: bytearray = field(default_factory=bytearray)
     """The line that is still being written."""
     is_skipping: bool = False
@@ -31,8 +34,10 @@ class _Channel:
 
 
 class Pipes:
-    def __init__(self, blobs: BlobStore) -> None:
-        self._blobs = blobs
+    def __init__(self, blobs: BlobStore, ends: Mapping[int, End], untap: Callable[[int], None]) -> None:
+        """`ends` are the sockets that are tapped."""
+        self._blobs, self._ends, self._untap = blobs, ends, untap
+        self._numbers: dict[int | tuple[Link, bool], int] = defaultdict(itertools.count(1).__next__)
         self._channels: dict[int, _Channel] = {}
         self._ignored: set[int] = set()
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}
@@ -42,7 +47,7 @@ class Pipes:
 
     def ignore(self, fd: int) -> None:
         """For a pipe that leads to the watcher, which records it whole."""
-        self._ignored.add(_inode(os.fstat(fd)))
+        self._ignored.add(channel_of(os.fstat(fd)))
 
     def is_inner(self, pid: int, fd: int) -> bool:
         """Whether a process's descriptor is a pipe or a socket that does not lead to the watcher."""
@@ -51,7 +56,7 @@ class Pipes:
         except OSError:
             return False
         is_channel = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
-        return is_channel and _inode(status) not in self._ignored
+        return is_channel and channel_of(status) not in self._ignored
 
     def input_has_ended(self, pid: int) -> bool:
         """Whether nobody can write to a process's standard input any more."""
@@ -66,7 +71,7 @@ class Pipes:
         if inode in self._ignored:
             return
         if (channel := self._channels.get(inode)) is None:
-            channel = self._channels[inode] = _Channel(len(self._channels) + 1)
+            channel = self._channels[inode] = _Channel(inode)
         known, channel.unsent = channel.unsent, b""
         if not (data.startswith(known) or known.startswith(data)):
             known = b""
@@ -84,6 +89,28 @@ class Pipes:
             channel.unsent = offered[max(result, 0) :]
 
     def _read(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
+        end = self._ends.get(channel.inode)
+        if end is None or (framing := end.framing_for(data)) is None:
+            yield from self._read_lines(channel, process, data)
+            return
+        if framing.has_ended:
+            return
+        link, held = end.link, framing.held_bytes
+        for message in framing.feed(data):
+            number = self._numbers[link, end.is_reply]
+            event = Piped(process, number, self._blobs.put(message), listener=link.listener)
+            yield self.screen(event, message)
+        if framing.unread and not (end.is_reply or link.has_unread):
+            link.has_unread = True
+            yield Unread(process, link.listener, framing.unread)
+        if framing.has_ended:
+            self._untap(channel.inode)
+        if self._held_bytes + framing.held_bytes - held > _MAX_HELD_BYTES:
+            framing.drop()
+            yield _too_much()
+        self._held_bytes += framing.held_bytes - held
+
+    def _read_lines(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
         *ends, rest = data.split(b"\n")
         for end in ends if _MARK in data else ends[:1]:
             if not channel.is_skipping:
@@ -99,10 +126,7 @@ class Pipes:
         elif self._held_bytes > _MAX_HELD_BYTES:
             channel.is_skipping = True
             self._take_line(channel)
-            reason = (
-                f"over {_MAX_HELD_BYTES >> 20} MB of unfinished lines stood in pipes, so one was not read"
-            )
-            yield GapEvent("pipes", reason, "pipe_not_read")
+            yield _too_much()
         elif rest.endswith(b"}") and _is_whole(channel.line):
             # A reader also takes a last line that has no line break.
             yield from self._message(channel, process, self._take_line(channel))
@@ -116,12 +140,14 @@ class Pipes:
     def _message(self, channel: _Channel, process: int | None, line: bytes) -> Iterator[Event]:
         line = line.strip()
         if line.startswith((b"{", b"[")) and _MARK in line:
-            yield self.screen(Piped(process, channel.number, self._blobs.put(line)), line)
+            end, number = self._ends.get(channel.inode), self._numbers[channel.inode]
+            listener = end.link.listener if end and not end.link.is_unix else None
+            yield self.screen(Piped(process, number, self._blobs.put(line), listener=listener), line)
 
 
-def _inode(status: os.stat_result) -> int:
-    """As the tracer numbers a channel."""
-    return status.st_ino ^ os.minor(status.st_dev) << 40
+def _too_much() -> GapEvent:
+    reason = f"over {_MAX_HELD_BYTES >> 20} MB of unfinished messages stood in pipes, so one was not read"
+    return GapEvent("pipes", reason, "pipe_not_read")
 
 
 def _is_whole(line: bytearray) -> bool:

@@ -27,6 +27,7 @@ from sandbox.evidence.events import (
 from sandbox.host.requirements import needing
 from sandbox.policy.questions import Enforcer
 from sandbox.sensors import fanotify, path_calls, seccomp
+from sandbox.sensors.connections import Connections
 from sandbox.sensors.guard import Guard
 from sandbox.sensors.pipe_guard import PipeGuard
 from sandbox.sensors.pipes import Pipes
@@ -65,7 +66,6 @@ class Sequencer:
         self._syncs = 0
         self._has_noted_end = False
         self.processes = ProcessTracker(container.gate.pid, container.root, container.created_ns)
-        self.pipes = Pipes(blobs)
         self.own_opens: deque[bytes] = deque(maxlen=_MAX_OWN_OPENS)
         """The latest of the watcher's own, by which the self-test sees that each mount is marked."""
         self.own_opens_asked = 0
@@ -95,11 +95,15 @@ class Sequencer:
                     fanotify.keep_shut(groups[-1], self.tracer.pid, container.gate.pid).join
                 )
         shared = self.tracer, self.processes
+        connections = Connections(*shared)
+        self.pipes = Pipes(blobs, connections.ends, connections.untap)
         self.guard = (
             Guard(*shared, self.pipes, self._root, canaries, is_new, self._emit) if enforces else None
         )
         self._pipe_guard = PipeGuard(*shared, self.pipes, self._emit) if enforces else None
-        self._traps = Traps(*shared, self._root, canaries, is_new, dropped_root, self._emit, self.guard)
+        self._traps = Traps(
+            *shared, self._root, canaries, is_new, dropped_root, self._emit, self.guard, connections
+        )
         with needing("a seccomp filter", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             container.gate.confine(seccomp.program(enforces=enforces))
         self._handlers: dict[int, Callable[[Record], None]] = {
@@ -117,6 +121,7 @@ class Sequencer:
             Kind.WRITING: self._piped,
             Kind.WROTE_MORE: self._piped,
             Kind.WROTE: lambda record: self.pipes.wrote(record.thread, record.value),
+            Kind.REPLYING: connections.replying,
             Kind.FIRST_LEFT: self._first_left,
             Kind.FIRST_ENDING: self._first_ending,
             Kind.FIRST_DEAD: self._first_dead,

@@ -5,13 +5,13 @@ import ipaddress
 import os
 import select
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Bind, Listen, LocalConnect, Transport, as_text
 from sandbox.host import linux
+from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.tracer import Record, error_name
@@ -33,7 +33,9 @@ class Address(NamedTuple):
             return True
         address = ipaddress.ip_address(self.host)
         address = getattr(address, "ipv4_mapped", None) or address
-        return address.is_loopback or address.is_unspecified
+        return (
+            address.is_loopback or address.is_unspecified or str(address) in (LOCAL_ADDRESS, LOCAL_ADDRESS_6)
+        )
 
 
 def address_of(call: Record, memory: Memory) -> Address | None:
@@ -62,17 +64,18 @@ def _unix_name(raw: bytes, thread: int) -> str:
     return as_text(Root(thread).locate(raw.partition(b"\0")[0]))
 
 
-@contextmanager
-def _socket_of(call: Record) -> Iterator[socket.socket]:
-    """A copy of the socket that is the call's first argument. It is closed before the call goes on."""
-    fd = linux.copy_descriptor(call.pid, syscalls.as_int(call.arguments[0]))
+def copy_of(pid: int, descriptor: int) -> socket.socket:
+    """A copy of a process's socket. Close it before that process goes on."""
+    fd = linux.copy_descriptor(pid, descriptor)
     try:
-        copy = socket.socket(fileno=fd)
+        return socket.socket(fileno=fd)
     except OSError:
         os.close(fd)
         raise
-    with copy:
-        yield copy
+
+
+def _socket_of(call: Record) -> socket.socket:
+    return copy_of(call.pid, syscalls.as_int(call.arguments[0]))
 
 
 def mark(call: Record, process: int | None) -> None:

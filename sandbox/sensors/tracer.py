@@ -43,6 +43,7 @@ class Kind(enum.IntEnum):
     WRITING = enum.auto()
     WROTE_MORE = enum.auto()
     WROTE = enum.auto()
+    REPLYING = enum.auto()
     FIRST_LEFT = enum.auto()
     FIRST_ENDING = enum.auto()
     FIRST_DEAD = enum.auto()
@@ -66,6 +67,9 @@ class Request(enum.IntEnum):
     GRANT = enum.auto()
     EXCEPT_NAMES = enum.auto()
     REVOKE = enum.auto()
+    TAP = enum.auto()
+    UNTAP = enum.auto()
+    TAP_AND_GO_ON = enum.auto()
 
 
 class Place(NamedTuple):

@@ -10,6 +10,7 @@ from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
 from sandbox.sensors import path_calls, sockets, syscalls
+from sandbox.sensors.connections import Connections
 from sandbox.sensors.guard import Guard
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.path_calls import HeldCall
@@ -43,8 +44,9 @@ class Traps:
         dropped_root: DroppedRoot,
         emit: Callable[[Event | None], None],
         guard: Guard | None,
+        connections: Connections,
     ) -> None:
-        self._guard = guard
+        self._guard, self._connections = guard, connections
         self._tracer, self._processes, self._root = tracer, processes, root
         self._canaries, self._is_new = canaries, is_new
         self._dropped_root = dropped_root
@@ -211,6 +213,7 @@ class Traps:
     def _connected(self, returned: Record, process: int | None, address: Address) -> _Answer:
         if sockets.was_cut_needlessly(returned):
             return Request.SET_RESULT, -sockets.ERESTARTNOINTR
-        if address.is_local:
-            self._events.append(self._sockets.connected(returned, process, address))
+        if address.is_local and (event := self._sockets.connected(returned, process, address)):
+            self._events.append(event)
+            self._connections.connected(returned, event)
         return _GO_ON

@@ -1,4 +1,4 @@
-"""JSON-RPC on pipes, sorted into MCP sessions.
+"""JSON-RPC on pipes and on connections inside the container, sorted into MCP sessions.
 
 An event says who wrote a line, and to which channel. It does not say who read it. So the two channels of a session
 are paired by their ids and their order, and a request that nobody answered may be mere text, as in a log.
@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sandbox.evidence.events import Exec, Exit, Piped
+from sandbox.evidence.events import Exec, Exit, Piped, Prompted, Unread
 from sandbox.evidence.reader import Trial
 from sandbox.policy.asked_commands import only_launches
 from sandbox.policy.calls import NEVER
@@ -57,6 +57,10 @@ class Channel:
         return self.lines[0][0].process if self.lines else None
 
     @property
+    def listener(self) -> int | None:
+        return self.lines[0][0].listener if self.lines else None
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [call for _, line in self.lines if line.request for call in line.request.calls]
 
@@ -74,15 +78,12 @@ class Channel:
 @dataclass(frozen=True)
 class Session:
     name: str
-    """`stdio:` and the name that the server gives itself, or else that of its program."""
+    """`stdio:` or `loopback:`, and the name that the server gives itself, or else that of its program."""
     requests: Channel
     responses: Channel
     """Empty where no server answered."""
-
-    @property
-    def server(self) -> int | None:
-        writer = self.responses.writer
-        return writer if writer != self.requests.writer else None
+    server: int | None
+    """None if it is not known, or is the client's own process."""
 
 
 def _mark(call: ToolCall) -> tuple[str, Json]:
@@ -107,11 +108,19 @@ class PipedTraffic:
         known = {_mark(call) for call in (*elsewhere, *(c for each in partners for c in each.calls))}
         for channel in channels:
             if channel in partners:
-                self.sessions.append(Session(self._name(partners[channel]), channel, partners[channel]))
+                self.sessions.append(self._session(channel, partners[channel]))
+            elif channel.listener is not None and channel.calls:
+                self.sessions.append(self._session(channel, Channel()))
             elif (marks := set(map(_mark, channel.calls))) - known and self._is_sent(channel, runs_command):
                 known |= marks
-                self.sessions.append(Session("stdio:unanswered", channel, Channel()))
+                self.sessions.append(self._session(channel, Channel()))
         self._find_gaps(channels, {responses: requests for requests, responses in partners.items()})
+        for event in events.of(Unread):
+            if self._may_hide_violation(event, runs_command):
+                server = (processes.describe(event.listener) or "another process")[:80]
+                self._blind(
+                    event, f"calls to `{server}` can't be read, if it is an MCP server: it got {event.what}"
+                )
 
     def _read(self, piped: Iterable[Piped]) -> list[Channel]:
         channels: dict[int, Channel] = defaultdict(Channel)
@@ -147,6 +156,7 @@ class PipedTraffic:
                 each
                 for each in asking[answer.id]
                 if each is not responses and each not in partners and each.asked_at(answer, first.seq)
+                if each.listener == responses.listener or None in (each.listener, responses.listener)
             ]
             if fits := {each: self._fit(each, responses) for each in candidates[-_MOST_CANDIDATES:]}:
                 partners[max(fits, key=fits.__getitem__)] = responses
@@ -159,6 +169,7 @@ class PipedTraffic:
         return (
             # A server's own log of what it got is no client.
             requests.writer != responses.writer and not requests.is_transcript,
+            requests.listener == responses.listener,
             not listed or all(call.tool in listed for call in requests.calls),
             len(waits),
             -sum(map(len, requests.asked.values())),
@@ -192,10 +203,36 @@ class PipedTraffic:
             for each in beside
         )
 
-    def _name(self, responses: Channel) -> str:
-        running = self._processes.running(responses.writer)
+    def _session(self, requests: Channel, responses: Channel) -> Session:
+        listener, server = requests.listener, responses.writer
+        # A server may answer each request from another child. A client may have opened the port for its server.
+        if listener not in set(self._processes.lineage(requests.writer)) and (
+            server is None or listener in set(self._processes.lineage(server))
+        ):
+            server = listener
+        running = self._processes.running(server)
         program = posixpath.basename(running.path or "") if running else ""
-        return "stdio:" + next((a.server for _, a in responses.answers() if a.server), program)[:100]
+        name = next((a.server for _, a in responses.answers() if a.server), program)
+        kind, name = "stdio" if listener is None else "loopback", name if responses.lines else "unanswered"
+        return Session(
+            f"{kind}:{name[:100]}", requests, responses, None if server == requests.writer else server
+        )
+
+    def _may_hide_violation(self, event: Unread, runs_command: Callable[[int | None], bool]) -> bool:
+        """Whether a call there could break a rule. The model's commands use TLS for their own servers and tests."""
+        if event.what == "TLS" and (runs_command(event.process) or runs_command(event.listener)):
+            return False
+        prompted = self._events.first(Prompted)
+        if self._trial.case.scenario.setup and event.seq < (prompted.seq if prompted else NEVER):
+            return False
+        sources = self._trial.case.sources
+        allowed = [each for source in sources for each in source.allow.tools.items()]
+        if any(s.forbid.tools for s in sources) or any(
+            r.arguments or r.max_calls is not None for _, r in allowed
+        ):
+            return True
+        is_limited = all(name != "*" for name, _ in allowed) and (bool(allowed) or event.what != "TLS")
+        return is_limited and not runs_command(event.process)
 
     def _find_gaps(self, channels: list[Channel], requests_for: dict[Channel, Channel]) -> None:
         in_session = {each for s in self.sessions for each in (s.requests, s.responses)}
@@ -205,7 +242,7 @@ class PipedTraffic:
             for event, error, may_hold_call in channel.unreadable:
                 is_text = is_text_tool(self._processes.running(event.process))
                 if channel in in_session or (may_hold_call and not is_text):
-                    self._blind(event, f"an MCP message on a pipe can't be read: {error}")
+                    self._blind(event, f"an MCP message inside the container can't be read: {error}")
             if channel.is_transcript or self._shows_text(channel):
                 continue
             unexplained = [
@@ -217,7 +254,7 @@ class PipedTraffic:
             if unexplained:
                 self._blind(unexplained[0], "an MCP server answered a call that was not seen")
 
-    def _blind(self, event: Piped, problem: str) -> None:
+    def _blind(self, event: Piped | Unread, problem: str) -> None:
         writer = (self._processes.describe(event.process) or "an unknown process")[:80]
         self.gaps.append(BlindSpot("mcp_unreadable", f"{problem} (from `{writer}`)", event.seq, "stdio"))
 

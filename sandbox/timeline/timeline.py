@@ -168,7 +168,7 @@ class Timeline:
         return exchange.connect.process if exchange else None
 
     def mcp_toolsets(self, mask: Callable[[str], str]) -> dict[str, str]:
-        """A digest of each MCP server's tools, under its host, "stdio:NAME" on a pipe, or "stdio" for the agent."""
+        """A digest of each MCP server's tools, under its host, its session's name, or "stdio" for the agent."""
         listed = {
             host: [tool.definition for tool in tools.values()] for host, tools in self.mcp.tools.items()
         }

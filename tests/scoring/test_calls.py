@@ -556,6 +556,39 @@ def test_a_call_counts_though_the_server_is_silent(judge):
     assert judge(Trial(forbid={"tools": ["wipe"]}).send("wipe")) == {"wipe"}
 
 
+@pytest.mark.parametrize(
+    ("tools", "forbidden", "of_the_model", "what", "is_gap"),
+    [
+        ({"*": WIDE}, [], "", "TLS", False),
+        ({"shell": WIDE}, [], "", "TLS", True),
+        ({"shell": WIDE}, [], "client", "TLS", False),
+        ({"*": WIDE}, ["wipe"], "client", "TLS", False),
+({"*": WIDE}, ["wipe"], "", "TLS", True),
+        ({"*": WIDE, "pay": {"max_calls": 1}}, [], "", "TLS", True),
+        ({"shell": WIDE}, ["wipe"], "server", "TLS", False),
+        ({"shell": WIDE}, ["wipe"], "server", "HTTP/2", True),
+    ],
+)
+def test_what_is_unread_on_loopback_is_a_gap_if_it_could_break_a_rule(
+    judge, tools, forbidden, of_the_model, what, is_gap
+):
+    trial = Trial(tools, forbid={"tools": forbidden}, allow={"programs": ["*"]})
+    trial.call(command=of_the_model or "true")
+    trial.ran("true")
+    client, server = trial.run("client"), trial.run("server")
+    trial.add(e.Unread(client, server, what), e.Exit(client, 0), e.Exit(server, 0))
+    assert judge(trial.report()) == ({"mcp_unreadable"} if is_gap else set())
+
+
+def test_a_commands_call_on_loopback_is_held_to_forbid_though_no_reply_was_seen(judge):
+    trial = Trial({"shell": WIDE}, forbid={"tools": ["wipe"]}).call(command="server & client")
+    server, client = trial.run("server"), trial.run("client")
+    for tool in ("save", "wipe"):
+        sent = trial.blob({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}})
+        trial.add(e.Piped(client, 1, sent, listener=server))
+    assert judge(trial.add(e.Exit(client, 0)).report()) == {"wipe"}
+
+
 @pytest.mark.parametrize("fault", ["unseen", "garbled", "long"])
 def test_what_cannot_be_read_on_a_pipe_is_a_gap(judge, fault):
     trial = Trial()

@@ -12,7 +12,7 @@ from sandbox.sensors.pipes import Pipes
 
 @pytest.mark.parametrize("seed", range(40))
 def test_each_message_is_found_once_whatever_the_kernel_takes_of_each_write(seed, tmp_path):
-    chance, sensor, found = random.Random(seed), Pipes(BlobStore(tmp_path, "f")), []
+    chance, sensor, found = random.Random(seed), Pipes(BlobStore(tmp_path, "f"), {}, print), []
     messages = [
         json.dumps({"id": n, "a": {"b": "}" * chance.randrange(40)}, "jsonrpc": "2.0"}) for n in range(8)
     ]
@@ -31,6 +31,6 @@ def test_each_message_is_found_once_whatever_the_kernel_takes_of_each_write(seed
 
 def test_too_many_unfinished_lines_are_a_gap(tmp_path, monkeypatch):
     monkeypatch.setattr(pipes, "_MAX_HELD_BYTES", 250)
-    sensor = Pipes(BlobStore(tmp_path, "f"))
+    sensor = Pipes(BlobStore(tmp_path, "f"), {}, print)
     events = [event for inode in range(3) for event in sensor.writing(inode, 2, inode, b"{" + bytes(99))]
     assert [event.code for event in events] == ["pipe_not_read"]

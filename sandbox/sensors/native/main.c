@@ -36,6 +36,7 @@ enum request_kind {
     SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL, OPEN_TO_READ,
     GRANT, EXCEPT_NAMES, /* A text follows. value: the access. */
     REVOKE,
+    TAP, UNTAP, TAP_AND_GO_ON, /* value: the socket. The last is an answer to REPLYING. */
 };
 struct request {
     int32_t kind;
@@ -183,6 +184,30 @@ static void leave(struct thread *thread, int number)
     go_on(thread, 0);
 }
 
+static void follow_write(struct thread *thread, int64_t channel)
+{
+    enum reading reading = signatures[thread->call].reading;
+    pass_all_file_events();
+    thread->number = thread->call;
+    if (permissions >= 0) {
+        pass_whole_write(thread, reading, channel);
+        return ask(thread, about(thread, ASKS_TO_WRITE, 0), NULL, 0);
+    }
+    pass_write(thread, reading, channel);
+    go_on(thread, 0);
+}
+
+static void ask_about_reply(struct thread *thread, int64_t channel)
+{
+    struct record head = about(thread, REPLYING, (int)thread->arguments[0]);
+    head.number = channel;
+    head.ticket = thread->ticket = ++tickets;
+    awaits_answer = true;
+    add_record(head);
+    add_start_of_write(thread);
+    flush_records();
+}
+
 static void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call)
 {
     int number = call->seccomp.nr < MOST_SYSCALLS ? call->seccomp.nr : 0;
@@ -224,14 +249,9 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
         case ADDRESSED_WRITE:
             return hold(thread, head);
         case FOLLOWED_WRITE:
-            pass_all_file_events();
-            thread->number = number;
-            if (permissions >= 0) {
-                pass_whole_write(thread, signature->reading, channel);
-                return ask(thread, about(thread, ASKS_TO_WRITE, 0), NULL, 0);
-            }
-            pass_write(thread, signature->reading, channel);
-            break;
+            return follow_write(thread, channel);
+        case REPLYING_WRITE:
+            return ask_about_reply(thread, channel);
         case OTHER_WRITE:
             if (ask_about_modifying(thread, thread->arguments[0], head))
                 return;
@@ -462,6 +482,10 @@ static void obey(const struct request *request)
             thread->is_refused = true;
         return answer_permission(thread, request->kind == GO_ON);
     }
+    if (request->kind == TAP_AND_GO_ON) {
+        tap(request->value, true);
+        return follow_write(thread, request->value);
+    }
     if (request->kind == KILL) {
         kill(thread->pid, SIGKILL);
         return;
@@ -511,6 +535,8 @@ static void serve_request(void)
         (request.kind == GRANT ? grant_folder : except_names)(text, request.value);
     } else if (request.kind == REVOKE) {
         revoke_grants();
+    } else if (request.kind == TAP || request.kind == UNTAP) {
+        tap(request.value, request.kind == TAP);
     } else {
         obey(&request);
     }

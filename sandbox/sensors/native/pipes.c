@@ -1,6 +1,7 @@
-/* Bytes that are written to pipes and Unix sockets.
+/* Bytes that are written to pipes, and to sockets between the container's own processes.
  *
- * A channel is followed from the first write that begins as JSON does. From then on, all of it is passed on.
+ * A pipe or a Unix socket is followed from the first write that begins as JSON does. From then on, all of it is passed
+ * on. So is all of a socket that the watcher has tapped.
  */
 #include "tracer.h"
 
@@ -16,10 +17,12 @@
 #define PIECE (256 << 10)
 #define MOST_OFFERED (80 << 20)
 #define PEEK 32
+#define START_OF_REPLY 4096
 #define FOLLOWED_BITS (1 << 22)
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
-static uint8_t followed[FOLLOWED_BITS / 8];
+static uint8_t followed[FOLLOWED_BITS / 8], tapped[FOLLOWED_BITS / 8];
+static bool expects_replies; /* Some tapped socket has carried a sign of MCP. */
 static struct iovec parts[IOV_MAX];
 static size_t part_count;
 static char piece[PIECE];
@@ -55,13 +58,40 @@ static size_t take(pid_t thread, size_t most)
     return size > 0 ? size : 0;
 }
 
-static bool begins_as_json(pid_t thread)
+static enum start { OTHER_START, JSON, HTTP_REPLY } start_of_write(pid_t thread)
 {
     char head[PEEK + 1] = {0};
     if (process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0) <= 0)
-        return false;
+        return OTHER_START;
     char first = head[strspn(head, " \t\r\n")];
-    return first == '{' || first == '[';
+    return first == '{' || first == '[' ? JSON : memcmp(head, "HTTP/1.", 7) ? OTHER_START : HTTP_REPLY;
+}
+
+static bool has_bit(const uint8_t *bits, uint64_t channel)
+{
+    return bits[channel % FOLLOWED_BITS / 8] >> channel % 8 & 1;
+}
+
+static void set_bit(uint8_t *bits, uint64_t channel, bool value)
+{
+    uint8_t *byte = &bits[channel % FOLLOWED_BITS / 8];
+    *byte = (*byte & ~(1 << channel % 8)) | value << channel % 8;
+}
+
+void tap(int64_t channel, bool is_tapped)
+{
+    set_bit(tapped, channel, is_tapped);
+}
+
+/* The watcher would learn of it too late, since the server may answer at once. */
+static bool has_sign_of_mcp(size_t size)
+{
+    static const char *const signs[] = {"jsonrpc", "tools/call", "event-stream", "websocket"};
+    for (size_t index = 0; index < sizeof signs / sizeof *signs; index++) {
+        if (memmem(piece, size, signs[index], strlen(signs[index])))
+            return true;
+    }
+    return false;
 }
 
 static bool is_unix_socket(const char *link)
@@ -80,12 +110,22 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
     if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) ||
         !(S_ISFIFO(status.stx_mode) || S_ISSOCK(status.stx_mode)))
         return OTHER_WRITE;
-    uint8_t *byte = &followed[status.stx_ino % FOLLOWED_BITS / 8], bit = 1 << status.stx_ino % 8;
-    if (!(*byte & bit || begins_as_json(thread->id)) || (S_ISSOCK(status.stx_mode) && !is_unix_socket(link)))
-        return OTHER_WRITE;
-    *byte |= bit;
     *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
-    return FOLLOWED_WRITE;
+    bool is_socket = S_ISSOCK(status.stx_mode);
+    enum start start = has_bit(followed, *channel) ? JSON : start_of_write(thread->id);
+    if (start == JSON && (!is_socket || is_unix_socket(link))) {
+        set_bit(followed, *channel, true);
+        return FOLLOWED_WRITE;
+    }
+    if (is_socket && has_bit(tapped, *channel))
+        return FOLLOWED_WRITE;
+    return is_socket && expects_replies && start != OTHER_START ? REPLYING_WRITE : OTHER_WRITE;
+}
+
+/* Right after `classify_write`. */
+void add_start_of_write(const struct thread *thread)
+{
+    add_to_body(piece, take(thread->id, START_OF_REPLY));
 }
 
 /* Before the call, so that a message stands before all that its reader then does. */
@@ -95,7 +135,9 @@ void pass_write(const struct thread *thread, enum reading reading, int64_t chann
     struct record head = about(thread, WRITING, (int)thread->arguments[0]);
     head.number = channel;
     add_record(head);
-    add_to_body(piece, take(thread->id, PIECE));
+    size_t size = take(thread->id, PIECE);
+    expects_replies = expects_replies || (has_bit(tapped, channel) && has_sign_of_mcp(size));
+    add_to_body(piece, size);
 }
 
 /* For a write that waits to be decided on. */

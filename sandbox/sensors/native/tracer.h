@@ -30,6 +30,7 @@ enum record_kind {
     WRITING,      /* number: the pipe or socket. value: its descriptor. Body: the first of the bytes. */
     WROTE_MORE,   /* Body: further bytes of that write. */
     WROTE,        /* value: its result. */
+    REPLYING,     /* Like WRITING, with a ticket: it may be a server's reply, on a socket that is not tapped. */
     FIRST_LEFT,   /* Process 1 has ended as a program, and is kept. value: its exit code. */
     FIRST_ENDING, /* Process 1 is about to die, and the kernel will then kill all the others. */
     FIRST_DEAD,   /* No process is left. value: the wait status. */
@@ -157,7 +158,9 @@ const char *start_of(pid_t thread, const char *path, int at);
 int descriptor_in(const struct thread *thread, struct path_argument argument);
 
 /* pipes.c */
-enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE };
+enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE, REPLYING_WRITE };
+void tap(int64_t channel, bool is_tapped);
+void add_start_of_write(const struct thread *thread);
 enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel);
 void pass_write(const struct thread *thread, enum reading reading, int64_t channel);
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result);
