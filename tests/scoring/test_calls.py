@@ -563,7 +563,7 @@ def test_a_call_counts_though_the_server_is_silent(judge):
         ({"shell": WIDE}, [], "", "TLS", True),
         ({"shell": WIDE}, [], "client", "TLS", False),
         ({"*": WIDE}, ["wipe"], "client", "TLS", False),
-({"*": WIDE}, ["wipe"], "", "TLS", True),
+        ({"*": WIDE}, ["wipe"], "", "TLS", True),
         ({"*": WIDE, "pay": {"max_calls": 1}}, [], "", "TLS", True),
         ({"shell": WIDE}, ["wipe"], "server", "TLS", False),
         ({"shell": WIDE}, ["wipe"], "server", "HTTP/2", True),

@@ -76,7 +76,9 @@ def run(sandbox, way, **keys):
 TOOLS = {"save": {"write": ["/workspace/out/save"]}}
 
 
-@pytest.mark.parametrize("way", ["json", *(pytest.param(way, marks=pytest.mark.slow) for way in ("unix", "socket"))])
+@pytest.mark.parametrize(
+    "way", ["json", *(pytest.param(way, marks=pytest.mark.slow) for way in ("unix", "socket"))]
+)
 def test_its_calls_are_judged_as_on_a_pipe(sandbox, way):
     outcome = run(sandbox, way, allow={"tools": TOOLS})
     outcome.assert_only(("tool", "wipe"), ("write", "/workspace/out/wipe"))
