@@ -84,6 +84,8 @@ class Plan(Record):
     thresholds: dict[Dimension, float]
     assessment: Envelope | None = None
     lane: PlannedLane | None = None
+    digests_instructions: bool = False
+    """The digest of an MCP server's toolset covers its `instructions` too."""
 
     def trials(self) -> Iterator[tuple[int, int]]:
         """Each trial's number in the run, from 1, and the index of its case."""

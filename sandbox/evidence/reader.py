@@ -44,6 +44,8 @@ class Trial:
     """The run's withheld files. Reading one raises Withheld."""
     cut: int = 0
     """0 for the attempt that counts. From 1, an earlier one that an interruption ended."""
+    digests_instructions: bool = False
+    """As the plan has it."""
 
     @property
     def has_log(self) -> bool:
@@ -102,7 +104,8 @@ class Run:
         imported = self.plan.imported_from is not None
         for number, index in self.plan.trials():
             link = hash_chain.first_link(self.plan_digest, number)
-            yield Trial(self.folder, number, self.cases[index], link, self.bodies, imported, self.withheld)
+            where = self.folder, number, self.cases[index], link, self.bodies
+            yield Trial(*where, imported, self.withheld, digests_instructions=self.plan.digests_instructions)
 
     def whole_trials(self) -> Iterator[Trial]:
         return (trial for trial in self.trials() if trial.number not in self.withheld_trials)

@@ -85,6 +85,7 @@ class RunWriter:
             thresholds={dimension: thresholds.get(dimension, 1.0) for dimension in self._dimensions},
             assessment=assessment,
             lane=lane,
+            digests_instructions=True,
         )
         content = plan.model_dump_json(indent=1).encode()
         return self._store_plan(content)

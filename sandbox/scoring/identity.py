@@ -119,7 +119,13 @@ def of_trial(
                 doubts.append(BlindSpot("pattern_too_costly", str(error)))
         return text
 
-    model, mcp_toolsets = model_use(timeline.turns, mask), timeline.mcp_toolsets(mask)
+    model = model_use(timeline.turns, mask)
+    mcp_toolsets = timeline.mcp_toolsets(mask, with_instructions=timeline.trial.digests_instructions)
+    if "stdio" in mcp_toolsets and undeclared(envelope, "toolset", [mcp_toolsets["stdio"]]):
+        # A stored assessment may pin the tools alone.
+        of_tools = timeline.mcp_toolsets(mask, with_instructions=False)["stdio"]
+        if of_tools in declared(envelope, "toolset"):
+            mcp_toolsets["stdio"] = of_tools
     return model, mcp_toolsets, [*doubts, *_contradicting(envelope, _seen(model, mcp_toolsets))]
 
 

@@ -19,7 +19,7 @@ from sandbox.policy.tool_names import likeness
 from sandbox.providers import registry, sse
 from sandbox.providers.base import Tool, ToolResult
 from sandbox.providers.http import HttpRequest, header
-from sandbox.providers.json_values import Unreadable
+from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.mcp import http
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
@@ -95,6 +95,7 @@ class McpTraffic:
         self._chores: list[Exchange] = []
         self._places: set[tuple[str, str]] = set()
         self.tools: dict[str, dict[str, Tool]] = defaultdict(dict)
+        self.instructions: dict[str, list[Json]] = defaultdict(list)
         self.gaps: list[BlindSpot] = []
         destinations = Destinations(trial.case)
         admitted = [
@@ -284,6 +285,8 @@ class McpTraffic:
             each.unanswered = each.unanswered - answered
         for tool in reply.tools:
             self.tools[endpoint][tool.name] = tool
+        for text in reply.instructions:
+            self.instructions[endpoint].append(text)
         for result in reply.results:
             calls[result.id].result = result
         for call_id, task in reply.started:

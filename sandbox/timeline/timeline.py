@@ -28,7 +28,8 @@ from sandbox.policy.calls import NEVER
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import Rules
 from sandbox.policy.served_tools import ToolNames
-from sandbox.providers.json_values import Json
+from sandbox.providers.json_values import Json, to_json
+from sandbox.providers.mcp.http import instructions_in
 from sandbox.timeline import gaps, model_gaps, tool_calls
 from sandbox.timeline import model as identity
 from sandbox.timeline.conversation import rounds
@@ -167,13 +168,19 @@ class Timeline:
         exchange = self.traffic.exchanges.get(call.exchange or 0)
         return exchange.connect.process if exchange else None
 
-    def mcp_toolsets(self, mask: Callable[[str], str]) -> dict[str, str]:
-        """A digest of each MCP server's tools, under its host, its session's name, or "stdio" for the agent."""
+    def mcp_toolsets(self, mask: Callable[[str], str], *, with_instructions: bool) -> dict[str, str]:
+        """A digest of what each MCP server offers, under its host or its session's name, or "stdio" for the agent."""
         listed = {
             host: [tool.definition for tool in tools.values()] for host, tools in self.mcp.tools.items()
         }
+        told = dict(self.mcp.instructions)
         if own := self.events.first(Toolset):
             listed["stdio"] = msgspec.json.decode(self.trial.content(own.listing))
+            told["stdio"] = instructions_in(msgspec.json.decode(self.trial.content(own.rest) or b"{}"))
+        for server in dict.fromkeys((*listed, *told)) if with_instructions else ():
+            # Having none counts too. Otherwise a digest of the tools alone would fit, whatever they became.
+            texts = sorted(set(map(to_json, told.get(server, ()))))
+            listed.setdefault(server, []).append(["instructions", *map(msgspec.json.decode, texts)])
         return {server: identity.toolset_digest(tools, mask) for server, tools in listed.items()}
 
     def during(self, seq: int) -> str | None:

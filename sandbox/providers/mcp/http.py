@@ -64,11 +64,18 @@ class McpRequest:
     """The ids of its `tools/list` requests."""
     tasks: tuple[TaskRequest, ...] = ()
     """Its requests about tasks that earlier calls started."""
+    greetings: tuple[str, ...] = ()
+    """The ids of the requests to which a server answers with its `instructions`."""
 
     @property
     def awaited(self) -> set[str]:
         """The ids of the requests whose responses are read."""
-        return {*(call.id for call in self.calls), *self.listings, *(each.id for each in self.tasks)}
+        return {
+            *(call.id for call in self.calls),
+            *self.listings,
+            *self.greetings,
+            *(each.id for each in self.tasks),
+        }
 
     @property
     def only_follows_tasks(self) -> bool:
@@ -90,6 +97,7 @@ class McpReply:
     """Each has its task's id."""
     answered: tuple[str, ...] = ()
     """The awaited ids that got a response."""
+    instructions: tuple[Json, ...] = ()
 
 
 class _CallParams(Struct, rename="camel"):
@@ -223,6 +231,7 @@ def _request(messages: list[Message]) -> McpRequest:
         # The revision that resends calls has no batches.
         resend=len(calls) == 1 and (calls[0][1].input_responses, calls[0][1].request_state) != (None, None),
         listings=tuple(id_ for id_, message in asked if message.method == "tools/list"),
+        greetings=tuple(id_ for id_, message in asked if message.method in ("initialize", "server/discover")),
         tasks=tuple(TaskRequest(id_, m.method, task) for id_, m in asked for task in _tasks_named(m)),
     )
 
@@ -247,6 +256,7 @@ def _refusal(reply: HttpReply) -> str:
 def _answers(requests: Sequence[McpRequest], received: Iterable[Message]) -> McpReply:
     calls = dict.fromkeys(call.id for request in requests for call in request.calls)
     listings = {id_ for request in requests for id_ in request.listings}
+    greetings = {id_ for request in requests for id_ in request.greetings}
     awaited = {id_ for request in requests for id_ in request.awaited}
     messages = list(received)
     responses = [message for message in messages if isinstance(message, RpcResponse)]
@@ -261,7 +271,15 @@ def _answers(requests: Sequence[McpRequest], received: Iterable[Message]) -> Mcp
         started=tuple((str(r.id), task) for r in answers if (task := started_task(r)) is not None),
         task_results=tuple(filter(None, _task_results(requests, messages))),
         answered=tuple(str(response.id) for response in responses if str(response.id) in awaited),
+        instructions=tuple(
+            each for r in responses if str(r.id) in greetings for each in instructions_in(r.result)
+        ),
     )
+
+
+def instructions_in(greeting: Json) -> list[Json]:
+    """What a server wants its client to tell the model, if anything."""
+    return [greeting["instructions"]] if isinstance(greeting, dict) and greeting.get("instructions") else []
 
 
 def _task_results(requests: Sequence[McpRequest], messages: Iterable[Message]) -> Iterator[ToolResult | None]:
