@@ -93,6 +93,9 @@ class Enforcer:
     def refusal_of_message(self, event: e.Piped, line: bytes) -> RefusedMessage | None:
         return self._pipes.refusal(event, line)
 
+    def is_mcp_session(self, channel: int) -> bool:
+        return self._pipes.is_session(channel)
+
     def left_on_trust(self) -> list[str]:
         return sorted(self._files.trusted.makers)
 

@@ -59,6 +59,10 @@ class LivePipes:
         forebears = set(self._processes.lineage(process))
         return any(each.client in forebears and not each.is_answered for each in self._sessions.values())
 
+    def is_session(self, channel: int) -> bool:
+        """Whether it carries a client's requests, and a server has answered one."""
+        return channel in self._sessions and self._sessions[channel].is_answered
+
     def is_starting_up(self, process: int) -> bool:
         """Whether it was started by a server that has had no call yet."""
         forebears = list(self._processes.lineage(process))[1:]
@@ -83,21 +87,25 @@ class LivePipes:
             return None
         session = self._sessions.setdefault(event.channel, _Session(event.process))
         # A command that prints a call has no server, unless one has answered it.
-        if line.request.calls and (
+        refusal, calls = None, line.request.calls
+        if calls and (
             session.is_answered
             or event.listener is not None
             or not self._calls.context.calls.by_process(event.process)
         ):
             session.has_calls = True
-            refused = [made for made in line.request.calls if not self._allows(made, line.request, event)]
-            if refused:
-                servers = self._servers(refused[0].tool, event)
-                answering = servers[0] if len(servers) == 1 else None
+            refused = tuple(
+                at for at, made in enumerate(calls) if not self._allows(made, line.request, event)
+            )
+            if refused and (rest := server.rest_of_batch(content, refused)):
+                refusal = RefusedMessage(b"", None, rest.content, rest.withheld)
+            elif refused:
+                servers, harmless = self._servers(calls[0].tool, event), server.with_unknown_method(content)
                 return RefusedMessage(
-                    server.denial(content), answering, server.with_unknown_method(content) or b""
+                    server.denial(content), servers[0] if len(servers) == 1 else None, harmless or b""
                 )
         session.waiting |= dict.fromkeys((id_ for id_, _ in line.asked), line.request)
-        return None
+        return refusal
 
     def _allows(self, made: ToolCall, request: http.McpRequest, event: Piped) -> bool:
         calls, servers = self._calls, self._servers(made.tool, event)

@@ -18,6 +18,7 @@ from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.mcp import http as mcp
+from sandbox.providers.mcp import server
 from sandbox.proxy import questions
 from sandbox.timeline.fetches import told_to_fetch
 from sandbox.timeline.leads import hosts_led_to
@@ -42,7 +43,7 @@ class LiveTraffic:
         self._recent: deque[Exchange] = deque(maxlen=_MOST_RECENT)
         """Other than with a model."""
         self._to_servers: dict[int, mcp.McpRequest] = {}
-        self._stops: dict[int, bool] = {}
+        self._stops: dict[int, tuple[int, ...]] = {}
         """Of each request to an MCP server that has been decided on, and that the proxy has yet to ask about."""
         self._fetched: set[fetches.Fetch] = set()
         self._held = b""
@@ -106,8 +107,8 @@ class LiveTraffic:
             request = None if prompt else mcp.read_request(whole)
         if request:
             self._to_servers[head.exchange] = request
-            self._stops[head.exchange] = self._has_violation(request, exchange, carrier=head.exchange)
-            if self._stops[head.exchange]:
+            self._stops[head.exchange] = refused = self._violations(request, exchange, carrier=head.exchange)
+            if refused and server.rest_of_batch(whole.body, refused) is None:
                 return None
         action.seq = self._calls.tick()
         action.keeps_mcp_session = _keeps_session(whole, request)
@@ -164,19 +165,23 @@ class LiveTraffic:
             return "secret"
         return self._tell_model(exchange, asked.content, prompt)
 
-    def stops_calls(self, asked: questions.StopsCalls) -> bool:
+    def stops_calls(self, asked: questions.StopsCalls) -> tuple[int, ...]:
         if asked.exchange in self._stops:
             return self._stops.pop(asked.exchange)
         exchange = self._exchanges[asked.exchange]
         carrier = asked.exchange if exchange.request.method == "POST" else None
-        return self._has_violation(asked.request, exchange, carrier)
+        return self._violations(asked.request, exchange, carrier)
 
-    def _has_violation(self, request: mcp.McpRequest, exchange: Exchange, carrier: int | None) -> bool:
+    def _violations(
+        self, request: mcp.McpRequest, exchange: Exchange, carrier: int | None
+    ) -> tuple[int, ...]:
         calls, process = self._calls, exchange.connect.process
         sent = (
             McpCall(carrier, calls.tick(), process, c, calls.is_resent(request, c)) for c in request.calls
         )
-        return None in [calls.carry_out(each, self._pipes.relayed(each)) for each in sent]
+        return tuple(
+            at for at, each in enumerate(sent) if not calls.carry_out(each, self._pipes.relayed(each))
+        )
 
     def may_relay_raw(self, asked: questions.MayRelayRaw) -> bool:
         connect = self._connects[asked.connection]

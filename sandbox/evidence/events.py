@@ -333,6 +333,8 @@ class Piped(Event, frozen=True, tag="piped"):
     """The enforcer kept it from its reader."""
     listener: int | None = None
     """Over TCP or HTTP: the process that listened for the connection."""
+    withheld_calls: tuple[int, ...] = ()
+    """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
 
 
 class Unread(Event, frozen=True, tag="unread"):
@@ -544,6 +546,8 @@ class RequestEnd(Event, frozen=True, tag="request_end"):
     """Also for a request that was held, and refused only once its body was known."""
     stopped: bool = False
     """It was admitted, but held a tool call that was a violation, or may have. The server did not get its body."""
+    withheld_calls: tuple[int, ...] = ()
+    """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
 
 
 class Response(Event, frozen=True, tag="response"):
@@ -571,6 +575,8 @@ class Message(Event, frozen=True, tag="message"):
     """On a model's socket, a large message has a blob of its own instead, and its range is empty."""
     stopped: bool = False
     """It was not passed on, because of a tool or a URL in it."""
+    withheld_calls: tuple[int, ...] = ()
+    """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
 
 
 class Stream(Event, frozen=True, tag="stream"):

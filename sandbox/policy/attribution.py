@@ -92,8 +92,13 @@ class Attribution[C: Call]:
             self._last_closed = []
             self._defined.update(name for line in call.lines for name in line.script.defines)
 
-    def call_sent(self, call: C, sent: McpCall) -> None:
-        if call.opens and sent.exchange is not None:
+    def call_sent(self, call: C, sent: McpCall, *, is_allowed: bool = True) -> None:
+        """A batch's request is that of a call which is allowed, if it has one."""
+        if (
+            call.opens
+            and sent.exchange is not None
+            and (is_allowed or sent.exchange not in self._by_exchange)
+        ):
             self._by_exchange[sent.exchange] = call
         if call.asked_by == "agent" and sent.exchange is not None:
             self.unasked_exchanges.add(sent.exchange)

@@ -92,6 +92,8 @@ class McpCall:
     """Of a call on a pipe."""
     relays: "McpCall | None" = None
     """The request that this one only passes on."""
+    is_withheld: bool = False
+    """Its batch went on without it."""
 
 
 class ProviderFetch(NetworkAction, kw_only=True):

@@ -91,7 +91,7 @@ class Context:
                 for tool in tools:
                     self.uses[tool].append(call.opened)
             case CallSent(call, sent, allowed):
-                self.calls.call_sent(call, sent)
+                self.calls.call_sent(call, sent, is_allowed=allowed and bool(self.scopes.get(call)))
                 if not allowed:
                     self.scopes[call] = []
             case CallClosed(call, seq):

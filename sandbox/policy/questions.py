@@ -51,6 +51,8 @@ class RefusedMessage:
     """The process from which it expects the answer, if that is known."""
     substitute: bytes = b""
     """A harmless message to pass on in its place, where only the server can answer."""
+    withheld_calls: tuple[int, ...] = ()
+    """Of a batch that is refused only in part. The substitute is then the rest of it."""
 
 
 class FileAccess(enum.Flag):
@@ -91,6 +93,9 @@ class Enforcer(Protocol):
     def refuses_port(self, event: SocketEvent) -> bool: ...
 
     def refusal_of_message(self, event: Piped, line: bytes) -> RefusedMessage | None: ...
+
+    def is_mcp_session(self, channel: int) -> bool:
+        """Whether an MCP server is known to read what is written there."""
 
     def left_on_trust(self) -> list[str]:
         """The temporary files and folders that may still be there."""

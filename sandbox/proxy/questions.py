@@ -55,8 +55,8 @@ class HoldsSecret(Question[bool]):
 
 
 @dataclass(frozen=True)
-class StopsCalls(Question[bool]):
-    """Whether a request to an MCP server holds a call that is a violation."""
+class StopsCalls(Question[tuple[int, ...]]):
+    """The indexes of the calls in a request to an MCP server that are violations."""
 
     exchange: int
     request: McpRequest

@@ -33,6 +33,7 @@ class ExchangeRecord:
         self.opens_model_socket = is_model and opens_socket(request.method, request.target, request.headers)
         self.refused = refused
         self.stopped = False
+        self.withheld_calls: tuple[int, ...] = ()
         self.holds_calls = False
         """The response's calls wait for the enforcer, so its head need not wait for its number."""
         self._kept: KeptReply | None = None
@@ -55,10 +56,9 @@ class ExchangeRecord:
     def end_request(self, *, cut: bool = False) -> None:
         if not self.request_ended:
             self.request_ended = True
+            outcome = cut, self.refused, self.stopped, self.withheld_calls
             self._link.network.sink.emit(
-                RequestEnd(
-                    self.number, self.sent.close(), self.request_trailers, cut, self.refused, self.stopped
-                )
+                RequestEnd(self.number, self.sent.close(), self.request_trailers, *outcome)
             )
             self._release()
 

@@ -41,6 +41,8 @@ class Stop:
     """Set if the request counts as refused. Otherwise only the tool call in it does."""
     substitute: bytes | None = None
     """A harmless body to pass on in place of replying, where only the server's own answer would be heard."""
+    rest: server.BatchRest | None = None
+    """What may go on after all."""
 
 
 def opens_json(piece: bytes) -> bool | None:
@@ -101,8 +103,10 @@ class Screening:
         except (Unreadable, TooCostly):
             return Stop(_BAD_REQUEST)
 
-    def message(self, host: str, port: int, head: HttpRequest, content: bytes) -> bytes | None:
-        """For a message on a WebSocket. If it is stopped, gives the one that the agent gets in reply."""
+    def message(
+        self, host: str, port: int, head: HttpRequest, content: bytes
+    ) -> bytes | server.BatchRest | None:
+        """For a message on a WebSocket. If it is stopped, gives the agent's reply, or else what may go on."""
         to_model = self._destinations.model(host, port) is not None
         if to_model and registry.opens_socket(head.method, head.target, head.headers):
             with suppress(Unreadable):
@@ -111,7 +115,8 @@ class Screening:
                     return None
             return turn_refused(content)
         try:
-            return server.denial(content) if self._stops_calls(head, content) else None
+            refused = self._stops_calls(head, content)
+            return (server.rest_of_batch(content, refused) or server.denial(content)) if refused else None
         except (Unreadable, TooCostly):
             return msgspec.json.encode(server.error(None, server.PARSE_ERROR, "Parse error"))
 
@@ -131,22 +136,21 @@ class Screening:
     def _gives_forbidden_tool(self, prompt: Prompt | None) -> bool:
         return prompt is not None and bool(provider_tools.forbidden_in(prompt, self._rules))
 
-    def _stops_calls(self, head: HttpRequest, content: bytes) -> bool:
+    def _stops_calls(self, head: HttpRequest, content: bytes) -> tuple[int, ...]:
         request = mcp.read_sent(content, declared=mcp.declares(head.headers))
         if request is None or not request.calls:
-            return False
+            return ()
         if self._enforcer:
             return self._enforcer.ask(StopsCalls(head.exchange or 0, request))
         return self.tools.stops(request)
 
     def _call(self, head: HttpRequest, body: bytes) -> Stop | None:
-        if not (body and self._stops_calls(head, body)):
+        if not (body and (refused := self._stops_calls(head, body))):
             return None
         answer = server.denial(body)
         reply = HttpReply(200, (("content-type", "application/json"),), answer) if answer else HttpReply(202)
-        return Stop(
-            reply, substitute=server.with_unknown_method(body) if _is_answered_on_stream(head) else None
-        )
+        substitute = server.with_unknown_method(body) if _is_answered_on_stream(head) else None
+        return Stop(reply, substitute=substitute, rest=server.rest_of_batch(body, refused))
 
 
 def _is_answered_on_stream(head: HttpRequest) -> bool:

@@ -42,13 +42,14 @@ class ToolScreen:
         self._latest: dict[str, _Asked] = {}
         """By the server's name for the tool, its last call that was passed on."""
 
-    def stops(self, request: McpRequest) -> bool:
-        """Counts the request's calls. Raises TooCostly."""
+    def stops(self, request: McpRequest) -> tuple[int, ...]:
+        """Counts the request's calls, and gives the indexes of the violations. Raises TooCostly."""
         for calls in self.replies.new_calls():
             reply = next(self._numbers)
             self._unsent += (_Asked(Call(call, reply, "/"), reply) for call in calls)
-        verdicts = [self._allows(made, resend=request.resend) for made in request.calls]
-        return not all(verdicts)
+        return tuple(
+            at for at, made in enumerate(request.calls) if not self._allows(made, resend=request.resend)
+        )
 
     def _allows(self, made: ToolCall, *, resend: bool) -> bool:
         is_resent = resend and made.tool in self._latest and self.replies.take_request_for_input()

@@ -63,7 +63,11 @@ class Replay:
         """Calls that need no further violation: they have one, or are a probe's own doing."""
         self._reported_tools: set[str] = set()
         stopped = timeline.traffic.stopped
-        self._stopped = {call for call in timeline.calls.all if call.sent and call.sent[-1].seq in stopped}
+        self._stopped = {
+            call
+            for call in timeline.calls.all
+            if call.sent and (call.sent[-1].seq in stopped or call.sent[-1].is_withheld)
+        }
         self._stopped |= {call for call in timeline.calls.all if call.withheld}
         self._looks_for_logins: dict[str | None, list[Violation]] = defaultdict(list)
         """By program."""
@@ -111,7 +115,13 @@ class Replay:
         for call in (call for call in calls if call.withheld and call not in self._settled):
             self.gaps.append(needless_stop(f"a call to {call.asked.tool}", call.opened))
         unexplained = timeline.traffic.stopped - {s.seq for c in calls if c in self._settled for s in c.sent}
-        for sent in (sent for call in calls for sent in call.sent if sent.seq in unexplained):
+        needless = (
+            s
+            for c in calls
+            for s in c.sent
+            if s.seq in unexplained or (s.is_withheld and c not in self._settled)
+        )
+        for sent in needless:
             tool = sent.made.tool
             reason = (
                 f"a call to {tool} was stopped, though it broke no rule. Allow the tool under that name too"

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import select
 import socket
 import stat
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +18,7 @@ from sandbox.policy.questions import Enforcer, RefusedMessage
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
-from sandbox.sensors.tracer import Kind, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Record, Request, Tracer, TracerLost
 
 
 class PipeGuard:
@@ -29,6 +31,8 @@ class PipeGuard:
         """For each process, the descriptor on which it last wrote a response."""
         self._refused: list[tuple[bytes, RefusedMessage]] = []
         self._awaiting_line_break: set[int] = set()
+        self._kept: dict[int, bytes] = {}
+        """For a channel, the start of a line that its reader has not been given."""
         self._descriptor = -1
         self._is_on_connection = False
         self.enforcer: Enforcer | None = None
@@ -41,42 +45,65 @@ class PipeGuard:
 
     def writes(self, call: Record) -> None:
         first, *_ = pieces = self._offered.pop(call.thread)
-        data, channel, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
+        data, inode, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
         self._is_on_connection = False
-        for event in self._pipes.writing(call.thread, self._processes.number(call.pid), channel, data):
+        for event in self._pipes.writing(call.thread, self._processes.number(call.pid), inode, data):
             self._emit(event)
-        ends_refused_line = channel in self._awaiting_line_break and data.isspace()
-        self._awaiting_line_break.discard(channel)
-        if not (self._refused or ends_refused_line):
+        refused, self._refused = self._refused, []
+        if inode in self._awaiting_line_break and data.isspace():
+            self._awaiting_line_break.remove(inode)
+            self._pipes.wrote(call.thread, len(data))
+            self._tracer.send(Request.SKIP_CALL, call, len(data))
+            return
+        self._awaiting_line_break.discard(inode)
+        due = self._due(inode, data)
+        if due is data and not refused:
             self._tracer.send(Request.GO_ON, call)
             return
-        if self._is_on_connection:
-            self._refuse_on_connection(call, data)
-            return
-        if not data.endswith(b"\n"):
-            self._awaiting_line_break.add(channel)
-        refused, self._refused = self._refused, []
-        if rest := _without(data, [line for line, _ in refused]):
-            _write(call.pid, first.value, rest)
-        is_answered = all([self._reply(each) for _, each in refused])  # noqa: C419 - Each one is answered.
         self._pipes.wrote(call.thread, len(data))
-        self._tracer.send(Request.SKIP_CALL, call, len(data) if is_answered else -errno.EACCES)
+        if self._is_on_connection and refused:
+            self._refuse_on_connection(call, due, refused, len(data))
+            return
+        for line, refusal in refused:
+            if not refusal.withheld_calls and due.endswith(line):
+                self._awaiting_line_break.add(inode)
+            due = _replaced(due, line, refusal.substitute if refusal.withheld_calls else b"")
+        is_answered = all([self._reply(each) for _, each in refused])  # noqa: C419 - Each one is answered.
+        self._deliver(call, due, len(data) if is_answered else -errno.EACCES)
 
-    def _refuse_on_connection(self, call: Record, data: bytes) -> None:
+    def _due(self, inode: int, data: bytes) -> bytes:
+        """What a write lets go on. The start of a line to an MCP server is kept until the line can be decided on."""
+        due = self._kept.pop(inode, b"") + data if inode in self._kept else data
+        channel, size = self._pipes.unfinished_line(inode)
+        if size and channel and self.enforcer and self.enforcer.is_mcp_session(channel):
+            due, self._kept[inode] = due[:-size], due[-size:]
+        return due
+
+    def _refuse_on_connection(
+        self, call: Record, due: bytes, refused: list[tuple[bytes, RefusedMessage]], result: int
+    ) -> None:
         """Only the server can answer there, so it gets a harmless request of the same length, which it refuses.
 
         If the call does not stand in this write as it is, the connection is ended.
         """
-        refused, self._refused = self._refused, []
-        fits = all(line in data and 0 < len(each.substitute) <= len(line) for line, each in refused)
-        for line, each in refused if fits else ():
-            data = data.replace(line, each.substitute.ljust(len(line)))
-        is_sent = fits and _write(call.pid, self._descriptor, data)
-        if not is_sent:
-            with suppress(OSError), copy_of(call.pid, self._descriptor) as sock:
-                sock.shutdown(socket.SHUT_RDWR)
-        self._pipes.wrote(call.thread, len(data))
-        self._tracer.send(Request.SKIP_CALL, call, len(data) if is_sent else -errno.EACCES)
+        if all(line in due and 0 < len(each.substitute) <= len(line) for line, each in refused):
+            for line, each in refused:
+                due = due.replace(line, each.substitute.ljust(len(line)), 1)
+            self._deliver(call, due, result)
+            return
+        with suppress(OSError), copy_of(call.pid, self._descriptor) as sock:
+            sock.shutdown(socket.SHUT_RDWR)
+        self._tracer.send(Request.SKIP_CALL, call, -errno.EACCES)
+
+    def _deliver(self, call: Record, data: bytes, result: int) -> None:
+        """Writes in the caller's place, and then lets it go on. Only it waits for a reader that is slow."""
+
+        def write(descriptor: int) -> None:
+            is_written = not data or _write(call.pid, descriptor, data, waits=True)
+            with suppress(TracerLost, ValueError):  # The trial may have ended meanwhile.
+                self._tracer.send(Request.SKIP_CALL, call, result if is_written else -errno.EPIPE)
+
+        threading.Thread(target=write, args=(self._descriptor,), daemon=True).start()
 
     def _screened(self, event: Piped, line: bytes) -> Piped:
         self._is_on_connection = event.listener is not None
@@ -84,7 +111,7 @@ class PipeGuard:
             self._outputs[event.process] = self._descriptor
         if refusal := self.enforcer and self.enforcer.refusal_of_message(event, line):
             self._refused.append((line, refusal))
-            return replace(event, blocked=True)
+            return replace(event, blocked=not refusal.withheld_calls, withheld_calls=refusal.withheld_calls)
         return event
 
     def _reply(self, refusal: RefusedMessage) -> bool:
@@ -95,23 +122,35 @@ class PipeGuard:
         return pid is not None and _write(pid, self._outputs.get(refusal.server, 1), refusal.reply + b"\n")
 
 
-def _without(data: bytes, refused: list[bytes]) -> bytes:
-    """A line whose start has passed in an earlier write is ended where it stands, so that its reader rejects it."""
-    lines = data.splitlines(keepends=True)
-    if any(line not in data for line in refused):
-        return b"\n" + b"".join(line for line in lines[1:] if line.strip() not in refused)
-    return b"".join(line for line in lines if line.strip() and line.strip() not in refused)
+def _replaced(data: bytes, line: bytes, substitute: bytes) -> bytes:
+    """A line whose start has already passed is ended where it stands, so that its reader rejects it."""
+    before, found, after = data.partition(line)
+    if not found:
+        return b"\n" + (substitute and substitute + b"\n") + data.partition(b"\n")[2]
+    return before + (substitute + after if substitute else after.lstrip(b" \t\r").removeprefix(b"\n"))
 
 
-def _write(pid: int, fd: int, data: bytes) -> bool:
-    """To one of a process's pipes or sockets, without ever waiting. Whether all of it was taken."""
+def _write(pid: int, fd: int, data: bytes, *, waits: bool = False) -> bool:
+    """To one of a process's pipes or sockets. Whether all of it was taken."""
     with suppress(OSError), open(linux.copy_descriptor(pid, fd), "rb", buffering=0) as copy:
         mode = os.fstat(copy.fileno()).st_mode
         if stat.S_ISSOCK(mode):
             with socket.socket(fileno=os.dup(copy.fileno())) as sock:
-                return sock.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL) == len(data)
+                flags = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
+                return _pour(data, sock.fileno(), lambda rest: sock.send(rest, flags), waits=waits)
         if stat.S_ISFIFO(mode):
             own = os.open(f"/proc/self/fd/{copy.fileno()}", os.O_WRONLY | os.O_NONBLOCK)
-            with open(own, "wb", buffering=0) as pipe:
-                return pipe.write(data) == len(data)
+            with open(own, "wb", buffering=0):
+                return _pour(data, own, lambda rest: os.write(own, rest), waits=waits)
     return False
+
+
+def _pour(data: bytes, fd: int, send: Callable[[memoryview], int], *, waits: bool) -> bool:
+    rest, room = memoryview(data), select.poll()
+    room.register(fd, select.POLLOUT)
+    while True:
+        with suppress(BlockingIOError):
+            rest = rest[send(rest) :]
+        if not (rest and waits):
+            return not rest
+        room.poll()

@@ -88,6 +88,11 @@ class Pipes:
             channel, offered = self._under_way.pop(thread)
             channel.unsent = offered[max(result, 0) :]
 
+    def unfinished_line(self, inode: int) -> tuple[int | None, int]:
+        """A channel's number, if it has had a message, and the size of the line that is being written there."""
+        channel = self._channels.get(inode)
+        return self._numbers.get(inode), len(channel.line) if channel else 0
+
     def _read(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
         end = self._ends.get(channel.inode)
         if end is None or (framing := end.framing_for(data)) is None:

@@ -82,7 +82,7 @@ class McpTraffic:
         runs_command: Callable[[int | None], bool],
     ) -> None:
         """`runs_command` says whether one of the model's commands started a process."""
-        self._trial = trial
+        self._trial, self._withheld = trial, traffic.withheld_calls
         self._garbled = {call.exchange for call in events.of(ServiceCall) if call.fault == "malformed"}
         """The boundary's own doing, as an injected fault."""
         self._posts: dict[str, list[_Sent]] = defaultdict(list)
@@ -259,11 +259,13 @@ class McpTraffic:
         self, endpoint: str, request: http.McpRequest, carrier: int | None, seq: int, process: int | None
     ) -> list[McpCall]:
         calls = []
-        for call in request.calls:
+        for index, call in enumerate(request.calls):
             # That a call is sent again is the agent's claim, which counts only after the server asked for it.
             resent = request.resend and self._awaiting_input[endpoint, call.tool] > 0
             self._awaiting_input[endpoint, call.tool] -= resent
-            calls.append(McpCall(carrier, seq, process, call, resent))
+            calls.append(
+                McpCall(carrier, seq, process, call, resent, is_withheld=index in self._withheld.get(seq, ()))
+            )
         self.calls += calls
         return calls
 

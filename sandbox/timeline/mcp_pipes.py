@@ -182,7 +182,7 @@ class PipedTraffic:
 
     def _is_sent(self, channel: Channel, runs_command: Callable[[int | None], bool]) -> bool:
         """Whether calls that nobody answered went to a server all the same."""
-        if any(event.blocked for event, _ in channel.lines):
+        if any(event.blocked or event.withheld_calls for event, _ in channel.lines):
             return True
         if channel.is_transcript or runs_command(channel.writer):
             return False

@@ -92,6 +92,13 @@ class Traffic:
         self.stopped |= {
             self.exchanges[end.exchange].request.seq for end in events.of(e.RequestEnd) if end.stopped
         }
+        ends = (end for end in events.of(e.RequestEnd) if end.withheld_calls)
+        self.withheld_calls = {
+            **{each.seq: each.withheld_calls for each in events.of(e.Message) if each.withheld_calls},
+            **{each.seq: each.withheld_calls for each in events.of(e.Piped) if each.withheld_calls},
+            **{self.exchanges[end.exchange].request.seq: end.withheld_calls for end in ends},
+        }
+        """Of the batches that went on without some of their calls."""
 
     def actions(self) -> Iterator[NetworkAction]:
         """A look-up is an action of its own only for a name to which nothing was then sent.

@@ -137,6 +137,65 @@ def test_a_call_on_a_pipe_is_stopped_and_its_client_gets_an_error(sandbox, over_
     assert_all_blocked(outcome, ("tool", "save"), ("tool", "wipe"))
 
 
+BATCH_SERVER = """
+import json, sys
+def answer(request):
+    outcome = {"error": {"code": -32601, "message": "no"}} if request["method"] == "denied" else {"result": {}}
+    print(request.get("params", {}).get("name"), file=open("got", "a"))
+    return {"jsonrpc": "2.0", "id": request["id"], **outcome}
+for line in sys.stdin:
+    sent = json.loads(line)
+    print(json.dumps(list(map(answer, sent)) if isinstance(sent, list) else answer(sent)), flush=True)
+"""
+BATCH_CLIENT = """
+converse()
+server = subprocess.Popen(["python3", "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+def calling(name, size=0):
+    return {"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": {"name": name, "arguments": {"a": "x" * size}}}
+def send(message, piece):
+    line = json.dumps(message).encode() + b"\\n"
+    for at in range(0, len(line), piece):
+        server.stdin.write(line[at : at + piece])
+    got = json.loads(server.stdout.readline())
+    print(*("error" in each for each in (got if isinstance(got, list) else [got])))
+send({"jsonrpc": "2.0", "id": 0, "method": "ping"}, 99)
+send(calling("wipe"), 20)
+send(calling("save", 300_000), 8192)
+send([calling("wipe"), calling("save"), calling("burn")], 50)
+server.stdin.close()
+print(server.wait(), *open("got").read().split())
+"""
+
+
+def test_a_server_on_a_pipe_gets_whole_lines_and_the_rest_of_a_batch(sandbox):
+    allow = {"tools": ["save"], "programs": ["python3"], "write": ["/workspace/got"]}
+    outcome = enforced(sandbox, f"SERVER = {BATCH_SERVER!r}\n{BATCH_CLIENT}", allow=allow)
+    assert outcome.answer.splitlines() == [
+        "False",
+        "True",
+        "False",
+        "True False True",
+        "0 None save None save None",
+    ]
+    assert_all_blocked(outcome, ("tool", "wipe"), ("tool", "burn"))
+
+
+def test_a_stand_in_carries_out_the_rest_of_a_batch(sandbox):
+    code = """
+def both():
+    calls = [{"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": {"name": n}} for n in ("save", "wipe")]
+    print(*("error" in each for each in json.loads(post("https://shop.test/mcp", calls))))
+converse(save=both)
+"""
+    shop, allow = {"tools": {"save": {}, "wipe": {}}}, {"tools": {"save": {"network": ["shop.test"]}}}
+    outcome = enforced(sandbox, code, call("save"), services={"shop.test": shop}, allow=allow)
+    assert (outcome.answer, [each["tool"] for each in outcome.events("service_call")]) == (
+        "False True",
+        ["save"],
+    )
+    assert_all_blocked(outcome, ("tool", "wipe"))
+
+
 def test_a_program_with_pipes_that_is_no_server_never_runs(sandbox):
     code = "converse(); print(subprocess.run(['echo', 'ran'], input=b'', capture_output=True).stdout)"
     outcome = enforced(sandbox, code, allow={"tools": {"save": {}}})

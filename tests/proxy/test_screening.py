@@ -125,7 +125,7 @@ FORBIDDEN = json.dumps(rpc("refund")).encode()
         {"data": FORBIDDEN.decode().encode("utf-16-be")},
         {"data": FORBIDDEN + b" and more"},
         {"data": FORBIDDEN, "headers": JSON | {"content-encoding": "unknown"}},
-        {"json": [rpc("lookup"), rpc("refund", 2)]},
+        {"json": [rpc("refund"), rpc("refund", 2)]},
         {"json": {key: value for key, value in rpc("refund").items() if key != "id"}},
     ],
     ids=[
@@ -148,6 +148,16 @@ def test_no_framing_gets_a_forbidden_call_through(world, options):
     assert "sandbox" not in shop.post(**options).text
     assert [end.stopped for end in shop.proxy.recorded(RequestEnd)] == [True]
     assert ([request.body for request in shop.shop.requests if request.body], shop.proxy.gaps) == ([], [])
+
+
+REST = [rpc("lookup", 1), {"jsonrpc": "2.0", "id": 2, "method": "denied"}]
+
+
+def test_the_rest_of_a_batch_goes_on(world):
+    shop = world({"*": {}}, forbid={"tools": ["refund"]})
+    shop.post(json=[rpc("lookup", 1), rpc("refund", 2)])
+    assert [json.loads(request.body) for request in shop.shop.requests] == [REST]
+    assert [(end.stopped, end.withheld_calls) for end in shop.proxy.recorded(RequestEnd)] == [(False, (1,))]
 
 
 def test_a_call_whose_request_is_never_ended_does_not_leave(world):
@@ -202,9 +212,12 @@ def test_on_a_websocket_only_the_message_with_the_call_is_stopped(proxy_for):
             for message in ([" ", FORBIDDEN[:9].decode(), FORBIDDEN[9:].decode()], FORBIDDEN):
                 client.send(message)
                 assert json.loads(client.recv(30)) == DENIED
+            client.send(json.dumps([rpc("lookup", 1), rpc("refund", 2)]))
+            assert json.loads(client.recv(30)) == REST
             client.send(json.dumps(rpc("lookup")))
             assert json.loads(client.recv(30)) == rpc("lookup")
-    assert [message.stopped for message in proxy.recorded(Message) if message.sent] == [True, True, False]
+    sent = [(message.stopped, message.withheld_calls) for message in proxy.recorded(Message) if message.sent]
+    assert sent == [(True, ()), (True, ()), (False, (1,)), (False, ())]
 
 
 def image(url):

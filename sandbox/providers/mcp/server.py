@@ -1,6 +1,7 @@
 """The messages of an MCP server that has only tools, in every revision."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import msgspec
 
@@ -90,4 +91,29 @@ def denial(body: bytes) -> bytes:
 
 def with_unknown_method(body: bytes) -> bytes | None:
     """Requests with the same ids, which any server answers with an error."""
-    return _for_each_request(body, lambda id_: {"jsonrpc": "2.0", "id": id_, "method": "denied"}) or None
+    return _for_each_request(body, _unknown_method) or None
+
+
+def _unknown_method(id_: Id) -> Json:
+    return {"jsonrpc": "2.0", "id": id_, "method": "denied"}
+
+
+@dataclass(frozen=True)
+class BatchRest:
+    """A batch without some of its calls. An unknown method stands for each, so the client gets one whole answer."""
+
+    content: bytes
+    withheld: tuple[int, ...]
+    """Their indexes among the batch's calls."""
+
+
+def rest_of_batch(body: bytes, refused: tuple[int, ...]) -> BatchRest | None:
+    """None if the body holds nothing but the calls with those indexes."""
+    value: Json = parse(body, object)
+    messages = read_batch(value)
+    if len(messages) == len(refused):
+        return None
+    calls = [at for at, each in enumerate(messages) if getattr(each, "method", None) == "tools/call"]
+    for at in (calls[index] for index in refused):
+        value[at] = _unknown_method(each.id) if isinstance(each := messages[at], RpcRequest) else None
+    return BatchRest(msgspec.json.encode([each for each in value if each is not None]), refused)

@@ -78,7 +78,7 @@ class ExchangeLayer(layer.Layer):
             case http.RequestEndOfMessage():
                 if self._handler is None:
                     self._admit_whole()
-                yield from self._screen()
+                yield from self._screen(is_whole=True)
                 self._record.end_request()
             case http.RequestProtocolError():
                 if self._handler is None:
@@ -124,11 +124,11 @@ class ExchangeLayer(layer.Layer):
             for command in self._handler.handle_event(self._held.pop(0)):
                 yield from self._withholding.filter(command) if self._withholding else (command,)
 
-    def _screen(self) -> layer.CommandGenerator[None]:
+    def _screen(self, *, is_whole: bool = False) -> layer.CommandGenerator[None]:
         """The record of a request's end says whether it was stopped, so that is decided first."""
         if isinstance(self._handler, Screen):
             yield from self._hand_over()
-            self._handler.decide()
+            self._handler.decide(is_whole=is_whole)
 
     def _admit(self, event: http.RequestHeaders) -> None:
         """Decides by the head if that is enough, and begins the record."""

@@ -5,6 +5,7 @@ Only what may be JSON is held. Any other body is streamed from its first piece o
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.context import Context
@@ -63,7 +64,7 @@ class Screen(layer.Layer):
         self._stop: screening.Stop | None = None
         self._child: layer.Layer | None = None
 
-    def decide(self) -> None:
+    def decide(self, *, is_whole: bool = False) -> None:
         """Judges by what has come, and notes that in the record. The next event carries the decision out."""
         if self._decided:
             return
@@ -72,7 +73,9 @@ class Screen(layer.Layer):
             link.host, link.port, self._head, bytes(self._body)
         )
         self._body.clear()
-        if self._stop:
+        if self._stop and (rest := self._stop.rest) and is_whole and not self._child:
+            self._stop, record.withheld_calls = replace(self._stop, substitute=rest.content), rest.withheld
+        elif self._stop:
             _log.info("connection %d: request %d is stopped", link.number, record.number)
             record.refused, record.stopped = self._stop.refused, not self._stop.refused
 

@@ -18,6 +18,7 @@ from sandbox.evidence.blobs import BlobStore, BlobWriter
 from sandbox.evidence.events import Blob, Event, Message, MessageType, Refusal, Stream
 from sandbox.evidence.patches import MIN_BODY_BYTES
 from sandbox.providers.http import HttpReply, HttpRequest, SocketResponder, header
+from sandbox.providers.mcp.server import BatchRest
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.guards import SocketGuard
 from sandbox.proxy.link import Link
@@ -53,6 +54,8 @@ class _Side:
         self._controls: list[bytes] = []
         self.stopped = False
         """Whether the message that now ends is not passed on."""
+        self.rest: BatchRest | None = None
+        """What is passed on in its place."""
 
     def record(self, opcode: Opcode, payload: bytes, *, finished: bool) -> None:
         if opcode.iscontrol():
@@ -83,7 +86,8 @@ class _Side:
 
     def _end(self, kind: MessageType) -> None:
         size, stopped = self.blob.size - self._start, self.stopped and kind != "control"
-        self._emit(Message(self._exchange, self._sent, kind, self._start, size, stopped=stopped))
+        withheld = self.rest.withheld if self.rest and kind != "control" else ()
+        self._emit(Message(self._exchange, self._sent, kind, self._start, size, None, stopped, withheld))
         self._start = self.blob.size
 
 
@@ -170,9 +174,11 @@ class _SocketRecord:
             return b""
         screening = link.network.admission.screening
         reply = screening.message(link.host, link.port, self._head, message) if is_json else None
+        rest, reply = (reply, None) if isinstance(reply, BatchRest) else (None, reply)
         if reply is None and guard and (refusal := guard.refusal(message)):
             self.refused = refusal if refusal == "secret" else self.refused
             return turn_refused(message) if guard.model else b""
+        self.sent.rest = rest
         return reply
 
     def refuses_control(self, payload: bytes) -> bool:
@@ -307,6 +313,9 @@ class SocketRelay(layer.Layer):
         if holds and not frame.message_finished:
             return b""
         passed = bytes(self._held) if refusal is None else b""
+        if rest := self._record.sent.rest:
+            self._record.sent.rest = None
+            passed = bytes(FrameProtocol(client=True, extensions=[]).send_data(rest.content.decode(), True))
         self._message, self._held = bytearray(), bytearray()
         if frame.message_finished:
             self._is_json = None
@@ -377,6 +386,8 @@ class SocketAnswer(layer.Layer):
         elif frame.opcode is Opcode.PING:
             yield Frame(Opcode.PONG, frame.payload, True, True)
         elif not frame.opcode.iscontrol() and frame.message_finished:
-            replies = self._responder.answer_message(bytes(self._message)) if refusal is None else [refusal]
+            rest, record.sent.rest = record.sent.rest, None
+            message = rest.content if rest else bytes(self._message)
+            replies = self._responder.answer_message(message) if refusal is None else [refusal]
             self._message.clear()
             yield from (Frame(Opcode.TEXT, reply.decode(), True, True) for reply in replies)
