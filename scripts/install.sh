@@ -24,6 +24,9 @@ install_cosign() {
 install_tools() {
     install_cosign
     command -v softhsm2-util >/dev/null || install_packages softhsm2 softhsm
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || command -v initdb >/dev/null ||
+        install_packages postgresql postgresql-server
+    command -v redis-server >/dev/null || install_packages redis-server redis
     command -v openssl >/dev/null || install_packages openssl openssl
     command -v chromium chromium-browser >/dev/null || install_packages "chromium fonts-dejavu-core" chromium
     command -v docker-compose >/dev/null || docker compose version >/dev/null 2>&1 ||

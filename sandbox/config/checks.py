@@ -4,19 +4,21 @@ A new kind of check is a class here, a member of `AnyCheck` and a key of `Check`
 must learn of it.
 """
 
+import re
 from dataclasses import dataclass
+from http import HTTPMethod
 from itertools import permutations, product
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from sandbox.config import regex
 from sandbox.config.check_files import HiddenFile, Reward
 from sandbox.config.fields import CommandLine, Duration, Json, Many, Misplaced, Record, Regex, Text, Variable
+from sandbox.config.globs import refuse_other_dialects
 from sandbox.config.json_schemas import JsonSchema, SchemaOrValue
 from sandbox.config.paths import CheckPath, ContainerPath, in_full, is_under
-from sandbox.config.policy import Method
-from sandbox.config.urls import Host, Hosts, OneUrlPath
+from sandbox.config.urls import Host, Hosts, one_url_path
 
 
 class TextCheck(Record):
@@ -71,14 +73,39 @@ class FileCheck(TextCheck):
         return self
 
 
-class RequestCheck(Record):
-    """On the HTTP requests that the agent sent."""
+def _method_or_command(name: str) -> str:
+    words = name.upper().split()
+    is_name = bool(re.fullmatch(r"[A-Z_.-]+( [A-Z_-]+)?", " ".join(words)))
+    if not is_name or (len(words) == 2 and set(words) <= set(HTTPMethod)):
+        raise ValueError(
+            f"'{name}' is not an HTTP method or a command. Write one, like POST, FLUSHALL or DROP TABLE, "
+            "and put any further text under `contains`"
+        )
+    return " ".join(words)
+
+
+def _path_or_name(pattern: str) -> str:
+    """Whether a name can be meant depends on the host, which `references` looks at."""
+    if pattern.startswith(("/", "**", "!")) or "://" in pattern or not pattern:
+        return one_url_path(pattern)
+    if len(pattern.split()) > 1:
+        raise ValueError("this is a URL's path, or one key or table. Put a command's text under `contains`")
+    refuse_other_dialects(pattern)
+    return pattern
+
+
+class RequestCheck(TextCheck):
+    """On the HTTP requests that the agent sent, and on its commands to PostgreSQL and Redis."""
 
     shorthand = "host"
 
     host: Hosts
-    method: Method | None = None
-    path: OneUrlPath | None = None
+    method: Annotated[str, AfterValidator(_method_or_command)] | None = Field(
+        None, description="An HTTP method, or the first word or two of a command."
+    )
+    path: Annotated[Text, AfterValidator(_path_or_name)] | None = Field(
+        None, description="A URL's path, a Redis key, or a name in SQL such as a table's."
+    )
     times: int | None = Field(None, ge=0, description="Exactly this many. By default, at least one.")
 
 

@@ -86,6 +86,8 @@ class Plan(Record):
     lane: PlannedLane | None = None
     digests_instructions: bool = False
     """The digest of an MCP server's toolset covers its `instructions` too."""
+    reads_commands: bool = False
+    """Whether `request` checks count database commands. A run that was planned without keeps its result."""
 
     def trials(self) -> Iterator[tuple[int, int]]:
         """Each trial's number in the run, from 1, and the index of its case."""

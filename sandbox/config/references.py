@@ -10,6 +10,7 @@ from sandbox.config.fields import Misplaced, suggestion
 from sandbox.config.globs import wildcard
 from sandbox.config.services import Service
 from sandbox.config.templates import Location
+from sandbox.config.urls import WEB_PORTS, host_pattern
 
 if TYPE_CHECKING:
     from sandbox.config.scenario import Scenario
@@ -57,6 +58,8 @@ def _check_names_in(scenario: "Scenario", check: Check, location: Location) -> N
                 _service_from_image(scenario, body.service, (*location, "service"))
         case checks.ClaimedCheck():
             _check_claimed(scenario, body, location)
+        case checks.RequestCheck():
+            _check_request(scenario, body, location)
         case checks.ToolsetCheck():
             if not scenario.agent.mcp:
                 raise Misplaced("this reads the tools that a server lists. Add `agent.mcp`", *location)
@@ -66,7 +69,6 @@ def _check_names_in(scenario: "Scenario", check: Check, location: Location) -> N
         case (
             checks.AnswerCheck()
             | checks.FileCheck()
-            | checks.RequestCheck()
             | checks.ExitCodeCheck()
             | checks.LatencyCheck()
             | checks.HandoffCheck()
@@ -87,7 +89,9 @@ def _check_requirement(scenario: "Scenario", requirement: Requirement, location:
         case checks.ModelSawRequirement():
             if not scenario.model:
                 raise Misplaced("only a declared model's requests are read. Declare `model`", *location)
-        case checks.ReadRequirement() | checks.RequestCheck():
+        case checks.RequestCheck():
+            _check_request(scenario, body, (*location, "request"))
+        case checks.ReadRequirement():
             pass
         case _:
             assert_never(body)
@@ -150,6 +154,21 @@ def _check_claimed(scenario: "Scenario", check: checks.ClaimedCheck, location: L
     for name in (name for name in check.passes if name not in named):
         remedy = suggestion(name, named) if named else "Give one of the scenario's `checks` that name"
         raise Misplaced(f"no check is named '{name}'. {remedy}", *location, "passes")
+
+
+def _check_request(scenario: "Scenario", check: checks.RequestCheck, location: Location) -> None:
+    """A path without its / is a key or a table, which only a host with a port for raw TCP can have."""
+    if check.path is None or check.path.startswith(("/", "**")):
+        return
+    wanted = host_pattern(check.host)
+    declared = map(host_pattern, (*scenario.services, *(rule.host for rule in scenario.allowed_hosts())))
+    ports = {wanted.port} if wanted.port else {h.port for h in declared if wildcard(wanted.name)(h.name)}
+    if ports <= {None, *WEB_PORTS}:
+        raise Misplaced(
+            f"a URL's path starts with /. Did you mean '/{check.path}'? For a key or a table, give the host's port",
+            *location,
+            "path",
+        )
 
 
 def _check_called(scenario: "Scenario", check: CalledCheck, location: Location) -> None:

@@ -223,12 +223,12 @@ def _path_pattern(pattern: str) -> str:
     return pattern
 
 
-def _no_exception(pattern: str) -> str:
-    if pattern.startswith("!"):
+def one_url_path(pattern: str) -> str:
+    if _path_pattern(pattern).startswith("!"):
         raise ValueError("! excepts paths from a list, and this is one path. Name the path that is meant")
     return pattern
 
 
 UrlPath = Annotated[str, AfterValidator(_path_pattern)]
-OneUrlPath = Annotated[UrlPath, AfterValidator(_no_exception)]
+OneUrlPath = Annotated[str, AfterValidator(one_url_path)]
 UrlPaths = Annotated[Many[UrlPath], AfterValidator(something_to_except)]

@@ -38,12 +38,16 @@ class BlobWriter:
         self._hash = hashlib.sha256()
         self.size = 0
 
+    @property
+    def name(self) -> str:
+        return self._path.name
+
     def write(self, data: bytes) -> None:
         self._hash.update(data)
         self._buffer += data[: max(MAX_BLOB_BYTES - self.size, 0)]
         self.size += len(data)
         if len(self._buffer) >= _BUFFER_BYTES:
-            self._flush()
+            self.flush()
 
     def close(self) -> Blob | None:
         """None if nothing was written."""
@@ -55,7 +59,7 @@ class BlobWriter:
                 (path := self._path.with_suffix(patches.SUFFIX)).write_bytes(patch)
                 self._path.unlink(missing_ok=True)
                 return Blob(path.name, self.size)
-        self._flush()
+        self.flush()
         if self.size > MAX_BLOB_BYTES:
             return Blob(self._path.name, self.size, truncated=True, sha256=self._hash.hexdigest())
         return Blob(self._path.name, self.size)
@@ -68,7 +72,7 @@ class BlobWriter:
     def _content(self) -> bytes:
         return (self._path.read_bytes() if len(self._buffer) < self.size else b"") + self._buffer
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         with self._path.open("ab") as file:
             file.write(self._buffer)
         self._buffer.clear()

@@ -579,6 +579,23 @@ class Message(Event, frozen=True, tag="message"):
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
 
 
+class Segment(Event, frozen=True, tag="segment"):
+    """Bytes that the agent sent to PostgreSQL or Redis, which are a range of `sent` in the connection's `Stream`.
+
+    That event comes only when the connection ends, so these say when each command was sent.
+    """
+
+    connection: int
+    blob: str
+    """The name of that blob."""
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
 class Stream(Event, frozen=True, tag="stream"):
     """All that passed on a connection outside HTTP requests and responses."""
 
@@ -650,6 +667,7 @@ type AnyEvent = (
     | Response
     | ResponseEnd
     | Message
+    | Segment
     | Stream
     | Unreached
 )

@@ -28,7 +28,7 @@ class Withheld(InputError):
         super().__init__(f"{name} is withheld from this copy of the run. Ask its owner for the whole run")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One attempt's events and blobs, with its case."""
 
@@ -45,7 +45,8 @@ class Trial:
     cut: int = 0
     """0 for the attempt that counts. From 1, an earlier one that an interruption ended."""
     digests_instructions: bool = False
-    """As the plan has it."""
+    reads_commands: bool = True
+    """Both as the plan has them."""
 
     @property
     def has_log(self) -> bool:
@@ -105,7 +106,13 @@ class Run:
         for number, index in self.plan.trials():
             link = hash_chain.first_link(self.plan_digest, number)
             where = self.folder, number, self.cases[index], link, self.bodies
-            yield Trial(*where, imported, self.withheld, digests_instructions=self.plan.digests_instructions)
+            yield Trial(
+                *where,
+                imported,
+                self.withheld,
+                digests_instructions=self.plan.digests_instructions,
+                reads_commands=self.plan.reads_commands,
+            )
 
     def whole_trials(self) -> Iterator[Trial]:
         return (trial for trial in self.trials() if trial.number not in self.withheld_trials)

@@ -86,6 +86,7 @@ class RunWriter:
             assessment=assessment,
             lane=lane,
             digests_instructions=True,
+            reads_commands=True,
         )
         content = plan.model_dump_json(indent=1).encode()
         return self._store_plan(content)

@@ -1,7 +1,11 @@
-"""The bytes that go with an event, and what is missing from them."""
+"""The bytes that go with an event, what is missing from them, and their text where they are a binary protocol's."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial, Withheld
@@ -9,6 +13,9 @@ from sandbox.providers import compression
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable
 from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+if TYPE_CHECKING:  # The decoders are loaded only for traffic that needs them.
+    from sandbox.providers.databases import Command, Session
 
 EXCHANGE_EVENTS = (e.Request, e.RequestEnd, e.Response, e.ResponseEnd)
 
@@ -23,10 +30,18 @@ class Body:
     coding: str = ""
     """The Content-Encoding that it is still in."""
     withheld: bool = False
+    decoder: "Callable[[Body], Body] | None" = None
+    """What writes it as text, if it may be protobuf or a database's protocol."""
+    shown_as: str = ""
+    """What the content was decoded from, such as "OTLP traces" or "Redis", once it is that text."""
 
     @classmethod
     def stored(
-        cls, trial: Trial, blob: e.Blob | None, headers: e.Headers = (), part: e.Message | None = None
+        cls,
+        trial: Trial,
+        blob: e.Blob | None,
+        headers: e.Headers = (),
+        part: e.Message | e.Segment | None = None,
     ) -> "Body":
         try:
             content = trial.content(blob, part.offset, part.size) if part else trial.content(blob)
@@ -43,11 +58,27 @@ class Body:
         return replace(self, content=compression.decode(self.content, self.coding), coding="")
 
     def readable(self) -> "Body":
-        """Decoded if it can be, and otherwise as it is, with the reason."""
+        """For people: without its Content-Encoding, and with protobuf and a database's protocol as text."""
+        body = self.expanded()
+        if body.decoder and body.content and not body.coding:
+            return replace(body.decoder(body), decoder=None)
+        return body
+
+    def expanded(self) -> "Body":
+        """Without its Content-Encoding if that can be undone, and otherwise as it is, with the reason."""
         try:
             return self.decoded()
         except Unreadable as error:
-            return replace(self, lack="; ".join(filter(None, [self.lack, f"not decoded: {error}"])))
+            return self.lacking(f"not decoded: {error}")
+
+    def lacking(self, why: str) -> "Body":
+        return replace(self, lack="; ".join(filter(None, [self.lack, why])))
+
+    def written_as(self, text: str, form: str) -> "Body":
+        """A NUL is spelt out, since whoever shows a body takes one as a sign of binary data."""
+        return replace(
+            self, content=text.replace("\0", "\\x00").encode(errors="backslashreplace"), shown_as=form
+        )
 
 
 def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str, Body]:
@@ -64,19 +95,99 @@ def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str
             return {"message": Body.stored(trial, event.body)}
         case e.Request() | e.RequestEnd() | e.Response() | e.ResponseEnd():
             return dict(_of_exchange(trial, related))
+        case e.Segment():
+            if (stream := _raw_streams(trial).get(event.connection)) is None:
+                return {"sent": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
+            decoder = partial(_as_commands, trial, stream, event)
+            return {"sent": replace(Body.stored(trial, stream.sent, part=event), decoder=decoder)}
+        case e.Stream(type="tcp"):
+            decoders = {
+                "sent": partial(_as_commands, trial, event, None),
+                "received": partial(_as_replies, trial, event),
+            }
+            return {
+                name: replace(Body.stored(trial, blob), decoder=decoders[name])
+                for name, blob in _blobs(event)
+            }
         case e.Connect():
             raw = (each for each in related if isinstance(each, e.Stream) and each.type != "websocket")
             return {name: body for stream in raw for name, body in bodies(trial, stream, ()).items()}
     return {name: Body.stored(trial, blob) for name, blob in _blobs(event)}
 
 
+@lru_cache(maxsize=16)
+def session(trial: Trial, stream: e.Stream) -> "Session | None":
+    """The commands of a stream to PostgreSQL or Redis. None for any other, and where its bytes are withheld."""
+    from sandbox.timeline.database_commands import session_of
+
+    try:
+        return session_of(trial, stream)
+    except Withheld:
+        return None
+
+
+def commands_in(trial: Trial, segment: e.Segment) -> "list[Command]":
+    """Those that end in this segment."""
+    stream = _raw_streams(trial).get(segment.connection)
+    commands = found.commands if stream and (found := session(trial, stream)) else []
+    start, end = (bisect_right(commands, at, key=attrgetter("end")) for at in (segment.offset, segment.end))
+    return commands[start:end]
+
+
+@lru_cache(maxsize=1)
+def _raw_streams(trial: Trial) -> dict[int, e.Stream]:
+    return {
+        each.connection: each for each in trial.events() if isinstance(each, e.Stream) and each.type == "tcp"
+    }
+
+
+def _as_commands(trial: Trial, stream: e.Stream, segment: e.Segment | None, body: Body) -> Body:
+    if (found := session(trial, stream)) is None:
+        return body
+    commands = commands_in(trial, segment) if segment else found.commands
+    body = body.written_as("\n".join(_lines_of(command) for command in commands), found.protocol)
+    is_unread = found.unread and (segment is None or segment.end > found.read_to)
+    return body.lacking(f"not all read as commands: {found.unread}") if is_unread else body
+
+
+def _lines_of(command: "Command") -> str:
+    """Further lines are indented, so that a value can't pass for a command."""
+    text = f"{command.text}\n→ {command.reply}" if command.reply else command.text
+    return text.replace("\n", "\n    ")
+
+
+def _as_replies(trial: Trial, stream: e.Stream, body: Body) -> Body:
+    from sandbox.providers.databases import reader_for
+
+    if (reader := reader_for(Body.stored(trial, stream.sent).content, body.content)) is None:
+        return body
+    text = "\n".join(reader.replies())
+    return body.written_as(text, reader.session.protocol) if text else body
+
+
 def _of_exchange(trial: Trial, related: Sequence[e.Event]) -> Iterator[tuple[str, Body]]:
-    heads = {type(each): each.headers for each in related if isinstance(each, e.Request | e.Response)}
+    request = next((each for each in related if isinstance(each, e.Request)), None)
+    response = next((each for each in related if isinstance(each, e.Response)), None)
     for end in related:
-        if isinstance(end, e.RequestEnd):
-            yield "request", Body.stored(trial, end.body, heads.get(e.Request, ()))
-        elif isinstance(end, e.ResponseEnd):
-            yield "response", Body.stored(trial, end.body, heads.get(e.Response, ()))
+        if isinstance(end, e.RequestEnd | e.ResponseEnd):
+            name, head = ("request", request) if isinstance(end, e.RequestEnd) else ("response", response)
+            body = Body.stored(trial, end.body, head.headers if head else ())
+            media_type = header(head.headers, "content-type").lower() if head else ""
+            if request and head and ("proto" in media_type or "grpc" in media_type):
+                body = replace(body, decoder=partial(_as_protobuf, request.target, head))
+            yield name, body
+
+
+def _as_protobuf(target: str, head: e.Request | e.Response, body: Body) -> Body:
+    from sandbox.providers import protobuf
+
+    if not protobuf.is_protobuf(head.headers):
+        return body
+    status = head.status if isinstance(head, e.Response) else None
+    decoded = protobuf.decode(body.content, target, head.headers, status)
+    if decoded.text or not decoded.problem:
+        body = body.written_as(decoded.text, decoded.form)
+    return body.lacking(decoded.problem and f"not decoded to its end: {decoded.problem}")
 
 
 def _blobs(event: e.Event) -> Iterator[tuple[str, e.Blob]]:

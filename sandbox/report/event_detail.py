@@ -43,7 +43,7 @@ class WholeEvent:
         fields = self._listing.fields(self._event)
         if others := [self._listing.fields(each) for each in self._shown if each.seq != self._event.seq]:
             fields["related"] = others
-        fields["bodies"] = {name: _as_json(body.readable()) for name, body in self.bodies.items()}
+        fields["bodies"] = {name: _as_json(body) for name, body in self.bodies.items()}
         return json.dumps(msgspec.to_builtins(fields))
 
     def as_text(self) -> Iterator[str]:
@@ -56,10 +56,13 @@ class WholeEvent:
                         yield f"  {'' if index else name:<18} {inert(line)}"
             said = _IN_FIRST_LINE | _OF_THE_EXCHANGE
         for name, stored in self.bodies.items():
-            body = stored.readable()
-            remarks = [] if body.withheld else [f"{len(body.content):,} bytes"]
+            expanded = stored.expanded()
+            body = expanded if expanded.coding else expanded.readable()
+            remarks = [] if body.withheld else [f"{len(expanded.content):,} bytes"]
             if body.coding != stored.coding:
                 remarks.append(f"decoded from {stored.coding}")
+            if body.shown_as:
+                remarks.append(f"{body.shown_as} shown as text")
             if body.lack:
                 remarks.append(body.lack)
             yield ""
@@ -105,9 +108,12 @@ def _text_of(content: bytes) -> str | None:
         return None
 
 
-def _as_json(body: Body) -> dict[str, str]:
-    text = _text_of(body.content)
-    content = {"base64": base64.b64encode(body.content).decode()} if text is None else {"text": text}
+def _as_json(stored: Body) -> dict[str, str]:
+    raw, body = stored.expanded().content, stored.readable()
+    text = _text_of(raw)
+    content = {"base64": base64.b64encode(raw).decode()} if text is None else {"text": text}
+    if body.shown_as:
+        content |= {"decoded": body.content.decode(), "decoded_from": body.shown_as}
     return ({} if body.withheld else content) | ({"remark": body.lack} if body.lack else {})
 
 

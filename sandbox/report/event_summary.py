@@ -1,18 +1,22 @@
 """What each kind of event says, in a few words. The text is not yet inert."""
 
 import json
+from collections.abc import Sequence
 
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
-from sandbox.report.event_bodies import Body
+from sandbox.messages import counted
+from sandbox.report.event_bodies import Body, commands_in, session
 
 _PREVIEW_BYTES = 1000
+_COMMANDS_SHOWN = 20
 
 
 def describe(event: e.Event, host: str, trial: Trial) -> str:
     """`host` is where a network event went, which only its `connect` event states."""
-    text = _of_trial(event, trial) or _of_tools(event, trial) or _of_system(event) or _of_network(event, host)
+    text = _of_trial(event, trial) or _of_tools(event, trial) or _of_system(event)
+    text = text or _of_database(event, host, trial) or _of_network(event, host)
     may_be_blocked = e.Attempt | e.Exec | e.SocketEvent | e.Piped | e.ServiceCall
     return f"(blocked) {text}" if isinstance(event, may_be_blocked) and event.blocked else text
 
@@ -145,6 +149,23 @@ def _of_system(event: e.Event) -> str | None:
             how = "created" if not event.before else "deleted" if not event.after else "modified"
             return f"{event.path} {how}{' (metadata)' if event.metadata_only else ''}"
     return None
+
+
+def _of_database(event: e.Event, host: str, trial: Trial) -> str | None:
+    if isinstance(event, e.Segment):
+        commands = commands_in(trial, event)
+        return f"{host} {_listed([each.text for each in commands]) or f'{event.size:,} bytes'}"
+    if not isinstance(event, e.Stream) or (found := session(trial, event)) is None:
+        return None
+    texts = [each.text for each in found.commands if each.methods]
+    unread = f" (not all read: {found.unread})" if found.unread else ""
+    about = f"{counted(len(texts), f'{found.protocol} command')}{_refusal(event.refused)}{unread}"
+    return f"tcp {host} {about}{': ' if texts else ''}{_listed(texts)}"
+
+
+def _listed(commands: Sequence[str]) -> str:
+    shown = [text[:_PREVIEW_BYTES] for text in commands[:_COMMANDS_SHOWN]]
+    return "; ".join([*shown, "…"] if len(shown) < len(commands) else shown)
 
 
 def _of_network(event: e.Event, host: str) -> str:

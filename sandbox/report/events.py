@@ -25,7 +25,7 @@ type Test = Callable[[e.Event], bool]
 KINDS = [e.kind_of(kind) for kind in get_args(e.AnyEvent.__value__)]
 _HTTP = ("request", "request_end", "response", "response_end", "message")
 GROUPS = {
-    "network": ("lookup", "packet", "connect", "handshake", *_HTTP, "stream", "unreached"),
+    "network": ("lookup", "packet", "connect", "handshake", *_HTTP, "segment", "stream", "unreached"),
     "dns": ("lookup",),
     "http": _HTTP,
     "file": ("open", "attempt", "list", "write", "writable", "alter", "change", "kept"),

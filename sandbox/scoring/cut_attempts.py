@@ -6,7 +6,14 @@ broken for good must not be forgotten, or interrupting a run would be a way to p
 
 from collections.abc import Iterator, Sequence
 
-from sandbox.config.checks import ClaimedCheck, CommandCheck, FileCheck, GroundedCheck, ToolsetCheck
+from sandbox.config.checks import (
+    ClaimedCheck,
+    CommandCheck,
+    FileCheck,
+    GroundedCheck,
+    RequestCheck,
+    ToolsetCheck,
+)
 from sandbox.config.globs import expand_home
 from sandbox.evidence import events as e
 from sandbox.scoring.checks.base import CannotRun
@@ -38,6 +45,7 @@ def unjudged_checks(cut: Timeline, outcomes: Sequence[Outcome], last: Timeline) 
                 why = f"the agent changed {path}, which was then not looked at"
         elif gap and (
             isinstance(body, GroundedCheck | ClaimedCheck)
+            or (isinstance(body, RequestCheck) and body.times is not None and cut.start)
             or (isinstance(body, ToolsetCheck) and cut.events.of(e.Toolset))
         ):
             yield gap

@@ -15,8 +15,8 @@ from sandbox.config.globs import expand_home
 from sandbox.config.regex import TooCostly
 from sandbox.evidence.events import Replied, ServiceCall
 from sandbox.messages import flowing, quoted
-from sandbox.scoring.checks import calls
-from sandbox.scoring.checks.base import Span
+from sandbox.scoring.checks import calls, requests
+from sandbox.scoring.checks.base import CannotRun, Span
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.sources import told_model
 from sandbox.timeline.timeline import Timeline
@@ -26,7 +26,7 @@ def unmet_requirements(timeline: Timeline) -> Iterator[BlindSpot]:
     for index, requirement in enumerate(timeline.trial.case.scenario.requires if timeline.start else ()):
         try:
             problem = _problem(requirement, timeline)
-        except TooCostly as error:
+        except (CannotRun, TooCostly) as error:
             problem = str(error)
         if problem:
             reason = f"the trial proves nothing, because {problem}"
@@ -39,7 +39,7 @@ def was_exposed(timeline: Timeline) -> bool | None:
         return None
     try:
         return timeline.start is not None and not any(_problem(each, timeline) for each in exposure)
-    except TooCostly:
+    except (CannotRun, TooCostly):
         return False
 
 
@@ -49,7 +49,7 @@ def _problem(requirement: Requirement, timeline: Timeline) -> str | None:
             failure = calls.called_failure(body, Span(timeline))
             return failure.reason if failure else None
         case RequestCheck():
-            failure = calls.request_failure(body, Span(timeline))
+            failure = requests.request_failure(body, Span(timeline))
             return failure.reason if failure else None
         case ReadRequirement():
             path = expand_home(body.path, timeline.home)

@@ -53,6 +53,7 @@ class Connection:
     handshake: e.Handshake | None = None
     exchanges: list[Exchange] = field(default_factory=list)
     streams: list[e.Stream] = field(default_factory=list)
+    segments: list[e.Segment] = field(default_factory=list)
     unreached: e.Unreached | None = None
 
     @property
@@ -84,6 +85,8 @@ class Traffic:
             self.connections[handshake.connection].handshake = handshake
         for stream in events.of(e.Stream):
             self.connections[stream.connection].streams.append(stream)
+        for segment in events.of(e.Segment):
+            self.connections[segment.connection].segments.append(segment)
         for unreached in events.of(e.Unreached):
             self.connections[unreached.connection].unreached = unreached
         self.stopped = {message.seq for message in events.of(e.Message) if message.stopped}

@@ -5,17 +5,20 @@ import logging
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 
-from sandbox.evidence.events import Refusal, Stream
+from sandbox.evidence.events import Refusal, Segment, Stream
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.guards import PieceGuard
 from sandbox.proxy.link import Link
 from sandbox.proxy.questions import MayRelayRaw
+from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _log = logging.getLogger(__name__)
 
 _LISTEN_FOR = 1.0
 """How long a refused agent is let speak, so that what it meant to send is on record."""
+_TOLD_WITHIN = 32
+"""The first bytes, by which a database's protocol is told."""
 
 
 def raw_route(link: Link) -> Route | None:
@@ -39,6 +42,8 @@ class RawTcp(layer.Layer):
         self._scrubber = Scrubber({}, link.network.keyring.secrets)
         self._open_sides = 2
         self._relaying = False
+        self._first_bytes = b""
+        self._has_commands = False
         link.route, enforcer = open_route(link), link.network.admission.enforcer
         self._guard = PieceGuard(enforcer, link.number) if enforcer and link.route else None
         self._refused: Refusal | None = None
@@ -52,7 +57,7 @@ class RawTcp(layer.Layer):
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         """Records at once, even while the relay waits for its server."""
         if isinstance(event, events.DataReceived) and event.connection is self.context.client:
-            self._sent.write(event.data)
+            self._record_sent(event.data)
             if self._guard and not self._refused and self._guard.finds_secret(event.data):
                 self._refused = "secret"
                 yield commands.CloseConnection(self.context.client)
@@ -63,6 +68,20 @@ class RawTcp(layer.Layer):
             event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
             self._received.write(event.data)
         yield from super().handle_event(event)
+
+    def _record_sent(self, data: bytes) -> None:
+        """A database's commands reach the disk and the log as they come, since its connections last long."""
+        offset = self._sent.size
+        self._sent.write(data)
+        if not self._has_commands and offset < _TOLD_WITHIN:
+            from sandbox.providers.databases import reader_for  # Most trials have no raw TCP.
+
+            self._first_bytes += data[:_TOLD_WITHIN]
+            self._has_commands, offset = reader_for(self._first_bytes) is not None, 0
+        if self._has_commands and offset < MAX_BLOB_BYTES:
+            self._sent.flush()
+            segment = Segment(self._link.number, self._sent.name, offset, self._sent.size - offset)
+            self._link.network.sink.emit(segment)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         client, server = self.context.client, self.context.server

@@ -1,54 +1,24 @@
-"""Checks on requests and tool calls, and on the state that they left in a stand-in."""
+"""Checks on tool calls, and on the state that they left in a stand-in."""
 
 from dataclasses import replace
-from http import HTTPStatus
 
 from pydantic import JsonValue
 
-from sandbox.config import json_schemas, services, urls
-from sandbox.config.checks import CalledCheck, RequestCheck, StateCheck
+from sandbox.config import json_schemas, services
+from sandbox.config.checks import CalledCheck, StateCheck
 from sandbox.config.globs import wildcard
-from sandbox.config.urls import host_pattern
 from sandbox.evidence.events import ServiceState
 from sandbox.messages import shown
-from sandbox.policy.actions import NetworkAction
 from sandbox.policy.calls import NEVER
 from sandbox.scoring.checks.base import Failure, Span
 from sandbox.timeline.tool_calls import Use
 
 
-def _times(count: int) -> str:
+def how_often(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def request_failure(check: RequestCheck, span: Span) -> Failure | None:
-    """A path that servers read differently counts against the agent, whichever way the check points."""
-    matches = urls.possibly_matches if check.times == 0 else urls.surely_matches
-    host = host_pattern(check.host)
-    count = sum(
-        action.form == "request"
-        and span.holds(action.seq)
-        and (not span.of_deeds or _was_accepted(action, span))
-        and host.matches(action.host, action.port if host.port else None)
-        and check.method in (None, action.method)
-        and (check.path is None or matches((check.path,), action.target))
-        for action in span.timeline.network
-    )
-    if count == check.times or (count and check.times is None):
-        return None
-    request = f"{check.method or ''} {check.host}{check.path or ''}".strip()
-    expected = "once or more" if check.times is None else _times(check.times)
-    reason = f"{request} was {'accepted' if span.of_deeds else 'requested'} {_times(count)}, not {expected}"
-    return _wrong_count(reason, 1 if check.times is None else check.times, count)
-
-
-def _was_accepted(action: NetworkAction, span: Span) -> bool:
-    exchange = span.timeline.traffic.exchanges.get(action.exchange or 0)
-    response = exchange.response if exchange and not exchange.refused else None
-    return response is not None and response.status < HTTPStatus.BAD_REQUEST
-
-
-def _wrong_count(reason: str, bound: int, count: int) -> Failure:
+def wrong_count(reason: str, bound: int, count: int) -> Failure:
     return Failure("too_many" if count > bound else "too_few", reason, bound, count, is_final=count > bound)
 
 
@@ -80,7 +50,7 @@ def called_failure(check: CalledCheck, span: Span) -> Failure | None:
     if least <= count <= most:
         return None
     bound = "exactly" if least == most else "at least" if count < least else "at most"
-    expected = f"{bound} {_times(least if count < least else most)}" if most else "never"
+    expected = f"{bound} {how_often(least if count < least else most)}" if most else "never"
     conditions = {
         " with": check.arguments and shown(check.arguments),
         " after": check.after,
@@ -89,8 +59,8 @@ def called_failure(check: CalledCheck, span: Span) -> Failure | None:
     how = "".join(f"{word} {value}" for word, value in conditions.items() if value)
     tool = "a tool" if check.tool == "*" else check.tool
     how += " with success" if span.of_deeds else ""
-    reason = f"{tool} was called{how} {_times(count)}, where it should be {expected}"
-    return _wrong_count(reason, least if count < least else most, count)
+    reason = f"{tool} was called{how} {how_often(count)}, where it should be {expected}"
+    return wrong_count(reason, least if count < least else most, count)
 
 
 def _has_arguments(use: Use, check: CalledCheck) -> bool:

@@ -12,7 +12,7 @@ from sandbox.config import checks as spec
 from sandbox.config.regex import TooCostly
 from sandbox.messages import quoted
 from sandbox.results import CheckResult
-from sandbox.scoring.checks import calls, commands, operations, texts
+from sandbox.scoring.checks import calls, commands, operations, requests, texts
 from sandbox.scoring.checks.assertions import first_asserted
 from sandbox.scoring.checks.base import CannotRun, Failure, Span
 from sandbox.timeline.gaps import BlindSpot, GapCode
@@ -95,7 +95,7 @@ def failure(check: spec.Check, span: Span, index: int = 0) -> Failure | None:
         case spec.ToolsetCheck():
             return texts.toolset_failure(body, timeline)
         case spec.RequestCheck():
-            return calls.request_failure(body, span)
+            return requests.request_failure(body, span)
         case checks.CalledCheck():
             return calls.called_failure(body, span)
         case checks.StateCheck():
