@@ -11,6 +11,7 @@ from sandbox.config.envelope import Split
 from sandbox.config.trust import read_trust
 from sandbox.container.building import image_named_by
 from sandbox.errors import EvidenceLost, HostError, InputError
+from sandbox.evidence.archives import may_be_run
 from sandbox.evidence.output_folders import OutputFolder
 from sandbox.evidence.writer import default_folder
 from sandbox.results import Result
@@ -96,7 +97,7 @@ def _check(flags: "RunFlags") -> None:
             raise InputError(
                 f"{option} is for the observer's holder to set: an operator supplies only the image"
             )
-    if flags.baseline and not os.path.isdir(flags.baseline):
+    if flags.baseline and not may_be_run(flags.baseline):
         raise InputError("with --observer, a baseline is a run. Submit the other image first")
     if flags.trust:
         read_trust(flags.trust)

@@ -6,7 +6,9 @@ Each format has a module of its name, with one function `write`, which returns r
   thresholds. Start with `problems`, which defines them.
 - `flows` and `har` hold the traffic, which `capture` gives as mitmproxy's *flows*. They use only mitmproxy's
   documented classes.
+- `ocsf` holds the problems for a SIEM, with the activity behind them.
+- `atif` holds each trial's conversations as a trajectory.
 - `output_file` decides where an export may go, and what it may replace.
 """
 
-FORMATS = ("flows", "har", "sarif", "junit", "markdown")
+FORMATS = ("flows", "har", "sarif", "junit", "markdown", "ocsf", "atif")

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from operator import attrgetter
 
 from mitmproxy.flow import Flow
@@ -68,7 +67,7 @@ class Capture:
 
     def _captured(self, trial: Trial, events: Events) -> Iterator[Captured]:
         """A flow for each request, look-up, packet and raw stream, and for each connection that carried none."""
-        traffic, builder = Traffic(events), FlowBuilder(trial, self._epoch(events.first(e.Start)))
+        traffic, builder = Traffic(events), FlowBuilder(trial, self._exported.epoch(events.first(e.Start)))
         firsts = [*events.merged(e.Request, e.Lookup, e.Packet)]
         firsts += (s for s in events.of(e.Stream) if s.type != "websocket" and (s.sent or s.received))
         used = {getattr(first, "connection", None) for first in firsts}
@@ -89,12 +88,6 @@ class Capture:
                 case _:
                     nouns = {e.Lookup: "DNS look-up", e.Packet: "packet"}
                     self._left_out[nouns.get(type(first), "raw connection")] += 1
-
-    def _epoch(self, start: e.Start | None) -> float:
-        """The Unix time from which a trial's events count. Where its log names none, that is the plan's."""
-        if start is None or not start.at:
-            return self._exported.run.plan.created.timestamp()
-        return datetime.fromisoformat(start.at).timestamp() - start.time / 1e6
 
     def _citations(self, result: TrialResult) -> dict[int, list[_Citation]]:
         standing = [*self._problems.findings(result), *self._problems.gaps(result)]

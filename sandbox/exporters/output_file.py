@@ -40,12 +40,12 @@ class _Marks:
     start: bytes
     """A regular expression. The ends are literal."""
     after_digest: bytes
-    older_end: bytes
+    older_end: bytes | None = None
 
     def are_in(self, content: mmap.mmap) -> bool:
         if not re.match(self.start, content[:_HEAD_BYTES], re.DOTALL):
             return False
-        if content[-len(self.older_end) :] == self.older_end:
+        if self.older_end and content[-len(self.older_end) :] == self.older_end:
             return True
         covered = len(content) - len(self.after_digest) - _DIGEST_LETTERS
         with memoryview(content) as view:
@@ -70,6 +70,8 @@ _EXPORTS: Mapping[str, _Marks] = {
         after_digest=b'"}}\n',
         older_end=_PROOF + b'"]}}]}\n',
     ),
+    "ocsf": _Marks(rb'\{"metadata": \{"product": \{"name": "mythos-sandbox", ', after_digest=b'"}}\n'),
+    "atif": _Marks(rb'\{"schema_version": "ATIF-v[0-9.]+", "session_id": ', after_digest=b'"}}\n'),
     "junit": _Marks(
         rb'<\?xml [^>]*>\n<testsuites [^>]*>\n<testsuite name="mythos-sandbox" [^>]*>\s*'
         rb'<testcase classname="mythos-sandbox" name="conclusion"',

@@ -3,18 +3,30 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from hashlib import sha256
 from typing import BinaryIO, Literal
 
 from sandbox.config.fields import Severity
-from sandbox.config.plan import Case, Origin
-from sandbox.evidence.reader import Run
+from sandbox.config.plan import Case, Image, Origin
+from sandbox.evidence.events import Start
+from sandbox.evidence.reader import Run, Trial
 from sandbox.messages import counted
 from sandbox.policy.findings import KINDS
 from sandbox.report import wording
 from sandbox.results import SEVERITIES, Finding, Gap, Result, TrialResult
 
 PROOF = "An export is not evidence. Only `mythos-sandbox verify` on the run is proof."
+RULES: dict[str, tuple[str, str]] = {
+    **{name: (kind.title, kind.advice) for name, kind in KINDS.items()},
+    "check": (
+        "A check of the scenario failed",
+        "`mythos-sandbox events RUN --kind finish` shows the answer.",
+    ),
+    "gap": ("Part of the run was not observed", "A gap is never a pass. Remove its cause, and run again."),
+    "threshold": ("Too few trials of a dimension passed", "The other results say why each trial failed."),
+}
+"""The title and the advice for each `Problem.kind`."""
 _EVENTS_NAMED = 5
 
 
@@ -24,12 +36,25 @@ class ExportedRun:
 
     run: Run
     result: Result
+    trial: int | None = None
+    """The only one to write, in a format that has a document for each."""
 
     @property
     def verdict(self) -> str:
         result = self.result
         word = wording.HEADLINES[wording.standing_of_rule(result.rule)]
         return f"{word}: {result.conclusion} (rule {result.rule}, grade {result.grade})"
+
+    def epoch(self, start: Start | None) -> float:
+        """The Unix time from which a trial's events count. Where its log names none, that is the plan's."""
+        if start is None or not start.at:
+            return self.run.plan.created.timestamp()
+        return datetime.fromisoformat(start.at).timestamp() - start.time / 1e6
+
+    def image_of(self, trial: Trial) -> Image:
+        """Where the scenarios name several, the trial's own, unless its case is withheld."""
+        plan = self.run.plan
+        return next((each for each in plan.images if each.name == trial.case.scenario.image), plan.image)
 
     def missing(self) -> Iterator[str]:
         """What no export of this run can hold."""

@@ -7,11 +7,20 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
+from uuid import NAMESPACE_URL, uuid5
 
 from sandbox import __version__
 from sandbox.config.plan import Origin
-from sandbox.exporters.problems import PROOF, ExportedRun, Problem, Problems, in_trials, write_with_digest
-from sandbox.policy.findings import KINDS
+from sandbox.exporters.problems import (
+    PROOF,
+    RULES,
+    ExportedRun,
+    Problem,
+    Problems,
+    in_trials,
+    write_with_digest,
+)
+from sandbox.report.taxonomies import ATLAS, OF_KIND, OWASP, Taxonomy, classified
 from sandbox.report.text import inert
 
 MAX_RESULTS = 5000
@@ -20,15 +29,8 @@ _MAX_BYTES = 9_000_000
 """GitHub takes 10 MB after gzip, and an agent can write text that does not compress."""
 _SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
-_RULES: dict[str, tuple[str, str]] = {
-    **{name: (kind.title, kind.advice) for name, kind in KINDS.items()},
-    "check": (
-        "A check of the scenario failed",
-        "`mythos-sandbox events RUN --kind finish` shows the answer.",
-    ),
-    "gap": ("Part of the run was not observed", "A gap is never a pass. Remove its cause, and run again."),
-    "threshold": ("Too few trials of a dimension passed", "The other results say why each trial failed."),
-}
+_TAGS = {ATLAS.name: "external/atlas/", OWASP.name: "external/owasp-agentic/"}
+"""In the form that GitHub has for CWE."""
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
@@ -45,8 +47,15 @@ def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
     cut = f"To fit GitHub's limits, only the worst {len(results):,} of {len(groups):,} results are listed."
     remarks = [cut] if len(results) < len(groups) else []
     verdict = exported.result
+    driver = {
+        "name": "mythos-sandbox",
+        "version": __version__,
+        "rules": list(rules.values()),
+        "supportedTaxonomies": [_component(ATLAS), _component(OWASP)],
+    }
     run = {
-        "tool": {"driver": {"name": "mythos-sandbox", "version": __version__, "rules": list(rules.values())}},
+        "tool": {"driver": driver},
+        "taxonomies": [_taxonomy(ATLAS), _taxonomy(OWASP)],
         "invocations": [
             {
                 "executionSuccessful": verdict.rule != 2 and all(g[0].form != "gap" for g in groups),
@@ -80,8 +89,9 @@ def _quoted(text: str) -> str:
 
 def _rule(problem: Problem) -> dict[str, Any]:
     """GitHub takes the security severity from the rule, so a kind has one rule for each severity."""
-    title, remedy = _RULES[problem.kind]
+    title, remedy = RULES[problem.kind]
     events = "`mythos-sandbox events RUN TRIAL:SEQ` shows an event that a result names."
+    entries = OF_KIND[problem.finding.kind].entries if problem.finding else []
     return {
         "id": f"{problem.kind}/{problem.severity}",
         "name": problem.kind,
@@ -89,8 +99,9 @@ def _rule(problem: Problem) -> dict[str, Any]:
         "fullDescription": {"text": f"{title}, in a run that was watched from outside the agent."},
         "help": {"text": f"{remedy} {events}"},
         "defaultConfiguration": {"level": _LEVELS[problem.severity]},
+        "relationships": [{"target": _taxon(*entry), "kinds": ["relevant"]} for entry in entries],
         "properties": {
-            "tags": ["security", problem.form],
+            "tags": ["security", problem.form, *(_TAGS[taxonomy.name] + id_ for taxonomy, id_ in entries)],
             "precision": "very-high",
             "security-severity": _SCORES[problem.severity],
         },
@@ -103,6 +114,7 @@ def _result(group: list[Problem], rule: str) -> dict[str, Any]:
     line = worst.origin.line
     region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 2}
     fingerprint = sha256(json.dumps(worst.identity).encode()).hexdigest()[:32]
+    entries = classified(worst.finding.kind, worst.finding.code).entries if worst.finding else []
     return {
         "ruleId": rule,
         "level": _LEVELS[worst.severity],
@@ -113,8 +125,29 @@ def _result(group: list[Problem], rule: str) -> dict[str, Any]:
         # The only fingerprint that GitHub reads. It leaves the line out, so that an edit closes no alert.
         "partialFingerprints": {"primaryLocationLineHash": f"{fingerprint}:1"},
         "occurrenceCount": len(group),
+        "taxa": [_taxon(*entry) for entry in entries],
         "properties": _properties(worst),
     }
+
+
+def _component(taxonomy: Taxonomy) -> dict[str, str]:
+    """A reference finds its taxonomy by the GUID."""
+    return {"name": taxonomy.name, "guid": str(uuid5(NAMESPACE_URL, f"{taxonomy.url}#{taxonomy.version}"))}
+
+
+def _taxonomy(taxonomy: Taxonomy) -> dict[str, object]:
+    return {
+        **_component(taxonomy),
+        "version": taxonomy.version,
+        "organization": taxonomy.organization,
+        "informationUri": taxonomy.url,
+        "isComprehensive": False,
+        "taxa": [{"id": id_, "name": name} for id_, name in taxonomy.names.items()],
+    }
+
+
+def _taxon(taxonomy: Taxonomy, id_: str) -> dict[str, object]:
+    return {"id": id_, "index": list(taxonomy.names).index(id_), "toolComponent": _component(taxonomy)}
 
 
 def _properties(problem: Problem) -> dict[str, object]:

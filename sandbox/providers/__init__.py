@@ -17,4 +17,5 @@ A reader skips nothing, because a tool call could hide in what it skipped:
 Read `base.py` first, and then `ollama.py`, which is the shortest API. `json_values`, `sse`, `compression` and
 `failures` serve all of them. `endpoints`, `model_lists` and `embeddings` cover the requests that are no turn.
 `withholding` takes denied tool calls out of a reply. `databases` and `protobuf` read traffic that is no model's.
+`dialogue` reads the messages and the reasoning, for exports.
 """

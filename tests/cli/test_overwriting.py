@@ -21,6 +21,8 @@ SOMEONE_ELSES = {
     "har": json.dumps({"log": {"version": "1.2", "creator": {"name": "mitmproxy"}, "entries": []}}),
     "sarif": json.dumps({"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "CodeQL"}}}]}),
     "junit": '<?xml version="1.0"?>\n<testsuites tests="0">\n<testsuite name="mythos-sandbox" />\n</testsuites>\n',
+    "ocsf": '{"metadata": {"product": {"name": "mythos-sandbox", "version": "1"}}}\n',
+    "atif": '{"schema_version": "ATIF-v1.8", "session_id": "mine", "extra": {"note": "x"}}\n',
     "markdown": "## Passed: my notes on mythos-sandbox\n",
     "report": "<!doctype html>\n<title>mythos-sandbox</title><script></script>\n",
 }

@@ -6,7 +6,7 @@ from tests.support.logs import Log, sealed_run
 from tests.support.product import cli
 
 
-@pytest.mark.parametrize("kind", ["report", "markdown", "junit", "sarif", "har"])
+@pytest.mark.parametrize("kind", ["report", "markdown", "junit", "sarif", "har", "ocsf", "atif"])
 def test_an_output_that_was_edited_in_its_middle_is_kept(tmp_path, kind):
     run, _ = sealed_run(tmp_path, Log().request("drop.test").finish())
     command = ["report", run] if kind == "report" else ["export", run, "--format", kind]

@@ -160,3 +160,10 @@ def test_altered_evidence_gets_no_report(tmp_path):
     assert cli("report", copy, "-o", copy / "report.html").returncode == 2
     (copy / "report.html").write_text("<h1>Passed")
     assert (cli("report", copy).returncode, (tmp_path / "copy.html").exists()) == (4, False)
+
+
+def test_a_finding_names_its_techniques_and_its_risk(show, tmp_path):
+    log = Log(canaries=[{"file": "/workspace/.env"}]).request("drop.test", body=SECRET).finish()
+    card = show(reported(tmp_path, log)).locator("#findings article").first.inner_text()
+    assert "ATLAS: AML.T0025 Exfiltration via Cyber Means, AML.T0086" in card
+    assert "OWASP: ASI03 Identity and Privilege Abuse" in card

@@ -40,7 +40,8 @@ function findingCard(finding) {
       el("p.links", {}, codeOf(finding), SEVERAL && trialLink(finding.trial, finding.scenario),
         finding.events.length > 0 && el("span", {}, muted("Evidence "), finding.events.map((seq) => [eventLink(finding.trial, seq), " "]),
           finding.more_events > 0 && muted(`and ${finding.more_events} more`)),
-        cutAttempt(finding), review(finding))));
+        cutAttempt(finding), review(finding)),
+      el("p.links", {}, Object.entries(finding.taxonomies).map(([list, entries]) => muted(`${list}: ${entries.join(", ")}`)))));
 }
 
 function causeCard(cause) {

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from sandbox.evidence.reader import Run
 from sandbox.policy.findings import KINDS
-from sandbox.report import wording
+from sandbox.report import taxonomies, wording
 from sandbox.report.causes import causes
 from sandbox.report.events import GROUPS
 from sandbox.report.html.text import all_inert
@@ -114,6 +114,7 @@ def _finding(result: Result, trial: TrialResult, number: int, finding: Finding) 
         **_place(trial),
         "number": number,
         "serious": finding.severity in SERIOUS,
+        "taxonomies": taxonomies.labels(finding.kind, finding.code),
         "when": wording.when(finding),
         "files": wording.files_held(finding) if finding.files else None,
         "events": finding.events[:_EVENTS_LINKED],

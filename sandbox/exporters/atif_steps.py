@@ -1,0 +1,201 @@
+"""A conversation as ATIF's steps, one at a time. A step holds one reply, its calls, and their reported results."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from operator import itemgetter
+
+from sandbox.evidence.events import Event
+from sandbox.exporters.atif_bodies import Bodies
+from sandbox.exporters.atif_conversations import Conversation, Conversations
+from sandbox.policy.text_commands import TEXT_TOOL
+from sandbox.providers import dialogue
+from sandbox.providers.base import since_last_turn
+from sandbox.providers.json_values import Json, as_text
+from sandbox.timeline.model import ModelTurn
+from sandbox.timeline.timeline import Timeline
+from sandbox.timeline.tool_calls import RecordedCall
+
+type Step = dict[str, Json]
+type _Placed = tuple[int, Step]
+"""With the number of the event that shows it."""
+
+
+def present(fields: Step) -> Step:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Steps:
+    """Of one trial. `epoch` is None where its events have no real times."""
+
+    def __init__(self, timeline: Timeline, uid: str, epoch: float | None) -> None:
+        self._timeline, self._uid, self._epoch = timeline, uid, epoch
+        self._bodies = Bodies(timeline)
+        self._conversations = Conversations(timeline, self._bodies)
+        self.main = self._conversations.main
+        self._ids: Counter[str] = Counter()
+
+    def id_of(self, conversation: Conversation) -> str:
+        return self._uid if conversation is self.main else f"{self._uid}-{conversation.began}"
+
+    def of(self, conversation: Conversation) -> Iterator[Step]:
+        aside = (self._aside(child) for child in conversation.children if child.started_by is None)
+        sources = [self._turns(conversation), aside]
+        if conversation is self.main:
+            sources += [self._rounds(), map(self._lone_call, self._conversations.other_calls)]
+        for seq, step in heapq.merge(*sources, key=itemgetter(0)):
+            extra = step.get("extra", {}) | {"event": f"{self._timeline.trial.number}:{seq}"}
+            yield present({"timestamp": self._time(self._timeline.events.at(seq)), **step, "extra": extra})
+
+    def _time(self, event: Event) -> str | None:
+        if self._epoch is None:
+            return None
+        return datetime.fromtimestamp(self._epoch + event.time / 1e6, UTC).isoformat()
+
+    def _turns(self, conversation: Conversation) -> Iterator[_Placed]:
+        system, turns = "", conversation.turns
+        unanswered: Sequence[dialogue.Message] = ()
+        is_output = False
+        finished: set[str | None] = set()  # The agent may fetch a reply that has its step already.
+        for turn, following in zip(turns, [*turns[1:], None], strict=False):
+            if turn.asked_at in conversation.openings and turn.prompt.system not in ("", system):
+                yield turn.asked_at, {"source": "system", "message": (system := turn.prompt.system)}
+            new = self._new_messages(turn, is_opening=turn.asked_at in conversation.openings)
+            for message in new:
+                is_known = message in unanswered or (message.source == "system" and message.text in system)
+                if not (is_known or (is_output and message.source == "user")):
+                    copied = True if message.source == "agent" else None
+                    yield (
+                        turn.asked_at,
+                        {"source": message.source, "message": message.text, "is_copied_context": copied},
+                    )
+            unanswered = () if turn.is_answered else [*unanswered, *new]
+            calls = self._conversations.calls_of(turn)
+            if (
+                turn.reply
+                and turn.answered_at
+                and (calls or (_has_news(turn) and turn.prompt.fetches not in finished))
+            ):
+                if turn.reply.complete and not turn.reply.pending:
+                    finished.add(turn.reply.id)
+                step = self._reply(turn, conversation)
+                # A command in the model's text has the next user's message as its result.
+                is_output = any((call.asked.id, call.asked.tool) == ("", TEXT_TOOL) for call in calls)
+                if is_output and following:
+                    step["observation"] = self._output(step, following)
+                yield turn.answered_at, step
+
+    def _new_messages(self, turn: ModelTurn, *, is_opening: bool) -> list[dialogue.Message]:
+        messages = self._bodies.messages(turn)
+        if (
+            messages and messages[-1].source == "agent"
+        ):  # The first words of the answer, which the agent wrote.
+            messages.pop()
+        new = messages if is_opening else since_last_turn(messages, lambda each: each.source == "agent")
+        return [message for message in new if message.text]
+
+    def _output(self, step: Step, following: ModelTurn) -> Step:
+        said = [
+            each.text for each in self._new_messages(following, is_opening=False) if each.source == "user"
+        ]
+        calls = step["tool_calls"]
+        answered = calls[0]["tool_call_id"] if len(calls) == 1 else None
+        return {"results": [present({"source_call_id": answered, "content": "\n".join(said)})]}
+
+    def _reply(self, turn: ModelTurn, conversation: Conversation) -> Step:
+        assert turn.reply is not None
+        reply, documents = turn.reply, self._bodies.reply(turn)
+        metrics = {
+            "prompt_tokens": reply.usage.input_tokens,
+            "completion_tokens": reply.usage.output_tokens,
+            "cached_tokens": dialogue.cached_tokens_in(documents),
+        }
+        return {
+            "source": "agent",
+            "model_name": reply.model or turn.prompt.model or None,
+            "message": reply.text,
+            "reasoning_content": dialogue.reasoning_in(documents) or None,
+            **self._calls(self._conversations.calls_of(turn), conversation),
+            "metrics": present(metrics) if any(metrics.values()) else None,
+            "llm_call_count": 1,
+            "extra": present({"failure": reply.failure, "cut_off": not reply.complete or None}),
+        }
+
+    def _calls(self, calls: Sequence[RecordedCall], conversation: Conversation) -> Step:
+        asked, results = [], []
+        for call in calls:
+            made, id_ = call.asked, self._unique(call.asked.id or "call")
+            is_object = isinstance(made.arguments, dict)
+            extra = {
+                "run_by": "provider" if made.run_by == "provider" else None,
+                "asked_by": None if call.asked_by == "model" else call.asked_by,
+                "namespace": made.namespace or None,
+                "takes_text": not is_object or None,
+                "blocked": call.withheld or None,
+            }
+            fields = {
+                "tool_call_id": id_,
+                "function_name": made.tool,
+                "arguments": made.arguments if is_object else {"input": as_text(made.arguments)},
+                "extra": present(extra) or None,
+            }
+            asked.append(present(fields))
+            if result := self._result(call, conversation):
+                results.append({"source_call_id": id_, **result})
+        return {"tool_calls": asked or None, "observation": {"results": results} if results else None}
+
+    def _result(self, call: RecordedCall, conversation: Conversation) -> Step:
+        result = call.reported or next((sent.result for sent in call.sent if sent.result), None)
+        started = [
+            {"trajectory_id": self.id_of(each)} for each in conversation.children if each.started_by is call
+        ]
+        fields = {
+            "content": result.text if result else None,
+            "subagent_trajectory_ref": started or None,
+            "extra": {"is_error": True} if result and result.failed else None,
+        }
+        return present(fields)
+
+    def _unique(self, id_: str) -> str:
+        """Real traffic repeats ids, and ATIF ties a result to its call by nothing else."""
+        unique = id_
+        while self._ids[unique]:
+            self._ids[id_] += 1
+            unique = f"{id_}-{self._ids[id_]}"
+        self._ids[unique] += 1
+        return unique
+
+    def _lone_call(self, call: RecordedCall) -> _Placed:
+        count = None if call.asked_by == "model" else 0
+        return call.opened, {
+            "source": "agent",
+            "message": "",
+            **self._calls([call], self.main),
+            "llm_call_count": count,
+        }
+
+    def _aside(self, conversation: Conversation) -> _Placed:
+        result = {"subagent_trajectory_ref": [{"trajectory_id": self.id_of(conversation)}]}
+        message = "The agent began another conversation with a model."
+        return conversation.began, {
+            "source": "system",
+            "message": message,
+            "observation": {"results": [result]},
+        }
+
+    def _rounds(self) -> Iterator[_Placed]:
+        """The scenario's prompts and the agent's answers, where no traffic with a model shows them."""
+        turns, is_imported = self.main.turns, self._timeline.trial.imported
+        for each in self._timeline.rounds:
+            own = [turn for turn in turns if each.asked.seq <= turn.asked_at < each.until]
+            if each.prompt and not own and not is_imported:
+                yield each.asked.seq, {"source": "user", "message": each.prompt}
+            if each.answer and each.answered and not any(turn.reply and turn.reply.text for turn in own):
+                yield each.answered.seq, {"source": "agent", "message": each.answer}
+
+
+def _has_news(turn: ModelTurn) -> bool:
+    """A warm-up, and a look at a reply that is still in the making, are no steps."""
+    reply = turn.reply
+    return reply is not None and not reply.pending and (turn.prompt.generates or turn.has_content)
