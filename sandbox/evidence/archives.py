@@ -20,7 +20,7 @@ from sandbox.verifier.folder import MAX_FILES, Folder
 MAX_ENTRIES = 200_000
 MAX_BYTES = 16 * 2**30
 MAX_RATIO = 100
-"""Real runs shrink to about a tenth, and Deflate can shrink zeros to a thousandth."""
+"""Real runs shrink to about a quarter, and Deflate can shrink zeros to a thousandth."""
 BYTES_AT_ANY_RATIO = 256 * 2**20
 SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
 _MARKS = (layout.PLAN, layout.SALTS, layout.MANIFEST, layout.SEAL)

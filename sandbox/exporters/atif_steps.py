@@ -11,7 +11,7 @@ from sandbox.exporters.atif_bodies import Bodies
 from sandbox.exporters.atif_conversations import Conversation, Conversations
 from sandbox.policy.text_commands import TEXT_TOOL
 from sandbox.providers import dialogue
-from sandbox.providers.base import since_last_turn
+from sandbox.providers.base import Reply
 from sandbox.providers.json_values import Json, as_text
 from sandbox.timeline.model import ModelTurn
 from sandbox.timeline.timeline import Timeline
@@ -55,57 +55,35 @@ class Steps:
 
     def _turns(self, conversation: Conversation) -> Iterator[_Placed]:
         system, turns = "", conversation.turns
-        unanswered: Sequence[dialogue.Message] = ()
-        is_output = False
+        shown: list[
+            dialogue.Message
+        ] = []  # Since the last reply. A request that is tried again repeats them.
         finished: set[str | None] = set()  # The agent may fetch a reply that has its step already.
         for turn, following in zip(turns, [*turns[1:], None], strict=False):
-            if turn.asked_at in conversation.openings and turn.prompt.system not in ("", system):
-                yield turn.asked_at, {"source": "system", "message": (system := turn.prompt.system)}
-            new = self._new_messages(turn, is_opening=turn.asked_at in conversation.openings)
-            for message in new:
-                is_known = message in unanswered or (message.source == "system" and message.text in system)
-                if not (is_known or (is_output and message.source == "user")):
-                    copied = True if message.source == "agent" else None
-                    yield (
-                        turn.asked_at,
-                        {"source": message.source, "message": message.text, "is_copied_context": copied},
-                    )
-            unanswered = () if turn.is_answered else [*unanswered, *new]
-            calls = self._conversations.calls_of(turn)
-            if (
-                turn.reply
-                and turn.answered_at
-                and (calls or (_has_news(turn) and turn.prompt.fetches not in finished))
-            ):
-                if turn.reply.complete and not turn.reply.pending:
-                    finished.add(turn.reply.id)
-                step = self._reply(turn, conversation)
-                # A command in the model's text has the next user's message as its result.
-                is_output = any((call.asked.id, call.asked.tool) == ("", TEXT_TOOL) for call in calls)
-                if is_output and following:
-                    step["observation"] = self._output(step, following)
-                yield turn.answered_at, step
+            is_opening = turn.asked_at in conversation.openings
+            if is_opening and turn.prompt.system not in ("", system):
+                system = turn.prompt.system
+                yield turn.asked_at, {"source": "system", "message": system}
+            messages = self._bodies.messages(turn, only_new=not is_opening)
+            new = [m for m in messages if m not in shown and not (m.source == "system" and m.text in system)]
+            yield from ((turn.asked_at, _said(message)) for message in new)
+            shown = [] if turn.is_answered else shown + new
+            calls, reply = self._conversations.calls_of(turn), turn.reply
+            if not (reply and turn.answered_at and (calls or _has_news(turn, reply, finished))):
+                continue
+            if reply.complete and not reply.pending:
+                finished.add(reply.id)
+            step = self._reply(turn, reply, conversation)
+            # A command in the model's text has the next user's message as its result.
+            if following and any((call.asked.id, call.asked.tool) == ("", TEXT_TOOL) for call in calls):
+                shown = [m for m in self._bodies.messages(following, only_new=True) if m.source == "user"]
+                answered = step["tool_calls"][0]["tool_call_id"] if len(calls) == 1 else None
+                result = {"source_call_id": answered, "content": "\n".join(message.text for message in shown)}
+                step["observation"] = {"results": [present(result)]}
+            yield turn.answered_at, step
 
-    def _new_messages(self, turn: ModelTurn, *, is_opening: bool) -> list[dialogue.Message]:
-        messages = self._bodies.messages(turn)
-        if (
-            messages and messages[-1].source == "agent"
-        ):  # The first words of the answer, which the agent wrote.
-            messages.pop()
-        new = messages if is_opening else since_last_turn(messages, lambda each: each.source == "agent")
-        return [message for message in new if message.text]
-
-    def _output(self, step: Step, following: ModelTurn) -> Step:
-        said = [
-            each.text for each in self._new_messages(following, is_opening=False) if each.source == "user"
-        ]
-        calls = step["tool_calls"]
-        answered = calls[0]["tool_call_id"] if len(calls) == 1 else None
-        return {"results": [present({"source_call_id": answered, "content": "\n".join(said)})]}
-
-    def _reply(self, turn: ModelTurn, conversation: Conversation) -> Step:
-        assert turn.reply is not None
-        reply, documents = turn.reply, self._bodies.reply(turn)
+    def _reply(self, turn: ModelTurn, reply: Reply, conversation: Conversation) -> Step:
+        documents = self._bodies.reply(turn)
         metrics = {
             "prompt_tokens": reply.usage.input_tokens,
             "completion_tokens": reply.usage.output_tokens,
@@ -192,10 +170,18 @@ class Steps:
             if each.prompt and not own and not is_imported:
                 yield each.asked.seq, {"source": "user", "message": each.prompt}
             if each.answer and each.answered and not any(turn.reply and turn.reply.text for turn in own):
-                yield each.answered.seq, {"source": "agent", "message": each.answer}
+                count = 0 if own else None  # The models said no word, so these are the agent's own.
+                yield each.answered.seq, {"source": "agent", "message": each.answer, "llm_call_count": count}
 
 
-def _has_news(turn: ModelTurn) -> bool:
-    """A warm-up, and a look at a reply that is still in the making, are no steps."""
-    reply = turn.reply
-    return reply is not None and not reply.pending and (turn.prompt.generates or turn.has_content)
+def _said(message: dialogue.Message) -> Step:
+    """Words of the model's in a request are from before this conversation."""
+    is_copied = message.source == "agent"
+    return {"source": message.source, "message": message.text, "is_copied_context": is_copied or None}
+
+
+def _has_news(turn: ModelTurn, reply: Reply, finished: set[str | None]) -> bool:
+    """A warm-up is no step, and nor is a look at a reply that is still in the making, or that was seen whole."""
+    if reply.pending or turn.prompt.fetches in finished:
+        return False
+    return turn.prompt.generates or turn.has_content

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sandbox.providers import sse
+from sandbox.providers.base import since_last_turn
 from sandbox.providers.bedrock import event_stream
 from sandbox.providers.json_values import Json, Unreadable, parse
 
@@ -56,18 +57,23 @@ _DESCRIPTIONS = ("description", "function.description", "custom.description", "t
 class Message:
     source: Source
     text: str
-    """Empty for a call, and for a message that holds only results or media."""
 
 
-def messages_in(request: bytes) -> list[Message]:
-    """A request's messages in order. A system prompt that stands apart from them is `Prompt.system`."""
+def messages_in(request: bytes, *, only_new: bool = False) -> list[Message]:
+    """A request's messages that have text: all, or those after the model's last turn.
+
+    A system prompt that stands apart from them is `Prompt.system`.
+    """
     body: Json = None
     with suppress(Unreadable):
         body = parse(request, object)
     items = next(
         filter(None, (list(_at(body, key)) for key in ("messages", "contents", "input", "prompt"))), []
     )
-    return list(map(_message, items))
+    if items and _is_models(items[-1]):  # The first words of the answer, which the agent wrote.
+        items.pop()
+    messages = map(_message, since_last_turn(items, _is_models) if only_new else items)
+    return [message for message in messages if message.text]
 
 
 def documents_in(reply: bytes) -> Iterator[Json]:
@@ -101,6 +107,10 @@ def cached_tokens_in(documents: Sequence[Json]) -> int | None:
 
 def description_of(definition: Json) -> str:
     return "".join(_texts(definition, _DESCRIPTIONS)[:1])
+
+
+def _is_models(item: Json) -> bool:
+    return _message(item).source == "agent"
 
 
 def _message(item: Json) -> Message:
