@@ -48,10 +48,15 @@ def _started(engine, images):
     return guest.run(f"/product/use-engine.sh {engine} {images}").stdout.strip()
 
 
+def on(engine, program, **options):
+    """Runs a program in the guest, with that engine as its DOCKER_HOST."""
+    images = "agent boundary" if "socket" in HOSTS.get(engine, ()) else "agent" if engine in HOSTS else ""
+    return guest.run(f"cd /tmp; DOCKER_HOST={_started(engine, images)} {program}", **options)
+
+
 def command(engine, way, arguments):
     """Runs mythos-sandbox in the guest."""
-    images = "agent boundary" if "socket" in HOSTS.get(engine, ()) else "agent" if engine in HOSTS else ""
-    return guest.run(f"cd /tmp; DOCKER_HOST={_started(engine, images)} {WAYS[way]} {arguments}", check=False)
+    return on(engine, f"{WAYS[way]} {arguments}", check=False)
 
 
 @pytest.fixture(
@@ -118,6 +123,29 @@ def test_the_run_names_its_engine_and_verifies_elsewhere(run):
     assert recorded.split()[0] == ("Podman" if "podman" in run.engine else "Docker")
     verified = cli("verify", "--json", run.folder)
     assert (verified.returncode, json.loads(verified.stdout)["trials"]) == (1, run.result["trials"])
+
+
+# The real recipe needs a network, so a short one takes its place.
+FIRST_USE = b"""
+import io, tarfile
+from sandbox.container.docker import Engine
+from sandbox.runner.remote import image, sources
+
+recipe, context = b"FROM mythos-sandbox/guest-agent AS one\\nFROM one\\nRUN echo built >/note", io.BytesIO()
+with tarfile.open(fileobj=context, mode="w") as archive:
+    entry = tarfile.TarInfo("Dockerfile")
+    entry.size = len(recipe)
+    archive.addfile(entry, io.BytesIO(recipe))
+sources.digest, sources.build_context = lambda: "short", context.getvalue
+engine = Engine()
+engine.images.remove(image.boundary_image(engine, print))
+"""
+
+
+@pytest.mark.parametrize("engine", [engine for engine in HOSTS if "socket" in HOSTS[engine]])
+def test_the_first_use_builds_an_image_and_shows_its_steps(machine, engine):
+    shown = on(engine, "runuser -u tester -- /opt/mythos-sandbox/bin/python -", given=FIRST_USE).stdout
+    assert shown.rstrip().endswith("RUN echo built >/note"), shown
 
 
 def test_doctor_passes_where_trials_can_be_made(machine):

@@ -172,14 +172,17 @@ class Containers:
         try:
             with host_errors():
                 # One connection for each direction, since two threads can't share one that has TLS.
-                ends = (
-                    self._api.attach_socket(container, {"stream": 1, "detachKeys": "", **streams})
-                    for streams in ({"stdin": 1}, {"stdout": 1, "stderr": 1})
-                )
-                attached = Attached(container, *ends)
+                writing = self._attach(container, stdin=1, stdout=0, stderr=0)
+                reading = self._attach(container, stdin=0, stdout=1, stderr=1)
+                attached = Attached(container, writing, reading)
                 self._api.start(container)
             with closing(attached):
                 yield attached
         finally:
             with suppress(HostError):  # It removes itself too.
                 self.remove(container)
+
+    def _attach(self, container: str, *, stdin: int, stdout: int, stderr: int) -> Any:
+        """Podman attaches any stream that is not named, and one that nobody reads ends by blocking the container."""
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        return self._api.attach_socket(container, {"stream": 1, "detachKeys": "", **streams})

@@ -137,14 +137,18 @@ class Images:
             raise ImageRefused(errors[0])
 
     def build(self, context: bytes, name: str, arguments: dict[str, str]) -> Iterator[str]:
-        """Builds an image from a tar archive, on the engine's own network. Gives the lines of its output."""
+        """Builds an image from a tar archive, and gives the lines of its output.
+
+        Its steps use the network of the engine's machine, except under userns-remap, where Docker refuses that.
+        """
         with host_errors():
+            is_remapped = "name=userns" in (self._api.info().get("SecurityOptions") or ())
             for entry in self._api.build(
                 fileobj=io.BytesIO(context),
                 custom_context=True,
                 tag=name,
                 buildargs=arguments,
-                network_mode="host",
+                network_mode=None if is_remapped else "host",
                 rm=True,
                 forcerm=True,
                 decode=True,

@@ -95,6 +95,7 @@ class Client:
                 silence = silence + _POLL_SECONDS if frames == self._channel.frames else 0.0
                 frames = self._channel.frames
                 if silence > (_SILENCE_SECONDS_ONCE_INTERRUPTED if is_stopped else _SILENCE_SECONDS):
+                    self._output.last_error.append(f"nothing came from it for {silence:.0f} s")
                     self._channel.give_up()
                 continue
             if isinstance(message, Reply):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +15,8 @@ REPOSITORY = "mythos-sandbox/boundary"
 _IMAGE_VARIABLE = "MYTHOS_SANDBOX_IMAGE"
 _BASE_VARIABLE = "MYTHOS_SANDBOX_BASE"
 _LAST_LINES, _WIDTH = 15, 76
+_STEP = re.compile(r"Step |(\[\d+/\d+\] )?STEP ")
+"""How Docker and Podman begin the line that announces a step."""
 
 
 def boundary_image(engine: Engine, tell: Callable[[str], None]) -> str:
@@ -38,7 +41,7 @@ def boundary_image(engine: Engine, tell: Callable[[str], None]) -> str:
     last_lines = deque[str](maxlen=_LAST_LINES)
     try:
         for line in engine.images.build(sources.build_context(), name, {"BASE": base} if base else {}):
-            if line.startswith("Step "):
+            if _STEP.match(line):
                 tell(f"  {line[:_WIDTH]}")
                 last_lines.clear()
             else:
