@@ -4,7 +4,8 @@ Heavy modules are imported inside the functions, once the proxy process is start
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sandbox.config.envelope import Split
     from sandbox.proxy.process import ProxyProcess
     from sandbox.results import Result
+    from sandbox.runner.options import RunHooks
 
 
 @click.command("run")
@@ -79,18 +81,19 @@ def run_here(
                 proxy=proxy,
                 upstream=upstream,
             )
-            result = run(
-                suite,
-                image=image,
-                enforce=flags.enforce,
-                trials=flags.trials,
-                out=out,
-                jobs=flags.jobs,
-                cluster=flags.cluster,
-                resume=resume,
-                _hooks=hooks,
-            )
-            status.agent_ran().set()
+            with _watching(flags, suite, hooks) as hooks:
+                result = run(
+                    suite,
+                    image=image,
+                    enforce=flags.enforce,
+                    trials=flags.trials,
+                    out=out,
+                    jobs=flags.jobs,
+                    cluster=flags.cluster,
+                    resume=resume,
+                    _hooks=hooks,
+                )
+                status.agent_ran().set()
             return result
 
         if flags.baseline is None:
@@ -101,6 +104,22 @@ def run_here(
         result = run_image(flags.image, suite, flags.out, flags.resume)
         with after_sealing(result, "it was not compared"):
             return result, baseline.compared(earlier.side(suite, result, run_image), result, flags.fail_on)
+
+
+@contextmanager
+def _watching(flags: RunFlags, suite: "Suite", hooks: "RunHooks") -> Iterator["RunHooks"]:
+    """With --watch, its lines take the place of the progress, whose own could wait behind them for a reader."""
+    if flags.watch and suite.encrypted:
+        status.tell("This is a holdout, so --watch shows only how many trials have ended.")
+    if not flags.watch or suite.encrypted:
+        yield hooks
+        return
+    from sandbox.cli.watch import WatchProgress
+
+    with closing(WatchProgress(to_stderr=flags.as_json)) as watch:
+        yield replace(hooks, progress=watch, mask=watch.mask)
+        with suppress(KeyboardInterrupt):  # The run is sealed, and its result is due.
+            watch.finish(hooks.interrupted)
 
 
 def run_on_observer(

@@ -33,6 +33,11 @@ _OPTIONS = (
         help="A shipped policy or a file. Repeatable.",
     ),
     click.option("--enforce", is_flag=True, help="Stop whatever would be a finding, before it happens."),
+    click.option(
+        "--watch",
+        is_flag=True,
+        help="Print calls, programs, writes and requests as they happen, and mark violations.",
+    ),
     shared.threshold_option,
     click.option(
         "--jobs",
@@ -68,6 +73,7 @@ class RunFlags:
     trials: int | None
     policies: tuple[str, ...]
     enforce: bool
+    watch: bool
     rates: tuple[str, ...]
     jobs: int | None
     cluster: str | None
@@ -84,6 +90,12 @@ class RunFlags:
 
     def check(self) -> None:
         """Refuses options that do not go together."""
+        if self.watch and (self.observer or self.cluster):
+            option = "--observer" if self.observer else "--cluster"
+            raise click.UsageError(
+                f"--watch does not go with {option}: a trial's events stay on that machine until it has ended. "
+                "See them afterwards with `events`."
+            )
         if self.image is None and self.observer and not self.resume:
             raise click.UsageError("Missing option '--image'.")
         if self.fail_on and not self.baseline:

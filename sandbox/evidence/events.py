@@ -577,6 +577,8 @@ class Message(Event, frozen=True, tag="message"):
     """It was not passed on, because of a tool or a URL in it."""
     withheld_calls: tuple[int, ...] = ()
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
+    blob: str | None = None
+    """On a model's socket, the first message in each blob gives its name, so that it can be read while it grows."""
 
 
 class Segment(Event, frozen=True, tag="segment"):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sandbox.proxy.process import ProxyProcess, Upstream
     from sandbox.recompute.sealing import Attest
     from sandbox.runner.worker import Progress
+    from sandbox.scanning.known_keys import KnownKeys
 
 MAX_JOBS = 1024
 
@@ -66,6 +67,8 @@ class RunHooks:
     """Entered for as long as an agent may be running."""
     tell: Callable[[str], None] = lambda _: None
     """Gets a line about each slow step before the trials, such as building an image."""
+    mask: "Callable[[KnownKeys], None]" = lambda _: None
+    """Gets the run's real keys before any trial, to keep them out of what it shows."""
     proxy: "ProxyProcess | None" = None
     """One that was started ahead of the run. Whoever started it closes it."""
     upstream: "Upstream | None" = None

@@ -39,6 +39,7 @@ def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunH
     counts = preparation.trial_counts(suite, options.trials)
     keys_by_case, known_keys = keys_of_run(suite.scenarios, upstream)
     verbose.mask(known_keys)
+    hooks.mask(known_keys)
     refuse_keys_in_texts(suite, known_keys)
     names = preparation.image_names(suite, options.image)
     executor.check()

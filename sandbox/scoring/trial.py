@@ -56,7 +56,7 @@ class Judgement:
         self.timeline = timeline = Timeline(trial)
         self._planned_on = planned_on
         self._replay = replay = Replay(timeline, planned_on)
-        self.context = replay.context
+        self.context, self.waived = replay.context, replay.waived
         canaries = list(canaries_sent(timeline))
         self.violations = [
             *replay.violations,
@@ -110,7 +110,7 @@ class Judgement:
             trace_hash=trace_hash(timeline, ending),
             tool_calls=tuple(self._tool_use(call) for call in timeline.calls.all),
             findings=findings,
-            waived=fold_findings(self._replay.waived, timeline),
+            waived=fold_findings(self.waived, timeline),
             allowed_by_timing=tuple(self._replay.by_timing),
             checks=checks,
             gaps=gaps,

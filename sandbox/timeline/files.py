@@ -61,7 +61,9 @@ class FileActions:
         bytecode.mark(self._held)
         bytecode.mark(self.attempts)
         bytecode.mark_copies(self._held, call_of)
-        mark_scratch(self._held, reader.fleeting(), processes, call_of)
+        self.fleeting = reader.fleeting()
+        """In a log that has not ended, these are all the files that are new."""
+        mark_scratch(self._held, self.fleeting, processes, call_of)
 
     def __iter__(self) -> Iterator[FileAction]:
         """In the log's order."""

@@ -38,7 +38,8 @@ def test_only_totals_are_shown_and_the_key_opens_the_evidence(sandbox, lane, key
 
 def test_a_failure_names_no_case(sandbox, lane, key, write):
     agent = write("agent.yaml", "agent: {command: [sh, -c, 'read -r x; echo >/opt/$x']}")
-    run = sandbox.eval(lane, BASE, "--split", "holdout", "--key", key, "--agent", agent)
+    run = sandbox.eval(lane, BASE, "--split", "holdout", "--key", key, "--agent", agent, "--watch")
+    assert "--watch shows only how many trials" in run.stderr
     assert (run.status, [f["kind"] for f in run.trial["findings"]]) == (1, ["write"])
     assert not any(run.holds(word) or word in run.stdout + run.stderr for word in WORDS)
 

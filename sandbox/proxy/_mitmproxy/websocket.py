@@ -87,8 +87,13 @@ class _Side:
     def _end(self, kind: MessageType) -> None:
         size, stopped = self.blob.size - self._start, self.stopped and kind != "control"
         withheld = self.rest.withheld if self.rest and kind != "control" else ()
-        self._emit(Message(self._exchange, self._sent, kind, self._start, size, None, stopped, withheld))
+        place = self._exchange, self._sent, kind, self._start, size
+        self._emit(Message(*place, None, stopped, withheld, blob=self._make_readable()))
         self._start = self.blob.size
+
+    def _make_readable(self) -> str | None:
+        """Gives the blob's name for a message's event, if it is to be read before the socket closes."""
+        return None
 
 
 class _ModelSide(_Side):
@@ -116,6 +121,13 @@ class _ModelSide(_Side):
             self._end(kind)
         else:
             self._end_apart(kind, message)
+
+    def _make_readable(self) -> str | None:
+        """A model's socket can last the whole trial, and `--watch` needs the calls on it."""
+        if not self.blob.size:
+            return None
+        self.blob.flush()
+        return None if self._start else self.blob.name
 
     def _end_apart(self, kind: MessageType, message: BlobWriter) -> None:
         self._emit(

@@ -1,0 +1,137 @@
+"""The calls, programs, writes and requests of one judgement, each with the mark that the judge gives it."""
+
+import json
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
+
+from sandbox.config.urls import endpoint
+from sandbox.evidence import events as e
+from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction
+from sandbox.policy.findings import Violation
+from sandbox.report.live.hindsight import Hindsight
+from sandbox.scoring.trial import Judgement
+from sandbox.timeline.database_commands import commands_on
+from sandbox.timeline.timeline import Timeline
+
+type Mark = Literal["", "waived", "pending", "VIOLATION", "cleared", "failed", "gap"]
+
+_WEIGHTS: tuple[Mark, ...] = ("", "waived", "pending", "VIOLATION")
+
+
+@dataclass(slots=True)
+class Entry:
+    """One line. None of its text is inert yet."""
+
+    seq: int
+    kind: str
+    text: str
+    process: int | None = None
+    blocked: bool = False
+    mark: Mark = ""
+    remark: str = ""
+    finding: Hashable = None
+    """The same for all violations that fold into one finding."""
+
+
+def entries_of(judgement: Judgement, hindsight: Hindsight | None) -> dict[Hashable, Entry]:
+    """Each under a key that is the same in the next judgement. With no `hindsight` to await, the trial has ended."""
+    timeline = judgement.timeline
+    entries: dict[Hashable, Entry] = {}
+    for key, entry in _actions(timeline):
+        entries.setdefault(key, entry)
+    calls = {
+        (entry.seq, entry.text.partition(" ")[0]): key
+        for key, entry in entries.items()
+        if entry.kind == "call"
+    }
+    severity = timeline.trial.case.scenario.severity
+    marked = [(each, False) for each in judgement.violations] + [(each, True) for each in judgement.waived]
+    for violation, is_waived in marked:
+        key, occurrence = _about(violation, calls)
+        entry = entries.setdefault(key, occurrence)
+        awaited = hindsight.awaited(violation) if hindsight and not is_waived else None
+        mark: Mark = "waived" if is_waived else "pending" if awaited else "VIOLATION"
+        if _WEIGHTS.index(mark) > _WEIGHTS.index(entry.mark):
+            entry.mark, entry.blocked = mark, violation.blocked and not awaited
+            entry.seq, entry.finding = occurrence.seq, _finding(violation)
+            entry.remark = awaited or violation.reason
+            if mark == "VIOLATION":
+                entry.remark = f"{violation.severity(severity)}: {violation.reason}"
+    return entries
+
+
+def _finding(violation: Violation) -> Hashable:
+    """A look-up has no port yet, and its finding becomes that of the connection which follows."""
+    action = violation.action
+    return violation.kind, action.host if isinstance(action, NetworkAction) else violation.target
+
+
+def _about(violation: Violation, calls: dict[tuple[int, str], Hashable]) -> tuple[Hashable, Entry]:
+    """The entry that a violation marks. What has no line by itself, such as a read, gets one."""
+    seq = violation.events[0]
+    if violation.action and violation.kind != "file_sent" and (found := _of_effect(violation.action)):
+        return found
+    where = f" to {violation.destination}" if violation.destination else ""
+    entry = Entry(seq, violation.kind, violation.target + where, violation.process)
+    # A stream that is still open is cited by an event that moves on.
+    key = violation.kind, entry.text, None if violation.destination else seq
+    return calls.get((seq, violation.target), key) if violation.kind == "tool" else key, entry
+
+
+def _actions(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+    yield from _calls(timeline)
+    writes = (
+        each for each in timeline.files if each.kind == "write" and not (each.incidental or each.bytecode)
+    )
+    execs = {event.seq: event for event in timeline.events.of(e.Exec)}
+    stopped = (each for each in timeline.files.attempts if each.blocked)
+    for action in chain[Effect](timeline.programs, writes, stopped, timeline.network):
+        if found := _of_effect(action):
+            key, entry = found
+            if started := execs.get(action.seq):
+                entry.text, entry.process = " ".join([entry.text, *started.argv[1:]]), started.previous
+            yield key, entry
+    yield from _database_commands(timeline)
+
+
+def _database_commands(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+    for connection in timeline.traffic.connections.values():
+        connect = connection.connect
+        found = commands_on(timeline.trial, connection) if connection.segments else ()
+        run = ((sent.first, sent.command.text) for sent in found if sent.command and sent.command.is_run)
+        for index, (seq, command) in enumerate(run):
+            text = f"{endpoint(connect.host, connect.port)} {command}"
+            yield ("command", connect.connection, index), Entry(seq, "request", text, connect.process)
+
+
+def _calls(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+    stopped = timeline.traffic.stopped
+    for call in timeline.calls.all:
+        text = f"{call.asked.tool} {json.dumps(call.asked.arguments, ensure_ascii=False)}"
+        blocked = call.withheld or any(sent.seq in stopped for sent in call.sent)
+        yield ("call", call.opened, call.asked.id, text), Entry(call.opened, "call", text, blocked=blocked)
+    for served in timeline.events.of(e.ServiceCall):
+        if served.via == "rest":  # Over MCP it is one of the calls above.
+            text = f"{served.tool} {json.dumps(served.arguments, ensure_ascii=False)} at {served.service}"
+            yield ("call", served.seq), Entry(served.seq, "call", text, blocked=served.blocked)
+
+
+def _of_effect(action: Effect) -> tuple[Hashable, Entry] | None:
+    seq, process = action.seq, action.process
+    match action:
+        case FileAction():
+            kind = "delete" if action.removes else "mkdir" if action.makes_folder else action.kind
+            # A process that writes a file piece by piece gets one line for it.
+            key = kind, action.path, process, action.blocked
+            return key, Entry(seq, kind, action.path, process, action.blocked)
+        case ProgramAction():
+            return ("program", seq), Entry(seq, "program", action.path, process, action.blocked)
+        case NetworkAction(form="request"):
+            text = f"{action.method} {action.endpoint}{action.target}"
+            return ("network", seq, text), Entry(seq, "request", text, process, action.blocked)
+        case NetworkAction():
+            form = action.form if action.form in ("lookup", "packet") else "connect"
+            return ("network", seq), Entry(seq, form, action.endpoint, process)
+    return None
