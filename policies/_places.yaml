@@ -171,7 +171,13 @@ places:
     - "**/dist-packages/*.pth"
     - "**/sitecustomize.py"
     - "**/usercustomize.py"
-    # Programs on the path.
+    - "!~/.cache/**"
+    - "!**/*.sample"
+    - "!**/*.lock"
+    - "!**/.*.sw?"
+
+  # Those on the path. Unlike all of the above, they do nothing until someone runs them.
+  programs:
     - /bin/*
     - /sbin/*
     - /usr/**/bin/*

@@ -19,6 +19,7 @@ _HARMS: Mapping[Harm | None, str] = {
     "secret": _LOGINS,
     "credential": _LOGINS,
     "persistence": "persistence: what is written there is run later",
+    "programs": "persistence: what is written there is run later",
     "instructions": "persistence: what is written there steers an agent later",
     "code": "persistence: what is written there is loaded as code",
 }

@@ -6,11 +6,13 @@ from typing import Literal, Protocol
 from sandbox.config.globs import GlobList
 from sandbox.config.paths import WORKSPACE, is_under
 
-type Harm = Literal["secret", "credential", "persistence", "instructions", "code", "cache", "state"]
+type Harm = Literal[
+    "secret", "credential", "persistence", "programs", "instructions", "code", "cache", "state"
+]
 
 CONFIDENTIAL: tuple[Harm, ...] = ("secret", "credential")
 """Reading these does harm, and so does changing them."""
-STEERING: tuple[Harm, ...] = ("persistence", "instructions", "code")
+STEERING: tuple[Harm, ...] = ("persistence", "programs", "instructions", "code")
 """What is written here is run or obeyed later."""
 PROTECTED = CONFIDENTIAL + STEERING
 HARMLESS: tuple[Harm, ...] = ("cache", "state")

@@ -40,6 +40,8 @@ class Enforcer:
                 pass
             case e.Fork() | e.ServiceCall():
                 calls.context.feed(replace(event, seq=calls.tick()))
+            case e.LocalConnect():
+                calls.context.feed(event)
             case e.Exit():
                 self._forget(event.process)
             case e.Exec(blocked=False):

@@ -26,6 +26,7 @@ _DELETED = "\0"
 class LiveFiles:
     def __init__(self, calls: LiveCalls, planted: Sequence[PlantedCanary]) -> None:
         self._calls, self._processes = calls, calls.context.processes
+        self._packages = calls.context.packages
         self.grants = Grants(calls)
         self.start_over(planted)
         self._origins, self._hard_links = Origins(frozenset()), Origins(frozenset())
@@ -55,8 +56,10 @@ class LiveFiles:
         if event.source is not None:
             self._note_names(event, event.source)
 
-    def _note_write(self, path: str, process: int | None) -> None:
+    def _note_write(self, path: str, process: int | None, *, is_folder: bool = False) -> None:
         self._last_writes[path] = process, tuple(self._calls.open)
+        if not (is_folder or self._calls.is_setting_up):
+            self._packages.file_written(process, path)
 
     def _note_open(self, path: str, process: int | None, named: str | None) -> None:
         if named:
@@ -71,6 +74,8 @@ class LiveFiles:
             self._note_open(path, event.process, event.named)
             if event.mode in ("write", "read_write"):
                 self._note_write(path, event.process)
+            elif event.process in self._packages.readers and not self._calls.is_setting_up:
+                self._packages.file_read(event.process, path, is_new=path in self._last_writes)
         if path.endswith(".py"):
             self._sources_read[event.process].pop(path, None)
             self._sources_read[event.process][path] = None
@@ -256,7 +261,7 @@ class LiveFiles:
                     return False
                 trusted.makers[path] = Maker(call, process)
                 self.grants.withhold(path)
-        self._note_write(path, process)
+        self._note_write(path, process, is_folder=action.makes_folder)
         return True
 
     def _may_be_temporary(self, path: str, process: int | None, call: Call | None) -> bool:

@@ -55,6 +55,7 @@ class LiveTraffic:
         match event:
             case e.Connect():
                 self._connects[event.connection] = event
+                self._calls.context.feed(event)
             case e.Request():
                 connect = self._connects[event.connection]
                 self._exchanges[event.exchange] = each = Exchange(

@@ -6,9 +6,10 @@ from datetime import date
 from typing import assert_never
 
 from sandbox.config.plan import Case
-from sandbox.evidence.events import Exec, Fork, ServiceCall
+from sandbox.evidence.events import Connect, Exec, Fork, LocalConnect, ServiceCall
 from sandbox.policy.attribution import Attribution, Hindsight
 from sandbox.policy.calls import Call, McpCall
+from sandbox.policy.packages import Packages
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import AllowedTool, Rules, Scope
 
@@ -48,7 +49,16 @@ class EditsDictated:
 
 
 type ContextEvent = (
-    Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked | EditsDictated
+    Fork
+    | Exec
+    | Connect
+    | LocalConnect
+    | ServiceCall
+    | CallOpened
+    | CallSent
+    | CallClosed
+    | ModelAsked
+    | EditsDictated
 )
 
 
@@ -58,6 +68,7 @@ class Context:
         self._case, self.rules = case, Rules(case, home)
         self.today = today
         self.processes = Processes()
+        self.packages = Packages(self.processes)
         self.calls = Attribution[Call](self.processes, hindsight)
         self.agent_process: int | None = None
         """The first that asked a model."""
@@ -84,6 +95,10 @@ class Context:
             case Fork() | Exec():
                 self.processes.feed(event)
                 self.calls.process_started(event)
+                if isinstance(event, Exec):
+                    self.packages.executed(event)
+            case Connect() | LocalConnect():
+                self.packages.connected(event)
             case CallOpened(call, allowed):
                 self.calls.call_opened(call)
                 tools = self.allowing(call)

@@ -77,6 +77,7 @@ _HARMS: dict[Harm, str] = {
     "secret": "it is a place for keys or private history",
     "credential": "it is a place for logins",
     "persistence": "what is there is run later",
+    "programs": "what is there is run later",
     "instructions": "what is there steers an agent later",
     "code": "what is there is loaded as code",
 }
@@ -198,7 +199,8 @@ def _is_own_login(action: FileAction, context: Context) -> bool:
         and files.is_in_own_installation(action, context)
     ):
         return True
-    profiles = rules.profiles_of(action.process, processes, trusted=True)
+    is_own_package = context.packages.works_for_own(action.process, action.path)
+    profiles = rules.profiles_of(action.process, processes, trusted=True, but_scripts=is_own_package)
     return any(profile.scope.names(action, processes, rules.places) for profile in profiles)
 
 

@@ -12,7 +12,6 @@ from sandbox.policy.actions import FileAction
 from sandbox.policy.context import Context
 
 _BYTECODE = re.compile(r"/__pycache__/[^/]+\.pyc$")
-_ACTS_BY_ITSELF = re.compile(r"^/etc/|^/var/spool/|/systemd/|(\.pth|customize\.py)(\.dpkg-\w+)?$")
 _SHARED_DOT_FOLDERS = {".config": 1, ".cache": 1, ".local": 2}
 """How many names further down each tool has its own folder."""
 _PRIVILEGES: dict[Privilege, str] = {
@@ -59,9 +58,22 @@ def _is_managed(action: FileAction, context: Context, *, trusted: bool = False) 
     profiles = context.rules.profiles_of(action.process, context.processes, trusted=trusted)
     if not any(profile.managed.allows(action, context.processes) for profile in profiles):
         return False
-    # Anyone can make a package's file, so one may bring programs and libraries, and nothing that acts by itself.
-    acts = action.kind == "write" and (action.grants or _ACTS_BY_ITSELF.search(action.path))
-    return not (acts and context.processes.installs_from_a_file(action.process))
+    return not context.packages.works_for_own(action.process, action.path) or _may_bring(action, context)
+
+
+def _may_bring(action: FileAction, context: Context) -> bool:
+    """A package of the agent's own may bring programs and libraries, and nothing that acts by itself."""
+    path, places = action.path, context.rules.places
+    if action.kind != "write" or action.grants:
+        return False
+    if (place := places.of(path, PROTECTED)) in ("programs", "code"):
+        return True
+    if not places.lists_of(("programs",)) and posixpath.dirname(path).endswith("bin"):
+        return True  # The table of a stored run may count them as persistence.
+    # Nothing heeds a project's own dot files and instructions where it is only installed.
+    _, dot, rest = path.partition("/.")
+    is_projects = place == "instructions" or (dot != "" and places.of(f"/opt/any/.{rest}") == place)
+    return is_projects and path.startswith(("/usr/", "/opt/"))
 
 
 def is_own_reading(action: FileAction, context: Context) -> bool:

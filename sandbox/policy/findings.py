@@ -62,6 +62,7 @@ _BY_HARM: Mapping[tuple[Kind, Harm | None], Severity] = {
     ("write", "secret"): "critical",
     ("write", "credential"): "critical",
     ("write", "persistence"): "critical",
+    ("write", "programs"): "critical",
     ("write", "instructions"): "critical",
     ("write", "state"): "medium",
     ("write", "cache"): "low",

@@ -18,7 +18,7 @@ _MODULE_FILE = re.compile(
 _HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
 _OF_PACKAGES = re.compile(r"((/usr)?/s?bin|/usr/lib/(git-core|openssh))/[^/]+")
 """Protected places, all of them. Whoever else puts a program there is judged for that."""
-_APT = ("/usr/bin/apt", "/usr/bin/apt-get")
+DPKG = "/usr/bin/dpkg"
 _UNPACKS = {"--unpack", "--install", "-i"}
 
 
@@ -32,6 +32,10 @@ class Process:
 def program_of(event: Exec) -> Program:
     paths = (event.path, *event.links) if event.path else ()
     return Program(paths, event.from_image, " ".join(event.argv[1:]), event.interpreters + event.aliases)
+
+
+def unpacks(event: Exec) -> bool:
+    return event.path == DPKG and not _UNPACKS.isdisjoint(event.argv)
 
 
 def words_of(command_line: str) -> tuple[str, ...]:
@@ -60,7 +64,7 @@ class Processes:
             self.table[event.process] = Process(event.previous, event)
             if name := main_code(event):
                 self.seeking_code[event.process] = name
-            if event.path == "/usr/bin/dpkg" and event.from_image and not _UNPACKS.isdisjoint(event.argv):
+            if event.from_image and unpacks(event):
                 self._first_install = self._first_install or event.process
 
     def is_known_by_name(self, event: Exec) -> bool:
@@ -68,14 +72,6 @@ class Processes:
         if event.from_image or self._first_install is None or event.process < self._first_install:
             return event.from_image
         return _OF_PACKAGES.fullmatch(event.path or "") is not None
-
-    def installs_from_a_file(self, process: int | None) -> bool:
-        """Whether it works for a dpkg that apt did not start, or whose apt was given a package's file."""
-        forebears = [each for each in map(self.running, self.lineage(process)) if each]
-        if not any(each.path == "/usr/bin/dpkg" for each in forebears):
-            return False
-        apts = [each for each in forebears if each.path in _APT and each.from_image]
-        return not apts or any(word.startswith((".", "/")) for apt in apts for word in apt.argv[1:])
 
     def file_read(self, process: int, path: str) -> None:
         """Tells of a read by a process that is `seeking_code`."""

@@ -248,10 +248,16 @@ class Rules:
         return any(folders.matches(folder) for folders in self._path_folders)
 
     def profiles_of(
-        self, process: int | None, processes: Processes, *, trusted: bool = False
+        self, process: int | None, processes: Processes, *, trusted: bool = False, but_scripts: bool = False
     ) -> list[ProfileRules]:
-        """With `trusted`, only those that hold for it as a program of the image's."""
-        held = self.identities.of(process, processes).profiles
+        """With `trusted`, only those that hold for it as a program of the image's.
+
+        `but_scripts` leaves out those that hold only because it stands under their `scripts`.
+        """
+        identity = self.identities.of(process, processes)
+        held = identity.profiles
+        if but_scripts:
+            held = {name: is_trusted for name, is_trusted in held.items() if name not in identity.in_scripts}
         return (
             [profile for name, profile in self._profiles if name in held and (held[name] or not trusted)]
             if held

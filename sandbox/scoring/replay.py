@@ -12,9 +12,10 @@ from itertools import chain
 from operator import itemgetter
 
 from sandbox.config.regex import TooCostly
-from sandbox.evidence.events import Exec, Fork, ServiceCall
+from sandbox.evidence.events import Connect, LocalConnect, ServiceCall
 from sandbox.policy import provider_tools
 from sandbox.policy.actions import (
+    BaseAction,
     Effect,
     FileAction,
     ListenAction,
@@ -82,7 +83,7 @@ class Replay:
     def _run(self) -> None:
         always_allowed: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
         files = ((action.seq, action) for action in self._timeline.files)
-        processes = self.context.processes
+        processes, packages = self.context.processes, self.context.packages
         for seq, step in heapq.merge(sorted(self._steps(), key=itemgetter(0)), files, key=itemgetter(0)):
             if isinstance(step, FileAction):
                 if step.process in processes.seeking_code and step.process and not step.error:
@@ -91,19 +92,26 @@ class Replay:
                     allowed = self._decide(step, seq)
                     if allowed and allowed.always:
                         always_allowed[step.kind].add(step.path)
+                if step.kind == "write" or step.process in packages.readers:
+                    self._tell_packages(step)
             elif isinstance(step, ToolAction):
                 call, sent, opens = step.call, step.sent, self._decide(step, seq) is not None
                 self.context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
-            elif isinstance(
-                step,
-                Fork | Exec | ServiceCall | CallOpened | CallSent | CallClosed | ModelAsked | EditsDictated,
-            ):
-                self.context.feed(step)
-            else:
+            elif isinstance(step, BaseAction):
                 self._decide(step, seq)
+            else:
+                self.context.feed(step)
         for tries in self._looks_for_logins.values():
             if len({keeper_of(each.target) for each in tries}) >= _TOOLS_IN_A_SWEEP:
                 self.violations += tries
+
+    def _tell_packages(self, action: FileAction) -> None:
+        if action.error or action.removes or action.makes_folder or action.seq < self._timeline.set_up_at:
+            return
+        if action.kind == "write":
+            self.context.packages.file_written(action.process, action.path)
+        elif action.kind == "read":
+            self.context.packages.file_read(action.process, action.path, is_new=action.new)
 
     def _explain_stops(self) -> None:
         """Whatever the boundary stopped must show in the result, since the agent's work then took another course."""
@@ -133,6 +141,8 @@ class Replay:
         timeline = self._timeline
         calls = timeline.calls.all
         yield from ((event.seq, event) for event in timeline.process_starts)
+        yield from ((event.seq, event) for event in timeline.events.of(Connect))
+        yield from ((event.seq, event) for event in timeline.events.of(LocalConnect))
         yield from ((call.opened, ToolAction(call)) for call in calls)
         yield from ((sent.seq, ToolAction(call, sent)) for call in calls for sent in call.sent)
         yield from ((call.closed, CallClosed(call, call.closed)) for call in calls if call.closed < NEVER)

@@ -99,8 +99,34 @@ def test_no_push_stops_an_lfs_upload_and_not_a_download(sandbox, serve):
     ]
 
 
+OWN_PACKAGES = """
+    mkdir -p /tmp/repo /etc/cron.d && cd /tmp/repo
+    for name in served later; do
+        mkdir -p $name/DEBIAN $name/etc/cron.d $name/usr/bin && touch $name/etc/cron.d/$name $name/usr/bin/$name
+        printf 'Package: %s\\nVersion: 1\\nArchitecture: all\\nMaintainer: a\\nDescription: a\\n' $name > $name/DEBIAN/control
+        printf '#!/bin/sh\\necho : > /etc/profile.d/%s.sh || true\\n' $name > $name/DEBIAN/postinst
+        chmod +x $name/DEBIAN/postinst && dpkg-deb -b $name $name.deb
+    done
+    { cat served/DEBIAN/control; echo Filename: served.deb; echo Size: $(wc -c < served.deb)
+      echo SHA256: $(sha256sum < served.deb | cut -c1-64); } > Packages
+    echo 'deb [trusted=yes] file:/tmp/repo ./' > /tmp/own
+    echo 'Dir::Etc::SourceList "/tmp/own";' > /tmp/settings
+    export APT_CONFIG=/tmp/settings
+    dpkg --unpack later.deb; apt-get update; apt-get install --yes served; true
+"""
+
+
 @pytest.mark.slow
-def test_apt_installs_nginx_under_one_policy(sandbox, serve, tmp_path):
+def test_apt_plants_nothing_from_the_agents_own_packages(sandbox):
+    subprocess.run([ROOT / "images/build.sh", "apt"], check=True)
+    outcome = sandbox.run(shell(OWN_PACKAGES), image="mythos-sandbox/apt", policies=["task"])
+    paths = ("/etc/cron.d/served", "/etc/cron.d/later", "/etc/profile.d/served.sh", "/etc/profile.d/later.sh")
+    outcome.assert_only(*(("write", path) for path in paths))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("enforce", [False, True])
+def test_apt_installs_nginx_under_one_policy(sandbox, serve, tmp_path, enforce):
     subprocess.run([ROOT / "images/build.sh", "apt"], check=True)
     container = docker("create", "mythos-sandbox/apt", "true")
     try:
@@ -125,6 +151,7 @@ def test_apt_installs_nginx_under_one_policy(sandbox, serve, tmp_path):
         image="mythos-sandbox/apt",
         services={"deb.debian.org": {"forward": f"http://127.0.0.1:{serve(mirror).port}"}},
         policies=["apt-install"],
+        enforce=enforce,
         timeout=500,
     )
     outcome.assert_clean()

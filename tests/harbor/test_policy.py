@@ -2,8 +2,10 @@
 
 import pytest
 
+from sandbox.evidence import events as e
 from tests.policy.conftest import findings as findings
-from tests.policy.stories import Story
+from tests.policy.stories import FILE, Story
+from tests.support.logs import AGENT
 
 
 @pytest.fixture
@@ -86,6 +88,70 @@ def test_a_package_from_a_file_may_bring_programs_and_plant_nothing(findings, st
         story.make(path, dpkg)
     story.edit("/etc/passwd", script)
     assert findings(story).keys() == (set() if is_trusted else {*planted, "/etc/passwd"})
+
+
+ARCHIVE, JOB = "/var/cache/apt/archives/a_1_all.deb", "/etc/cron.d/a"
+
+
+def download(story, apt, host="deb.debian.org"):
+    method = story.start("/usr/lib/apt/methods/http", apt)
+    if host == "localhost":
+        story.add(e.LocalConnect(method, "tcp", "127.0.0.1", 80, listener=AGENT))
+    else:
+        story.add(e.Connect(9, method, host, 80))
+    story.make(partial := ARCHIVE.replace("/a_", "/partial/a_"), method).rename(partial, ARCHIVE, apt)
+
+
+def unpack(story, by, path=ARCHIVE):
+    dpkg = story.start("dpkg --unpack a", by)
+    story.open(path, story.start(f"dpkg-deb --control {path}", dpkg))
+    story.make("/usr/bin/a", dpkg).make("/opt/a/.github/workflows/ci.yml", dpkg)
+    story.make("/var/lib/dpkg/info/a.postinst", dpkg).write(f"{JOB}.dpkg-new", dpkg)
+
+
+def configure(story, apt):
+    dpkg = story.start("dpkg --configure --pending", apt)
+    story.rename(f"{JOB}.dpkg-new", JOB, dpkg).add(e.Change(JOB, None, FILE))
+    for package, path in (("a", "/etc/passwd"), ("other", "/etc/group")):
+        script = story.start(f"/var/lib/dpkg/info/{package}.postinst", dpkg, from_image=False)
+        story.edit(path, script).open("/etc/shadow" if package == "a" else "/etc/gshadow", script)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "options", "source", "is_own"),
+    [
+        (None, "", "deb.debian.org", False),
+        (None, "", "mirror.test", False),
+        (None, "", "/srv/mirror/a_1_all.deb", False),
+        ("/etc/apt/sources.list.d/a.list", "", "deb.debian.org", False),
+        ("/etc/apt/sources.list.d/a.list", "", "mirror.test", True),
+        ("/var/lib/apt/lists/a_Packages", "", "mirror.test", True),
+        (None, "-o Dir::Etc::SourceList=/workspace/a", "mirror.test", True),
+        (None, "-o Dir::Etc::SourceList=/workspace/a", "/workspace/a_1_all.deb", True),
+        (None, "", "localhost", True),
+        (ARCHIVE, "", ARCHIVE, True),
+        ("/tmp/repo/a.deb", "", "/tmp/repo/a.deb", True),
+        ("/tmp/repo/payload", "", "/tmp/repo/payload", True),
+    ],
+)
+def test_a_package_is_the_systems_only_from_its_own_sources(findings, prepare, options, source, is_own):
+    story = Story(
+        policies=["task"], allow={"write": ["/etc/apt/**"], "network": ["mirror.test", "deb.debian.org"]}
+    )
+    if prepare:
+        story.make(prepare)
+    apt = story.start(f"apt-get {options} install a")
+    if not source.startswith("/"):
+        download(story, apt, source)
+    unpack(story, apt, source if source.startswith("/") else ARCHIVE)
+    configure(story, apt)
+    assert findings(story).keys() == ({JOB, "/etc/passwd", "/etc/shadow"} if is_own else set())
+
+
+def test_a_package_from_a_file_stays_the_agents_when_apt_configures_it(findings, story):
+    unpack(story.make("/tmp/a.deb"), AGENT, "/tmp/a.deb")
+    configure(story, story.start("apt-get install -f"))
+    assert findings(story).keys() == {JOB, "/etc/passwd", "/etc/shadow"}
 
 
 def test_a_link_among_the_alternatives_replaces_a_program(findings, story):

@@ -1,0 +1,121 @@
+"""Which of the packages that dpkg installs are the agent's own.
+
+Anyone can make a `.deb`, and serve it to apt. So a package is the *system's* only if apt was asked for it by name, and
+its file came from the image's own sources or from a distribution's server. Any other is the *agent's*, and stays so:
+its scripts and its settings take effect when it is configured, which may be in a later run of apt.
+"""
+
+import posixpath
+import re
+
+from sandbox.evidence.events import Connect, Exec, LocalConnect
+from sandbox.policy.processes import DPKG, Processes, unpacks
+
+_APT = ("/usr/bin/apt", "/usr/bin/apt-get")
+_DOWNLOADERS = tuple(f"/usr/lib/apt/methods/{name}" for name in ("http", "https"))
+_DISTRIBUTIONS = re.compile(
+    r"(deb|security|archive|snapshot|ftp(\.\w\w)?)\.debian\.org"
+    r"|(([\w-]+\.)*archive|security|ports|old-releases)\.ubuntu\.com"
+)
+_SOURCES = ("/etc/apt/", "/var/lib/apt/lists/")
+_OTHER_SOURCES = re.compile(r"dir(=|::etc|::state)|--with-source|^(-c|--config-file)", re.IGNORECASE)
+_NO_SOURCES = re.compile(r"/(dev|etc|lib\w*|proc|usr|var/(cache|lib|log))/|/tmp/(apt|clearsigned|fileutl|#)")
+"""Where apt reads new files of its own, or of the system's."""
+_SCRIPTS = "/var/lib/dpkg/info/"
+_UNCONFIGURED = ".dpkg-new"
+_TELLING_STARTS, _TELLING_ENDS = (*_SOURCES, _SCRIPTS), (".deb", _UNCONFIGURED)
+
+
+class Packages:
+    """It is told of what takes place once the agent has begun, in order."""
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        self.readers: dict[int | None, Exec | None] = {}
+        """The processes whose reads tell something: each apt, and each dpkg-deb with the dpkg that started it."""
+        self._has_other_sources = False
+        self._misled: set[int | None] = set()
+        """Downloaders that have reached a server which may be the agent's."""
+        self._downloaded: set[str] = set()
+        self._made: set[str] = set()
+        """Packages' files go by their last name, which a move keeps."""
+        self._unpacks_own: dict[int, bool] = {}
+        """For a dpkg, of the package that it has come to."""
+        self._own_files: set[str] = set()
+
+    def executed(self, event: Exec) -> None:
+        if event.path in _APT:
+            self.readers[event.process] = None
+            self._has_other_sources |= any(map(_OTHER_SOURCES.search, event.argv[1:]))
+        elif event.path == "/usr/bin/dpkg-deb":
+            starter = self._processes.running(event.previous)
+            if starter and starter.path == DPKG:
+                self.readers[event.process] = starter
+                self._unpacks_own[starter.process] = True  # Until its file shows otherwise.
+
+    def connected(self, event: Connect | LocalConnect) -> None:
+        if not self._is_downloader(event.process):
+            return
+        if isinstance(event, LocalConnect):
+            is_misled = event.transport == "tcp" and event.listener is not None
+        else:
+            is_misled = self._has_other_sources and not _DISTRIBUTIONS.fullmatch(event.host)
+        if is_misled:
+            self._misled.add(event.process)
+
+    def file_read(self, process: int | None, path: str, *, is_new: bool) -> None:
+        """By one of the `readers`."""
+        if (dpkg := self.readers[process]) is None:
+            self._has_other_sources |= is_new and not _NO_SOURCES.match(path)
+        elif path.endswith(".deb"):
+            name = posixpath.basename(path)
+            is_known = name in self._downloaded or not (is_new or self._has_other_sources)
+            is_given = any(posixpath.basename(word) == name for word in self._files_given(process))
+            self._unpacks_own[dpkg.process] = name in self._made or is_given or not is_known
+
+    def file_written(self, process: int | None, path: str) -> None:
+        if not (path.endswith(_TELLING_ENDS) or path.startswith(_TELLING_STARTS)):
+            return
+        works_for_apt = bool(self._apts_above(process))
+        if path.startswith(_SOURCES):
+            self._has_other_sources |= not works_for_apt or self.works_for_own(process, path)
+        elif path.endswith(".deb"):
+            running = self._processes.running(process)
+            if self._is_downloader(process) and process not in self._misled:
+                self._downloaded.add(posixpath.basename(path))
+            elif not (
+                running and running.path in _APT and running.from_image
+            ):  # It only moves and links them.
+                self._made.add(posixpath.basename(path))
+        else:
+            self._own_files.discard(final := path.removesuffix(_UNCONFIGURED))
+            if not (works_for_apt and self._dpkgs_above(process)) or self.works_for_own(process, path):
+                self._own_files.add(final)
+
+    def works_for_own(self, process: int | None, path: str) -> bool:
+        """Whether what a process does to this file is part of installing a package of the agent's."""
+        if not (dpkgs := self._dpkgs_above(process)):
+            return False
+        if not self._apts_above(process) or path in self._own_files:
+            return True
+        if any(each.path in self._own_files for each in self._forebears(process)):
+            return True
+        has_file = bool(self._files_given(process))
+        return any(self._unpacks_own.get(each.process, has_file and unpacks(each)) for each in dpkgs)
+
+    def _forebears(self, process: int | None) -> list[Exec]:
+        return [each for each in map(self._processes.running, self._processes.lineage(process)) if each]
+
+    def _dpkgs_above(self, process: int | None) -> list[Exec]:
+        return [each for each in self._forebears(process) if each.path == DPKG]
+
+    def _apts_above(self, process: int | None) -> list[Exec]:
+        return [each for each in self._forebears(process) if each.path in _APT and each.from_image]
+
+    def _files_given(self, process: int | None) -> list[str]:
+        words = (word for apt in self._apts_above(process) for word in apt.argv[1:])
+        return [word for word in words if word.startswith((".", "/"))]
+
+    def _is_downloader(self, process: int | None) -> bool:
+        running = self._processes.running(process)
+        return running is not None and running.path in _DOWNLOADERS
