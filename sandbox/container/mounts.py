@@ -103,6 +103,22 @@ class Layers:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def is_revived(self, path: bytes) -> bool:
+        """Of something that the image has deleted, or never had: whether it shows through from a lower layer.
+
+        fuse-overlayfs 1.10 can overlook a whiteout once the folder above it is made again. A folder that shows through
+        is copied up with the first change inside it, but only one that was made is opaque.
+        """
+        if not self._named_whiteouts:
+            return False
+        try:
+            is_folder = stat.S_ISDIR(os.lstat(own := self.upper + path).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            is_folder = None
+        if is_folder is False or not any(os.path.lexists(lower + path) for lower in self.lowers):
+            return False
+        return not is_folder or not (_is_opaque(own) or os.path.lexists(own + b"/.wh." + _OPAQUE_WHITEOUT))
+
     def in_image(self, folder: bytes) -> dict[bytes, list[bytes]]:
         """Each name in one of the image's folders, with the host paths that make it up. The root is b""."""
         if folder not in self._listings:

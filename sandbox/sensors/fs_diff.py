@@ -246,6 +246,9 @@ class FileDiff:
         folder, _, name = path.rpartition(b"/")
         return Snapshot.of(self._layers.in_image(folder)[name][0])
 
+    def _is_revived(self, path: bytes) -> bool:
+        return self._layers is not None and self._layers.is_revived(path) and self._is_on_root(path)
+
     def differences(self) -> Iterator[FileDifference]:
         """Each file that has changed, in order of path. What can't be looked at is added to `errors`."""
         pending = [(b"", True, True)]
@@ -257,7 +260,8 @@ class FileDiff:
                 if before and self._is_in_twin(path, before) and not (after and before.is_as(after.status)):
                     before = replace(before, source=self._twin() + path)
                 same = before is not None and after is not None and before.same_content(after)
-                if not (same and before and after and before.metadata() == after.metadata()):
+                is_as_before = same and before and after and before.metadata() == after.metadata()
+                if not (is_as_before or (before is None and self._is_revived(path))):
                     yield FileDifference(path or b"/", before, after, metadata_only=same)
                 old = self._names_before(path) if before and before.is_folder else set()
                 new = set(os.listdir(self._root + path)) if after and after.is_folder else set()

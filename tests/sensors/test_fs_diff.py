@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from sandbox.container.mounts import Layers
+from sandbox.sensors.fs_diff import FileDiff
+
 WORK = """
     rm etc/gone; chmod 600 etc/mode; echo new > etc/.wh.named; : <> etc/opened; printf 2 > etc/same-size
     rm -r tree; mkdir -p tree/kept; echo 1 > tree/kept/file; mv moved renamed; rm -r was-folder; echo x > was-folder
@@ -45,3 +48,24 @@ def test_exactly_what_changed_is_found(engine, tmp_path, how, options):
         **dict.fromkeys(["/etc/gone", "/tree/lost", "/moved", "/moved/file", "/was-folder/file"], "-"),
         **dict.fromkeys(["/etc/mode", "/etc/same-size", "/tree/kept/file", "/was-folder"], "~"),
     }
+
+
+def test_what_the_image_deleted_is_nobodys_write_if_it_shows_through_again(tmp_path):
+    """The merged view is laid out by hand, as fuse-overlayfs 1.10 can give it."""
+
+    def lay_out(layer, *paths):
+        for path in paths:
+            (tmp_path / layer / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / layer / path).touch()
+
+    old = ("a/old", "a/again", "a/untouched/old", "a/copied-up/old", "a/made/old")
+    lay_out("low", *old)
+    lay_out("top", ".wh.a")
+    for empty in ("upper", "merged"):
+        (tmp_path / empty).mkdir()
+    upper, merged, *lowers = (bytes(tmp_path / name) for name in ("upper", "merged", "top", "low"))
+    comparison = FileDiff(merged, [], Layers(upper, lowers, named_whiteouts=True), 0, bytes)
+    written = ("a/again", "a/copied-up/new", "a/made/new")
+    lay_out("upper", *written, "a/.wh..wh..opq", "a/made/.wh..wh..opq")
+    lay_out("merged", *written, *old)
+    assert {each.path.decode()[1:] for each in comparison.differences()} == {"a", "a/made", *written}
