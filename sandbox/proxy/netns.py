@@ -5,15 +5,18 @@ namespace, and ends with it.
 """
 
 import errno
+import ipaddress
 import os
 import socket
 import struct
 import subprocess
-from collections.abc import Iterable, Set
+import sys
+from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from sandbox.config.urls import is_loopback
 from sandbox.errors import HostError
@@ -103,15 +106,22 @@ def enclose(pid: int, queue: int, stack: ExitStack, proxies: Iterable[tuple[str,
 
 def listening_ports(pid: int) -> set[int]:
     """The TCP ports that listen in that process's namespace. psutil reads only the caller's."""
-    return set(listeners(pid))
+    return {port for _, port in listeners(pid)}
 
 
-def listeners(pid: int) -> dict[int, bool]:
-    """Those ports, each with whether it is open on every address."""
+def listeners(pid: int | Literal["thread-self"]) -> set[tuple[str, int]]:
+    """The address and the port of each."""
     tables = Path(f"/proc/{pid}/net").glob("tcp*")
     rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
     places = (row[1].split(":") for row in rows if int(row[3], 16) == TCP_LISTEN)
-    return dict(sorted((int(port, 16), int(address, 16) == 0) for address, port in places))
+    return {(_address(address), int(port, 16)) for address, port in places}
+
+
+def _address(listed: str) -> str:
+    """The kernel lists it in words of four bytes, each in the machine's own order."""
+    words = (int(listed[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(listed), 8))
+    address = ipaddress.ip_address(b"".join(words))
+    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 def join(namespace: str) -> None:
@@ -120,12 +130,16 @@ def join(namespace: str) -> None:
         os.setns(file.fileno(), os.CLONE_NEWNET)
 
 
-def connect_inside(namespace: str, port: int) -> socket.socket:
-    """Connects to a server on the loopback of another namespace."""
+def connect_inside(namespace: str, port: int, first: str | None = None) -> socket.socket:
+    """Connects to a server in another namespace: at the address `first`, on loopback, or wherever it listens."""
+
+    def addresses() -> Iterator[str]:
+        yield from filter(None, (first, *ADDRESSES.values()))
+        yield from sorted(address for address, own in listeners("thread-self") if own == port)
 
     def connect() -> socket.socket:
         join(namespace)
-        for address in ADDRESSES.values():
+        for address in addresses():
             with (
                 suppress(OSError),
                 socket.create_connection((address, port), _CONNECT_TIMEOUT_SECONDS) as sock,

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from sandbox.container.gate import Gate
 from sandbox.proxy import netns
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.2
 _TICK_MS = 50
-_MAX_PORTS = 64
+_MAX_LISTENERS = 128
 _CLOSED_PORT = 1
 """Every loopback address is the client's own, so its own server would answer for one that does not listen."""
 _MAX_CONNECTIONS = 256
@@ -34,6 +35,10 @@ table ip mythos_relay {{
     }}
 }}
 """
+_LOCALHOST = "127.0.0.1"
+_ALSO_AT = {"::": "0.0.0.0", "::1": _LOCALHOST}
+
+type _Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Route:
     """Where they appear. With None, they are at the client's own addresses, as if they ran there."""
     aliases: Mapping[int, int] = field(default_factory=dict)
     """Further ports, each with the one that it stands for."""
-    listeners: dict[int, socket.socket] = field(default_factory=dict)
+    listeners: dict[_Place, socket.socket] = field(default_factory=dict)
 
 
 class Relay:
@@ -70,10 +75,10 @@ class Relay:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def servers_in(self, gate: Gate) -> dict[int, bool]:
-        """The ports of the container's own servers, and whether each is open on every address."""
+    def servers_in(self, gate: Gate) -> set[int]:
+        """The ports of the container's own servers."""
         with self._lock:
-            return self._servers_in(gate)
+            return {port for _, port in self._servers_in(gate)}
 
     def refresh(self) -> None:
         """Offers the ports that listen by now, and withdraws the others."""
@@ -86,10 +91,10 @@ class Relay:
                 if lines := [line for route in named for line in _rules(route)]:
                     _inside(client, netns.add_rules, _RULES.format("\n".join(lines)))
 
-    def _servers_in(self, gate: Gate) -> dict[int, bool]:
+    def _servers_in(self, gate: Gate) -> set[_Place]:
         ours = {s.getsockname()[1] for r in self._routes if r.client is gate for s in r.listeners.values()}
         ours |= self._boundary_ports.get(gate, set())
-        return {port: is_open for port, is_open in netns.listeners(gate.pid).items() if port not in ours}
+        return {(address, port) for address, port in netns.listeners(gate.pid) if port not in ours}
 
     def _serve(self) -> None:
         due = 0.0
@@ -106,7 +111,7 @@ class Relay:
     def _accept(self) -> None:
         poller = select.poll()
         with self._lock:
-            offered = {s.fileno(): (r, port, s) for r in self._routes for port, s in r.listeners.items()}
+            offered = {s.fileno(): (r, port, s) for r in self._routes for (_, port), s in r.listeners.items()}
         for fd in offered if len(self._connections) < _MAX_CONNECTIONS else ():
             poller.register(fd, select.POLLIN)
         for fd, _ in poller.poll(_TICK_MS):
@@ -115,7 +120,11 @@ class Relay:
             threading.Thread(target=self._pass_on, args=(client, route.server, port), daemon=True).start()
 
     def _pass_on(self, client: socket.socket, server: Gate, port: int) -> None:
-        with suppress(OSError), client, netns.connect_inside(server.network_namespace, port) as dialled:
+        with (
+            suppress(OSError),
+            client,
+            netns.connect_inside(server.network_namespace, port, client.getsockname()[0]) as dialled,
+        ):
             for end in (client, dialled):
                 end.settimeout(None)
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -125,23 +134,33 @@ class Relay:
         self._connections.discard(client)
 
 
-def _update(route: Route, servers: Mapping[int, bool]) -> bool:
+def _update(route: Route, servers: Set[_Place]) -> bool:
     """Whether anything changed."""
+    if route.address:
+        wanted = {(_LOCALHOST, port) for _, port in servers}
+    else:
+        wanted = {*servers, *((_ALSO_AT[host], port) for host, port in servers if host in _ALSO_AT)}
     before = set(route.listeners)
-    for port in before - servers.keys():
-        route.listeners.pop(port).close()
-    for port in sorted(servers.keys() - before)[: _MAX_PORTS - len(route.listeners)]:
-        place = ("127.0.0.1", 0) if route.address else ("0.0.0.0" if servers[port] else "127.0.0.1", port)
+    for place in before - wanted:
+        route.listeners.pop(place).close()
+    for place in sorted(wanted - before, key=itemgetter(1, 0))[: _MAX_LISTENERS - len(route.listeners)]:
         with suppress(OSError):  # The client has a server of its own there.
-            route.listeners[port] = _inside(route.client, socket.create_server, place)
-            route.listeners[port].setblocking(False)
+            route.listeners[place] = _inside(
+                route.client, _listen, (_LOCALHOST, 0) if route.address else place
+            )
     return before != route.listeners.keys()
+
+
+def _listen(place: _Place) -> socket.socket:
+    listener = socket.create_server(place, family=socket.AF_INET6 if ":" in place[0] else socket.AF_INET)
+    listener.setblocking(False)
+    return listener
 
 
 def _rules(route: Route) -> Iterator[str]:
     """A listener at the address itself would keep the client's own server from that port."""
-    for dialled, port in ({port: port for port in route.listeners} | dict(route.aliases)).items():
-        if listener := route.listeners.get(port):
+    for dialled, port in ({port: port for _, port in route.listeners} | dict(route.aliases)).items():
+        if listener := route.listeners.get((_LOCALHOST, port)):
             yield f"ip daddr {route.address} tcp dport {dialled} redirect to :{listener.getsockname()[1]}"
     yield f"ip daddr {route.address} meta l4proto tcp redirect to :{_CLOSED_PORT}"
 

@@ -70,6 +70,31 @@ def test_it_reaches_the_servers_that_were_left_and_nothing_that_it_does_is_the_a
     ]
 
 
+PLACES = [("127.0.0.2", 8000), ("127.0.0.3", 8000), ("127.0.0.1", 8001), ("0.0.0.0", 8002)]
+AT_EACH_PLACE = f"""
+import os, select, socket
+servers = [socket.create_server(place) for place in {PLACES}]
+if os.fork():
+    os._exit(0)
+while True:
+    server = select.select(servers, [], [])[0][0]
+    server.accept()[0].sendall(server.getsockname()[0].encode())
+"""
+DIALLING = """
+import socket
+for last, port in ((2, 8000), (3, 8000), (1, 8000), (1, 8001), (2, 8001), (5, 8002)):
+    link = socket.socket()
+    print("refused" if link.connect_ex((f"127.0.0.{last}", port)) else link.recv(99).decode())
+"""
+
+
+def test_each_server_is_at_its_own_address_and_at_no_other(sandbox):
+    allow = {"background": ["*"], "listen": [8002]}
+    run = sandbox.run(python(AT_EACH_PLACE), checks=commands({"run": python(DIALLING)}), allow=allow)
+    run.assert_clean()
+    assert outputs(run)[0].split() == ["127.0.0.2", "127.0.0.3", "refused", "127.0.0.1", "refused", "0.0.0.0"]
+
+
 def test_the_agent_is_watched_meanwhile_and_cannot_write_the_reward(sandbox):
     checks = commands({"run": python(CLIENT % "cheat"), "reward": "/logs/reward"})
     run = sandbox.run(python(SERVER), checks=checks, **KEYS)
