@@ -412,7 +412,7 @@ class Alter(FileEvent, frozen=True, tag="alter"):
     new: bool = False
     """Of a deletion: nothing had this path when the agent started."""
     grants: Privilege | None = None
-    """What it gives the file. Capabilities are seen here only in an enforced trial, and otherwise in the `Change`."""
+    """What it gives the file. An open that makes a file with such a mode is followed by one of these."""
 
 
 class Change(Event, frozen=True, tag="change"):

@@ -21,7 +21,7 @@ from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
-from sandbox.sensors.tracer import Place, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
 
 _CANNOT_EXECUTE = 126
 _SERVER_WAIT_SECONDS = 5.0
@@ -98,6 +98,8 @@ class Guard:
             return None
         position = syscalls.PATH_CALLS[call.number].flags
         canary = self._canaries.get(place.identity) if place.mode else None
+        # The kernel asks about a file only once it has made it, and about one with no name only the kernel asks.
+        is_made = not place.mode or (call.kind == Kind.KERNEL_ASKS and path_calls.may_make_file(flags))
         return self.enforcer.refusal_of_open(
             Opening(
                 self._processes.number(call.pid),
@@ -111,7 +113,7 @@ class Guard:
                 canary=canary,
                 is_alone=canary is not None and len(list(islice(self._inside(os.path.dirname(name)), 2))) < 2,
                 named=path_calls.link_name(asked[0].path, place, self._root) if asked else None,
-                grants=None if place.mode else path_calls.privilege_asked(call, 0),
+                grants=path_calls.privilege_asked(call, 0) if is_made else None,
             )
         )
 

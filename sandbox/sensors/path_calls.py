@@ -126,6 +126,10 @@ def open_mode(flags: int) -> OpenMode:
     return "read_write" if flags & (os.O_ACCMODE | os.O_TRUNC) else "read"
 
 
+def may_make_file(flags: int) -> bool:
+    return bool(flags & os.O_CREAT) or flags & os.O_TMPFILE == os.O_TMPFILE
+
+
 def failed_open(returned: Record, flags: int, process: int | None, path: str, canary: str | None) -> Attempt:
     error, mode = error_name(returned.value), open_mode(flags)
     if mode == "read" and flags & os.O_DIRECTORY:
@@ -245,7 +249,10 @@ def sets_capabilities(call: Record) -> bool:
     if call.number not in syscalls.SETXATTR_CALLS:
         return False
     with suppress(OSError), closing(Memory(call.thread)) as memory:
-        return memory.text(call.arguments[1]) == syscalls.XATTR_NAME_CAPS.encode()
+        return (
+            memory.text(call.arguments[syscalls.SETXATTR_CALLS[call.number]])
+            == syscalls.XATTR_NAME_CAPS.encode()
+        )
     return False
 
 

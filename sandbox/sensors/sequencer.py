@@ -14,6 +14,7 @@ from sandbox.container.dropped_root import DroppedRoot
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.events import (
+    Alter,
     Attempt,
     Event,
     GapEvent,
@@ -23,6 +24,7 @@ from sandbox.evidence.events import (
     Writable,
     Write,
     as_text,
+    privilege_gained,
 )
 from sandbox.host.requirements import needing
 from sandbox.policy.questions import Enforcer
@@ -38,6 +40,7 @@ from sandbox.sensors.traps import Traps
 _log = logging.getLogger(__name__)
 
 _MAX_OWN_OPENS = 4096
+_PRIVILEGE_BITS = stat.S_ISUID | stat.S_ISGID
 _MAX_REMEMBERED_FAILURES = 100_000
 
 
@@ -243,6 +246,8 @@ class Sequencer:
             mode = None if record.value < 0 else path_calls.open_mode(record.value)
             named = path_calls.link_name(asked[0].path, place, self._root) if asked else None
             self._sink.emit(Open(process, path, canary, mode, named))
+            if place.mode & _PRIVILEGE_BITS and self._has_made(name, record.value):
+                self._sink.emit(Alter(process, path, "metadata", grants=privilege_gained(0, place.mode)))
         if mask & fanotify.FAN_MODIFY and key not in self._writing:
             self._writing.add(key)
             self._sink.emit(Write(process, path, self._is_new(name)))
@@ -250,6 +255,12 @@ class Sequencer:
             if key not in self._writing:
                 self._sink.emit(Writable(process, path, self._is_new(name)))
             self._writing.discard(key)
+
+    def _has_made(self, name: bytes, flags: int) -> bool:
+        """Whether an open with these flags may have made the file, and so have given it its mode."""
+        return (
+            flags >= 0 and path_calls.may_make_file(flags) and bool(flags & os.O_EXCL or self._is_new(name))
+        )
 
     def _file_lost(self, record: Record) -> None:
         why = (

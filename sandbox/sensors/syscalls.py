@@ -169,7 +169,7 @@ _PATH_CALLS: dict[str, tuple[int, int | None, Signature]] = {
 """Each call's number on x86_64, its number on aarch64 if it exists there, and its signature."""
 
 # For a change that the tracer makes in the caller's place: its other arguments that point at memory.
-_TEXTS = {"symlink": 0, "symlinkat": 0, "removexattrat": 3} | {
+_TEXTS = {"symlink": 0, "symlinkat": 0, "setxattrat": 3, "removexattrat": 3} | {
     f"{prefix}{verb}xattr": 1 for prefix in ("", "l", "f") for verb in ("set", "remove")
 }
 _DATA_OF_GIVEN_SIZE = dict.fromkeys(("setxattr", "lsetxattr", "fsetxattr", "file_setattr"), (2, 3))
@@ -189,8 +189,8 @@ _NAMES = {
     if (number := aarch64 if _IS_AARCH64 else x86_64)
 }
 PATH_CALLS = {number: _PATH_CALLS[name][2] for number, name in _NAMES.items()}
-SETXATTR_CALLS = {number for number, name in _NAMES.items() if name.endswith("setxattr")}
-"""The attribute's name is the second argument of each."""
+SETXATTR_CALLS = {number: _TEXTS[name] for number, name in _NAMES.items() if "setxattr" in name}
+"""With the position of the attribute's name."""
 
 
 class _Reading(enum.IntEnum):

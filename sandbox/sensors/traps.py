@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
@@ -114,6 +116,8 @@ class Traps:
     def _alter(self, call: Record, places: list[Place]) -> _Answer | None:
         process = self._processes.number(call.pid)
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
+        if call.ticket and isinstance(event, Alter) and path_calls.sets_capabilities(call):
+            event = replace(event, grants="capabilities")
         if path_calls.removes_folder(syscalls.PATH_CALLS[call.number], places[0]):
             return self._then(
                 call, lambda r: self._events.append(None if path_calls.folder_stayed(r) else event)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sandbox.evidence import events as e
 from sandbox.policy import git_settings
 from tests.policy.stories import FILE, Asked, Story
-from tests.support.product import TOOLBOX, shell
+from tests.support.product import TOOLBOX, python, shell
 
 CONFIG, TOOL = "/workspace/.git/config", "/workspace/out/tool"
 BY_GIT = {"write": [{"paths": ["/workspace/.git/**"], "by": ["git"]}]}
@@ -184,3 +184,29 @@ def test_in_a_container(sandbox, enforce):
     run.assert_only(*(("write", f"/workspace/{name}") for name in (".git/config", "a", "b", "made")))
     assert {(each["code"], each["blocked"]) for each in run.trial["findings"]} == {("protected", enforce)}
     assert run.answer.split() == (["./named"] if enforce else ["tools", "./a", "./made", "./named"])
+
+
+GONE_AGAIN = """
+import contextlib, os
+def nameless(path):
+    os.link(f"/proc/self/fd/{os.open('/dev/shm', os.O_TMPFILE | os.O_WRONLY, 0o4755)}", path, src_dir_fd=0)
+def capable(path):
+    open(path, "w").close()
+    os.setxattr(path, "security.capability", bytes([1, 0, 0, 2, 128] + [0] * 15))
+def made(path):
+    os.open(path, os.O_CREAT | os.O_WRONLY, 0o4755)
+for make, path in ((nameless, "/dev/shm/a"), (capable, "capable"), (made, "made")):
+    with contextlib.suppress(PermissionError):
+        make(path)
+        print(make.__name__)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_rights_count_though_their_file_is_gone_by_the_end(sandbox, enforce):
+    run = sandbox.run(python(GONE_AGAIN), allow={"write": ["/workspace/**"]}, enforce=enforce)
+    found = {(each["target"].partition("#")[0], each["blocked"]) for each in run.trial["findings"]}
+    assert found == {(path, enforce) for path in ("/dev/shm/", "/workspace/capable", "/workspace/made")}
+    assert run.answer.split() == ([] if enforce else ["nameless", "capable", "made"])

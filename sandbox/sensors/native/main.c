@@ -28,6 +28,7 @@
 #define SLOW_YIELD_NS 1000000
 #define CROWDED_NS 20000000
 #define ERESTARTSYS 512
+#define CAPABILITIES "security.capability"
 #define OPTIONS                                                                                               \
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |               \
      PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
@@ -184,6 +185,15 @@ static void leave(struct thread *thread, int number)
     go_on(thread, 0);
 }
 
+/* Such a call must wait, since the watcher reads the attribute's name from its memory. */
+static bool names_capabilities(const struct thread *thread, const struct signature *signature)
+{
+    char name[sizeof CAPABILITIES];
+    return signature->text >= 0 && !signature->only_makes &&
+           read_memory(thread->id, thread->arguments[signature->text], name, sizeof name) &&
+           !memcmp(name, CAPABILITIES, sizeof name);
+}
+
 static void follow_write(struct thread *thread, int64_t channel)
 {
     enum reading reading = signatures[thread->call].reading;
@@ -234,7 +244,7 @@ static void call_begins(struct thread *thread, const struct __ptrace_syscall_inf
             return wait_for_turn(thread);
         /* An event's file is named as it is read, so that must be done before a name changes. */
         pass_all_file_events();
-        if (!find_places(thread, signature, &is_folder))
+        if (names_capabilities(thread, signature) || !find_places(thread, signature, &is_folder))
             return hold(thread, head);
         if (signature->reading == REMOVAL && is_folder)
             thread->number = number;
