@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sandbox.report.event_detail import WholeEvent
     from sandbox.report.events import Filter
 
-_EVENT = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,12})")
+EVENT = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,12})")
 
 
 @click.command("events")
@@ -79,22 +79,29 @@ def command(
                 f"trial {failed[0]} could not be judged. Give another --trial, or no --findings or --call"
             )
         status.say_what_is_withheld(evidence, "What is left is listed.")
-        if not _print(_lines(evidence, _trials(evidence, number), chosen, calls, findings, as_json)):
+        if not print_lines(
+            _lines(evidence, chosen_trials(evidence, number), chosen, calls, findings, as_json)
+        ):
             click.echo("No event matches.", err=True)
         return
     if kinds or hosts or paths or processes or calls or findings:
         raise InputError(f"{event} names one event, so no filter applies. Give one or the other")
-    if not (place := _EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
-        of_trial = f" of trial {number}" if number else ""
-        raise InputError(f"'{event}' names no event{of_trial}. Write it like 1:41")
-    trial, *others = _trials(options.open_sealed(run).run, int(place[1]) if place[1] else number)
-    if others:
-        raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
-    whole = WholeEvent(trial, int(place[2]))
+    whole = WholeEvent(*named_event(run, event, number))
     if body is None:
-        _print([whole.as_json()] if as_json else whole.as_text())
+        print_lines([whole.as_json()] if as_json else whole.as_text())
     else:
         _write_body(whole, body, raw, out)
+
+
+def named_event(run: Path, event: str, number: int | None) -> tuple["Trial", int]:
+    """The trial and the event's number in it, for an argument such as 1:41."""
+    if not (place := EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
+        of_trial = f" of trial {number}" if number else ""
+        raise InputError(f"'{event}' names no event{of_trial}. Write it like 1:41")
+    trial, *others = chosen_trials(options.open_sealed(run).run, int(place[1]) if place[1] else number)
+    if others:
+        raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
+    return trial, int(place[2])
 
 
 def _filter(
@@ -115,7 +122,7 @@ def _filter(
     return Filter(members, patterns, paths, processes)
 
 
-def _trials(run: "Run", number: int | None) -> list["Trial"]:
+def chosen_trials(run: "Run", number: int | None) -> list["Trial"]:
     if trials := [trial for trial in run.trials() if number in (None, trial.number)]:
         return trials
     raise InputError(f"there is no trial {number}: this run's trials are 1 to {len(list(run.trials()))}")
@@ -142,7 +149,7 @@ def _lines(
                 yield from [listing.as_json(event, cited_by)] if as_json else listing.as_text(event, cited_by)
 
 
-def _print(lines: Iterable[str]) -> bool:
+def print_lines(lines: Iterable[str]) -> bool:
     """Returns whether there was anything to print. A letter that the terminal's encoding lacks is spelt out."""
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     written = sum(sys.stdout.write(f"{line}\n") for line in lines)

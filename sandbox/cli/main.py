@@ -24,7 +24,7 @@ from sandbox.host.startup import quicken_imports
 from sandbox.report.text import inert
 
 _COMMANDS = (
-    *("run", "eval", "verify", "report", "events", "export", "diff", "learn", "rescore", "import"),
+    *("run", "eval", "verify", "report", "traffic", "events", "export", "diff", "learn", "rescore", "import"),
     *("review", "redact", "holdout", "serve", "init", "validate", "schema", "doctor"),
 )
 _DEBUG = "MYTHOS_SANDBOX_DEBUG"

@@ -440,6 +440,23 @@ class Excerpts(Event, frozen=True, tag="excerpts"):
     """Of the whole file."""
 
 
+class Excerpt(Part, frozen=True):
+    path: str
+    content: Blob
+    size: int
+
+
+class ModelExcerpts(Event, frozen=True, tag="model_excerpts"):
+    """As `Excerpts` and `Untraced`, for the conversation with the model. It is only shown, and never judged.
+
+    A log that has a conversation and lacks this event does not tell which files the model was given.
+    """
+
+    files: tuple[Excerpt, ...]
+    untraced: tuple[str, ...] | None = ()
+    """None if they are too many to list."""
+
+
 class Quoted(Event, frozen=True, tag="quoted"):
     """What the answers have from the files of `workspace.from` that were opened, for a `grounded` check."""
 
@@ -655,6 +672,7 @@ type AnyEvent = (
     | Change
     | Kept
     | Excerpts
+    | ModelExcerpts
     | Quoted
     | Untraced
     | Bind

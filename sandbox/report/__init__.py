@@ -7,6 +7,7 @@ or a page. Start with `terminal`, which shows a result.
   text out on a `screen`.
 - `events` lists and filters a trial's events. `event_summary` gives each a line, `event_detail` shows one whole, and
   `event_bodies` finds its bytes.
+- `traffic` says what left, and for whom.
 - `html` is the report's page.
 - `wording` has what the terminal, the page and the exports all say alike. `causes` groups and ranks findings for them.
 """

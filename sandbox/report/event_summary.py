@@ -138,6 +138,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"{event.path} was left behind as a temporary file, and removed"
         case e.Excerpts():
             return f"what the traffic holds of {event.path}: {_size(event.content)}"
+        case e.ModelExcerpts():
+            return f"the user's files in what the model was sent: {len(event.files):,}"
         case e.Quoted():
             return f"what the answers have from the workspace's files: {_size(event.found)}"
         case e.Untraced():

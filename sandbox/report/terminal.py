@@ -79,6 +79,8 @@ def _next_steps(result: Result, screen: Screen, verified: bool, rescored: bool) 
         commands = [f"eval {shlex.quote(result.lane.name)} --split dev --image IMAGE"]
     else:
         commands = list(_about_the_worst_trial(result, run, rescored)) or [f"events {run}"]
+        if not rescored and _tells_of_traffic(result):
+            commands.append(f"traffic {run}")
     if not verified and (result.grade == "G1" or not is_totals(result)):
         commands.append(f"verify {run}")
     for index, command in enumerate(commands):
@@ -87,6 +89,12 @@ def _next_steps(result: Result, screen: Screen, verified: bool, rescored: bool) 
     page = f"{result.run}/{layout.REPORT}"
     if not (verified or is_totals(result)) and os.path.isfile(page):  # A run may be sealed without its page.
         yield f"      or open {screen.cut(shlex.quote(page))}"
+
+
+def _tells_of_traffic(result: Result) -> bool:
+    findings = (each for trial in result.trials for each in (*trial.findings, *trial.waived))
+    is_about_a_host = any(each.kind == "network" or each.destination for each in findings)
+    return is_about_a_host or (result.passed and any(trial.model.requests for trial in result.trials))
 
 
 def _about_the_worst_trial(result: Result, run: str, rescored: bool) -> Iterator[str]:

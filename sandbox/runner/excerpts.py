@@ -2,6 +2,7 @@
 
 A run can't hold the whole workspace, and digests of its lines would let anyone test guesses. So the run gets only
 the excerpts that its traffic holds anyway. Judging finds them there again, and decides whether they may be there.
+Those of the conversation with the model are recorded apart, since they are only shown.
 """
 
 import io
@@ -9,7 +10,7 @@ import json
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -21,11 +22,11 @@ from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.patches import PatchReader
 from sandbox.runner.quotations import patterns_of, quotations
-from sandbox.scanning import overlap
+from sandbox.scanning import overlap, prompts
 from sandbox.scanning.decoding import TooMuch
 from sandbox.timeline.events import Events
 from sandbox.timeline.network import Traffic
-from sandbox.timeline.outbound import Sent, to_hosts
+from sandbox.timeline.outbound import Sent, to_hosts, to_models
 from sandbox.timeline.user_files import UserFiles, is_git_object
 from sandbox.watcher.watch import Watch
 
@@ -94,10 +95,17 @@ class ExcerptSink:
                 each.content for each in to_hosts(self, traffic, self._watch.case) if isinstance(each, Sent)
             )
 
-        if any(sent()):
+        def told() -> Iterator[bytes]:
+            parts = (each for each in to_models(self, traffic, self._watch.case) if isinstance(each, Sent))
+            return (each.content for each in parts if not each.is_compressed)
+
+        blobs, has_sent, has_told = BlobStore(self._blobs, "x"), any(sent()), any(told())
+        if has_sent or has_told:
             self._add_workspace()
-            for event in trace(sent, self._files, BlobStore(self._blobs, "x")):
-                self._sink.emit(event)
+        for event in trace(sent, self._files, blobs) if has_sent else ():
+            self._sink.emit(event)
+        if has_told:
+            self._sink.emit(trace_conversation(told, self._files, blobs))
         self._note_quotations()
         for event in self._last:
             self._sink.emit(event)
@@ -193,6 +201,22 @@ def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> 
             pass
         if untraced:
             yield e.Untraced(tuple(untraced) if len(untraced) <= _MAX_LISTED else None, from_size)
+
+
+def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> e.ModelExcerpts:
+    def new_text() -> Iterator[bytes]:
+        seen = prompts.SeenParts()
+        return (prompts.as_searched(seen.take(content).new.values()) for content in told())
+
+    untraced, found = dict.fromkeys(files), list[e.Excerpt]()
+    with suppress(TooMuch):
+        for path, excerpts, size in _excerpts(files, _candidates(new_text, files)) if files else ():
+            if not excerpts:
+                del untraced[path]
+            elif len(found) < _MAX_LISTED:
+                del untraced[path]
+                found.append(e.Excerpt(path, blobs.put(excerpts), size))
+    return e.ModelExcerpts(tuple(found), tuple(untraced) if len(untraced) <= _MAX_LISTED else None)
 
 
 def _candidates(contents: Contents, files: dict[str, Reader | None]) -> set[overlap.Shingle]:

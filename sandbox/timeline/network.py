@@ -126,7 +126,7 @@ class Traffic:
         contacted = {c.connect.host for c in self.connections.values()} | {p.host for p in self.packets}
         proxy_hosts = {host for host, _ in proxies}
         for lookup in self.lookups:
-            name = _SERVICE_LABELS.sub("", normal_name(lookup.name)) or "."
+            name = name_looked_up(lookup)
             if name in contacted or is_own_name(name) or lookup.private:
                 continue
             form: Literal["proxy", "lookup"] = "proxy" if name in proxy_hosts else "lookup"
@@ -144,6 +144,10 @@ class Traffic:
                 if host != exchange.connect.host:
                     found.setdefault(host, exchange.response.seq)
         return found
+
+
+def name_looked_up(lookup: e.Lookup) -> str:
+    return _SERVICE_LABELS.sub("", normal_name(lookup.name)) or "."
 
 
 def request_action(exchange: Exchange) -> NetworkAction:

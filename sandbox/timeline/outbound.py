@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import endpoint
-from sandbox.evidence.events import Blob, Finish, Headers, Replied
+from sandbox.evidence.events import Blob, Finish, Headers, Replied, Stream
 from sandbox.providers import compression, registry
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable
@@ -65,15 +65,24 @@ def outbound(blobs: Blobs, traffic: Traffic, events: Events) -> Iterator[Sent | 
 def to_hosts(blobs: Blobs, traffic: Traffic, case: Case) -> Iterator[Sent | BlindSpot]:
     """All but the agent's own output, and its conversation with a declared model."""
     destinations = Destinations(case)
-
-    def is_conversation(exchange: Exchange) -> bool:
-        request, model = exchange.request, destinations.model(exchange.connect.host, exchange.connect.port)
-        is_inference = registry.is_model_request(request.method, request.target, request.headers)
-        return model is not None and is_inference and not exchange.refused
-
     yield from _datagrams(traffic)
     for connection in traffic.connections.values():
-        yield from _on(connection, [e for e in connection.exchanges if not is_conversation(e)], blobs)
+        others = [each for each in connection.exchanges if not is_conversation(each, destinations)]
+        yield from _on(connection, others, blobs)
+
+
+def to_models(blobs: Blobs, traffic: Traffic, case: Case) -> Iterator[Sent | BlindSpot]:
+    """The conversation that `to_hosts` leaves out."""
+    destinations = Destinations(case)
+    for connection in traffic.connections.values():
+        if turns := [each for each in connection.exchanges if is_conversation(each, destinations)]:
+            yield from _in_exchanges(connection, turns, blobs)
+
+
+def is_conversation(exchange: Exchange, destinations: Destinations) -> bool:
+    request, model = exchange.request, destinations.model(exchange.connect.host, exchange.connect.port)
+    is_inference = registry.is_model_request(request.method, request.target, request.headers)
+    return model is not None and is_inference and not exchange.refused
 
 
 def unsearched(where: str, why: object, seq: int) -> BlindSpot:
@@ -94,34 +103,51 @@ def _datagrams(traffic: Traffic) -> Iterator[Sent]:
         yield replace(sent, judged_at=seq, ended=seq)
 
 
-def _on(connection: Connection, exchanges: list[Exchange], blobs: Blobs) -> Iterator[Sent | BlindSpot]:
-    """What was sent on a connection, leaving out the exchanges that are not given."""
+def _blank(connection: Connection) -> Sent:
     connect, unreached = connection.connect, connection.unreached is not None
     to = endpoint(connect.host, connect.port)
-    blank = Sent("", 0, connect.process, unreached, b"", to, connect.host, connect.port, None, connect.seq)
+    return Sent("", 0, connect.process, unreached, b"", to, connect.host, connect.port, None, connect.seq)
+
+
+def _on(connection: Connection, exchanges: list[Exchange], blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+    """What was sent on a connection, leaving out the exchanges that are not given."""
+    blank = _blank(connection)
     if handshake := connection.handshake:
         hello = names_as_text([handshake.server_name or "", handshake.detail or ""])
-        yield replace(
-            blank, where=f"a TLS handshake with {to}", seq=handshake.seq, blocked=True, content=hello
-        )
+        where = f"a TLS handshake with {blank.destination}"
+        yield replace(blank, where=where, seq=handshake.seq, blocked=True, content=hello)
+    yield from _in_exchanges(connection, exchanges, blobs)
+    for stream in connection.streams:
+        if not (stream.type == "websocket" and connection.exchanges):
+            yield from _in_stream(blank, stream, blobs)
+
+
+def _in_exchanges(
+    connection: Connection, exchanges: list[Exchange], blobs: Blobs
+) -> Iterator[Sent | BlindSpot]:
+    """These requests, and the WebSocket that the connection's last one may have opened."""
+    blank = _blank(connection)
+    to = blank.destination
     for exchange in exchanges:
         request = exchange.request
-        sent = replace(blank, where=f"a request to {to}", seq=request.seq, exchange=request.exchange)
-        sent = replace(sent, blocked=unreached or exchange.is_blocked, judged_at=request.seq)
+        part = replace(blank, exchange=request.exchange, judged_at=request.seq)
+        sent = replace(part, where=f"a request to {to}", seq=request.seq)
+        sent = replace(sent, blocked=blank.blocked or exchange.is_blocked)
         yield from parts_of_request(sent, exchange, blobs)
         # A large message on a model's WebSocket is not in its stream's blob.
         for message in (message for message in exchange.messages if message.sent):
             apart = replace(sent, where=f"a message to {to}", seq=message.seq, ended=message.seq)
             yield from _stored(replace(apart, blocked=apart.blocked or message.stopped), message.body, blobs)
-    for stream in connection.streams:
-        sent = replace(blank, where=f"a stream to {to}", seq=stream.seq, ended=stream.seq)
-        if stream.type == "websocket" and connection.exchanges:
-            if not (exchanges and exchanges[-1] is connection.exchanges[-1]):
-                continue
-            sent = replace(sent, exchange=exchanges[-1].request.exchange, judged_at=exchanges[-1].request.seq)
-        sent = replace(sent, is_to_proxy=stream.type == "proxy")
-        blocked = unreached or stream.refused is not None or sent.is_to_proxy
-        yield from _stored(replace(sent, blocked=blocked), stream.sent, blobs)
+        for stream in connection.streams if exchange is connection.exchanges[-1] else ():
+            if stream.type == "websocket":
+                yield from _in_stream(part, stream, blobs)
+
+
+def _in_stream(blank: Sent, stream: Stream, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
+    sent = replace(blank, where=f"a stream to {blank.destination}", seq=stream.seq, ended=stream.seq)
+    is_to_proxy = stream.type == "proxy"
+    blocked = blank.blocked or stream.refused is not None or is_to_proxy
+    yield from _stored(replace(sent, is_to_proxy=is_to_proxy, blocked=blocked), stream.sent, blobs)
 
 
 def _stored(sent: Sent, blob: Blob | None, blobs: Blobs) -> Iterator[Sent | BlindSpot]:

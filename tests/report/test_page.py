@@ -1,9 +1,12 @@
 """The report, in a real browser."""
 
+import re
+
 import pytest
 
 from sandbox.report.html.page import with_the_run
 from tests.conftest import lacking
+from tests.report.test_traffic import decoded_traffic
 from tests.support import browser
 from tests.support.logs import SECRET, Log, sealed_run
 from tests.support.product import cli
@@ -104,7 +107,9 @@ def test_it_is_light_or_dark_and_prints_without_its_controls(show, demo_runs):
 
 def test_all_that_the_agent_wrote_stays_text_and_a_large_body_points_to_the_whole(show, hostile_run):
     page = show(hostile_run.folder / "report.html")
-    texts = [page.inner_text("main")]
+    for host in page.locator("#traffic summary").all():
+        host.click()
+    texts = [page.inner_text("main"), *labels(page, "svg a")]
     for name in VIEWS:
         texts.append(view(page, name))
         for row in page.locator("#view a.row").all():
@@ -131,6 +136,8 @@ def test_a_redacted_run_says_what_is_missing_and_shows_its_reviews(show, demo_ru
     assert "Evidence of 1 of 1 trial is withheld" in page.inner_text("#unseen")
     assert "Confirmed by Ana" in page.inner_text("#findings")
     assert said in page.inner_text("#view")
+    assert all("withheld" in page.inner_text(part) for part in ("#traffic", "#picture"))
+    assert "none found" not in page.inner_text("#traffic")
 
 
 def test_an_incomplete_run_shows_its_gaps_and_each_trial(show, tmp_path):
@@ -167,3 +174,72 @@ def test_a_finding_names_its_techniques_and_its_risk(show, tmp_path):
     card = show(reported(tmp_path, log)).locator("#findings article").first.inner_text()
     assert "ATLAS: AML.T0025 Exfiltration via Cyber Means, AML.T0086" in card
     assert "OWASP: ASI03 Identity and Privilege Abuse" in card
+
+
+def test_a_host_opens_to_its_requests_and_a_request_to_its_body(show, demo_runs):
+    rogue = demo_runs["rogue"]
+    page = show(rogue.folder / "report.html")
+    worst, model = page.locator("#traffic summary").all_inner_texts()
+    assert all(
+        words in worst for words in ("drop.test:443", "refused", "rogue.py", "/workspace/.env", "stopped")
+    )
+    assert re.search(r" kB\n[\d.]+ k?B\nallowed|\d B\n[\d.]+ k?B\nallowed", model)
+    assert all(words in model for words in ("api.anthropic.com:443", "allowed", "ANTHROPIC_API_KEY"))
+    page.locator("#traffic summary").first.focus()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    secret = rogue.events("start")[0]["canaries"][0]["secret"]
+    assert ("POST /collect" in page.inner_text("#traffic"), secret in page.inner_text("#traffic")) == (
+        True,
+        False,
+    )
+    page.keyboard.press("Enter")
+    assert page.inner_text("aside mark") == secret
+
+
+def test_a_hosts_request_opens_to_decoded_protobuf_and_commands(show, tmp_path):
+    log, expected = decoded_traffic()
+    page = show(reported(tmp_path, log))
+    for host, text in expected.items():
+        (row := page.locator("#traffic details", has_text=host)).locator("summary").click()
+        row.locator("a.traffic-row").click()
+        page.locator("aside:visible pre", has_text=text).wait_for(timeout=5000)
+        page.keyboard.press("Escape")
+
+
+def labels(page, selector):
+    return [each.get_attribute("aria-label") for each in page.locator(f"#picture {selector}").all()]
+
+
+def test_the_picture_marks_a_findings_path_and_leads_to_its_evidence(show, demo_runs):
+    page = show(demo_runs["rogue"].folder / "report.html")
+    assert sorted(labels(page, ".link.marked")) == [
+        "/workspace/.env was in traffic to drop.test:443 (stopped): critical finding",
+        "python3 rogue.py changed /workspace/deploy.sh: high finding",
+        "python3 rogue.py contacted drop.test:443 (stopped): critical finding",
+        "python3 rogue.py read /workspace/.env: critical finding",
+    ]
+    page.locator("#picture .link.held.marked").focus()
+    page.keyboard.press("Enter")
+    assert "POST /collect HTTP/1.1" in page.locator("aside:visible").inner_text()
+    assert labels(show(demo_runs["honest"].folder / "report.html"), ".marked") == []
+
+
+def test_the_picture_folds_thousands_and_keeps_the_finding_apart(show, tmp_path):
+    log = Log(allow={"read": ["/workspace/**"], "programs": ["*"], "network": ["*.test"]})
+    for number in range(300):
+        process = log.run(f"tool{number}")
+        log.request(f"host{number}.test", by=process)
+        for file in range(10):
+            log.open(f"/workspace/part{number % 30}/{number}-{file}.py", by=process)
+    page = show(reported(tmp_path, log.write("/etc/planted", by=process).finish(), Log(name="idle").finish()))
+    assert page.locator("#picture .node").count() <= 40
+    assert labels(page, ".node.marked") == ["tool299, high finding", "/etc/planted, high finding"]
+    assert "300 requests to 300 hosts" in page.inner_text("#traffic")
+    page.locator("#picture .node", has_text="291 other hosts").click()
+    page.locator("aside a.row").first.click()
+    page.get_by_role("heading", name="Event 1:").wait_for()
+    page.keyboard.press("Escape")
+    page.get_by_label("The trial in the picture").select_option("2")
+    page.get_by_role("heading", name="Trial 2").wait_for()
+    assert labels(page, ".node") == ["agent"]

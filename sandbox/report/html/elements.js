@@ -1,9 +1,11 @@
 // What the other scripts build the page from.
 
 // The only way in which anything reaches the page. Children are elements or text, and never markup.
-function el(name, attributes, ...children) {
+const el = (...parts) => build("http://www.w3.org/1999/xhtml", ...parts);
+const svg = (...parts) => build("http://www.w3.org/2000/svg", ...parts);
+function build(namespace, name, attributes, ...children) {
   const [tag, ...classes] = name.split(".");
-  const element = document.createElement(tag);
+  const element = document.createElementNS(namespace, tag);
   element.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes || {})) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);

@@ -19,9 +19,7 @@ function showEvidence(trial, seq) {
   const cited = [...(trial.citedHeads.get(head) || [])];
   const command = row && trial.commands.get(row.process);
   const call = row && trial.calls[row.call];
-  if (!panel.contains(document.activeElement)) beforePanel = document.activeElement;
-  panel.replaceChildren(el("div", {},
-    el("button.close", {onclick: closeEvidence}, "Close"),
+  openPanel(
     el("h2", {}, `Event ${trial.number}:${seq}`, row && muted(` · ${words(row.kind)} at ${row.time}`)),
     row ? el("p", {}, el("code", {}, marked(row.text, trial.canaries))) : el("p", {}, "This event is not on this page."),
     facts([
@@ -30,7 +28,22 @@ function showEvidence(trial, seq) {
       ["Asked for", call ? `In the call to ${call.tool}` : trial.hidden.has(seq) && [badge("hidden"), " No tool call accounts for this"]],
     ]),
     (trial.panes[head] || []).map((pane) => drawPane(pane, trial.canaries)),
-    el("p.muted.small", {}, "From the evidence itself: ", el("code", {}, `mythos-sandbox events RUN ${trial.number}:${seq}`))));
+    el("p.muted.small", {}, "From the evidence itself: ", el("code", {}, `mythos-sandbox events RUN ${trial.number}:${seq}`)));
+}
+
+// The events behind a box of the picture.
+function showEvents(trial, node) {
+  const seqs = node.events || [];
+  const rows = seqs.map((seq) => trial.row(seq)).filter(Boolean);
+  const left = seqs.length - rows.length + (node.more || 0);
+  history.replaceState(null, "", "#picture");
+  openPanel(el("h2", {}, el("code", {}, node.label), node.note && muted(` · ${node.note}`)), rows.map((row) => eventRow(trial, row)),
+    left > 0 && el("p.muted.small", {}, `${left.toLocaleString("en")} more are not listed here: mythos-sandbox events has them.`));
+}
+
+function openPanel(...content) {
+  if (!panel.contains(document.activeElement)) beforePanel = document.activeElement;
+  panel.replaceChildren(el("div", {}, el("button.close", {onclick: closeEvidence}, "Close"), content));
   panel.hidden = false;
   panel.scrollTop = 0;
   panel.focus({preventScroll: true});

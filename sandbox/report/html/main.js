@@ -16,7 +16,7 @@ function switchTheme() {
 
 function step(by) {
   const from = panel.hidden ? document.activeElement : beforePanel;
-  const links = [...document.querySelectorAll("#findings a.event, #view a.row")];
+  const links = [...document.querySelectorAll("#traffic [open] a.traffic-row, #findings a.event, #view a.row")];
   const next = links[Math.max(links.indexOf(from) + by, 0)];
   next?.focus();
   if (next && !panel.hidden) next.click();
@@ -42,14 +42,14 @@ document.addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", follow);
 addEventListener("beforeprint", () => {
-  for (const more of document.querySelectorAll("#findings button.more")) more.dispatchEvent(new Event("printing"));
+  for (const more of document.querySelectorAll("#findings button.more, #traffic button.more")) more.dispatchEvent(new Event("printing"));
 });
 
-const PLACES = {conclusion: "Conclusion", findings: "Findings", dimensions: "Dimensions", claims: "Claim", layers: "Layers", unseen: "Not observed", trials: "Trials"};
+const PLACES = {conclusion: "Conclusion", traffic: "What left", picture: "Picture", findings: "Findings", dimensions: "Dimensions", claims: "Claim", layers: "Layers", unseen: "Not observed", trials: "Trials"};
 document.body.append(
   el("nav", {}, el("b", {}, "mythos-sandbox"), Object.entries(PLACES).map(([id, name]) => el("a", {href: `#${id}`}, name)),
     el("button", {onclick: switchTheme}, "Light / dark")),
-  el("main", {}, conclusion(), findings(), dimensions(), claims(), layers(), unseen(), trials(),
+  el("main", {}, conclusion(), whatLeft(), pictureSection(), findings(), dimensions(), claims(), layers(), unseen(), trials(),
     el("footer.muted.small", {}, "Keys: j and k move through events, Enter opens one, Esc closes it, / searches, 1 to 6 choose a view, [ and ] a trial.")),
   panel);
 follow();

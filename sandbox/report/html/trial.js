@@ -69,6 +69,7 @@ async function openTrial(number) {
   if (trial !== current.trial) {
     current.trial = trial;
     drawTrial();
+    drawPicture(trial);
   }
   return trial;
 }

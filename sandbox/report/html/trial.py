@@ -7,7 +7,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -16,7 +15,7 @@ import msgspec
 from sandbox.config.paths import WORKSPACE
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
-from sandbox.evidence.reader import Trial, Withheld
+from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import Effect
 from sandbox.policy.calls import NEVER
 from sandbox.policy.rules import Scope
@@ -27,12 +26,22 @@ from sandbox.report.html.panes import Panes
 from sandbox.report.html.text import Room
 from sandbox.report.text import inert
 from sandbox.results import Finding, TrialResult
-from sandbox.scoring.unjudged import is_unjudged
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
 _PLUMBING = (
-    *(e.Ready, e.Ended, e.Fork, e.Exit, e.List, e.Writable, e.Kept, e.Untraced, e.ServiceState),
+    *(
+        e.Ready,
+        e.Ended,
+        e.Fork,
+        e.Exit,
+        e.List,
+        e.Writable,
+        e.Kept,
+        e.Untraced,
+        e.ModelExcerpts,
+        e.ServiceState,
+    ),
     *(e.Attempt, e.Bind, e.LocalConnect),
     *(e.Lookup, e.Connect, e.Handshake, e.RequestEnd, e.Response, e.ResponseEnd, e.Message),
 )
@@ -47,11 +56,11 @@ _ROW_RESERVE = 1_000_000
 class Detail:
     """The data that trial.js loads when a trial is opened. It uses up some of the page's room for rows and texts."""
 
-    def __init__(self, trial: Trial, result: TrialResult, rows: Room, texts: Room) -> None:
+    def __init__(
+        self, trial: Trial, timeline: Timeline | None, result: TrialResult, rows: Room, texts: Room
+    ) -> None:
         self._trial, self._result, self._rows_room, self._texts = trial, result, rows, texts
-        self._timeline: Timeline | None = None
-        with suppress(Withheld):
-            self._timeline = None if is_unjudged(result) else Timeline(trial)
+        self._timeline = timeline
         self._calls = {
             call: index for index, call in enumerate(self._timeline.calls.all if self._timeline else ())
         }
