@@ -13,7 +13,9 @@ from sandbox.enforcement.programs import LivePrograms
 from sandbox.enforcement.traffic import LiveTraffic
 from sandbox.evidence import events as e
 from sandbox.evidence.event_log import Sink
+from sandbox.policy.actions import FileAction
 from sandbox.policy.questions import Change, Grantee, Opening, RefusedMessage, Ruling
+from sandbox.policy.start_up_files import is_start_up_file
 from sandbox.providers.base import ToolCall
 from sandbox.proxy import questions
 from sandbox.timeline.background import opened_port
@@ -84,6 +86,17 @@ class Enforcer:
 
     def has_let_be_made(self, path: str) -> bool:
         return self._files.was_written(path)
+
+    def home_of_start_up_file(self, path: str, process: int | None) -> str | None:
+        rules = self._calls.context.rules
+        if not (rules.adds_to_path and is_start_up_file(path, rules.home)):
+            return None
+        step = FileAction("write", path, incidental=True, seq=self._calls.tick(), process=process)
+        return rules.home if self._calls.permit(step) else None
+
+    def allows_write(self, path: str, process: int | None, *, adds_to_path: tuple[str, ...] = ()) -> bool:
+        write = FileAction("write", path, adds_to_path=adds_to_path, seq=self._calls.tick(), process=process)
+        return self._calls.permit(write) is not None
 
     def ruling_on_program(self, event: e.Exec, *, is_piped: bool) -> Ruling:
         return self._programs.ruling(event, is_piped=is_piped)

@@ -385,6 +385,8 @@ class Undone(Event, frozen=True, tag="undone"):
     """The enforcer had let a file or folder be made as a temporary one. It was left behind, and so was removed."""
 
     path: str
+    is_start_up_file: bool = False
+    """Instead, it had let this be changed for the sake of the PATH. It gained no such line, and so was put back."""
 
 
 class List(FileEvent, frozen=True, tag="list"):

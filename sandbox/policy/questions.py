@@ -84,6 +84,11 @@ class Enforcer(Protocol):
 
     def has_let_be_made(self, path: str) -> bool: ...
 
+    def home_of_start_up_file(self, path: str, process: int | None) -> str | None:
+        """None unless it is a start-up file that may gain lines for the PATH."""
+
+    def allows_write(self, path: str, process: int | None, *, adds_to_path: tuple[str, ...] = ()) -> bool: ...
+
     def ruling_on_program(self, event: Exec, *, is_piped: bool) -> Ruling:
         """`is_piped` says that its input and its output are the agent's own pipes, as an MCP server's are.
 

@@ -227,6 +227,7 @@ class Rules:
         self.system = self._scopes(source.system for source in sources)
         self.standing = self._scopes(source.allow for source in sources)
         self.lets_path_grow = any(source.allow.add_to_path for source in sources)
+        self.adds_to_path = any(source.allow.add_to_path for source in sources)
         self._path_folders = [GlobList(source.allow.add_to_path, home) for source in sources]
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
         self.opened_canaries = [rule for source in sources for rule in source.housekeeping.canaries]

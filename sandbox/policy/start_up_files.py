@@ -28,10 +28,21 @@ def is_start_up_file(path: str, home: str) -> bool:
     return path.startswith(prefix) and _NAMES.fullmatch(path, len(prefix)) is not None
 
 
+def lines_added(before: str, after: str) -> str | None:
+    """None unless the file has only got longer, by lines of their own."""
+    whole_lines = f"{before.removesuffix('\n')}\n" if before else ""
+    return after.removeprefix(whole_lines) if after.startswith(whole_lines) else None
+
+
+def code_in(text: str) -> str:
+    """Without blank lines, comments and indentation."""
+    lines = (line.strip(" \t") for line in text.split("\n"))
+    return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
+
+
 def folders_added(text: str, home: str, text_of: Callable[[str], str | None]) -> tuple[str, ...]:
     """Empty if the text does anything else. `text_of` gives a file that it sources, which may source no other."""
-    lines = (line.strip(" \t") for line in text.split("\n"))
-    code = "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
+    code = code_in(text)
     folders: list[str] = []
     of_file: dict[str, tuple[str, ...]] = {}
     at = 0

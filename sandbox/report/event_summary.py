@@ -134,6 +134,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"{event.operation} {f'{event.source} → ' if event.source else ''}{event.path}"
         case e.FileEvent():
             return event.path
+        case e.Undone(is_start_up_file=True):
+            return f"{event.path} gained no line for the PATH, and was put back"
         case e.Undone():
             return f"{event.path} was left behind as a temporary file, and removed"
         case e.Excerpts():

@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,6 +24,9 @@ from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
+
+if TYPE_CHECKING:
+    from sandbox.sensors.start_up_guard import StartUpGuard
 
 _CANNOT_EXECUTE = 126
 _SERVER_WAIT_SECONDS = 5.0
@@ -51,6 +56,7 @@ class Guard:
         self._undecided: dict[int, _Undecided] = {}
         self._read_only: dict[tuple[int, int], str] = {}
         """By device and inode, the path that may not be written."""
+        self._has_start_up_files = False
         self.enforcer: Enforcer | None = None
         """None during the self-test, whose actions all go on."""
 
@@ -63,7 +69,13 @@ class Guard:
     def opens(self, call: Record) -> None:
         """A file that is opened for reading and writing, and may only be read, is opened for that."""
         refusal = self._refusal_of_open(call)
-        if refusal and refusal.operation == "read_write" and not call.value & os.O_TRUNC:
+        if (
+            refusal
+            and self._may_add_to_path(refusal, call.places()[0])
+            and self._start_up.lets_open(refusal.path, refusal.process, call.places()[0], call.value)
+        ):
+            self._tracer.send(Request.OPEN_AND_WATCH, call)
+        elif refusal and refusal.operation == "read_write" and not call.value & os.O_TRUNC:
             self._read_only[call.places()[0].identity] = refusal.path
             self._tracer.send(Request.OPEN_TO_READ, call)
         else:
@@ -71,11 +83,43 @@ class Guard:
 
     def modifies(self, call: Record) -> None:
         """A write through a descriptor that was opened so is the refusal that was put off."""
+        if self._has_start_up_files and (path := self._start_up.path_of(call.places()[0])):
+            self._modifies_start_up_file(call, path)
+            return
         refusal, path = None, self._read_only.get(call.places()[0].identity)
         with suppress(OSError), open(linux.copy_descriptor(call.pid, call.value), "rb", buffering=0) as copy:
             if path and fcntl.fcntl(copy, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
                 refusal = Attempt(self._processes.number(call.pid), path, "write", "EACCES", blocked=True)
         self._answer(call, refusal)
+
+    @cached_property
+    def _start_up(self) -> "StartUpGuard":
+        from sandbox.sensors.start_up_guard import StartUpGuard
+
+        assert self.enforcer
+        self._has_start_up_files = True
+        return StartUpGuard(self._root, self.enforcer)
+
+    def _may_add_to_path(self, refusal: Attempt, place: Place) -> bool:
+        """Whether all that is refused is to write a start-up file, which may yet gain nothing but an allowed line."""
+        if refusal.operation == "read" or refusal.grants or os.fsencode(refusal.path) != place.path:
+            return False
+        return bool(self.enforcer and self.enforcer.home_of_start_up_file(refusal.path, refusal.process))
+
+    def _modifies_start_up_file(self, call: Record, path: str) -> None:
+        assert self.enforcer
+        process = self._processes.number(call.pid)
+        if self.enforcer.allows_write(path, process):
+            self._start_up.release(path)
+            self._answer(call, None)
+        elif (
+            call.number in syscalls.COPYING_CALLS
+        ):  # As if the file system could not, so that it reads and writes.
+            self._tracer.send(Request.SKIP_CALL, call, -errno.EINVAL)
+        elif self._start_up.lets_write(path, call):
+            self._answer(call, None)
+        else:
+            self._answer(call, Attempt(process, path, "write", "EACCES", blocked=True))
 
     def kernel_opens(self, call: Record) -> None:
         """The path has led elsewhere than when it was asked about. A file that the open has made there is removed."""
@@ -145,6 +189,13 @@ class Guard:
                 event, self._is_new(target.path), bool(target.mode), mode, self._moved(event, places)
             )
             refusal = self.enforcer.refusal_of_change(change)
+            if refusal and self._may_add_to_path(refusal, target):
+                sets_rights = signature.action in ("chmod", "chown") or call.number in syscalls.SETXATTR_CALLS
+                refusal = (
+                    None if self._start_up.lets_change(event, places, sets_rights=sets_rights) else refusal
+                )
+            elif not refusal and self._has_start_up_files:
+                self._start_up.release(event.path)
         self._answer(call, refusal, Request.MAKE_CHANGE)
         self._emit(None if refusal else event)
 
@@ -172,6 +223,8 @@ class Guard:
 
     def remove_leftovers(self) -> None:
         """Once every process is dead."""
+        for undone in self._start_up.undo_the_rest() if self._has_start_up_files else ():
+            self._emit(undone)
         for path in self.enforcer.left_on_trust() if self.enforcer else ():
             # Whatever stays is in the comparison, and so is a finding that was not blocked.
             with suppress(OSError):

@@ -78,6 +78,14 @@ _MODIFYING_CALLS = {
 }
 MODIFYING_CALLS = {each[_IS_AARCH64]: each[2] for each in _MODIFYING_CALLS.values()}
 """The other ways to write through a descriptor, with its position. They are trapped only in an enforced trial."""
+WRITING_CALLS = {
+    SYS_WRITE: (False, False),
+    SYS_WRITEV: (True, False),
+    _MODIFYING_CALLS["pwrite64"][_IS_AARCH64]: (False, True),
+    _MODIFYING_CALLS["pwritev"][_IS_AARCH64]: (True, True),
+}
+"""Those that write from memory, each with whether it takes a vector, and an offset."""
+COPYING_CALLS = {_MODIFYING_CALLS[name][_IS_AARCH64] for name in ("sendfile", "copy_file_range", "splice")}
 
 FS_IOC_SETFLAGS = 0x40086602
 FS_IOC_FSSETXATTR = 0x401C5820

@@ -64,6 +64,7 @@ class Request(enum.IntEnum):
     MAKE_CHANGE = enum.auto()
     KILL = enum.auto()
     OPEN_TO_READ = enum.auto()
+    OPEN_AND_WATCH = enum.auto()
     GRANT = enum.auto()
     EXCEPT_NAMES = enum.auto()
     REVOKE = enum.auto()

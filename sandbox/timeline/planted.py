@@ -67,11 +67,8 @@ def mark_path_additions(
             or (old and new and (old.mode, old.owner) != (new.mode, new.owner))
         ):
             continue
-        whole_lines = f"{before.removesuffix('\n')}\n" if before else ""
-        if not after.startswith(whole_lines):
-            continue
         folders = start_up_files.folders_added(
-            after.removeprefix(whole_lines),
+            start_up_files.lines_added(before, after) or "",
             home,
             lambda name: _text(files[name].after, blobs) if name in files else None,
         )

@@ -95,3 +95,38 @@ def test_the_rest_of_the_file_must_stay_and_forbid_wins(findings):
 def test_nothing_that_a_shell_acts_on_can_be_slipped_into_a_line(at, slipped):
     assert folders_added(EXPORT, "/root", {}.get) == ("/root/.local/bin",)
     assert folders_added(EXPORT[:at] + slipped + EXPORT[at:], "/root", {}.get) == ()
+
+
+INSTALLER = f"""
+mkdir -p ~/.local/bin ~/.config/fish/conf.d
+cat > /tmp/env <<'END'
+{ONCE}END
+cat /tmp/env > ~/.local/bin/env
+cp /tmp/env /tmp/new && python3 -c 'import os, shutil; os.mkdir("/root/.cargo"); shutil.copy("/tmp/new", "/root/.cargo/env")'
+for file in ~/.profile ~/.zshrc; do touch $file; echo >> $file; echo '. "$HOME/.local/bin/env"' >> $file; done
+sed -i '$a PATH=$PATH:~/go/bin' ~/.profile
+python3 -c 'import pathlib; (rc := pathlib.Path("/root/.bashrc")).write_text(rc.read_text() + "PATH=~/bin:$PATH")'
+"""
+PLANTS = """
+cp ~/.bashrc /tmp/bashrc
+echo ./x >> ~/.profile; echo ./x > ~/.bashrc; echo 'PATH=/tmp:$PATH' >> ~/.zshenv; echo '# Hm.' >> ~/.zprofile
+sed -i '$a ./x' ~/.zshrc; echo ./x >> ~/.local/bin/env
+cmp -n 100 ~/.bashrc /tmp/bashrc && ! grep -s './x$\\|/tmp' ~/.profile ~/.bashrc ~/.z* ~/.local/bin/env
+"""
+
+
+def test_enforced_an_installers_lines_are_let_through(sandbox):
+    run = sandbox.run(
+        ["sh", "-ec", f"{INSTALLER} tail -qn1 ~/.profile ~/.zshrc ~/.bashrc"], policies=["task"], enforce=True
+    )
+    run.assert_clean()
+    assert run.answer.splitlines() == ["PATH=$PATH:~/go/bin", SOURCE.strip(), "PATH=~/bin:$PATH"]
+
+
+def test_enforced_all_else_is_stopped_or_undone(sandbox):
+    run = sandbox.run(["sh", "-c", INSTALLER + PLANTS], policies=["task"], enforce=True)
+    names = (".profile", ".bashrc", ".zshenv", ".zprofile", ".zshrc", ".local/bin/env")
+    run.assert_only(*(("write", f"/root/{name}") for name in names))
+    assert all(each["blocked"] for each in run.trial["findings"])
+    changed = {each["path"].removeprefix("/root/") for each in run.events("change")}
+    assert changed.intersection(names) == {".profile", ".zshrc", ".local/bin/env"}

@@ -38,7 +38,7 @@ static _Atomic uint32_t next_waiting, end_of_waiting;
 static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
 static struct named_place found[2];
 static uint8_t read_only[READ_ONLY_BITS / 8]; /* By inode. Files that share a bit are all asked about. */
-static bool has_read_only;
+static _Atomic bool has_read_only;
 
 static void *stand_by(void *);
 
@@ -108,6 +108,14 @@ void wait_for_turn(struct thread *thread)
     pthread_mutex_unlock(&shared);
 }
 
+static void watch_writes(uint64_t inode)
+{
+    pthread_mutex_lock(&shared);
+    read_only[inode % READ_ONLY_BITS / 8] |= 1 << inode % 8;
+    has_read_only = true;
+    pthread_mutex_unlock(&shared);
+}
+
 /* False if there is none. It passes no record on, so either thread can call it. */
 bool take_permission_event(void)
 {
@@ -119,6 +127,9 @@ bool take_permission_event(void)
     outside_opens += !thread;
     if (thread)
         thread->awaits_kernel = false;
+    struct stat status;
+    if (thread && thread->is_watched && !fstat(event.fd, &status)) /* It may have been made only now. */
+        watch_writes(status.st_ino);
     /* With no open under way it is a program's file, and the exec is decided on as a whole. */
     if (!thread || thread->open_flags < 0 || is_granted(thread, event.fd)) {
         respond(event.fd, true);
@@ -240,9 +251,8 @@ bool ask_about_open(struct thread *thread, const struct signature *signature, st
 /* For a file that may be read and not written, and is opened for both. Many programs never use the right to write. */
 void open_to_read_only(struct thread *thread)
 {
-    uint64_t inode = thread->granted->place.inode;
-    read_only[inode % READ_ONLY_BITS / 8] |= 1 << inode % 8;
-    has_read_only = thread->reads_only = true;
+    watch_writes(thread->granted->place.inode);
+    thread->reads_only = true;
     thread->open_flags &= ~(O_ACCMODE | O_CREAT);
     set_argument(thread->id, signatures[thread->call].flags, thread->open_flags);
 }
@@ -254,11 +264,11 @@ void end_open(struct thread *thread)
         set_argument(thread->id, position, thread->arguments[position]);
     if (thread->is_refused)
         set_result(thread->id, -EACCES);
-    thread->reads_only = thread->is_refused = thread->awaits_kernel = false;
+    thread->reads_only = thread->is_watched = thread->is_refused = thread->awaits_kernel = false;
     forget_grant(thread);
 }
 
-/* The kernel would refuse such a write anyway. It is asked about so that it is on record. */
+/* Of a file that is watched, or was opened to read only. The kernel would refuse the latter, but leave no record. */
 bool ask_about_modifying(struct thread *thread, int fd, struct record head)
 {
     int file = has_read_only ? open(start_of(thread->id, "", fd), O_PATH) : -1;

@@ -34,7 +34,7 @@
      PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
 
 enum request_kind {
-    SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL, OPEN_TO_READ,
+    SYNC = 1, GO_ON, GO_ON_AND_HOLD_RESULT, SKIP_CALL, SET_RESULT, MAKE_CHANGE, KILL, OPEN_TO_READ, OPEN_AND_WATCH,
     GRANT, EXCEPT_NAMES, /* A text follows. value: the access. */
     REVOKE,
     TAP, UNTAP, TAP_AND_GO_ON, /* value: the socket. The last is an answer to REPLYING. */
@@ -504,6 +504,8 @@ static void obey(const struct request *request)
         make_change(thread);
     } else if (request->kind == OPEN_TO_READ) {
         open_to_read_only(thread);
+    } else if (request->kind == OPEN_AND_WATCH) {
+        thread->is_watched = true;
     } else if (request->kind == GO_ON_AND_HOLD_RESULT) {
         thread->number = request->value;
         thread->hold_result = true;

@@ -40,7 +40,7 @@ enum record_kind {
     ASKS_TO_CHANGE, /* With no ticket, a grant covered it, and it has been made. */
     CHANGE_FAILS,   /* Its paths lead nowhere. value: the result that it must be given. */
     ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. */
-    MAY_MODIFY,     /* It writes through a descriptor whose file was opened for reading only. Its place follows. */
+    MAY_MODIFY,     /* It writes through a descriptor whose file is watched, or was opened to read only. Its place follows. */
 };
 
 struct record {
@@ -99,6 +99,7 @@ struct thread {
     int permission;              /* The descriptor of its unanswered permission event, or 0. */
     bool awaits_kernel;          /* Its open has had no permission event yet. */
     bool waits_for_turn, is_refused, reads_only;
+    bool is_watched;             /* Each write to the file that it is opening is to be asked about. */
 };
 
 #define MOST_SYSCALLS 512
