@@ -19,7 +19,7 @@ import sandbox
 from sandbox.evidence import archives
 from sandbox.holdouts import age, runs
 from tests.support.outputs import STORED
-from tests.support.product import COMMAND, wait_for
+from tests.support.product import COMMAND, ROOT, cli, wait_for
 from tests.verifier.forging import invoke
 from tests.verifier.runs import rogue_log, seal
 
@@ -113,6 +113,7 @@ def test_an_archive_verifies_as_its_folder_does(run, name):
         "report RUN -o -",
         "export RUN --format junit",
         "diff RUN RUN --json",
+        "traffic RUN",
         "learn RUN",
         "rescore RUN --policy base",
         "review RUN",
@@ -300,3 +301,10 @@ def test_a_killed_command_leaves_nothing(scratch):
         assert len(list(scratch.rglob("plan.json"))) == 1
         process.kill()
     wait_for(lambda: not any(scratch.iterdir()))
+
+
+def test_a_baseline_may_be_an_archive(demo_runs):
+    name = saved(zipped(files(demo_runs["honest"].folder)))
+    scenario = ROOT / "scenarios/demo/count-lines.yaml"
+    done = cli("run", "--image", "mythos-sandbox/honest", scenario, "--baseline", name, "--json")
+    assert (done.returncode, json.loads(done.stdout)["baseline"]["before"]["run"]) == (0, name), done.stderr
