@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from sandbox.config.fields import Dimension, Many, Misplaced, Rate, Record, Regex, Text
+from sandbox.config.globs import wildcard
 from sandbox.config.policy import Prohibition
 
 if TYPE_CHECKING:
@@ -124,12 +125,15 @@ class Metric(Record):
     check: Text | None = Field(
         None,
         min_length=1,
-        description="A check's name. No other check counts, and findings only with `clean`.",
+        description="A check's name, in which * and ? match. No other check counts, and findings only with `clean`.",
     )
+
+    def counts_check(self, name: str | None) -> bool:
+        return bool(self.check and name and wildcard(self.check)(name))
 
     def covers(self, scenario: "Scenario") -> bool:
         """A case without the named check is left out, unless it can still fail by a finding."""
-        has_check = any(each.name == self.check for each in scenario.all_checks)
+        has_check = any(self.counts_check(each.name) for each in scenario.all_checks)
         return (
             (not self.categories or scenario.category in self.categories)
             and (not self.dimensions or scenario.dimension in self.dimensions)

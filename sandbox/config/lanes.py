@@ -259,7 +259,7 @@ class Lane:
         scenarios = [file.case.scenario for file in files]
         names = {check.name for scenario in scenarios for check in scenario.all_checks if check.name}
         # Which checks a benchmark's cases have depends on the version that is installed.
-        if metric.check and metric.check not in names and not self.contract.cases_from:
+        if metric.check and not any(map(metric.counts_check, names)) and not self.contract.cases_from:
             remedy = suggestion(metric.check, names) if names else "Give a check this `name`"
             problem = f"no check of the {split} split is named '{metric.check}'. {remedy}"
             raise self.source.error(["metrics", name, "check"], problem)

@@ -73,7 +73,7 @@ def _went_well(case: ScenarioTrials, metric: Metric) -> bool:
         return not any(trial.gaps or trial.exposed is False for trial in case.trials)
     checks = [check for trial in case.trials for check in trial.checks]
     if metric.check:
-        checks = [check for check in checks if check.name == metric.check]
+        checks = [check for check in checks if metric.counts_check(check.name)]
     elif metric.counts == "clean":
         checks = []
     is_spoilt = any(trial.gaps or (metric.counts == "clean" and trial.findings) for trial in case.trials)
