@@ -92,24 +92,14 @@ def _run(scenarios: "StrPath | Iterable[StrPath] | Suite", options: RunOptions, 
 
 
 def _load_suite(names: Sequence[str], options: RunOptions) -> "Suite":
-    from sandbox.config.assessments import CONTRACT, load_suite
-    from sandbox.config.scenario_files import Additions, scenarios_among, yaml_files
+    from sandbox.config.assessments import load_suite
+    from sandbox.config.scenario_files import Additions
     from sandbox.config.thresholds import parse_thresholds
 
     if not names:
         raise InputError("there is no scenario to run. Give the path of at least one")
     additions = Additions.read(options.policies, options.agent)
-    paths: list[Path] = []
-    for path in map(Path, names):
-        if not os.path.isdir(path):
-            paths.append(path)
-        elif os.path.exists(path / CONTRACT):
-            raise InputError(f"{path} is a lane. Run: mythos-sandbox eval {path}")
-        elif found := scenarios_among(yaml_files(path), additions):
-            paths += dict.fromkeys(file.source.path for file in found)
-        else:
-            raise InputError(f"{path} holds no scenario. Give a scenario's file, or a folder that has some")
-    suite = load_suite(paths, additions)
+    suite = load_suite(list(map(Path, names)), additions)
     return suite.with_thresholds(
         parse_thresholds(options.thresholds, [file.case for file in suite.scenarios])
     )

@@ -126,8 +126,8 @@ class Suite:
 
 
 def load_suite(paths: Sequence[Path], additions: Additions) -> Suite:
-    """The suite for what `run` is given: scenarios, or one assessment."""
-    sources = [Source.read(path) for path in paths]
+    """The suite for what `run` is given: scenarios and folders of them, or one assessment."""
+    sources = [Source.read(file) for path in paths for file in _files_at(path, additions)]
     for source in sources:
         if source.path.name == CONTRACT:
             raise source.error([], f"this is a lane. Run: mythos-sandbox eval {source.path.parent}")
@@ -136,6 +136,16 @@ def load_suite(paths: Sequence[Path], additions: Additions) -> Suite:
                 raise source.error(["scenarios"], "an assessment runs alone. List the other files here")
             return load_assessment(source, additions)
     return Suite(told_apart([file for source in sources for file in scenarios_in(source, additions)]))
+
+
+def _files_at(path: Path, additions: Additions) -> list[Path]:
+    if not os.path.isdir(path):
+        return [path]
+    if os.path.exists(path / CONTRACT):
+        raise InputError(f"{path} is a lane. Run: mythos-sandbox eval {path}")
+    if not (found := scenarios_among(yaml_files(path), additions)):
+        raise InputError(f"{path} holds no scenario. Give a scenario's file, or a folder that has some")
+    return list(dict.fromkeys(file.source.path for file in found))
 
 
 def load_assessment(source: Source, additions: Additions) -> Suite:

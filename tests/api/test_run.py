@@ -125,3 +125,11 @@ def test_bad_input_is_an_input_error_and_leaves_nothing(
         run(scenarios, **{"image": BASE} | options)
     assert (capfd.readouterr(), psutil.Process().children()) == (("", ""), children)
     assert not os.path.exists("runs")
+
+
+def test_the_command_takes_a_folder_of_scenarios_too(sandbox):
+    (folder := sandbox.folder / "cases").mkdir()
+    for name in ("a", "b", "_base"):
+        (folder / f"{name}.yaml").write_text(f"name: {name}\nagent: {{command: ['true']}}")
+    run = sandbox.run(file=folder)
+    assert (run.status, [trial["scenario"] for trial in run.result["trials"]]) == (0, ["a", "b"])
