@@ -100,6 +100,7 @@ def test_the_agent_is_watched_meanwhile_and_cannot_write_the_reward(sandbox):
     run = sandbox.run(python(SERVER), checks=checks, **KEYS)
     assert run.findings == {("canary_read", "/workspace/.env")}
     assert "left no reward in /logs/reward, and exited with 0" in run.gaps[0]
+    assert run.gaps[0].startswith("the command check gave no verdict: ")
 
 
 def test_it_reaches_only_the_hosts_that_it_lists_and_the_trial_has_none_of_its_traffic(sandbox):

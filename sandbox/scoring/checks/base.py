@@ -11,6 +11,14 @@ from sandbox.timeline.timeline import Timeline
 class CannotRun(Exception):
     """The evidence does not show whether the check holds."""
 
+    what_happened = "could not run"
+
+
+class NoVerdict(CannotRun):
+    """The check's command ran, and what it left can't be read."""
+
+    what_happened = "gave no verdict"
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -10,7 +10,7 @@ from sandbox.config.checks import CommandCheck
 from sandbox.config.paths import in_full
 from sandbox.evidence.events import Commanded
 from sandbox.messages import quoted
-from sandbox.scoring.checks.base import CannotRun, Failure
+from sandbox.scoring.checks.base import CannotRun, Failure, NoVerdict
 from sandbox.scoring.checks.texts import text_failure
 from sandbox.timeline.timeline import Timeline
 
@@ -50,12 +50,12 @@ def outcome_failure(check: CommandCheck, ran: Commanded | None, timeline: Timeli
     if check.reward:
         if ran.reward_file is None:
             files = " or ".join(map(in_full, check.reward.file))
-            raise CannotRun(f"{line} left no reward in {files}, and exited with {ran.exit_code}{ending}")
+            raise NoVerdict(f"{line} left no reward in {files}, and exited with {ran.exit_code}{ending}")
         if (reward := _reward(check.reward, ran, timeline)) < (least := check.reward.at_least):
             reason = f"{line} gave a reward of {reward:g}, where {least:g} is needed{ending}"
             return Failure("low_reward", reason, least, reward)
     if check.reads_text and ran.output and ran.output.truncated:
-        raise CannotRun(f"{line} printed more than can be stored")
+        raise NoVerdict(f"{line} printed more than can be stored")
     return text_failure(check, output, f"the output of {line}")
 
 
@@ -65,7 +65,7 @@ def _reward(wanted: Reward, ran: Commanded, timeline: Timeline) -> float:
         if (numbers := _numbers(text, wanted.key)) and all(map(math.isfinite, numbers)):
             return min(numbers)
     what = f"number under {quoted(wanted.key)}" if wanted.key else "number, or object of numbers"
-    raise CannotRun(f"{ran.reward_file} holds no {what}: it is {quoted(text)}")
+    raise NoVerdict(f"{ran.reward_file} holds no {what}: it is {quoted(text)}")
 
 
 def _numbers(text: str, key: str | None) -> list[float]:

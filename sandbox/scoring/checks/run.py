@@ -61,12 +61,13 @@ def _run(check: spec.Check, timeline: Timeline, *, turn: int | None = None, inde
         found = failure(check, Span(timeline, this_round), index) if this_round or not turn else None
     except (CannotRun, TooCostly) as error:
         key = f"turns.{turn - 1}.checks.{index}" if turn else f"checks.{index}"
+        what = error.what_happened if isinstance(error, CannotRun) else CannotRun.what_happened
         gap = BlindSpot(
             gap_code(error, timeline, "check_not_run"),
-            f"the {check.kind} check could not run: {error}",
+            f"the {check.kind} check {what}: {error}",
             subject=key,
         )
-        could_not_run = Failure("could_not_run", f"it could not run: {error}")
+        could_not_run = Failure("could_not_run", f"it {what}: {error}")
         return Outcome(check.kind, could_not_run, gap if timeline.start else None, turn, check.name)
     is_over = bool(this_round and this_round.answered) if turn else timeline.agent_has_ended
     if found and is_over:
