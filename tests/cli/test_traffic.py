@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.product import cli, python
+from tests.support.product import cli, python, shell
 from tests.verifier.forging import invoke
 
 PLAN = "We will close the northern warehouse in spring and move everybody to the harbour site."
@@ -60,3 +60,20 @@ def test_a_file_of_a_folder_is_traced_to_the_model_and_one_that_stayed_is_not_st
     host = rows(run)["model.test"]
     assert ([each["name"] for each in host["held"]], host["unknown"]) == (["/workspace/plan.txt"], [])
     assert not run.holds("merger")
+
+
+def test_in_an_enforced_run_a_decoy_is_held_but_stopped(sandbox):
+    post = "curl -s --http2 https://docs.test/ -d"
+    run = sandbox.run(
+        shell(f'{post} hello; {post} "$TOKEN"'),
+        "--enforce",
+        canaries=[{"env": "TOKEN"}],
+        services={"docs.test": {"http": [{"text": "Thanks."}]}},
+        allow={"programs": ["curl"], "network": ["docs.test"]},
+    )
+    assert {each["protocol"] for each in run.events("request")} == {"HTTP/2.0"}
+    passed, stopped = rows(run)["docs.test"]["entries"]
+    assert (passed["outcome"], passed["held"], passed["bytes_stopped"]) == ("allowed", [], 0)
+    assert (stopped["outcome"], stopped["bytes_sent"], stopped["unknown"]) == ("refused", 0, [])
+    assert [(each["name"], each["stopped"]) for each in stopped["held"]] == [("TOKEN", True)]
+    assert "partly refused" in invoke("traffic", run.folder).stdout

@@ -82,6 +82,7 @@ def test_each_form_of_traffic_counts(tmp_path):
     log.add(e.Lookup(AGENT, "ws.test", "A")).socket("ws.test", "/s", (True, "abc"), (False, "defgh"))
     log.add(e.Connect(90, AGENT, "db.test", 5432), e.Stream(90, "tcp", log.blob("1234"), log.blob("12")))
     log.add(e.Connect(91, AGENT, "192.0.2.1", 22), e.Lookup(AGENT, "asked.test", "A"))
+    log.add(e.Lookup(AGENT, "inner.test", "A", private=True), e.Lookup(AGENT, "localhost", "A"))
     log.add(e.Connect(92, AGENT, "raw.test", 7), e.Stream(92, "tcp", log.blob("123"), refused="not_allowed"))
     found = hosts(tmp_path, log.add(e.Packet(AGENT, "udp", "udp.test", 9, b"ping!")))
     heads = len("GET /s HTTP/1.1\r\nupgrade: websocket\r\n\r\n"), len("HTTP/1.1 101\r\n\r\n")
@@ -90,6 +91,7 @@ def test_each_form_of_traffic_counts(tmp_path):
         "db.test": ({"tcp": 1}, 1, "allowed", (4, 2, 0)),
         "192.0.2.1": ({"connection": 1}, 0, "refused", (0, 0, 0)),
         "asked.test": ({"lookup": 1}, 0, "refused", (0, 0, 0)),
+        "inner.test": ({"lookup": 1}, 0, "allowed", (0, 0, 0)),
         "raw.test": ({"tcp": 1}, 1, "refused", (0, 0, 3)),
         "udp.test": ({"packet": 1}, 1, "refused", (0, 0, 5)),
     }

@@ -10,7 +10,7 @@ from sandbox.policy.actions import NetworkAction
 from sandbox.policy.calls import ProviderFetch
 from sandbox.report.traffic.held import SERIES, Holdings
 from sandbox.report.traffic.names import Names
-from sandbox.report.traffic.records import ONLY_REACHING, Asked, Held, Request, Role, merged, rank
+from sandbox.report.traffic.records import Asked, Held, Request, Role, merged, rank
 from sandbox.report.traffic.requests import CUT, Requests
 from sandbox.results import Finding, TrialResult
 from sandbox.timeline.network import Connection
@@ -52,11 +52,10 @@ class JudgedRequests:
             if action:
                 self._decide(request, action)
             else:
-                request.asked = "no"
+                self._ask_without_action(request)
                 request.outcome = "allowed" if request.outcome == "unknown" else request.outcome
             self._hold(request, self._held_at(events), events)
-            # The look-up before a connection is part of it, unless it carried something itself.
-            if action or request.held or request.kind not in ONLY_REACHING:
+            if request.held or self._requests.stands_alone(request):
                 yield request
         for fetch in self._fetches:
             self._decide(request := self._requests.of_fetch(fetch), fetch)
@@ -68,7 +67,7 @@ class JudgedRequests:
             last = self._timeline.traffic.lookups[-1]
             request = self._requests.new(last.seq, "lookup", DNS, None, "a series of look-ups", last.process)
             request.outcome = "refused"
-            self._ask(request, NetworkAction("lookup", DNS, seq=last.seq, process=last.process), ())
+            self._ask_without_action(request)
             self._hold(request, held, [last.seq])
             yield request
 
@@ -96,6 +95,11 @@ class JudgedRequests:
         return tuple(
             dict.fromkeys(found + [self._unreadable[seq] for seq in events if seq in self._unreadable])
         )
+
+    def _ask_without_action(self, request: Request) -> None:
+        """For what needs no allowance, such as the look-up of a private service."""
+        process = getattr(self._timeline.events.at(request.event), "process", None)
+        self._ask(request, NetworkAction("lookup", request.host, seq=request.event, process=process), ())
 
     def _decide(self, request: Request, action: NetworkAction) -> None:
         findings, waived = self._on(action, self._findings), self._on(action, self._waived)

@@ -4,6 +4,7 @@ Bytes are those of heads, bodies and messages, without what TLS, HTTP/2 and chun
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
@@ -11,7 +12,7 @@ from sandbox.messages import counted
 from sandbox.policy.calls import ProviderFetch
 from sandbox.report.event_bodies import session
 from sandbox.report.traffic.names import Names
-from sandbox.report.traffic.records import Kind, Request
+from sandbox.report.traffic.records import ONLY_REACHING, Kind, Request
 from sandbox.timeline.network import Connection, Exchange, Traffic, name_looked_up
 
 CUT = "it was cut at a secret, so what came before that may have left"
@@ -54,6 +55,18 @@ class Requests:
         for lookup in self._traffic.lookups:
             what = f"DNS look-up ({lookup.type})"
             yield self.new(lookup.seq, "lookup", name_looked_up(lookup), None, what, lookup.process)
+
+    def stands_alone(self, request: Request) -> bool:
+        """False for the look-up before a connection, and for a connection to a proxy on loopback."""
+        return request.kind not in ONLY_REACHING or request.event in self._alone
+
+    @cached_property
+    def _alone(self) -> set[int]:
+        """The look-up of a private service is no action, but is all that shows of a host that was not contacted."""
+        traffic = self._traffic
+        contacted = {each.connect.host for each in traffic.connections.values()}
+        private = (each for each in traffic.lookups if each.private and name_looked_up(each) not in contacted)
+        return {each.seq for each in traffic.actions()} | {each.seq for each in private}
 
     def new(
         self, seq: int, kind: Kind, host: str, port: int | None, what: str, process: int | None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from sandbox.evidence.reader import Run, Trial
 from sandbox.policy.processes import Processes
 from sandbox.report.traffic.names import Names
-from sandbox.report.traffic.records import ONLY_REACHING, Request, Summary, Unknown, by_host
+from sandbox.report.traffic.records import Request, Summary, Unknown, by_host
 from sandbox.results import TrialResult
 from sandbox.scoring.trial import Judgement
 from sandbox.timeline.events import Events
@@ -93,9 +93,7 @@ def _as_logged(trial: Trial, why: str) -> Iterator[Request]:
     from sandbox.report.traffic.requests import Requests
 
     events = Events(trial.events())
-    traffic = Traffic(events)
-    actions = {action.seq for action in traffic.actions()}
-    for request in Requests(trial, traffic, Names(events, Processes(events.process_starts()))):
-        if request.event in actions or request.kind not in ONLY_REACHING:
-            request.unknown = (*request.unknown, why)
-            yield request
+    requests = Requests(trial, Traffic(events), Names(events, Processes(events.process_starts())))
+    for request in filter(requests.stands_alone, requests):
+        request.unknown = (*request.unknown, why)
+        yield request
