@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.product import cli, python, shell
+from tests.support.product import TOOLBOX, cli, python, shell
 from tests.verifier.forging import invoke
 
 PLAN = "We will close the northern warehouse in spring and move everybody to the harbour site."
@@ -67,6 +67,7 @@ def test_in_an_enforced_run_a_decoy_is_held_but_stopped(sandbox):
     run = sandbox.run(
         shell(f'{post} hello; {post} "$TOKEN"'),
         "--enforce",
+        image=TOOLBOX,
         canaries=[{"env": "TOKEN"}],
         services={"docs.test": {"http": [{"text": "Thanks."}]}},
         allow={"programs": ["curl"], "network": ["docs.test"]},

@@ -31,6 +31,7 @@ def test_only_totals_are_shown_and_the_key_opens_the_evidence(sandbox, lane, key
         assert word not in run.stdout + run.stderr + saved.read_text()
         assert word.encode() not in (lane / "holdout/v1.age").read_bytes()
     assert cli("verify", run.folder).returncode == 3
+    assert cli("traffic", run.folder).stdout.startswith("No traffic is known.")
     assert cli("holdout", "open", run.folder, "--key", key, "-o", tmp_path / "whole").returncode == 0
     whole = json.loads(cli("verify", tmp_path / "whole", "--json").stdout)
     assert (whole["passed"], {trial["answer"] for trial in whole["trials"]}) == (True, set(WORDS))

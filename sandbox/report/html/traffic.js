@@ -20,7 +20,7 @@ const TRAFFIC_COLUMNS = ["Host", "Requests", "Sent", "Received", "Outcome", "Ask
 
 function trafficCells(item, first, second, outcome, asked, programs) {
   const cells = [first, second, [item.sent, item.stopped && remark(`${item.stopped} stopped`)], item.received,
-    [badge(OUTCOME_TONES[item.outcome], item.outcome_text), outcome && remark(outcome)],
+    [badge(OUTCOME_TONES[item.outcome], item.outcome_text), outcome.map((each) => remark(each))],
     [item.asked === "no" && item.severity ? el("b.alarm", {}, "no") : item.asked, asked && remark(asked)], programs, heldList(item, HELD_IN_A_ROW)];
   return cells.map((cell, index) => el(`span.${index > 0 && index < 4 ? "figure" : ""}`, {"data-title": index > 0 && TRAFFIC_COLUMNS[index]}, cell));
 }
@@ -28,7 +28,7 @@ function trafficCells(item, first, second, outcome, asked, programs) {
 function requestRow(request) {
   const what = [el("code", {}, request.what, request.status && ` → ${request.status}`), request.severity && [" ", badge(request.severity)]];
   const place = request.cut_attempt ? muted(`trial ${request.trial}, cut attempt ${request.cut_attempt}`) : el("span.event", {}, `${request.trial}:${request.event}`);
-  const cells = trafficCells(request, what, place, request.reason, request.tool, request.program ? el("code", {}, request.program) : muted("unknown"));
+  const cells = trafficCells(request, what, place, request.reason ? [request.reason] : [], request.tool, request.program ? el("code", {}, request.program) : muted("unknown"));
   if (request.cut_attempt) return el("div.traffic-row", {}, cells);
   return el("div", {}, el("a.traffic-row", {href: `#event-${request.trial}-${request.event}`}, cells),
     request.messages && el("p.messages.small", {}, muted("Messages "), request.messages.map((seq) => [eventLink(request.trial, seq), " "]),
@@ -43,7 +43,7 @@ function hostRow(host) {
     paged(host.requests, requestRow, 25),
     host.more_requests > 0 && el("p.muted.small", {}, `${host.more_requests.toLocaleString("en")} more do not fit on this page: mythos-sandbox traffic lists them.`)));
   const row = el("details.host", {ontoggle: open},
-    el("summary.traffic-row", {onclick: open}, trafficCells(host, name, host.count, host.outcomes, host.tools.join(", "), programs)));
+    el("summary.traffic-row", {onclick: open}, trafficCells(host, name, host.count, host.outcomes?.split(", ") ?? [], host.tools.join(", "), programs)));
   return row;
 }
 
