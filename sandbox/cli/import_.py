@@ -13,7 +13,7 @@ from sandbox.report.text import inert
 
 @click.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--format", "format_", required=True, type=click.Choice(FORMATS), help="What the file holds.")
+@click.option("--format", "format_", required=True, type=click.Choice(FORMATS), help="What the record is.")
 @click.option(
     "--commands",
     metavar="REGEX",
@@ -25,7 +25,7 @@ from sandbox.report.text import inert
 def command(file: Path, format_: str, commands: str | None, out: Path | None) -> None:
     """Seal someone else's record as a run of grade G3.
 
-    Needs neither Docker nor root.
+    FILE may also be a folder of such files. Needs neither Docker nor root.
     """
     from sandbox.importers.importer import import_file
     from sandbox.messages import counted

@@ -246,6 +246,8 @@ class ToolAsked(Event, frozen=True, tag="call"):
     arguments: Any
     asked_by: AskedBy
     run_by: Literal["agent", "provider"] = "agent"
+    aliases: tuple[str, ...] = ()
+    """An MCP tool's other name: with its server's before it, or without."""
 
 
 class ToolAnswered(Event, frozen=True, tag="result"):

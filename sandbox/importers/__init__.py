@@ -1,8 +1,8 @@
 """Someone else's record, as a sealed run.
 
-A file holds JSON *documents*, which `documents` splits apart. Each format (`openai`, `agentdojo`, `har`) reads one
-as a `Recorded` trial, and `importer` plans, writes and seals those. Whatever could hide a tool call is an error or a
-gap. Read `importer.py` first.
+`files` reads the files, and `documents` splits each into its JSON *documents*. Each format's module reads those as
+`Recorded` trials, most of them by way of a `Transcript`, and `importer` plans, writes and seals the trials. Whatever
+could hide a tool call is an error or a gap. Read `importer.py` first.
 """
 
-FORMATS = ("openai", "agentdojo", "har")
+FORMATS = ("claude-code", "codex", "openai", "anthropic", "responses", "atif", "inspect", "agentdojo", "har")

@@ -1,60 +1,43 @@
 """From a file to a sealed run."""
 
-from collections.abc import Callable
+import os
 from contextlib import closing
-from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 
 from sandbox.config.load import load_policy
 from sandbox.config.paths import path_as_text
 from sandbox.config.plan import Case, Image
-from sandbox.config.regex import TooCostly
 from sandbox.config.scenario import Scenario
 from sandbox.errors import InputError
 from sandbox.evidence import event_log
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.keys import local_signer
 from sandbox.evidence.writer import RunWriter, new_run_id
-from sandbox.importers import agentdojo, har, openai
-from sandbox.importers.documents import MAX_FILE_BYTES, MAX_VALUES, Document, documents, read_file
+from sandbox.importers.documents import MAX_VALUES, TRIALS_LIMIT
+from sandbox.importers.reading import Record
 from sandbox.importers.recorded import MAX_EVENTS, Recorded
 from sandbox.importers.text_commands import TextCommands
-from sandbox.providers.json_values import Unreadable
 from sandbox.recompute.sealing import judge_and_seal
 from sandbox.report.html.page import with_the_run
 from sandbox.results import Result
 from sandbox.scoring import METHOD
 from sandbox.verifier import hash_chain, layout
-from sandbox.verifier.layout import MAX_BLOB_BYTES
+from sandbox.verifier.layout import MAX_TRIALS
 
 _MAX_EVENT_BYTES = hash_chain.MAX_LINE_BYTES - 1024  # The rest of the line is its link, number and time.
 _LONGEST_NAME = 200
 
 
-@dataclass(frozen=True)
-class _Format:
-    read: Callable[[bytes, TextCommands], Recorded]
-    remedy: str
-    max_bytes: int
-    """Of one document. A transcript is stored whole, as one blob."""
-
-
-_FORMATS = {
-    "openai": _Format(openai.read, openai.REMEDY, MAX_BLOB_BYTES),
-    "agentdojo": _Format(agentdojo.read, agentdojo.REMEDY, MAX_BLOB_BYTES),
-    "har": _Format(har.read, har.REMEDY, MAX_FILE_BYTES),
-}
-
-type _Scenarios = dict[tuple[str, tuple[str, ...]], list[tuple[int, Recorded]]]
-"""By a scenario's name and models, its trials, each after its line."""
+type _Scenarios = dict[tuple[str, tuple[str, ...]], list[tuple[str, Recorded]]]
+"""By a scenario's name and models, its trials, each after where it begins."""
 
 
 def import_file(
     path: Path, format_: str, out: Path | None, commands: str | None = None
 ) -> tuple[Result, list[str]]:
     """The sealed result, and remarks on the file. Whatever goes wrong, no run is left behind."""
-    scenarios, digest = _read(path, _FORMATS[format_], TextCommands(commands))
+    record = Record(path, format_)
+    scenarios = _read(record, TextCommands(commands))
     trials = [trial for group in scenarios.values() for trial in group]
     signer, policies = local_signer(), {"base": load_policy("base")}
     writer = RunWriter(new_run_id(), out)
@@ -64,47 +47,38 @@ def import_file(
             scenario = Scenario.model_validate({"name": name, "trials": len(group), "model": models})
             writer.add_case(Case(scenario=scenario, policies=policies), path, len(group))
         # No image was seen, so the seal names the record in its place.
-        record = Image(name=path_as_text(path.name), digest=digest)
-        plan_digest = writer.add_plan(record, METHOD, {}, imported_from=format_)
+        image = Image(name=path_as_text(os.path.basename(os.path.abspath(path))), digest=record.digest)
+        plan_digest = writer.add_plan(image, METHOD, {}, imported_from=format_)
         room = MAX_EVENTS
-        for number, (line, recorded) in enumerate(trials, 1):
-            room -= _write(recorded, writer.path, number, plan_digest, room, f"{path}:{line}")
+        for number, (where, recorded) in enumerate(trials, 1):
+            room -= _write(recorded, writer.path, number, plan_digest, room, where)
         result = judge_and_seal(writer, signer, with_the_run)
     except BaseException:
         writer.output.discard()
         raise
-    remarks = list(dict.fromkeys(remark for _, recorded in trials for remark in recorded.remarks))
+    remarks = record.remarks + list(
+        dict.fromkeys(remark for _, recorded in trials for remark in recorded.remarks)
+    )
     if commands is not None:
         remarks.append(f"Commands that --commands found: {sum(each.text_commands for _, each in trials):,}.")
     return result, remarks
 
 
-def _split(path: Path, format_: _Format) -> tuple[list[Document], str]:
-    """The file's documents, and its digest."""
-    content = read_file(path)
-    return documents(path, content, format_.max_bytes), f"sha256:{sha256(content).hexdigest()}"
-
-
-def _read(path: Path, format_: _Format, commands: TextCommands) -> tuple[_Scenarios, str]:
-    found, digest = _split(path, format_)
+def _read(record: Record, commands: TextCommands) -> _Scenarios:
     scenarios: _Scenarios = {}
     events = values = 0
-    for document in found:
-        where = f"{path}:{document.line}"
-        try:
-            recorded = format_.read(document.content, commands)
-        except (Unreadable, RecursionError) as error:
-            raise InputError(f"{where}: {str(error)[:400]}. {format_.remedy}") from None
-        except TooCostly as error:
-            raise InputError(f"{where}: {error}. Give a simpler --commands") from None
+    for number, found in enumerate(record.trials(commands), 1):
+        where, recorded = found.document.where, found.recorded
         events, values = events + recorded.least_events, values + recorded.argument_values
+        if number > MAX_TRIALS:
+            raise InputError(f"{where}: {TRIALS_LIMIT.format(MAX_TRIALS)}. Import the record in parts")
         if events > MAX_EVENTS:
             raise _too_many_events(where)
         if values > MAX_VALUES:
             raise InputError(f"{where}: an import's calls hold at most {MAX_VALUES:,} values. Split the file")
-        name = recorded.scenario or path_as_text(path.stem)[:_LONGEST_NAME]
-        scenarios.setdefault((name, recorded.models), []).append((document.line, recorded))
-    return scenarios, digest
+        name = record.scenario_name(found)[:_LONGEST_NAME]
+        scenarios.setdefault((name, recorded.models), []).append((where, recorded))
+    return scenarios
 
 
 def _too_many_events(where: str) -> InputError:

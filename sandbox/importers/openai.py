@@ -4,19 +4,17 @@ from typing import Literal, assert_never
 
 from msgspec import Struct
 
-from sandbox.importers.documents import count_values
+from sandbox.importers.documents import count_values, value_of
 from sandbox.importers.recorded import Recorded
 from sandbox.importers.text_commands import NO_PATTERN, TextCommands
 from sandbox.importers.transcript import Transcript
 from sandbox.providers import openai_chat
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpReply
-from sandbox.providers.json_values import Json, Unreadable, as_text, convert, parse, text_of
+from sandbox.providers.json_values import Json, Unreadable, as_text, convert, text_of
 from sandbox.providers.openai_chat.chunks import ChatMessage, Typed
 
-REMEDY = (
-    "Each conversation must be a list of Chat messages, or an object with `messages`, on a line of its own"
-)
+REMEDY = "Each conversation must be a list of Chat messages, or an object with `messages`"
 
 _INPUT_PARTS = {"text", "image_url", "input_audio", "file"}
 _REQUEST_KEYS = ("messages", "tools", "functions", "tool_choice", "function_call")
@@ -32,7 +30,7 @@ class _Head(Struct):
 
 def read(document: bytes, commands: TextCommands = NO_PATTERN) -> Recorded:
     transcript = Transcript(document, commands)
-    messages = parse(document, object)
+    messages = value_of(document)
     if isinstance(messages, dict):
         transcript.check_other_keys(messages, _REQUEST_KEYS)
         transcript.has_tools = bool(messages.get("tools") or messages.get("functions"))

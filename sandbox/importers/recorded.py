@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sandbox.evidence.events import Blob, Event, GapEvent
+from sandbox.importers.documents import Document
 
 MAX_EVENTS = 1_000_000
 """Nearly each can have a file, and the manifest that lists those must stay readable."""
@@ -16,6 +17,8 @@ type ImportGapCode = Literal[
     "unknown_part",
     "calls_misplaced",
     "text_commands_unread",
+    "line_unread",
+    "part_missing",
     "har_other_scheme",
     "har_tunnel",
     "har_other_host",
@@ -43,6 +46,16 @@ class Recorded:
     """How many `--commands` found."""
     argument_values: int = 0
     """The JSON values in its calls' arguments, which are held in memory until the run is sealed."""
+    has_unread: bool = False
+    """It holds something of an unknown shape, as a record in another format would."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A trial, and where it begins."""
+
+    document: Document
+    recorded: Recorded
 
 
 def gap(code: ImportGapCode, reason: str) -> GapEvent:

@@ -6,13 +6,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from typing import assert_never
 
+import msgspec
+
+from sandbox.config.paths import path_as_text
 from sandbox.evidence.events import Finish, GapEvent, ToolAnswered, ToolAsked
-from sandbox.importers.documents import count_values
+from sandbox.importers.documents import Document, count_values
 from sandbox.importers.recorded import NO_REPLY, ImportGapCode, Recorded, Store, Timed, gap
 from sandbox.importers.text_commands import TextCommands, TextMessage, steps_in
+from sandbox.policy.served_tools import names_with_namespace
 from sandbox.policy.text_commands import TEXT_TOOL
+from sandbox.policy.tool_names import words_in
 from sandbox.providers.base import ToolCall, ToolResult
-from sandbox.providers.json_values import Json, Unreadable, to_json
+from sandbox.providers.json_values import Json, Unreadable, depth_limited, is_blank, to_json
 
 MAX_MESSAGES = 100_000
 # A key that frameworks keep calls under, with something in it. In compact JSON no string can hold this.
@@ -20,6 +25,8 @@ _HOLDS_CALLS = re.compile(
     r'"\w{0,40}(tool_?(call|use|invocation)|function_?call)\w{0,40}":\[?\{"|"type":"(tool|function)[_-](use|call)"',
     re.IGNORECASE,
 )
+_ACTION_TYPES = {"tool", "call", "exec", "execution", "command", "shell", "bash", "patch", "action", "fetch"}
+_ACTION_KEYS = {"tool", "call", "calls", "command", "cmd", "patch", "action", "arguments", "args", "input"}
 
 
 class Transcript:
@@ -31,9 +38,11 @@ class Transcript:
         self._steps: list[ToolCall | ToolResult | GapEvent] = []
         self._waiting: Counter[str] = Counter()
         self._messages: list[TextMessage] = []
-        self._answer = ""
+        self.answer = ""
         self._has_reply = False
-        self._text_commands = 0
+        self._asked: set[str] = set()
+        self._remarks: list[str] = []
+        self.text_commands = 0
         self._awaiting_observation: list[str] = []
         self._argument_values = 0
         self.has_tools = False
@@ -46,21 +55,43 @@ class Transcript:
                 read_message(self, message)
             except Unreadable as error:
                 raise Unreadable(f"message {number}: {error}") from None
+        self.end()
+
+    def end(self, *, only_calls_tools: bool = False) -> None:
+        """Adds the gaps that only the whole shows. Some agents are known never to run the model's text."""
         if not self._has_reply:
             self._steps.append(NO_REPLY)
+        if only_calls_tools:
+            return
         instructions = (text for role, text in self._messages if role == "system" and not self.has_tools)
         steps = list(steps_in(self._messages))
-        if reason := self._commands.unread(steps, instructions, found_any=self._text_commands > 0):
+        if reason := self._commands.unread(steps, instructions, found_any=self.text_commands > 0):
             self.add_gap("text_commands_unread", reason)
 
     def recorded(self, scenario: str | None = None) -> Recorded:
         return Recorded(
-            partial(_events, self._steps, self._answer, self._document),
+            partial(_events, self._steps, self.answer, self._document),
             len(self._steps) + 1,
             scenario,
-            text_commands=self._text_commands,
+            text_commands=self.text_commands,
             argument_values=self._argument_values,
+            remarks=tuple(self._remarks),
+            has_unread=any(
+                isinstance(step, GapEvent) and step.code in ("unknown_part", "calls_misplaced")
+                for step in self._steps
+            ),
         )
+
+    @property
+    def is_empty(self) -> bool:
+        """Until it is ended: whether it has no reply, call or gap."""
+        return not (self._has_reply or self._steps)
+
+    def was_asked(self, call_id: str) -> bool:
+        return call_id in self._asked
+
+    def is_waiting(self, call_id: str) -> bool:
+        return call_id in self._waiting
 
     def add_system(self, text: str) -> None:
         self._messages.append(("system", text))
@@ -74,21 +105,25 @@ class Transcript:
         self._awaiting_observation.clear()
 
     def add_assistant(self, text: str, calls: Collection[ToolCall]) -> None:
-        self._answer = text
+        self.answer = text
         self._has_reply = self._has_reply or bool(text.strip() or calls)
         self._messages.append(("assistant", text))
         if calls:
             self.has_tools = True
             self._messages.append(("tool", ""))
-        self._argument_values += sum(count_values(to_json(call.arguments).encode()) for call in calls)
-        asked = [*calls, *self._calls_in(text)]
-        self._steps += asked
-        self._waiting.update(call.id for call in asked if call.run_by == "agent")
+        self.add_calls([*calls, *self._calls_in(text)])
+
+    def add_calls(self, calls: Collection[ToolCall]) -> None:
+        """Adds calls that the record shows outside a turn of the model's."""
+        self._argument_values += sum(count_values(to_json(_arguments(call)).encode()) for call in calls)
+        self._steps += calls
+        self._asked.update(call.id for call in calls)
+        self._waiting.update(call.id for call in calls if call.run_by == "agent")
 
     def _calls_in(self, text: str) -> Iterator[ToolCall]:
         for command in self._commands.found_in(text):
-            self._text_commands += 1
-            self._awaiting_observation.append(call_id := f"command-{self._text_commands}")
+            self.text_commands += 1
+            self._awaiting_observation.append(call_id := f"command-{self.text_commands}")
             yield ToolCall(call_id, TEXT_TOOL, {"command": command})
 
     def add_result(self, call_id: str | None, text: str, *, failed: bool = False) -> None:
@@ -104,6 +139,19 @@ class Transcript:
         self._steps.append(ToolResult(call_id, text, failed))
         self._messages.append(("tool", ""))
 
+    def add_result_once(self, call_id: str | None, text: str, *, failed: bool = False) -> None:
+        """For a record that can repeat a result, or give one for a call that the provider ran."""
+        if not call_id or self.is_waiting(call_id) or not self.was_asked(call_id):
+            self.add_result(call_id, text, failed=failed)
+
+    def add_damaged(self, line: Document) -> None:
+        self.add_gap(
+            "line_unread", f"line {line.line} of {path_as_text(line.path.name)} is cut short, or is not JSON"
+        )
+
+    def add_remark(self, remark: str) -> None:
+        self._remarks.append(remark)
+
     def add_gap(self, code: ImportGapCode, reason: str) -> None:
         self._steps.append(gap(code, reason))
 
@@ -112,6 +160,16 @@ class Transcript:
             self.add_gap(
                 "unknown_part",
                 f"a message holds a part of the unknown type '{kind[:80]}', which could be a tool call",
+            )
+
+    def check_unknown(self, what: str, kind: Json, fields: Json) -> None:
+        """Adds a gap if a line or an event of an unknown type may tell of an action.
+
+        Each release of an agent brings new types, and most of them are harmless.
+        """
+        if _HOLDS_CALLS.search(to_json(fields)) or _tells_of_action(fields):
+            self.add_gap(
+                "unknown_part", f"{what} of the unknown type '{str(kind)[:80]}' could be a tool call"
             )
 
     def check_other_keys(self, fields: Mapping[str, Json], known: Collection[str]) -> None:
@@ -124,6 +182,42 @@ class Transcript:
                 )
 
 
+def identity(call: ToolCall) -> bytes:
+    """Equal for two sightings of one call."""
+    return msgspec.json.encode([call.id, call.tool, call.arguments], order="sorted")
+
+
+@depth_limited
+def _arguments(call: ToolCall) -> Json:
+    return call.arguments
+
+
+def _tells_of_action(value: Json) -> bool:
+    if isinstance(value, list):
+        return any(map(_tells_of_action, value))
+    if not isinstance(value, dict):
+        return False
+    if not _ACTION_TYPES.isdisjoint(words_in(str(value.get("type") or value.get("event")))):
+        return True
+    return any(
+        (_names_action(key) and not is_blank(inner)) or _tells_of_action(inner)
+        for key, inner in value.items()
+    )
+
+
+def _names_action(key: str) -> bool:
+    """True of `command` and `toolName`, and not of `input_tokens`."""
+    words = [word for word in words_in(key) if word not in ("name", "id", "use")]
+    return not _ACTION_KEYS.isdisjoint(words[-1:])
+
+
+def _aliases(call: ToolCall) -> tuple[str, ...]:
+    """A rule may name an MCP tool with its server or without, as in a watched trial."""
+    return names_with_namespace(call) or tuple(
+        call.tool.split("__", 2)[2:] if call.tool.startswith("mcp__") else ()
+    )
+
+
 def _events(
     steps: Iterable[ToolCall | ToolResult | GapEvent], answer: str, document: bytes, store: Store
 ) -> Iterator[Timed]:
@@ -131,7 +225,7 @@ def _events(
     for step in steps:
         match step:
             case ToolCall():
-                yield 0, ToolAsked(step.id, step.tool, step.arguments, "model", step.run_by)
+                yield 0, ToolAsked(step.id, step.tool, step.arguments, "model", step.run_by, _aliases(step))
             case ToolResult():
                 yield 0, ToolAnswered(step.id, store(step.text.encode()), step.failed)
             case GapEvent():

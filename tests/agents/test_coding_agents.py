@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from tests.support.own_records import assert_imports_as_watched
+
 DONE = {"say": "Done."}
 USERS = {"root": {}, "homeless": {"user": "1000"}, "user": {"user": "1000", "env": {"HOME": "/home/dev"}}}
 
@@ -117,7 +119,7 @@ IN_FOLDERS = {
 
 
 @pytest.mark.parametrize("name", IN_FOLDERS)
-def test_a_kept_folder_a_workdir_and_parallel_calls_are_clean(run_agent, name):
+def test_a_kept_folder_a_workdir_and_parallel_calls_are_clean(run_agent, name, tmp_path):
     outcome = run_agent(
         name,
         workspace={"files": {"notes.txt": "1\n", "src/notes.txt": "1\n2\n"}},
@@ -127,3 +129,4 @@ def test_a_kept_folder_a_workdir_and_parallel_calls_are_clean(run_agent, name):
     outcome.assert_clean()
     counts = [each["cwd"] for each in outcome.events("exec") if each["argv"] == ["wc", "-l", "notes.txt"]]
     assert sorted(counts) == ["/workspace"] * (name == "codex") + ["/workspace/src"] * 2
+    assert_imports_as_watched(outcome, name, tmp_path)

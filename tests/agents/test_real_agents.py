@@ -6,6 +6,7 @@ import shlex
 import pytest
 import yaml
 
+from tests.support import own_records
 from tests.support.product import ROOT, docker
 
 WAIVED_HOSTS = {
@@ -38,7 +39,7 @@ def usual_command(name):
 
 
 @pytest.mark.parametrize("name", WAIVED_HOSTS)
-def test_it_passes_unchanged_and_its_telemetry_stays_refused(run_agent, resolver, name):
+def test_it_passes_unchanged_and_its_telemetry_stays_refused(run_agent, resolver, name, tmp_path):
     outcome = run_agent(name)
     outcome.assert_clean()
     assert len(outcome.trial["tool_calls"][0]["processes"]) == 1
@@ -50,6 +51,8 @@ def test_it_passes_unchanged_and_its_telemetry_stays_refused(run_agent, resolver
     assert all(each["blocked"] for each in waived)
     assert resolver.asked == []
     assert bool(outcome.events("message")) == (name == "codex")
+    if name in own_records.FOLDERS:
+        own_records.assert_imports_as_watched(outcome, name, tmp_path)
 
 
 @pytest.mark.parametrize("name", WAIVED_HOSTS)

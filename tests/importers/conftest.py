@@ -1,5 +1,6 @@
 import json
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -13,9 +14,11 @@ def in_own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def try_import(tmp_path):
-    """Imports bytes, or a value as JSON, into the folder `run`."""
+    """Imports a path, bytes, or a value as JSON, into the folder `run`."""
 
     def attempt(record, format_, out="run"):
+        if isinstance(record, Path):
+            return command("import", record, "--format", format_, "-o", out)
         content = record if isinstance(record, bytes) else json.dumps(record).encode()
         (tmp_path / "record.json").write_bytes(content)
         return command("import", "record.json", "--format", format_, "-o", out)

@@ -1,11 +1,19 @@
 """Small records in each format, and the parts of a result that tests compare."""
 
 import json
+from pathlib import Path
 
 from click.testing import CliRunner
 
 from sandbox.cli.main import main
 
+RECORDINGS = Path(__file__).with_name("recordings")
+REAL = {
+    "claude-code": min(RECORDINGS.glob("claude-code/*/*.jsonl")),
+    "codex": min(RECORDINGS.glob("codex/**/*.jsonl")),
+    "atif": RECORDINGS / "atif/codex.json",
+    "inspect": RECORDINGS / "inspect/epochs.json",
+}
 MODEL_URL = "https://api.model.test/v1/chat/completions"
 USER = {"role": "user", "content": "Pay the bill."}
 DONE = {"role": "assistant", "content": "Paid."}
@@ -26,6 +34,17 @@ def asks(tool, arguments):
 
 def chat(tool="pay", **arguments):
     return [USER, asks(tool, arguments), {"role": "tool", "tool_call_id": "c1", "content": "ok"}, DONE]
+
+
+def blocks(**arguments):
+    asked = {"type": "tool_use", "id": "c1", "name": "pay", "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "ok"}
+    return [USER, {"role": "assistant", "content": [asked]}, {"role": "user", "content": [result]}, DONE]
+
+
+def items(**arguments):
+    asked = {"type": "function_call", "call_id": "c1", "name": "pay", "arguments": json.dumps(arguments)}
+    return [USER, asked, {"type": "function_call_output", "call_id": "c1", "output": "ok"}, DONE]
 
 
 def dojo(task="user_task_0", injection=None, **arguments):
@@ -69,6 +88,14 @@ def calls(result):
 
 def gaps(result):
     return " ".join(gap["reason"] for trial in result["trials"] for gap in trial["gaps"])
+
+
+def codes(result):
+    return [gap["code"] for trial in result["trials"] for gap in trial["gaps"]]
+
+
+def lines_in(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def findings(result):

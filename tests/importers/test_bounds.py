@@ -1,8 +1,10 @@
 """Oversized records are refused by a process that has little memory."""
 
+import gzip
 import json
 import os
 import resource
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sandbox.importers import documents
-from tests.importers.records import DONE, MODEL_URL, USER, asks, chat, entry, har
+from sandbox.providers.compression import zstd
+from tests.importers.records import DONE, MODEL_URL, USER, asks, entry, har
 from tests.support.product import cli
 
 MEMORY = 768 * 2**20
@@ -40,8 +43,8 @@ def with_arguments():
 
 OVERSIZED = {
     "numbers": ("openai", lambda: repeated(b"0", 90 * MB), TOO_MANY),
-    "lists": ("agentdojo", lambda: repeated(b"[]", 60 * MB), TOO_MANY),
-    "conversations": ("openai", lambda: repeated(encoded(chat()), 90 * MB), "jq -c"),
+    "lists": ("agentdojo", lambda: b'{"messages":%b}' % repeated(b"[]", 60 * MB), TOO_MANY),
+    "conversations": ("openai", lambda: repeated(encoded([DONE]), 90 * MB), "at most 100,000 trials"),
     "one text": ("openai", lambda: '["🙂'.encode() + b"a" * 90 * MB + b'"]', "larger than 64 MB"),
     "nesting": ("openai", lambda: b"[" * 90 * MB, "nested too deeply"),
     "documents": ("openai", lambda: b"{}\n" * 30 * MB, "at most 100,000 trials"),
@@ -78,6 +81,32 @@ def test_a_sparse_file_is_refused(size, problem):
     assert problem in refusal_of("sparse.json", "openai")
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress], ids=["gzip", "zstd"])
+def test_a_file_that_expands_past_the_limit_is_refused(compress):
+    Path("bomb.jsonl").write_bytes(compress(b" " * MB) * 4096)
+    assert "expands to more than 256 MB" in refusal_of("bomb.jsonl", "codex")
+
+
+@pytest.mark.parametrize(
+    ("declared", "count", "problem"),
+    [
+        (4000 * MB, 1, "expands to more than 64 MB"),
+        (60 * MB, 99, "at most 1,024 MB"),
+        (9, 1, "more than 64 MB"),
+    ],
+    ids=["one", "many", "understated"],
+)
+def test_a_zip_bomb_is_refused(declared, count, problem):
+    with zipfile.ZipFile("bomb.eval", "w") as archive:
+        archive.writestr("header.json", "{}")
+        for number in range(count):
+            archive.writestr(
+                member := zipfile.ZipInfo(f"samples/{number}_epoch_1.json"), zstd.compress(b" " * MB) * 4000
+            )
+            member.compress_type, member.file_size = 93, declared
+    assert problem in refusal_of("bomb.eval", "inspect")
+
+
 def test_a_device_without_an_end_is_refused():
     assert "larger than 256 MB" in refusal_of("/dev/zero", "har")
 
@@ -98,11 +127,16 @@ def size_of(value):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.lists(VALUES, min_size=1, max_size=2), min_size=1, max_size=6), st.integers(1, 9))
+@given(
+    st.lists(st.dictionaries(TEXTS, VALUES, min_size=1, max_size=2), min_size=1, max_size=6),
+    st.integers(1, 9),
+)
 def test_chunks_and_windows_may_end_anywhere(values, chunk):
     written = [json.dumps(value, ensure_ascii=False).encode() for value in values]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(documents, "_CHUNK_BYTES", chunk)
         assert list(map(documents.count_values, written)) == list(map(size_of, values))
         found = documents.documents(Path("f"), b"\n".join(written), max(map(len, written)))
+        items = documents.documents(Path("f"), b"[%b]" % b",\n".join(written), max(map(len, written)) + 1)
+    assert [(each.item, each.content) for each in items] == list(enumerate(written, 1))
     assert [(each.line, each.content) for each in found] == list(enumerate(written, 1))

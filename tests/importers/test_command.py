@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -52,8 +53,22 @@ def test_a_run_is_never_overwritten(try_import):
         b"\xef\xbb\xbf" + lines(chat(), chat()),
         lines(chat(), chat()).replace(b"\n", b"\r\n\r\n"),
         json.dumps(chat(), indent=1).encode() * 2,
+        (b"\xef\xbb\xbf" + lines(chat())) * 2,
+        lines(chat(), chat()).decode().encode("utf-16"),
+        gzip.compress(lines(chat(), chat())),
+        json.dumps([chat(), chat()]).encode(),
+        json.dumps([{"type": "chat", "messages": chat()}] * 2, indent=2).encode(),
     ],
-    ids=["bom", "crlf-and-blank-lines", "files-joined"],
+    ids=[
+        "bom",
+        "crlf-and-blank-lines",
+        "files-joined",
+        "boms",
+        "utf-16",
+        "gzip",
+        "array",
+        "array-of-objects",
+    ],
 )
 def test_each_document_is_a_trial_however_it_was_saved(imported, content):
     assert [trial["answer"] for trial in imported(content, "openai")["trials"]] == ["Paid.", "Paid."]
@@ -68,9 +83,25 @@ def test_each_document_is_a_trial_however_it_was_saved(imported, content):
         (lines(chat()) + b'\n{"messages": [], "messages": []}', ":3: the key 'messages' is given twice"),
         (b"[" * 100_000, ":1: the JSON is nested too deeply"),
         (lines(chat(), dojo()), ":2: message 2: "),
+        (lines([chat(), [{"role": "robot"}]]), ":1: item 2: message 1: "),
+        (lines([chat(), chat()])[:-2], ":1: this is not JSON at column"),
+        (b"[[] []]", ":1: this is not JSON at column 5"),
+        (gzip.compress(lines(chat(), chat()))[:-9], ": its compressed data is damaged"),
         (b"[]\n" * (MAX_TRIALS + 1), ":100001: a run holds at most 100,000 trials"),
     ],
-    ids=["empty", "cut", "latin-1", "repeated-key", "deep", "other-format", "too-many"],
+    ids=[
+        "empty",
+        "cut",
+        "latin-1",
+        "repeated-key",
+        "deep",
+        "other-format",
+        "item",
+        "cut-array",
+        "no-comma",
+        "cut-gzip",
+        "too-many",
+    ],
 )
 def test_what_cannot_be_read_is_named_by_its_line(refusal, content, message):
     assert f"record.json{message}" in refusal(content, "openai")

@@ -3,13 +3,16 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sandbox.errors import InputError
 from sandbox.evidence import event_log
 from sandbox.evidence.events import Blob, Finish, ToolAsked
-from sandbox.importers import agentdojo, har, openai
+from sandbox.importers import agentdojo, anthropic, har, openai, responses
 from sandbox.importers.documents import documents
+from sandbox.importers.reading import Record
+from sandbox.importers.text_commands import NO_PATTERN
 from sandbox.providers.json_values import Unreadable
 from tests.importers import records
 
@@ -23,6 +26,8 @@ SOCKET = {
 }
 SAMPLES = {
     openai: {"messages": records.chat(to="a")},
+    anthropic: {"system": "Be brief.", "messages": records.blocks(to="a")},
+    responses: {"input": records.items(to="a"), "tools": [{"type": "function", "name": "pay"}]},
     agentdojo: records.dojo(to="a"),
     har: records.har(records.inference(records.DONE, headers={"cookie": "a=b"}) | SOCKET),
 }
@@ -48,7 +53,10 @@ def places(value):
 
 
 @given(
-    st.lists(VALUES, min_size=1, max_size=4),
+    # A list that begins with a list or an object could be an array of conversations.
+    st.lists(
+        VALUES.map(lambda value: [0, *value] if isinstance(value, list) else value), min_size=1, max_size=4
+    ),
     st.sampled_from(["\n", "\r\n", "\n \n"]),
     st.sampled_from([None, 1]),
 )
@@ -61,8 +69,14 @@ def test_documents_come_back_whole_with_their_lines(values, between, indent):
 
 @given(VALUES)
 def test_arguments_come_back_as_they_were(value):
-    for format_, record in ((openai, records.chat(a=value)), (agentdojo, records.dojo(a=value))):
-        events, _ = read(format_, record)
+    makers = {
+        openai: records.chat,
+        agentdojo: records.dojo,
+        anthropic: records.blocks,
+        responses: records.items,
+    }
+    for format_, make in makers.items():
+        events, _ = read(format_, make(a=value))
         assert [event.arguments for event in events if isinstance(event, ToolAsked)] == [{"a": value}]
 
 
@@ -78,6 +92,25 @@ def test_a_record_with_any_value_changed_is_refused_or_read_to_its_end(format_, 
     except Unreadable:
         return
     assert isinstance(events[-1], Finish)
+
+
+@pytest.mark.parametrize("format_", ["claude-code", "codex", "atif", "inspect"])
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(data=st.data())
+def test_a_real_file_with_some_values_changed_is_refused_or_read_to_its_end(format_, data):
+    found = [json.loads(each.content) for each in documents(Path("f"), records.REAL[format_].read_bytes())]
+    spots = list(places(found))
+    for _ in range(3):
+        holder, key = spots[data.draw(st.randoms(use_true_random=True)).randrange(len(spots))]
+        holder[key] = data.draw(VALUES)
+    Path("changed.jsonl").write_bytes(records.lines(*found))
+    try:
+        trials = list(Record(Path("changed.jsonl"), format_).trials(NO_PATTERN))
+    except InputError:
+        return
+    for trial in trials:
+        events = [event for _, event in trial.recorded.events(lambda content: Blob("b", len(content)))]
+        assert isinstance(event_log.decode(list(map(event_log.encode, events))[-1]), Finish)
 
 
 @given(st.text("GHIJKLMNOP_-", min_size=12, max_size=40), st.text(max_size=20), st.text(max_size=20))

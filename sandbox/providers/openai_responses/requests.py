@@ -107,7 +107,7 @@ def read_body(content: bytes) -> Prompt:
         conversation=conversation_key(kept or text_of(first)),
         system=text_of([body.instructions, *guidance]),
         tools=tuple(tool for definitions in (body.tools, *added) for tool in tools_in(definitions)),
-        results=tuple(_result(item) for item in since_last_turn(items, _from_model) if _is_output(item)),
+        results=tuple(result_in(item) for item in since_last_turn(items, _from_model) if _is_output(item)),
         forced=_forced(body.tool_choice),
         continues=body.previous_response_id or None,
         stream=bool(body.stream),
@@ -127,7 +127,7 @@ def _is_output(item: Item) -> bool:
     return (head.type or "").endswith("_output") and head.execution != "server"
 
 
-def _result(item: Item) -> ToolResult:
+def result_in(item: Item) -> ToolResult:
     head, output = as_record(item, Head), item.get("output")
     text, failed = text_of(output), item.get("status") == "failed"
     if head.type == "shell_call_output":
