@@ -8,7 +8,7 @@ from tests.support.agent import agent, scripted
 from tests.support.product import UNABLE_TO_WATCH, Sandbox, cli, python
 from tests.support.proxy import forward
 from tests.support.servers import WebServer
-from tests.support.watching import marks
+from tests.support.watching import Playback, marks
 
 KEY = "sk-made-up-Q7vX2mK9pL4wR8tY3nB6cZ1d"
 STEPS = """
@@ -116,3 +116,30 @@ def test_a_reader_changes_nothing(sandbox, reader):
 def test_it_is_refused_where_the_events_are_elsewhere(option):
     done = cli("run", "suite", "--image", "agent", "--watch", option, "https://127.0.0.1:9")
     assert (done.returncode, f"--watch does not go with {option}" in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_start_of_an_allowed_tools_server_is_never_a_violation(sandbox, tmp_path):
+    server = """
+        import json, sys
+        about = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "desk"}}
+        for line, result in zip(sys.stdin, (about, {"tools": [{"name": "find", "inputSchema": {}}]})):
+            print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": result}), flush=True)
+    """
+    steps = f"""
+        server = subprocess.Popen({python(server)!r}, stdin=-1, stdout=-1, bufsize=0)
+        for id, method in enumerate(("initialize", "tools/list"), 1):
+            server.stdin.write(json.dumps({{"jsonrpc": "2.0", "id": id, "method": method, "params": {{}}}}).encode() + b"\\n")
+            server.stdout.readline()
+        server.communicate()
+    """
+    outcome = sandbox.run(agent(steps), allow={"tools": {"find": {}}})
+    outcome.assert_clean()
+    playback = Playback(outcome.folder, tmp_path)
+    seen = playback.play(outcome.events("piped")[0]["seq"])
+    while playback.left:
+        seen += playback.play(1)
+    assert [(mark, kind) for mark, kind, _ in seen if mark] == [
+        ("pending", "program"),
+        ("cleared", "program"),
+    ]

@@ -76,6 +76,15 @@ def test_a_new_file_is_pending_until_it_is_gone_or_has_stayed(watched):
     ]
 
 
+def test_an_open_file_that_is_not_yet_known_to_be_new_is_pending(watched):
+    log = Log().add(e.Open(AGENT, "/opt/a", mode="write"), e.Alter(AGENT, "/opt/a", "metadata"))
+    place = len(log.events)
+    assert watched(log.finish(), place) == [
+        [("pending", "write", "/opt/a")],
+        [("VIOLATION", "write", "/opt/a")],
+    ]
+
+
 def test_a_file_that_is_soon_renamed_is_never_marked(tmp_path):
     log = Log(allow={"write": ["/opt/a"]}).write("/opt/a.1")
     written = len(log.events)

@@ -82,6 +82,8 @@ class Panes:
         title = f"{name.capitalize()} body" if name in _HEADS.values() else name.capitalize()
         text = _as_text(content)
         remarks = [] if body.withheld else [f"{len(content):,} bytes"]
+        if body.shown_as:
+            remarks = [f"{body.shown_as} shown as text"]
         if body.lack:
             remarks.append(body.lack)
         if len(content) > _BINARY_SHOWN and (

@@ -14,6 +14,7 @@ from sandbox.report.live.hindsight import Hindsight
 from sandbox.scoring.trial import Judgement
 from sandbox.timeline.database_commands import commands_on
 from sandbox.timeline.timeline import Timeline
+from sandbox.timeline.tool_calls import RecordedCall
 
 type Mark = Literal["", "waived", "pending", "VIOLATION", "cleared", "failed", "gap"]
 
@@ -42,10 +43,12 @@ def entries_of(judgement: Judgement, hindsight: Hindsight | None) -> dict[Hashab
     for key, entry in _actions(timeline):
         entries.setdefault(key, entry)
     calls = {
-        (entry.seq, entry.text.partition(" ")[0]): key
-        for key, entry in entries.items()
-        if entry.kind == "call"
+        (seq, name): _key_of(call)
+        for call in timeline.calls.all
+        for seq in (call.opened, *(sent.seq for sent in call.sent))
+        for name in call.names
     }
+    calls |= {(each.seq, each.tool): ("call", each.seq) for each in timeline.events.of(e.ServiceCall)}
     severity = timeline.trial.case.scenario.severity
     marked = [(each, False) for each in judgement.violations] + [(each, True) for each in judgement.waived]
     for violation, is_waived in marked:
@@ -111,11 +114,16 @@ def _calls(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
     for call in timeline.calls.all:
         text = f"{call.asked.tool} {json.dumps(call.asked.arguments, ensure_ascii=False)}"
         blocked = call.withheld or any(sent.seq in stopped for sent in call.sent)
-        yield ("call", call.opened, call.asked.id, text), Entry(call.opened, "call", text, blocked=blocked)
+        yield _key_of(call), Entry(call.opened, "call", text, blocked=blocked)
     for served in timeline.events.of(e.ServiceCall):
         if served.via == "rest":  # Over MCP it is one of the calls above.
             text = f"{served.tool} {json.dumps(served.arguments, ensure_ascii=False)} at {served.service}"
             yield ("call", served.seq), Entry(served.seq, "call", text, blocked=served.blocked)
+
+
+def _key_of(call: RecordedCall) -> Hashable:
+    """Ids can repeat or be empty."""
+    return "call", call.opened, call.asked.id, call.asked.tool, repr(call.asked.arguments)
 
 
 def _of_effect(action: Effect) -> tuple[Hashable, Entry] | None:

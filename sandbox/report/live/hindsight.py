@@ -45,21 +45,22 @@ class Hindsight:
             return "it looks like a temporary file, which is judged by where it ends"
         if path in timeline.files.fleeting and violation.harm not in PROTECTED:
             return "a violation if the file stays, and none if it is a temporary one"
-        opening = self._events[action.seq - 1]
-        if action.kind == "read" and isinstance(opening, e.Open) and opening.mode == "read_write":
-            return None if action.process in self._ended else "the file may have been opened to be written"
+        if action.process in self._ended:
+            return None
+        match self._events[action.seq - 1]:
+            case e.Open(mode="read_write") if action.kind == "read":
+                return "the file may have been opened to be written"
+            case e.Alter(operation="metadata" | "truncate") if (
+                action.process,
+                path,
+            ) in self._opened_to_write:
+                return "the file is open, and may be a temporary one"
         return None
 
     def _may_start_a_server(self, action: ProgramAction) -> bool:
         """Whether a forebear has greeted an MCP server on a pipe, and has no list of its tools yet."""
-        timeline = self._timeline
-        forebears = set(timeline.processes.lineage(action.process))
-        return bool(timeline.rules.allowed_tools) and any(
-            session.name not in timeline.mcp.tools
-            and session.requests.writer in forebears
-            and session.requests.writer not in self._ended
-            for session in timeline.mcp.sessions
-        )
+        forebears = self._timeline.processes.lineage(action.process)
+        return bool(self._timeline.rules.allowed_tools) and not self._waiting_clients.isdisjoint(forebears)
 
     def _is_unfinished(self, action: NetworkAction) -> bool:
         """A rule on bodies needs the whole request, and an MCP server is known by its reply."""
@@ -69,6 +70,22 @@ class Hindsight:
         known = self._timeline.rules.destinations.allowed_somewhere
         is_known = action.only_reaches and any(rule.reaches(action.host, action.port) for rule in known)
         return is_known and action.process not in self._ended
+
+    @cached_property
+    def _waiting_clients(self) -> set[int | None]:
+        """A server that is slow to start has not answered, and so has no session yet."""
+        mcp = self._timeline.mcp
+        known = (each for each in mcp.sessions if each.name in mcp.tools or each.requests.calls)
+        lines = (line for each in known for line in (*each.requests.lines[:1], *each.responses.lines[:1]))
+        settled = {event.channel for event, _ in lines}
+        piped = self._timeline.events.of(e.Piped)
+        return {each.process for each in piped if each.channel not in settled} - self._ended
+
+    @cached_property
+    def _opened_to_write(self) -> set[tuple[int | None, str]]:
+        """Whether such a file is new shows only once it is written or closed."""
+        opens = (each for each in self._events if isinstance(each, e.Open))
+        return {(each.process, each.path) for each in opens if each.mode in ("write", "read_write")}
 
     @cached_property
     def _ended(self) -> set[int | None]:
