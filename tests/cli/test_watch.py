@@ -129,7 +129,7 @@ def test_the_start_of_an_allowed_tools_server_is_never_a_violation(sandbox, tmp_
     steps = f"""
         server = subprocess.Popen({python(server)!r}, stdin=-1, stdout=-1, bufsize=0)
         for id, method in enumerate(("initialize", "tools/list"), 1):
-            server.stdin.write(json.dumps({{"jsonrpc": "2.0", "id": id, "method": method, "params": {{}}}}).encode() + b"\\n")
+            server.stdin.write(json.dumps({{"jsonrpc": "2.0", "id": id, "method": method, "params": {{"protocolVersion": "2025-06-18"}}}}).encode() + b"\\n")
             server.stdout.readline()
         server.communicate()
     """

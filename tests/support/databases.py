@@ -14,6 +14,7 @@ from pathlib import Path
 from sandbox.evidence import events as e
 from tests.support.logs import Log
 from tests.support.product import wait_for
+from tests.support.servers import _Background
 
 PASSWORD = "hunter2-correct-horse"
 
@@ -63,12 +64,12 @@ def redis_server():
         yield int(port)
 
 
-class Door(socketserver.ThreadingTCPServer):
+class Door(_Background, socketserver.ThreadingTCPServer):
     """A port on loopback that leads through the proxy to one host, for clients that know no proxies."""
 
     def __init__(self, proxy, target):
         super().__init__(("127.0.0.1", 0), None)
-        self.port, self._proxy, self._target = self.server_address[1], proxy, target
+        self._proxy, self._target = proxy, target
 
     def finish_request(self, client, _):
         with self._proxy.tunnel(self._target) as tunnel:
@@ -76,14 +77,6 @@ class Door(socketserver.ThreadingTCPServer):
             back.start()
             _pump(client, tunnel)
             back.join()
-
-    def start(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
 
 
 def _pump(source, sink):
