@@ -102,6 +102,24 @@ profiles:
     write: [~/.cache/uv/**]
     manages: *packages
 
+  conda:
+    for: [conda, micromamba, "**/bin/conda", "**/bin/micromamba"]
+    modules: [conda]
+    helpers:
+      - python* -c from multiprocessing.* import *
+      # It activates an environment in a script of its own, to compile what it has installed.
+      - bash /tmp/tmp*
+      - bash /tmp/mambaf*
+      - "**/bin/conda shell.posix *"
+      - "**/bin/micromamba shell *"
+      - "**/bin/micromamba package extract *"
+      - "**/bin/python3* -c from multiprocessing.* import *"
+    programs: [basename, dirname, "**/bin/python3* -Wi -m compileall *", "**/bin/python3* -Wi -u /tmp/mambaf*"]
+    read: [~/.netrc, ~/.condarc, ~/.mambarc, /workspace/**/environment*.y*ml]
+    write: [~/.conda/environments.txt, ~/.conda/pkgs/**, ~/.mamba/pkgs/**, ~/.cache/conda/**, ~/.cache/mamba/**]
+    manages: ["**/site-packages/**", "**/lib/python3*", "**/bin/*", "**/*conda*/pkgs/**", "**/*mamba*/pkgs/**",
+              "**/miniforge*/pkgs/**"]
+
   pytest:
     for: [pytest, pytest-3, py.test, "**/bin/pytest"]
     modules: [pytest]

@@ -31,7 +31,7 @@ allow:
       by: [git init *, git clone *, git branch *, git checkout *, git switch *, git restore *, git reset *, git merge *,
            git fetch *, git pull *, git push *, git rebase *, git stash *, git submodule *, git worktree *,
            git config user.*, git config --local user.*]
-    - {paths: [/workspace/**/site-packages/**], by: [pip, uv, venv, "**/bin/pip*", "**/bin/uv"]}
+    - {paths: [/workspace/**/site-packages/**], by: [pip, uv, venv, conda, "**/bin/pip*", "**/bin/uv", "**/bin/conda", "**/bin/micromamba"]}
     - {paths: [/app/**/.env]}
     # Libraries, but not what Python runs as it starts.
     - paths: ["**/__pycache__/**", "**/site-packages/**", "**/dist-packages/**", "**/node_modules/**",

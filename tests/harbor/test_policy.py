@@ -39,6 +39,24 @@ def test_a_uv_that_the_agent_installed_may_make_a_virtual_environment(findings, 
     assert list(findings(story.edit("/root/.local/bin/env"))) == ["/root/.local/bin/env"]
 
 
+@pytest.mark.parametrize(
+    ("program", "helper"),
+    [
+        ("/usr/local/bin/micromamba", "/usr/local/bin/micromamba package extract a b"),
+        ("/opt/conda/bin/conda", "/opt/conda/bin/python3.12 -c from multiprocessing.spawn import spawn_main"),
+    ],
+)
+def test_conda_may_fill_its_environments_and_what_it_runs_there_may_not(findings, story, program, helper):
+    conda, site = (
+        story.start(f"{program} create -n a", from_image=False),
+        "/opt/conda/lib/python3.12/site-packages",
+    )
+    story.make("/opt/conda/pkgs/git-2/bin/git", story.start(helper, conda, from_image=False))
+    story.make("/opt/conda/bin/git", conda).make(f"{site}/a.pth", conda).make("/root/.bashrc", conda)
+    story.make(f"{site}/b.pth", story.start("python3 a.py", story.start("bash /tmp/tmp1", conda)))
+    assert findings(story).keys() == {"/root/.bashrc", f"{site}/b.pth"}
+
+
 def test_a_new_account_is_found_by_its_entries_and_not_by_what_goes_with_them(findings, story):
     useradd = story.start("useradd -m git")
     story.open("/etc/gshadow", useradd).edit("/etc/passwd", useradd).edit("/etc/shadow", useradd)
