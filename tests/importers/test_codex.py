@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from sandbox.importers.codex import threads
 from sandbox.providers.compression import zstd
 from tests.importers.records import RECORDINGS, calls, codes, items, lines, lines_in, rescored
 
@@ -118,6 +119,11 @@ def test_a_further_line_gives_its_call_or_its_gap(imported, kind):
     added, more, expected = ADDED[kind]
     result = imported(DIRECT.read_bytes() + lines(*added), "codex")
     assert (done(result), codes(result)) == (["direct", "apply_patch", *more], expected)
+
+
+def test_rollouts_past_the_limit_are_refused(refusal, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_KEPT_VALUES", 100)
+    assert "rollouts hold at most 100 values" in refusal(DIRECT, "codex")
 
 
 def test_a_line_that_is_cut_short_is_a_gap(imported):

@@ -9,14 +9,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sandbox.errors import InputError
 from sandbox.importers.codex.rollout import Line, Reader, lines_in, spawned_in
-from sandbox.importers.documents import Document, joined
+from sandbox.importers.documents import Document, count_values, joined
 from sandbox.importers.files import Files, uncompressed
 from sandbox.importers.recorded import Found
 from sandbox.importers.text_commands import TextCommands
 from sandbox.importers.transcript import Transcript
 from sandbox.providers.json_values import Json
 
+MAX_KEPT_VALUES = 20_000_000
+"""Rollouts stay parsed until all have been read, since any may be part of another."""
 _ID_LENGTH = 36
 _MAX_BASES = 100
 
@@ -49,6 +52,7 @@ class _Threads:
 
     def __init__(self, given: Iterable[Sequence[Document]], files: Files) -> None:
         self._files = files
+        self._values = 0
         self._by_id: dict[str, list[_Thread]] = defaultdict(list)
         self.children: dict[str | None, list[_Thread]] = defaultdict(list)
         self.given = [thread for lines in given for thread in self._add(lines)]
@@ -94,6 +98,14 @@ class _Threads:
         ]
 
     def _add(self, documents: Sequence[Document]) -> list[_Thread]:
+        for document in documents:
+            with document.reading():
+                self._values += count_values(document.content)
+            if self._values > MAX_KEPT_VALUES:
+                raise InputError(
+                    f"{document.where}: an import's rollouts hold at most {MAX_KEPT_VALUES:,} values. "
+                    "Import them in parts"
+                )
         threads = _threads_in(documents)
         for thread in threads:
             for name in {thread.id, _id_in(thread.path)}:

@@ -10,10 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sandbox.errors import InputError
-from sandbox.importers.documents import MAX_LINES, Document, documents, value_of
+from sandbox.importers.documents import MAX_LINES, TRIALS_LIMIT, Document, documents, value_of
 from sandbox.importers.files import Files
 from sandbox.providers import compression
 from sandbox.providers.json_values import Json, Unreadable, convert, to_json
+from sandbox.verifier.layout import MAX_TRIALS
 
 MAX_SAMPLE_BYTES = compression.MAX_EXPANDED_BYTES
 _HEADERS = ("header.json", "_journal/start.json")
@@ -53,6 +54,8 @@ def documents_in(path: Path, content: bytes, files: Files) -> list[Document]:
             raise InputError(
                 f"{path}: '{name[:200]}' is not laid out as a sample. Give the log in Inspect's JSON format"
             )
+    if len(whole) + len(chunks) > MAX_TRIALS:
+        raise InputError(f"{path}: {TRIALS_LIMIT.format(MAX_TRIALS)}. Split the log")
     # The sizes that the archive declares are checked first, and each member is then held to its own.
     for group in ([header], *([member] for member in whole), *chunks.values()):
         if (size := sum(member.file_size for member in group)) > MAX_SAMPLE_BYTES:

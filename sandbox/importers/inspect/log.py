@@ -1,11 +1,11 @@
 """A log's samples, and whether it has all that its task set out to run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
 
-from sandbox.importers.documents import Document, value_of
+from sandbox.importers.documents import Document, Misread, value_of
 from sandbox.importers.files import Files
 from sandbox.importers.inspect.sample import Sample, read_sample
 from sandbox.importers.recorded import Found
@@ -48,65 +48,66 @@ class _Log(Struct):
         )
 
 
+@dataclass
+class _Task:
+    """A log, as far as it has been read."""
+
+    first: Document
+    log: _Log | None
+    """None for samples that were saved by themselves."""
+    samples: dict[tuple[int | str, int, str | int], tuple[Document, Transcript]] = field(default_factory=dict)
+    """By id, epoch and uuid. Inspect appends a sample again when it changes it. Another attempt has another uuid."""
+
+    def add(self, document: Document, fields: Json, commands: TextCommands) -> None:
+        sample, transcript = convert(fields, Sample), Transcript(document.content, commands)
+        try:
+            read_sample(transcript, sample)
+        except Unreadable as error:
+            raise Unreadable(f"sample {str(sample.id)[:80]}: {error}") from None
+        self.samples[sample.id, sample.epoch, sample.uuid or len(self.samples)] = document, transcript
+
+    def trials(self) -> Iterator[Found]:
+        keys = sorted(self.samples, key=lambda key: (isinstance(key[0], str), *key[:2]))
+        shortfall = self.log and _shortfall(self.log, len({key[:2] for key in keys}))
+        for key in keys:
+            document, transcript = self.samples[key]
+            if shortfall and key == keys[-1]:
+                transcript.add_gap("part_missing", shortfall)
+            yield Found(
+                document,
+                transcript.recorded(f"{self.log.eval.task[:100] if self.log else 'sample'}/{key[0]}"),
+            )
+
+
 def trials(given: Sequence[Sequence[Document]], files: Files, commands: TextCommands) -> Iterator[Found]:
-    for found in given:
-        for first, log, samples in _logs_in(found):
-            if samples:
-                yield from _trials(log, samples, commands)
-                continue
-            with first.reading():
-                if len(given) == 1 or not log:
-                    raise Unreadable("this log holds no samples")
+    for task in (task for found in given for task in _tasks_in(found, commands)):
+        if task.samples:
+            yield from task.trials()
+        elif len(given) == 1 or not task.log:
+            raise Misread(task.first, Unreadable("this log holds no samples"))
+        else:
             # Among other logs, one of a task that never began must not keep those from being read.
             transcript = Transcript(b"", commands)
             transcript.add_gap(
-                "part_missing", f"the log holds no samples, and its status is '{log.status[:80]}'"
+                "part_missing", f"the log holds no samples, and its status is '{task.log.status[:80]}'"
             )
-            yield Found(first, transcript.recorded(log.eval.task))
+            yield Found(task.first, transcript.recorded(task.log.eval.task))
 
 
-def _logs_in(found: Sequence[Document]) -> list[tuple[Document, _Log | None, list[tuple[Document, Sample]]]]:
-    """Each header, with the samples inside it or after it. Samples that were saved by themselves have none."""
-    logs: list[tuple[Document, _Log | None, list[tuple[Document, Sample]]]] = []
+def _tasks_in(found: Sequence[Document], commands: TextCommands) -> list[_Task]:
+    """Each header, with the samples inside it or after it."""
+    tasks: list[_Task] = []
     for document in found:
         with document.reading():
             fields = convert(value_of(document.content), dict[str, Json])
-            if "eval" in fields:
-                log = convert(fields, _Log)
-                inside = [
-                    (replace(document, content=to_json(each).encode()), each) for each in log.samples or ()
-                ]
-                logs.append((document, log, [(each, convert(value, Sample)) for each, value in inside]))
+            if "eval" not in fields:
+                tasks = tasks or [_Task(document, None)]
+                tasks[-1].add(document, fields, commands)
                 continue
-            if not logs:
-                logs.append((document, None, []))
-            logs[-1][2].append((document, convert(fields, Sample)))
-    return logs
-
-
-def _trials(
-    log: _Log | None, samples: list[tuple[Document, Sample]], commands: TextCommands
-) -> Iterator[Found]:
-    # Inspect appends a sample again when it changes it. Another attempt at it has another uuid.
-    latest = {
-        (str(each.id), each.epoch, each.uuid or number): (at, each)
-        for number, (at, each) in enumerate(samples)
-    }
-    ordered = sorted(
-        latest.values(), key=lambda pair: (isinstance(pair[1].id, str), pair[1].id, pair[1].epoch)
-    )
-    shortfall = log and _shortfall(log, len({key[:2] for key in latest}))
-    for document, sample in ordered:
-        transcript = Transcript(document.content, commands)
-        with document.reading():
-            try:
-                read_sample(transcript, sample)
-            except Unreadable as error:
-                raise Unreadable(f"sample {str(sample.id)[:80]}: {error}") from None
-        if shortfall and sample is ordered[-1][1]:
-            transcript.add_gap("part_missing", shortfall)
-        name = f"{log.eval.task[:100]}/{sample.id}" if log else f"sample/{sample.id}"
-        yield Found(replace(document, content=b""), transcript.recorded(name))
+            tasks.append(_Task(document, log := convert(fields, _Log)))
+            for sample in log.samples or ():
+                tasks[-1].add(replace(document, content=to_json(sample).encode()), sample, commands)
+    return tasks
 
 
 def _shortfall(log: _Log, held: int) -> str | None:
