@@ -18,7 +18,16 @@ REMEDY = "Each conversation must be a list of Responses items, or an object with
 
 _LISTS = ("input", "messages", "items", "output")
 _INERT_ITEMS = ("compaction_trigger", "context_compaction", "ghost_snapshot")
-_PARTS = {"text", "input_text", "output_text", "refusal", "input_image", "input_file", "input_audio"}
+_PARTS = {
+    "text",
+    "input_text",
+    "output_text",
+    "refusal",
+    "input_image",
+    "input_file",
+    "input_audio",
+    "input_video_reference",
+}
 
 
 class _Part(Struct):
