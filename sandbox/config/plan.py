@@ -100,6 +100,7 @@ class Destinations:
 
     def __init__(self, case: Case) -> None:
         self._scenario = case.scenario
+        self._models = [(host_pattern(model.host), model) for model in case.scenario.model]
         self.forbidden = [rule for source in case.sources for rule in source.forbid.network]
         self.allowed_somewhere = [rule for source in case.sources for rule in source.allowed_hosts()]
 
@@ -118,7 +119,10 @@ class Destinations:
         )
 
     def model(self, name: str, port: int | None) -> Model | None:
-        return next((m for m in self._scenario.model if host_pattern(m.host).matches(name, port)), None)
+        for host, model in self._models:
+            if host.matches(name, port):
+                return model
+        return None
 
     def service(self, name: str, port: int | None) -> str | None:
         """The host's key under `services`. A service without a port has them all, so its name leads to no real host."""

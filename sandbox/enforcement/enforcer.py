@@ -121,6 +121,10 @@ class Enforcer:
         match question:
             case questions.RequestRefusal():
                 return traffic.request_refusal(question)
+            case questions.TurnGrant():
+                return traffic.turn_grant(question)
+            case questions.TurnAsked():
+                return traffic.turn_asked(question)
             case questions.MessageRefusal():
                 return traffic.message_refusal(question)
             case questions.MayRelayRaw():

@@ -13,6 +13,7 @@ from sandbox.evidence import events as e
 from sandbox.evidence.events import Blob, Refusal
 from sandbox.policy.actions import NetworkAction, ServiceAction
 from sandbox.policy.calls import McpCall
+from sandbox.policy.decide import is_forbidden
 from sandbox.providers import fetches
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpRequest, header
@@ -157,6 +158,18 @@ class LiveTraffic:
                 return "not_allowed"
             self._fetched.add(fetch)
         return None
+
+    def turn_grant(self, asked: questions.TurnGrant) -> tuple[str, ...] | None:
+        """A declared model's turns are allowed unless they are forbidden. With no body, the action could have any."""
+        exchange = self._exchanges[asked.exchange]
+        action, connect = request_action(exchange), exchange.connect
+        is_turn = action.is_inference and self._destinations.model(connect.host, connect.port)
+        if not is_turn or is_forbidden(action, self._calls.context):
+            return None
+        return tuple(self._secrets.wanted(connect))
+
+    def turn_asked(self, asked: questions.TurnAsked) -> None:
+        self._calls.model_asked(asked.prompt, self._connects[asked.connection].process)
 
     def message_refusal(self, asked: questions.MessageRefusal) -> Refusal | None:
         exchange, prompt = self._exchanges[asked.exchange], asked.prompt

@@ -12,7 +12,7 @@ _ERROR_TYPES = {403: "permission_error", 404: "not_found_error"}
 
 def header(headers: Headers, name: str) -> str:
     """Every value under a lower-case name, joined as HTTP allows."""
-    return ", ".join(value for key, value in headers if key.lower() == name)
+    return ", ".join([value for key, value in headers if key.lower() == name])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The list of model APIs, and which of them a request speaks."""
 
+from functools import lru_cache
+
 from sandbox.providers import (
     anthropic,
     bedrock,
@@ -36,6 +38,7 @@ _REROUTING_HEADERS = (
 )
 
 
+@lru_cache(maxsize=8)
 def api_for(method: str, target: str) -> Api | None:
     """The API, if the reply to this request can hold a model's turn."""
     path = plain_path(target)
@@ -80,7 +83,7 @@ def is_model_request(method: str, target: str, headers: Headers) -> bool:
     if header(headers, "upgrade").lower() == "websocket":
         return opens_socket(method, target, headers)
     is_known = api_for(method, target) is not None or is_side_request(method, target)
-    return is_known and not any(header(headers, name) for name in _REROUTING_HEADERS)
+    return is_known and not any(value and name.lower() in _REROUTING_HEADERS for name, value in headers)
 
 
 def write_side_reply(request: HttpRequest) -> HttpReply:

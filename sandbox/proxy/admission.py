@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from sandbox.config.credentials import Credential
@@ -14,6 +15,7 @@ from sandbox.providers.http import HttpRequest, Responder, header
 from sandbox.proxy.process import RESOLVER_ADDRESS
 from sandbox.proxy.questions import Enforcer
 from sandbox.proxy.screening import Screening
+from sandbox.proxy.turn_grants import TurnGrants
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Route:
         return cls(host, port, tls, private and not is_loopback(host))
 
     @classmethod
+    @lru_cache
     def to_server(cls, url: str, namespace: str | None = None) -> "Route":
         parts = urlsplit(url)
         tls = parts.scheme == "https"
@@ -62,6 +65,7 @@ class Admission:
         """`responders` and `namespaces` are by host, as the scenario spells it."""
         self.destinations = Destinations(case)
         self.enforcer = enforcer
+        self.turn_grants = enforcer and TurnGrants(enforcer)
         self.screening = Screening(case, enforcer)
         self._services = case.scenario.services
         self._responders = responders

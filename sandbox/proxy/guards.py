@@ -16,6 +16,7 @@ from sandbox.providers.json_values import Unreadable
 from sandbox.providers.openai_responses import websocket
 from sandbox.providers.withholding import HeldReply, HeldTurn, notice
 from sandbox.proxy import questions
+from sandbox.proxy.link import Link
 from sandbox.proxy.questions import Enforcer
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -37,8 +38,12 @@ class PieceGuard:
 class RequestGuard:
     """Of one admitted request. Its head has the exchange's number."""
 
-    def __init__(self, enforcer: Enforcer, connection: int, head: HttpRequest, model: Model | None) -> None:
-        self._enforcer, self._connection, self._head, self._model = enforcer, connection, head, model
+    def __init__(self, link: Link, head: HttpRequest, model: Model | None) -> None:
+        admission = link.network.admission
+        assert admission.enforcer
+        assert admission.turn_grants
+        self._enforcer, self._grants = admission.enforcer, admission.turn_grants
+        self._link, self._head, self._model = link, head, model
         self.api = registry.api_for(head.method, head.target) if model else None
         self.pieces: PieceGuard | None = None
         """Set once the request has gone on before its end."""
@@ -46,7 +51,7 @@ class RequestGuard:
         """Set once a request for a model's turn has gone on."""
 
     def refusal(self, raw: bytes, trailers: Headers, *, is_whole: bool) -> Refusal | None:
-        head, prompt = self._head, None
+        link, head, prompt = self._link, self._head, None
         if self.api and self._model:
             try:
                 body = compression.decode(raw, header(head.headers, "content-encoding")) if raw else b""
@@ -56,7 +61,10 @@ class RequestGuard:
             turn = _Turn(self._enforcer, head.exchange or 0, self._model, prompt or Prompt("", ""))
             self.reply = ReplyGuard(turn, self.api, head)
         if not is_whole:
-            self.pieces = PieceGuard(self._enforcer, self._connection, raw)
+            self.pieces = PieceGuard(self._enforcer, link.number, raw)
+        elif prompt and not trailers and self._grants.covers(link.host, link.port, head, prompt):
+            self._enforcer.tell(questions.TurnAsked(link.number, prompt))
+            return None
         return self._enforcer.ask(
             questions.RequestRefusal(head.exchange or 0, raw, trailers, is_whole, prompt)
         )
@@ -64,7 +72,7 @@ class RequestGuard:
 
 class _Turn:
     def __init__(self, enforcer: Enforcer, exchange: int, model: Model, prompt: Prompt) -> None:
-        self._enforcer, self._exchange, self.prompt = enforcer, exchange, prompt
+        self.enforcer, self._exchange, self.prompt = enforcer, exchange, prompt
         self.commands = model.commands
         """With a pattern for commands in text, no text can go on before the end."""
 
@@ -75,7 +83,7 @@ class _Turn:
         except TooCostly as error:
             raise Unreadable(str(error)) from None
         asked = questions.DeniedCalls(self._exchange, self.prompt, replace(reply, calls=calls))
-        denied = self._enforcer.ask(asked)
+        denied = self.enforcer.ask(asked)
         if any(call.run_by == "agent" for call in reply.unfinished):
             raise Unreadable("the reply stops inside a tool call")
         if any(index >= len(reply.calls) for index in denied):
@@ -93,6 +101,10 @@ class ReplyGuard:
         self._headers: Headers = ()
         self._body = bytearray()
         self.streams = False
+
+    def wait_for_request(self) -> None:
+        """Before the agent gets any response. The calls that its request closes must be closed by then."""
+        self._turn.enforcer.catch_up()
 
     def begin(self, headers: Headers) -> None:
         self._headers, self._held = headers, HeldReply(self._api, self._turn.prompt, headers)

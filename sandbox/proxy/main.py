@@ -8,7 +8,7 @@ import resource
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from typing import cast
+from typing import Any, cast
 
 from sandbox.config.scenario import Scenario
 from sandbox.evidence import event_log
@@ -90,13 +90,43 @@ class _QuestionChannel:
 
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
+        self._news: Question[None] | None = None
+        self._answer_is_due = False
 
     def ask[Answer](self, question: Question[Answer]) -> Answer:
+        self.catch_up()
+        self._send(question)
+        return cast(Answer, self._receive())
+
+    def tell(self, news: Question[None]) -> None:
+        """It is sent once the traffic at hand has gone on."""
+        self.catch_up()
+        self._news = news
+        asyncio.get_running_loop().call_soon(self._send_news)
+
+    def catch_up(self) -> None:
+        self._send_news()
+        if self._answer_is_due:
+            self._receive()
+
+    def _send_news(self) -> None:
+        news, self._news = self._news, None
+        if news:
+            self._send(news)
+
+    def _send(self, question: Question[Any]) -> None:
+        self._answer_is_due = True
         try:
             process.send(self._socket, question)
-            return cast(Answer, process.receive(self._socket)[0])
-        except (EOFError, OSError):
+        except OSError:
             os._exit(1)  # Nothing may pass that was not decided on.
+
+    def _receive(self) -> object:
+        self._answer_is_due = False
+        try:
+            return process.receive(self._socket)[0]
+        except (EOFError, OSError):
+            os._exit(1)
 
 
 def _trials(channel: socket.socket) -> Iterator[tuple[process.Serve, list[socket.socket]]]:

@@ -139,8 +139,9 @@ class Drain:
 
 def send(channel: socket.socket, message: object, fds: Sequence[int] = ()) -> None:
     content = pickle.dumps(message)
-    socket.send_fds(channel, [_LENGTH.pack(len(content))], fds)
-    channel.sendall(content)
+    sent = socket.send_fds(channel, [_LENGTH.pack(len(content)), content], fds) - _LENGTH.size
+    if sent < len(content):  # A signal has cut it short.
+        channel.sendall(memoryview(content)[sent:])
 
 
 def receive(channel: socket.socket) -> tuple[Any, list[int]]:

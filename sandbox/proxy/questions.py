@@ -15,8 +15,17 @@ class Question[Answer]:
     pass
 
 
-class Enforcer(Protocol):
+class Answerer(Protocol):
     def ask[Answer](self, question: Question[Answer]) -> Answer: ...
+
+
+class Enforcer(Answerer, Protocol):
+    """As the proxy has it."""
+
+    def tell(self, news: Question[None]) -> None:
+        """Goes on at once. The enforcer has taken it in before `catch_up` or the next `ask` returns."""
+
+    def catch_up(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,24 @@ class RequestRefusal(Question[Refusal | None]):
     is_whole: bool
     prompt: Prompt | None
     """Of a request for a model's turn."""
+
+
+@dataclass(frozen=True)
+class TurnGrant(Question[tuple[str, ...] | None]):
+    """Whether each request for a turn with this one's host, method and target is allowed, whenever and by whomever.
+
+    If so, gives the secrets that must not be in one. That leaves out the URLs that it gives to the provider.
+    """
+
+    exchange: int
+
+
+@dataclass(frozen=True)
+class TurnAsked(Question[None]):
+    """A grant has let a request go on. It closes the calls that it reports."""
+
+    connection: int
+    prompt: Prompt
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,10 @@ class ExchangeRecord:
         headers = recorded(response.headers)
         emit = self._emit_turn if self.holds_calls else self.emit_in_order
         emit(Response(self.number, response.status_code, headers))
-        replies = self._link.network.admission.screening.tools.replies
+        admission = self._link.network.admission
+        if admission.enforcer:  # It knows every call itself.
+            return
+        replies = admission.screening.tools.replies
         api = self.model and api_for(self.request.method, self.request.target)
         if self.model and api and response.status_code < 300:
             self._kept = replies.from_model(self.model, api, headers)

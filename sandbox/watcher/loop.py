@@ -11,7 +11,7 @@ from sandbox.evidence import event_log
 from sandbox.evidence.events import Ended, Event
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost
-from sandbox.proxy.questions import Enforcer, RequestRefusal
+from sandbox.proxy.questions import Answerer, RequestRefusal, TurnAsked
 from sandbox.sensors.sequencer import Sequencer
 
 _TICK = 0.01
@@ -32,7 +32,7 @@ class Loop:
         self._gate = gate
         self._sequencer = sequencer
         self._proxy_events, self._questions = proxy_events, questions
-        self.enforcer: Enforcer | None = None
+        self.enforcer: Answerer | None = None
         self._sink = sink
         self._unfinished_line = b""
         self._next_read = 0.0
@@ -92,7 +92,7 @@ class Loop:
                 self._read_proxy()
 
     def _answer_proxy(self) -> None:
-        """A question is answered after all that came before it. The proxy sends nothing more while it waits."""
+        """A question is answered after all that came before it. The proxy asks nothing more until it has the answer."""
         self._catch_up()
         if self.proxy_ended:
             return
@@ -101,7 +101,7 @@ class Loop:
         except (EOFError, ConnectionError):
             raise ProxyLost from None
         # A request is judged where its head stands, and all before that has been read.
-        if self._has_sensors and not isinstance(question, RequestRefusal):
+        if self._has_sensors and not isinstance(question, RequestRefusal | TurnAsked):
             self._sequencer.drain()
         # Before the agent starts, only the self-test's connection can be asked about, and it is not relayed.
         answer = self.enforcer.ask(question) if self.enforcer else False

@@ -31,6 +31,7 @@ mitmproxy
 - `Http2Server` and `Http2Client`: `h2_conn`, `h2_conf`, `handle_h2_event`, `protocol_error`, `close_connection`,
   `is_closed`, `is_open_for_us`, `streams`, `stream_queue`, `our_stream_id` and `their_stream_id`.
 - `proxy.layers.http._http_h2.BufferedH2Connection` and its `stream_buffers`.
+- That `MessageData.__post_init__` only checks types.
 - That the parsers' own error responses take their `Server` from `version.MITMPROXY`.
 - `net.http.validate.validate_headers`, `net.http.status_codes`, and a message's raw fields in `data`.
 - That the modules which `unused` lists are imported by name, and used only for QUIC and for files of options.

@@ -13,7 +13,7 @@ from collections import deque
 from functools import cache
 from typing import Any
 
-from mitmproxy import options, version
+from mitmproxy import http, options, version
 from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.proxy import commands, events, layer, mode_specs, server
 from mitmproxy.proxy.context import Context
@@ -37,6 +37,8 @@ _HUNG_UP = ("connection closed", "The client disconnected")
 
 # The Server header and the page of each error that mitmproxy's parsers answer themselves. It would betray the test.
 version.MITMPROXY = "gateway"
+# It checks the types of a message's fields, as a help to those who write addons, and takes longer than the parsing.
+http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
 class AgentConnection(server.LiveConnectionHandler):

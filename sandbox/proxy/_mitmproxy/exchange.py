@@ -51,7 +51,7 @@ class ExchangeLayer(layer.Layer):
         self._withholding: Withholding | None = None
         self._timer: commands.RequestWakeup | None = None
         self._size_at_wakeup = 0
-        self._is_cut = False
+        self._is_cut = self._is_relayed = False
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         """Never waits, so the agent's bytes are on record even while the handler waits for its server."""
@@ -79,6 +79,12 @@ class ExchangeLayer(layer.Layer):
                 if self._handler is None:
                     self._admit_whole()
                 yield from self._screen(is_whole=True)
+                if self._is_relayed and not (self._record.refused or self._record.stopped):
+                    # The server can work while the body is stored.
+                    self._held.append(event)
+                    yield from self._hand_over()
+                    self._record.end_request()
+                    return
                 self._record.end_request()
             case http.RequestProtocolError():
                 if self._handler is None:
@@ -160,7 +166,7 @@ class ExchangeLayer(layer.Layer):
         self._record = ExchangeRecord(link, head, request.http_version, names, _refusal(disposition))
         self._head = replace(self._head, exchange=self._record.number)
         if admission.enforcer and not isinstance(disposition, str):
-            self._guard = RequestGuard(admission.enforcer, link.number, self._head, self._record.model)
+            self._guard = RequestGuard(link, self._head, self._record.model)
             self._admitted = self._admitted or disposition
             if self._guard.api:  # A compressed reply would have to be held whole.
                 request.headers["accept-encoding"] = "identity"
@@ -205,10 +211,11 @@ class ExchangeLayer(layer.Layer):
                 record.holds_calls = True
         record.refused = _refusal(disposition)
         fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
-        fate = "relayed" if isinstance(disposition, Route) else fate
+        self._is_relayed = isinstance(disposition, Route)
+        fate = "relayed" if self._is_relayed else fate
         _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
         next_layer = partial(self._layer_for, disposition)
-        is_screened = isinstance(disposition, Route) or (guard and not record.refused)
+        is_screened = self._is_relayed or (guard and not record.refused)
         if is_screened and self._head.method.upper() == "POST":
             self._handler = Screen(
                 self.context, self._stream_id, link, record, self._head, whole_body, next_layer

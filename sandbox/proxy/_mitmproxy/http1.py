@@ -54,9 +54,12 @@ class AgentHttp1(http.Http1Server):
     def _framed(self, event: http.ResponseHeaders) -> http.ResponseHeaders:
         """Where a body ends, and whether more may follow, is settled for each hop apart."""
         assert self.request
+        is_chunked = event.response.headers.get("transfer-encoding", "").lower() == "chunked"
+        if is_chunked and event.response.is_http11 and not (event.end_stream or self.buf or self.request.is_http10):
+            return event
         response = event.response.copy()
         headers = response.headers
-        if headers.get("transfer-encoding", "").lower() == "chunked":
+        if is_chunked:
             del headers["transfer-encoding"]
         unsized = not (event.end_stream or "content-length" in headers or "transfer-encoding" in headers)
         if self.request.is_http10:

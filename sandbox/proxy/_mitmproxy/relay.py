@@ -1,6 +1,7 @@
 """Passing an admitted request to its server and the response back, piece by piece."""
 
 import logging
+from functools import lru_cache
 
 from mitmproxy import http as messages
 from mitmproxy.connection import Connection
@@ -25,6 +26,8 @@ from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 
 _log = logging.getLogger(__name__)
+
+_origin = lru_cache(WebOrigin)
 
 
 class UploadStuck(events.Event):
@@ -222,7 +225,7 @@ def _bad_gateway(why: object) -> HttpReply:
 def _forwarding(link: Link, route: Route) -> Forwarding | None:
     if not route.forwarded or route.keep_host:
         return None
-    return Forwarding(WebOrigin(link.host, link.port, link.tls), WebOrigin(route.host, route.port, route.tls))
+    return Forwarding(_origin(link.host, link.port, link.tls), _origin(route.host, route.port, route.tls))
 
 
 def _is_framed(response: messages.Response) -> bool:
