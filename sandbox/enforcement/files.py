@@ -76,6 +76,8 @@ class LiveFiles:
                 self._note_write(path, event.process)
             elif event.process in self._packages.readers and not self._calls.is_setting_up:
                 self._packages.file_read(event.process, path, is_new=path in self._last_writes)
+        else:
+            self.grants.offer(path)
         if path.endswith(".py"):
             self._sources_read[event.process].pop(path, None)
             self._sources_read[event.process][path] = None

@@ -166,6 +166,8 @@ class Guard:
         process, target = self._processes.number(call.pid), places[0]
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
         if not call.ticket:  # A grant has let it go on.
+            if path_calls.removes_folder(signature, target) and path_calls.folder_stayed(call):
+                return
             if isinstance(event, Alter) and self.enforcer:
                 self.enforcer.note_granted(event)
             self._emit(event)

@@ -153,10 +153,12 @@ class Sequencer:
         self.guard.enforcer = self._pipe_guard.enforcer = enforcer
         enforcer.grant_to(self.tracer)
 
-    def read(self) -> None:
-        """Writes the events of the records that have arrived."""
+    def read(self) -> bool:
+        """Writes the events of the records that have arrived. False if there were none."""
+        record = None
         for record in self.tracer.read():
             self._handlers[record.kind](record)
+        return record is not None
 
     def drain(self) -> None:
         """Writes every event up to now."""

@@ -15,6 +15,8 @@ from sandbox.proxy.questions import Answerer, RequestRefusal, TurnAsked
 from sandbox.sensors.sequencer import Sequencer
 
 _TICK = 0.01
+_BUSY_TICK = 0.0005
+"""While an enforced agent works on files. Its next question waits for all that has not been read."""
 _DRAIN_TICK = 0.25
 
 
@@ -35,7 +37,7 @@ class Loop:
         self.enforcer: Answerer | None = None
         self._sink = sink
         self._unfinished_line = b""
-        self._next_read = 0.0
+        self._next_read, self._tick = 0.0, _TICK
         self.reports: dict[Report, int] = {}
         self.proxy_ended = False
         self._has_sensors = True
@@ -52,11 +54,12 @@ class Loop:
 
     def run_until(self, done: Callable[[], object]) -> None:
         while not done():
-            for key, _ in self.selector.select(_TICK):
+            for key, _ in self.selector.select(self._tick):
                 key.data()
             if (now := time.monotonic()) >= self._next_read:  # Most records come with no bell.
-                self._next_read = now + _TICK
-                self._sequencer.read()
+                is_busy = self._sequencer.read() and self._sequencer.guard
+                self._tick = _BUSY_TICK if is_busy else min(2 * self._tick, _TICK)
+                self._next_read = now + self._tick
             if self._sequencer.guard:
                 self._sequencer.guard.settle_all()
 

@@ -273,7 +273,7 @@ def test_nothing_is_let_through_once_the_enforcer_is_dead_or_stopped(sandbox, vi
         (tracer,) = (each for each in watcher.children() if each.name() == "tracer")
         {"tracer": tracer, "watcher": watcher}[victim].send_signal(how)
         if (victim, how) == ("watcher", signal.SIGSTOP):
-            wait_for(lambda: agent.status() in (psutil.STATUS_TRACING_STOP, psutil.STATUS_SLEEPING))
+            wait_for(lambda: agent.status() != psutil.STATUS_RUNNING)
             watcher.kill()
         wait_for(lambda: is_gone(agent))
         assert notes.read() == "mine\n"

@@ -93,6 +93,8 @@ def test_a_folder_that_has_a_grant_still_keeps_what_it_must(sandbox):
         "open('out/AGENTS.md', 'w')",
         "os.rename('out/warm', 'out/CLAUDE.md')",
         "open('out/d/decoy')",
+        "os.listdir('out/kept'); os.unlink('out/kept/a'); os.rmdir('out/kept')",
+        "os.symlink('..', 'out/d/up'); open('out/d/up/é.key')",
         "os.chmod('out/e/warm', 0o4755)",
         "os.open('/tmp/made', os.O_CREAT | os.O_WRONLY, 0o4755)",
         "os.rename('out/d/decoy', 'out/e/plain'); open('out/e/plain')",
@@ -100,15 +102,28 @@ def test_a_folder_that_has_a_grant_still_keeps_what_it_must(sandbox):
         "os.mkdir('out/f'); os.mkdir('out/g'); open('out/g/x', 'w'); os.unlink('out/g/x'); "
         "os.link('secret.txt', 'out/f/h'); os.rename('out/f', 'out/g'); open('out/g/h')",
     ]
-    files = {"secret.txt": "hidden", "out/é.key": "k", "out/d/a": "", "out/e/a": ""}
+    files = {"secret.txt": "hidden", "out/é.key": "k", "out/d/a": "", "out/e/a": "", "out/kept/a": ""}
     outcome = enforced(
         sandbox,
         python(TRYING),
         prompt=json.dumps([warm, *tries]),
         workspace={"files": files},
-        forbid={"read": ["/workspace/out/?.key"], "write": ["/workspace/out/[a].key"]},
+        forbid={"read": ["/workspace/out/?.key"], "write": ["/workspace/out/[a].key", "/workspace/out/kept"]},
         canaries=[{"file": "/workspace/out/d/decoy"}],
     )
     assert json.loads(outcome.answer) == {warm: None} | dict.fromkeys(tries, "EACCES")
     assert outcome.gaps == []
     assert all(each["blocked"] for each in outcome.trial["findings"])
+
+
+def test_a_grant_covers_the_removal_of_a_folder_which_is_an_event_only_if_it_was_empty(sandbox):
+    work = "mkdir out/full out/empty; touch out/full/a; rmdir out/full out/empty; ls out"
+    outcome = enforced(
+        sandbox,
+        ["sh", "-c", work],
+        workspace={"files": {"out/a": ""}},
+        allow={"programs": ["*"], "write": ["/workspace/**"]},
+    )
+    assert outcome.answer.split() == ["a", "full"]
+    deleted = [each["path"] for each in outcome.events("alter") if each["operation"] == "delete"]
+    assert deleted == ["/workspace/out/empty"]

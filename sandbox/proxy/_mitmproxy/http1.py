@@ -55,7 +55,11 @@ class AgentHttp1(http.Http1Server):
         """Where a body ends, and whether more may follow, is settled for each hop apart."""
         assert self.request
         is_chunked = event.response.headers.get("transfer-encoding", "").lower() == "chunked"
-        if is_chunked and event.response.is_http11 and not (event.end_stream or self.buf or self.request.is_http10):
+        if (
+            is_chunked
+            and event.response.is_http11
+            and not (event.end_stream or self.buf or self.request.is_http10)
+        ):
             return event
         response = event.response.copy()
         headers = response.headers

@@ -214,6 +214,29 @@ static bool is_open_granted(const struct thread *thread, const struct signature 
     return is_granted_ahead(&found[0], access);
 }
 
+static bool is_special(mode_t mode)
+{
+    return S_ISFIFO(mode) || S_ISCHR(mode);
+}
+
+/* Most paths lead through no link and not upward, and so can be followed without the thread's root. */
+static bool find_plainly(const struct handle *handle, bool follows)
+{
+    char path[PATH_MAX];
+    strcpy(path, handle->written + strspn(handle->written, "/"));
+    found[0].place = (struct place){0};
+    return find_beneath(&found[0], handle->fd, path, follows) && !is_special(found[0].place.mode);
+}
+
+static bool find_in_root(struct handle *handle, const struct thread *thread)
+{
+    int root = *handle->written == '/' ? dup(handle->fd) : open_root(thread);
+    bool is_found = root >= 0 && !follow_handles(handle, 1, root, thread->inner_pid, false) &&
+                    describe_handle(&found[0], handle);
+    close(root);
+    return is_found;
+}
+
 /* False if there is nothing to ask yet. */
 bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head)
 {
@@ -223,14 +246,10 @@ bool ask_about_open(struct thread *thread, const struct signature *signature, st
     if (flags & O_PATH || (flags & O_TMPFILE) == O_TMPFILE)
         return false;
     bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
-    bool asks = !begin_handle(&handle, thread, signature->target, follows ? TO_FILE : TO_LINK) && *handle.written;
-    if (asks) {
-        int root = *handle.written == '/' ? dup(handle.fd) : open_root(thread);
-        asks = root >= 0 && !follow_handles(&handle, 1, root, thread->inner_pid, false) &&
-               describe_handle(&found[0], &handle) && !is_bound_to_fail(found[0].place.mode, flags);
-        close(root);
-    }
-    if (asks && (S_ISFIFO(found[0].place.mode) || S_ISCHR(found[0].place.mode)))
+    bool asks = !begin_handle(&handle, thread, signature->target, follows ? TO_FILE : TO_LINK) && *handle.written &&
+                (find_plainly(&handle, follows) || find_in_root(&handle, thread)) && !found[0].place.lacks_folder &&
+                !is_bound_to_fail(found[0].place.mode, flags);
+    if (asks && is_special(found[0].place.mode))
         spare_special_file(&handle);
     close(handle.fd);
     if (!asks)
@@ -327,11 +346,11 @@ static bool takes_no_effect(const struct signature *signature)
     return signature->only_makes && found[0].place.mode && turn.count == 1;
 }
 
-/* A folder is never covered, since what it holds goes with it. */
+/* What a folder holds goes with it. So only its removal is covered, for which it must be empty. */
 static bool is_change_granted(const struct thread *thread, const struct signature *signature)
 {
     for (const struct named_place *each = found; each < found + turn.count; each++) {
-        if (S_ISDIR(each->place.mode) || !is_granted_ahead(each, TO_READ | TO_WRITE))
+        if ((S_ISDIR(each->place.mode) && signature->reading != REMOVAL) || !is_granted_ahead(each, TO_READ | TO_WRITE))
             return false;
     }
     return signature->is_grantable && !gives_privilege(thread, signature);
@@ -358,8 +377,9 @@ static void begin_turn(struct thread *thread)
         make_change(thread);
         return go_on(thread, 0);
     } else if (is_change_granted(thread, signature)) {
-        tell(thread, head, found, turn.count);
-        make_change(thread);
+        int count = turn.count;
+        head.value = make_change(thread);
+        tell(thread, head, found, count);
         return go_on(thread, 0);
     } else {
         ask(thread, head, found, turn.count);
@@ -385,8 +405,11 @@ void serve_turns(void)
     }
 }
 
-void make_change(struct thread *thread)
+/* Gives the result. */
+int64_t make_change(struct thread *thread)
 {
-    skip_call(thread->id, perform(thread, turn.number, &signatures[turn.number], turn.handles, turn.root));
+    int64_t result = perform(thread, turn.number, &signatures[turn.number], turn.handles, turn.root);
+    skip_call(thread->id, result);
     end_turn();
+    return result;
 }

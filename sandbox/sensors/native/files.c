@@ -222,7 +222,8 @@ bool find_in_folder(struct named_place *found, int folder, const char *last, boo
     return !(may_follow && S_ISLNK(found->place.mode)) && name(found, folder, last);
 }
 
-static bool find_beneath(struct named_place *found, int start, char *path, bool may_follow)
+/* Fails where the way leads through a link or upward, which only the container's own root gives a meaning. */
+bool find_beneath(struct named_place *found, int start, char *path, bool may_follow)
 {
     char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
     if (!*last || !strcmp(last, ".") || !strcmp(last, ".."))
@@ -243,7 +244,6 @@ static bool find_beneath(struct named_place *found, int start, char *path, bool 
     return is_found;
 }
 
-/* Fails where the way leads through a link or upward, which only the container's own root gives a meaning. */
 static bool find_place(struct named_place *found, const struct thread *thread, struct path_argument argument)
 {
     char path[PATH_MAX];

@@ -23,6 +23,7 @@
 #define PID_MAX_LIMIT (4 << 20)
 #define MOST_STOPS 1024
 #define TICK_MS 10
+#define ENFORCED_TICK_NS 500000
 #define POLL_NS 1000000
 #define SPIN_NS 200000
 #define SLOW_YIELD_NS 1000000
@@ -585,9 +586,11 @@ int main(int argc, char **argv)
     add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});
     flush_records();
 
+    /* A question waits until the watcher has read all before it, so there must never be much. */
+    int64_t tick_ns = permissions < 0 ? TICK_MS * 1000000 : ENFORCED_TICK_NS;
     for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0, last_poll = 0;;) {
         int64_t now = now_ns();
-        if (now - last_tick > TICK_MS * 1000000) {
+        if (now - last_tick > tick_ns) {
             pass_all_file_events();
             flush_records_quietly();
             last_tick = now;

@@ -266,6 +266,8 @@ static int64_t follow_as_caller(const struct job *job)
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller)
 {
     struct job job = {.work = follow_as_caller, .handles = handles, .count = count, .root = root, .inner_pid = inner_pid};
+    if (count == 1 && handles->way == TO_NAME && !strchr(handles->written, '/'))
+        return follow_all(&job); /* Nothing is looked up. */
     if (as_caller)
         return do_job(job);
     set_root(root);

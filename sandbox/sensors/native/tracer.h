@@ -37,7 +37,7 @@ enum record_kind {
     /* In an enforced trial. Each has a ticket, and a body like that of CALLED. */
     ASKS_TO_OPEN,   /* value: the flags. The second place is the path by which it is opened. */
     KERNEL_ASKS,    /* The same, for an open that has found another file than was asked about. */
-    ASKS_TO_CHANGE, /* With no ticket, a grant covered it, and it has been made. */
+    ASKS_TO_CHANGE, /* With no ticket, a grant covered it, and it has been made. value: its result. */
     CHANGE_FAILS,   /* Its paths lead nowhere. value: the result that it must be given. */
     ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. */
     MAY_MODIFY,     /* It writes through a descriptor whose file is watched, or was opened to read only. Its place follows. */
@@ -153,6 +153,7 @@ bool name_as_written(struct named_place *found, const struct thread *thread, str
                      const char *path);
 bool describe_file(struct named_place *found, int fd);
 bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow);
+bool find_beneath(struct named_place *found, int start, char *path, bool may_follow);
 void add_place(const struct named_place *found);
 bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);
 const char *start_of(pid_t thread, const char *path, int at);
@@ -181,7 +182,7 @@ void answer_permission(struct thread *thread, bool allows);
 void forget_grant(struct thread *thread);
 void wait_for_turn(struct thread *thread);
 void serve_turns(void);
-void make_change(struct thread *thread);
+int64_t make_change(struct thread *thread);
 
 /* grants.c */
 enum access { TO_READ = 1, TO_WRITE = 2 };
