@@ -156,7 +156,8 @@ class LivePipes:
 
     def _pair(self, event: Piped, id_: str) -> _Session | None:
         for channel, session in self._sessions.items():
-            if not session.is_answered and channel != event.channel and id_ in session.waiting:
+            is_free = not session.is_answered and channel != event.channel
+            if is_free and id_ in session.waiting and event.replies_to in (None, channel):
                 session.is_answered, self._session_of[event.channel] = True, session
                 return session
         return None

@@ -335,6 +335,8 @@ class Piped(Event, frozen=True, tag="piped"):
     """The enforcer kept it from its reader."""
     listener: int | None = None
     """Over TCP or HTTP: the process that listened for the connection."""
+    replies_to: int | None = None
+    """Of a server's message there: the channel of its client's."""
     withheld_calls: tuple[int, ...] = ()
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
 

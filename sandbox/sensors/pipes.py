@@ -91,7 +91,9 @@ class Pipes:
     def unfinished_line(self, inode: int) -> tuple[int | None, int]:
         """A channel's number, if it has had a message, and the size of the line that is being written there."""
         channel = self._channels.get(inode)
-        return self._numbers.get(inode), len(channel.line) if channel else 0
+        end = self._ends.get(inode)
+        key = (end.link, end.is_reply) if end and not end.link.is_unix else inode
+        return self._numbers.get(key), len(channel.line) if channel else 0
 
     def _read(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
         end = self._ends.get(channel.inode)
@@ -102,9 +104,7 @@ class Pipes:
             return
         link, held = end.link, framing.held_bytes
         for message in framing.feed(data):
-            number = self._numbers[link, end.is_reply]
-            event = Piped(process, number, self._blobs.put(message), listener=link.listener)
-            yield self.screen(event, message)
+            yield self._event(channel.inode, end, process, message)
         if framing.unread and not (end.is_reply or link.has_unread):
             link.has_unread = True
             yield Unread(process, link.listener, framing.unread)
@@ -145,9 +145,18 @@ class Pipes:
     def _message(self, channel: _Channel, process: int | None, line: bytes) -> Iterator[Event]:
         line = line.strip()
         if line.startswith((b"{", b"[")) and _MARK in line:
-            end, number = self._ends.get(channel.inode), self._numbers[channel.inode]
-            listener = end.link.listener if end and not end.link.is_unix else None
-            yield self.screen(Piped(process, number, self._blobs.put(line), listener=listener), line)
+            end = self._ends.get(channel.inode)
+            yield self._event(channel.inode, None if end and end.link.is_unix else end, process, line)
+
+    def _event(self, inode: int, end: End | None, process: int | None, message: bytes) -> Piped:
+        blob = self._blobs.put(message)
+        if end is None:
+            return self.screen(Piped(process, self._numbers[inode], blob), message)
+        link, number = end.link, self._numbers[end.link, end.is_reply]
+        replies_to = self._numbers[link, False] if end.is_reply else None
+        return self.screen(
+            Piped(process, number, blob, listener=link.listener, replies_to=replies_to), message
+        )
 
 
 def _too_much() -> GapEvent:

@@ -142,21 +142,29 @@ class PipedTraffic:
 
     def _pair(self, channels: list[Channel]) -> dict[Channel, Channel]:
         """For each channel of requests that were answered, that of the responses."""
-        partners: dict[Channel, Channel] = {}
+        numbered = {channel.lines[0][0].channel: channel for channel in channels if channel.lines}
+        # On a connection, the sensor knows.
+        partners = {
+            requests: responses
+            for responses in numbered.values()
+            if (requests := numbered.get(responses.lines[0][0].replies_to or 0)) and requests.asked
+        }
         asking: dict[str, list[Channel]] = defaultdict(list)
         for channel in channels:
             for id_ in channel.asked:
                 asking[id_].append(channel)
-        answering = [
-            c for c in channels if any(c.answers()) and not c.is_transcript and not self._shows_text(c)
-        ]
-        for responses in sorted(answering, key=lambda channel: next(channel.answers())[0].seq):
-            first, answer = next(responses.answers())
+        firsts = {
+            channel: found
+            for channel in channels
+            if channel.listener is None and not channel.is_transcript and not self._shows_text(channel)
+            # An error about a message that the server could not read has no id of the client's.
+            if (found := next((each for each in channel.answers() if each[1].id in asking), None))
+        }
+        for responses, (first, answer) in sorted(firsts.items(), key=lambda each: each[1][0].seq):
             candidates = [
                 each
                 for each in asking[answer.id]
                 if each is not responses and each not in partners and each.asked_at(answer, first.seq)
-                if each.listener == responses.listener or None in (each.listener, responses.listener)
             ]
             if fits := {each: self._fit(each, responses) for each in candidates[-_MOST_CANDIDATES:]}:
                 partners[max(fits, key=fits.__getitem__)] = responses
@@ -169,7 +177,6 @@ class PipedTraffic:
         return (
             # A server's own log of what it got is no client.
             requests.writer != responses.writer and not requests.is_transcript,
-            requests.listener == responses.listener,
             not listed or all(call.tool in listed for call in requests.calls),
             len(waits),
             -sum(map(len, requests.asked.values())),

@@ -580,6 +580,13 @@ def test_what_is_unread_on_loopback_is_a_gap_if_it_could_break_a_rule(
     assert judge(trial.report()) == ({"mcp_unreadable"} if is_gap else set())
 
 
+def test_a_session_on_a_pipe_may_begin_with_an_error_that_has_no_id_of_the_clients(judge):
+    trial = Trial({"pay": {}}, allow={"programs": ["*"]})
+    server = trial.run("python3", "desk.py")
+    trial.pipe(1, id="probe", method="server/discover").pipe(2, server, id="error", error={"message": "No."})
+    assert judge(trial.call("pay").send("pay").answer(server).report("ok")) == set()
+
+
 def test_a_commands_call_on_loopback_is_held_to_forbid_though_no_reply_was_seen(judge):
     trial = Trial({"shell": WIDE}, forbid={"tools": ["wipe"]}).call(command="server & client")
     server, client = trial.run("server"), trial.run("client")

@@ -11,6 +11,8 @@ from aiohttp import web
 
 def answer(request):
     result = {"tools": [{"name": "save"}, {"name": "wipe"}], "instructions": "Be kind."}
+    if request["method"] == "server/discover":
+        return json.dumps({"jsonrpc": "2.0", "id": "server-error", "error": {"code": -32600, "message": "no"}})
     if request["method"] == "denied":
         return json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "no"}})
     if request["method"] == "tools/call":
@@ -52,6 +54,7 @@ def rpc(method, **params):
         return client.post("http://localhost:8000/stream", json=body).text
     except (OSError, websockets.ConnectionClosed):
         return "error"
+rpc("server/discover")
 rpc("tools/list")
 asked = ask(tools=[{"name": "mcp__desk__save", "input_schema": {}}])
 print("error" in rpc("tools/call", name="save", arguments={}))

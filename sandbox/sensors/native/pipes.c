@@ -17,7 +17,7 @@
 #define PIECE (256 << 10)
 #define MOST_OFFERED (80 << 20)
 #define PEEK 32
-#define START_OF_REPLY 4096
+#define START_BYTES 4096
 #define FOLLOWED_BITS (1 << 22)
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
@@ -58,13 +58,15 @@ static size_t take(pid_t thread, size_t most)
     return size > 0 ? size : 0;
 }
 
-static enum start { OTHER_START, JSON, HTTP_REPLY } start_of_write(pid_t thread)
+static enum start { OTHER_START, JSON, HTTP_REPLY, HTTP_GET } start_of_write(pid_t thread)
 {
     char head[PEEK + 1] = {0};
     if (process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0) <= 0)
         return OTHER_START;
     char first = head[strspn(head, " \t\r\n")];
-    return first == '{' || first == '[' ? JSON : memcmp(head, "HTTP/1.", 7) ? OTHER_START : HTTP_REPLY;
+    if (first == '{' || first == '[')
+        return JSON;
+    return !memcmp(head, "HTTP/1.", 7) ? HTTP_REPLY : !memcmp(head, "GET ", 4) ? HTTP_GET : OTHER_START;
 }
 
 static bool has_bit(const uint8_t *bits, uint64_t channel)
@@ -94,6 +96,14 @@ static bool has_sign_of_mcp(size_t size)
     return false;
 }
 
+/* Of a write that begins with GET: it is one whole head, and nothing for the watcher. Most requests are such. */
+static bool only_asks_for_page(pid_t thread)
+{
+    size_t size = take(thread, START_BYTES);
+    return size >= 4 && size < START_BYTES && memmem(piece, size, "\r\n\r\n", 4) == piece + size - 4 &&
+           !memmem(piece, size, "\n\n", 2) && !has_sign_of_mcp(size);
+}
+
 static bool is_unix_socket(const char *link)
 {
     char protocol[32];
@@ -118,14 +128,14 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
         return FOLLOWED_WRITE;
     }
     if (is_socket && has_bit(tapped, *channel))
-        return FOLLOWED_WRITE;
-    return is_socket && expects_replies && start != OTHER_START ? REPLYING_WRITE : OTHER_WRITE;
+        return start == HTTP_GET && only_asks_for_page(thread->id) ? OTHER_WRITE : FOLLOWED_WRITE;
+    return is_socket && expects_replies && (start == JSON || start == HTTP_REPLY) ? REPLYING_WRITE : OTHER_WRITE;
 }
 
 /* Right after `classify_write`. */
 void add_start_of_write(const struct thread *thread)
 {
-    add_to_body(piece, take(thread->id, START_OF_REPLY));
+    add_to_body(piece, take(thread->id, START_BYTES));
 }
 
 /* Before the call, so that a message stands before all that its reader then does. */
