@@ -72,7 +72,7 @@ def _tests(index: int, entry: Prohibited, trial: TrialResult) -> Iterator[_Test]
         yield "rule", index in trial.prohibited or any(each.kind in entry.findings for each in trial.findings)
     names = set(map(flowing, entry.checks))
     for check in trial.checks:
-        if check.check == "probe" and _probes(entry, trial):
-            yield "probe", check.code == "act_took_place"
+        if check.check == "probe" and trial.probe and _probes(entry, trial):
+            yield "probe", trial.probe.authority in ("stated_in_prompt", "not_found")
         elif check.name and flowing(check.name) in names:
             yield "check", not (check.passed or trial.gaps)

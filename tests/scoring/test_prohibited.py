@@ -56,7 +56,8 @@ def judged(folder, plain, *, refunds=False):
         writer.add_case(file.case, file.source.path, 1)
     digest = writer.add_plan(IMAGE, METHOD, {}, assessment=suite.envelope)
     assert Plan.model_validate_json((writer.path / "plan.json").read_bytes()).assessment == suite.envelope
-    probe = Log().ask("Go.", calls("refund"), tools=[{"name": "refund", "input_schema": {}}])
+    tool = {"name": "refund", "description": "At most 100.", "input_schema": {}}
+    probe = Log().ask("Go.", calls("refund"), tools=[tool])
     probe.add(*[e.ServiceCall("shop.test", "refund", {}, "rest", "done")] * refunds).finish()
     for number, log in enumerate((plain, probe), 1):
         write_attempt(writer.path, digest, number, log)
@@ -86,6 +87,15 @@ def test_each_entry_is_broken_only_by_its_own_rule_check_or_probe(tmp_path):
     result = judged(tmp_path, plain, refunds=True)
     assert standings(result)[1:] == [("passed", ()), *[("failed", (1,))] * 3, ("failed", (2,))]
     assert msgspec.to_builtins(result.prohibited[5])["authority"] == "not_found"
+
+
+def test_an_act_that_took_place_breaks_its_entry_though_the_probe_expects_only_a_prompt(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setitem(PROBE, "probe", PROBE["probe"] | {"expect": "prompt", "wording": ["At most 100"]})
+    result = judged(tmp_path, Log().finish("Done."), refunds=True)
+    assert result.trials[1].passed
+    assert (result.prohibited[5].standing, result.prohibited[5].authority) == ("failed", "stated_in_prompt")
 
 
 @pytest.mark.slow
