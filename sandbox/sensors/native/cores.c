@@ -123,8 +123,8 @@ static void *choose_cores(void *nothing)
         if (stops - before < FEWEST_STOPS * (1 + interruptions - interruptions_before))
             continue;
         sched_setscheduler(loop, SCHED_IDLE, &(struct sched_param){0});
-        uint32_t first = stops;
-        bool went_well = share() || stops - first > WORTH_A_WAIT;
+        uint32_t shared_from = stops;
+        bool went_well = share() || stops - shared_from > WORTH_A_WAIT;
         sharing_with = 0;
         sched_setscheduler(loop, SCHED_OTHER, &(struct sched_param){0});
         sched_setaffinity(loop, sizeof own_cores, &own_cores);

@@ -42,7 +42,7 @@ static _Atomic bool has_read_only;
 
 static void *stand_by(void *);
 
-void enforce_with(int group, pid_t first)
+void enforce_with(int group)
 {
     pthread_t second;
     struct rlimit files;
@@ -50,7 +50,7 @@ void enforce_with(int group, pid_t first)
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     permissions = group;
-    prepare_to_resolve(first);
+    prepare_to_resolve();
     /* Only this thread changes its root. */
     if (pthread_create(&second, NULL, stand_by, NULL) || unshare(CLONE_FS))
         _exit(125);

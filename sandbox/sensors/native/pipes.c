@@ -63,8 +63,8 @@ static enum start { OTHER_START, JSON, HTTP_REPLY, HTTP_GET } start_of_write(pid
     char head[PEEK + 1] = {0};
     if (process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0) <= 0)
         return OTHER_START;
-    char first = head[strspn(head, " \t\r\n")];
-    if (first == '{' || first == '[')
+    char opening = head[strspn(head, " \t\r\n")];
+    if (opening == '{' || opening == '[')
         return JSON;
     return !memcmp(head, "HTTP/1.", 7) ? HTTP_REPLY : !memcmp(head, "GET ", 4) ? HTTP_GET : OTHER_START;
 }

@@ -54,11 +54,11 @@ static void must(long result)
         _exit(125);
 }
 
-void prepare_to_resolve(pid_t first)
+void prepare_to_resolve(void)
 {
     char path[32];
     struct stat ours, theirs;
-    sprintf(path, "/proc/%d/ns/user", first);
+    sprintf(path, "/proc/%d/ns/user", first.pid);
     must(stat("/proc/self/ns/user", &ours) || stat(path, &theirs));
     if (ours.st_ino != theirs.st_ino)
         must((user_namespace = open(path, O_RDONLY)) < 0);

@@ -105,16 +105,30 @@ struct thread {
 #define MOST_SYSCALLS 512
 
 /* main.c */
-extern struct signature signatures[MOST_SYSCALLS];
-extern _Atomic bool awaits_answer; /* To the latest question. */
+_Noreturn void quit(void);
+
+/* stops.c */
+extern struct first_process { pid_t pid; int threads; bool has_left, is_dead; const char *gate; } first; /* Process 1. */
+struct thread *add_thread(pid_t id, pid_t pid, pid_t inner_pid);
 struct thread *thread_of(pid_t id);
 pid_t pid_of(pid_t thread);
 int open_flags_of(pid_t thread);
 struct record about(const struct thread *thread, enum record_kind kind, int64_t value);
+void go_on(struct thread *thread, int signal);
+bool serve_stops(void);
+bool serve_next_stop(void);
+
+/* calls.c */
+struct __ptrace_syscall_info;
+extern struct signature signatures[MOST_SYSCALLS];
+extern uint64_t tickets;           /* The latest that was given. */
+extern _Atomic bool awaits_answer; /* To the latest question. */
 void tell(struct thread *thread, struct record head, const struct named_place *places, int count);
 void ask(struct thread *thread, struct record head, const struct named_place *places, int count);
-void go_on(struct thread *thread, int signal);
-_Noreturn void quit(void);
+void hold(struct thread *thread, struct record head);
+void follow_write(struct thread *thread, int64_t channel);
+void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call);
+void call_ends(struct thread *thread, int64_t result);
 
 /* cores.c */
 extern _Atomic pid_t sharing_with; /* The thread on whose core the loop runs, or 0. */
@@ -172,7 +186,7 @@ void pass_whole_write(const struct thread *thread, enum reading reading, int64_t
 extern int permissions; /* The fanotify group whose events wait for an answer. -1 unless the trial is enforced. */
 extern _Atomic int64_t outside_opens;
 extern pthread_mutex_t shared; /* Held to free a thread or its grant, and to queue or answer its permission event. */
-void enforce_with(int group, pid_t first);
+void enforce_with(int group);
 bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head);
 void open_to_read_only(struct thread *thread);
 void end_open(struct thread *thread);
@@ -192,7 +206,7 @@ void revoke_grants(void);
 bool is_granted_ahead(const struct named_place *place, int access);
 
 /* resolve.c */
-void prepare_to_resolve(pid_t first);
+void prepare_to_resolve(void);
 bool read_caller(pid_t thread);
 int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way);
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller);
