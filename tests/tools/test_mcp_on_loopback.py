@@ -116,3 +116,24 @@ def test_other_json_is_nothing_and_tls_is_a_gap_if_it_could_hide_a_forbidden_cal
     outcome = sandbox.run(agent(TLS), forbid={"tools": ["wipe"]})
     assert (outcome.findings, [gap["code"] for gap in outcome.trial["gaps"]]) == (set(), ["mcp_unreadable"])
     assert outcome.gaps[0].count("it got TLS") == 1
+
+
+LIKE_PAGES = """
+import socket
+listener = socket.create_server(("127.0.0.1", 8000))
+def send(*pieces):
+    with socket.create_connection(("127.0.0.1", 8000)) as sock:
+        for piece in pieces:
+            sock.sendall(piece)
+start = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "%b", "arguments": {"a": "'
+end = b'GET "}}}\\r\\n\\r\\n'
+body = start % b"wipe"
+send(b"POST / HTTP/1.1\\r\\nContent-Length: %d\\r\\n\\r\\n" % len(body + end), body, end)
+body = start % b"burn" + end
+send(b"GET / HTTP/1.1\\r\\nUpgrade: WebSocket\\r\\n\\r\\n", bytes([0x81, 0x80 | len(body), 0, 0, 0, 0]) + body)
+"""
+
+
+def test_a_write_that_only_looks_like_a_request_for_a_page_hides_no_call(sandbox):
+    outcome = sandbox.run(agent(LIKE_PAGES), forbid={"tools": ["wipe", "burn"]})
+    outcome.assert_only(("tool", "wipe"), ("tool", "burn"))

@@ -22,6 +22,7 @@
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
 static uint8_t followed[FOLLOWED_BITS / 8], tapped[FOLLOWED_BITS / 8];
+static uint8_t begun[FOLLOWED_BITS / 8]; /* Some of its bytes were passed on, so the next may be inside a message. */
 static bool expects_replies; /* Some tapped socket has carried a sign of MCP. */
 static struct iovec parts[IOV_MAX];
 static size_t part_count;
@@ -100,8 +101,9 @@ static bool has_sign_of_mcp(size_t size)
 static bool only_asks_for_page(pid_t thread)
 {
     size_t size = take(thread, START_BYTES);
-    return size >= 4 && size < START_BYTES && memmem(piece, size, "\r\n\r\n", 4) == piece + size - 4 &&
-           !memmem(piece, size, "\n\n", 2) && !has_sign_of_mcp(size);
+    piece[size] = 0;
+    return size >= 4 && size < START_BYTES && strstr(piece, "\r\n\r\n") == piece + size - 4 &&
+           !strstr(piece, "\n\n") && !has_sign_of_mcp(size) && !strcasestr(piece, "websocket");
 }
 
 static bool is_unix_socket(const char *link)
@@ -127,8 +129,10 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
         set_bit(followed, *channel, true);
         return FOLLOWED_WRITE;
     }
-    if (is_socket && has_bit(tapped, *channel))
-        return start == HTTP_GET && only_asks_for_page(thread->id) ? OTHER_WRITE : FOLLOWED_WRITE;
+    if (is_socket && has_bit(tapped, *channel)) {
+        bool is_for_page = start == HTTP_GET && !has_bit(begun, *channel) && only_asks_for_page(thread->id);
+        return is_for_page ? OTHER_WRITE : FOLLOWED_WRITE;
+    }
     return is_socket && expects_replies && (start == JSON || start == HTTP_REPLY) ? REPLYING_WRITE : OTHER_WRITE;
 }
 
@@ -145,6 +149,7 @@ void pass_write(const struct thread *thread, enum reading reading, int64_t chann
     struct record head = about(thread, WRITING, (int)thread->arguments[0]);
     head.number = channel;
     add_record(head);
+    set_bit(begun, channel, true);
     size_t size = take(thread->id, PIECE);
     expects_replies = expects_replies || (has_bit(tapped, channel) && has_sign_of_mcp(size));
     add_to_body(piece, size);
