@@ -7,6 +7,8 @@ import os
 import select
 import struct
 import subprocess
+import sys
+import termios
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -174,7 +176,10 @@ class Tracer:
         self._write(_REQUEST.pack(request, thread, ticket, value))
 
     def grant(self, folder: str, access: FileAccess) -> None:
-        if len(path := folder.encode()) < _MOST_TEXT:
+        """It is dropped if many requests wait. With both pipes full, the watcher and the tracer would wait for ever."""
+        waiting = int.from_bytes(fcntl.ioctl(self._requests, termios.FIONREAD, bytes(4)), sys.byteorder)
+        has_room = waiting < fcntl.fcntl(self._requests, fcntl.F_GETPIPE_SZ) // 4
+        if has_room and len(path := folder.encode()) < _MOST_TEXT:
             self._send_text(Request.GRANT, path, access)
 
     def except_names(self, pattern: str, access: FileAccess) -> None:

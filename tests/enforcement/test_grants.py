@@ -1,6 +1,8 @@
 """What the tracer lets go on by a grant is what the enforcer would have let go on."""
 
 import json
+import os
+from contextlib import closing
 from fnmatch import fnmatchcase
 
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from sandbox.evidence import events as e
 from sandbox.policy.questions import Change, FileAccess, Opening
+from sandbox.sensors import tracer as real
 from tests.enforcement.test_agreement import Play, some
 from tests.enforcement.test_files import TRYING, enforced
 from tests.support.logs import AGENT
@@ -127,3 +130,16 @@ def test_a_grant_covers_the_removal_of_a_folder_which_is_an_event_only_if_it_was
     assert outcome.answer.split() == ["a", "full"]
     deleted = [each["path"] for each in outcome.events("alter") if each["operation"] == "delete"]
     assert deleted == ["/workspace/out/empty"]
+
+
+def test_grants_leave_room_for_an_answer_while_the_tracer_reads_nothing(tmp_path, monkeypatch):
+    (busy := tmp_path / "tracer").write_text(
+        f"#!/bin/sh\nhead -c {real._RECORD.size} /dev/zero\nexec sleep 600\n"
+    )
+    busy.chmod(0o755)
+    monkeypatch.setattr(real, "PROGRAM", busy)
+    with closing(real.Tracer(0, 0, [])) as tracer:
+        os.set_blocking(requests := tracer._requests.fileno(), False)
+        for number in range(2000):
+            tracer.grant(f"/{number:02100}", FileAccess.READ)
+        assert os.write(requests, bytes(4096)) == 4096
