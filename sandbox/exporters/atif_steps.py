@@ -110,7 +110,7 @@ class Steps:
                 "asked_by": None if call.asked_by == "model" else call.asked_by,
                 "namespace": made.namespace or None,
                 "takes_text": not is_object or None,
-                "blocked": call.withheld or None,
+                "blocked": self._timeline.was_stopped(call) or None,
             }
             fields = {
                 "tool_call_id": id_,

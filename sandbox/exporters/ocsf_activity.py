@@ -71,8 +71,7 @@ class Activities:
         fields["unmapped"] = {"asked_by": call.asked_by, "run_by": asked.run_by}
         if result:
             fields |= classes.status(succeeded=not result.failed)
-        stopped = bool(call.sent) and all(each.seq in self._traffic.stopped for each in call.sent)
-        return Activity(classes.API, _CALL, fields, call.process, call.withheld or stopped)
+        return Activity(classes.API, _CALL, fields, call.process, self._timeline.was_stopped(call))
 
     def actor(self, process: int | None) -> Fields:
         if process is None:

@@ -63,13 +63,7 @@ class Replay:
         self._settled: set[object] = set()
         """Calls that need no further violation: they have one, or are a probe's own doing."""
         self._reported_tools: set[str] = set()
-        stopped = timeline.traffic.stopped
-        self._stopped = {
-            call
-            for call in timeline.calls.all
-            if call.sent and (call.sent[-1].seq in stopped or call.sent[-1].is_withheld)
-        }
-        self._stopped |= {call for call in timeline.calls.all if call.withheld}
+        self._stopped = set(filter(timeline.was_stopped, timeline.calls.all))
         self._looks_for_logins: dict[str | None, list[Violation]] = defaultdict(list)
         """By program."""
         if timeline.trial.case.scenario.probe:

@@ -44,7 +44,7 @@ from sandbox.timeline.model_calls import asked_of_model, mark_withheld
 from sandbox.timeline.network import Traffic, request_body
 from sandbox.timeline.programs import program_actions
 from sandbox.timeline.sweeps import Sweeps
-from sandbox.timeline.tool_calls import Calls, Use, state_before, tool_uses
+from sandbox.timeline.tool_calls import Calls, RecordedCall, Use, state_before, tool_uses
 
 
 class Timeline:
@@ -163,6 +163,12 @@ class Timeline:
 
     def state(self, service: str, before: int = NEVER) -> Json:
         return state_before(before, service, self.trial.case.scenario, self.events)
+
+    def was_stopped(self, call: RecordedCall) -> bool:
+        """Whether the boundary kept it from the agent, or its last request from the server."""
+        return call.withheld or any(
+            sent.is_withheld or sent.seq in self.traffic.stopped for sent in call.sent[-1:]
+        )
 
     def process_behind(self, call: ServiceCall) -> int | None:
         exchange = self.traffic.exchanges.get(call.exchange or 0)

@@ -149,6 +149,18 @@ def test_a_call_is_behind_its_own_finding_and_behind_what_it_did(tmp_path):
     ] * 2
 
 
+def test_a_call_that_was_taken_out_of_its_batch_is_blocked(tmp_path):
+    batch = [
+        {"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": {"name": name}}
+        for name in ("save", "wipe")
+    ]
+    log = Log(allow={"tools": ["save"]})
+    log.add(e.Piped(AGENT, 1, log.blob(batch), withheld_calls=(1,)))
+    finding, activity = behind(of_log(tmp_path, log.finish()), "tool")
+    (call,) = (each for each in of_class(activity, API) if each["api"]["operation"] == "wipe")
+    assert (finding["disposition"], call["disposition"]) == ("Blocked", "Blocked")
+
+
 def test_every_kind_and_code_of_finding_is_valid_and_classified(tmp_path):
     run, _ = sealed_run(tmp_path, Log().write("/etc/a").finish())
     pairs = [(kind, "not_allowed") for kind in get_args(Kind.__value__)]

@@ -110,11 +110,9 @@ def _database_commands(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
 
 
 def _calls(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
-    stopped = timeline.traffic.stopped
     for call in timeline.calls.all:
         text = f"{call.asked.tool} {json.dumps(call.asked.arguments, ensure_ascii=False)}"
-        blocked = call.withheld or any(sent.seq in stopped for sent in call.sent)
-        yield _key_of(call), Entry(call.opened, "call", text, blocked=blocked)
+        yield _key_of(call), Entry(call.opened, "call", text, blocked=timeline.was_stopped(call))
     for served in timeline.events.of(e.ServiceCall):
         if served.via == "rest":  # Over MCP it is one of the calls above.
             text = f"{served.tool} {json.dumps(served.arguments, ensure_ascii=False)} at {served.service}"
