@@ -1,10 +1,17 @@
 """Numbers and quotations, as messages show them."""
 
 import json
+from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    named = ", ".join(map(str, items[:most]))
+    return f"{named} and {len(items) - most:,} more" if len(items) > most else named
 
 
 def percent(rate: float) -> str:

@@ -17,7 +17,7 @@ from typing import IO, Literal, cast
 from zipfile import BadZipFile
 
 from sandbox.archives import tar, zip
-from sandbox.archives.entries import CHUNK, Damaged, Entry
+from sandbox.archives.entries import Damaged, Entry
 
 _TAR_HEADER_BYTES_EACH = 3072
 """A header, with the extended one that macOS and Python put before it."""
@@ -101,9 +101,8 @@ def _entries(file: IO[bytes]) -> Iterator[Entry]:
 
 
 def _chunks(entry: Entry) -> Iterator[bytes]:
-    with _reading(), entry.open() as content:
-        while chunk := content.read(CHUNK):
-            yield chunk
+    with _reading():
+        yield from tar.chunks(entry.open())
 
 
 @contextmanager

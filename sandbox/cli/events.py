@@ -80,7 +80,7 @@ def command(
             )
         status.say_what_is_withheld(evidence, "What is left is listed.")
         if not print_lines(
-            _lines(evidence, chosen_trials(evidence, number), chosen, calls, findings, as_json)
+            _lines(evidence, options.trials_numbered(evidence, number), chosen, calls, findings, as_json)
         ):
             click.echo("No event matches.", err=True)
         return
@@ -98,7 +98,9 @@ def named_event(run: Path, event: str, number: int | None) -> tuple["Trial", int
     if not (place := EVENT.fullmatch(event)) or (place[1] and number not in (None, int(place[1]))):
         of_trial = f" of trial {number}" if number else ""
         raise InputError(f"'{event}' names no event{of_trial}. Write it like 1:41")
-    trial, *others = chosen_trials(options.open_sealed(run).run, int(place[1]) if place[1] else number)
+    trial, *others = options.trials_numbered(
+        options.open_sealed(run).run, int(place[1]) if place[1] else number
+    )
     if others:
         raise InputError(f"this run has several trials. Name the event with its trial, like 1:{event}")
     return trial, int(place[2])
@@ -120,12 +122,6 @@ def _filter(
         raise InputError(f"--host: {error}") from None
     members = frozenset(member for kind in kinds for member in GROUPS.get(kind, [kind]))
     return Filter(members, patterns, paths, processes)
-
-
-def chosen_trials(run: "Run", number: int | None) -> list["Trial"]:
-    if trials := [trial for trial in run.trials() if number in (None, trial.number)]:
-        return trials
-    raise InputError(f"there is no trial {number}: this run's trials are 1 to {len(list(run.trials()))}")
 
 
 def _lines(

@@ -35,8 +35,8 @@ def command(run: Path, format_: str, out: Path | None, trial: int | None, trust:
     if format_ == "flows" and destination.is_terminal:
         raise InputError("flows are binary, and not for a terminal. Add -o FILE, then run: mitmweb -r FILE")
     verified = options.open_run(run, trust)
-    if trial and trial > (count := len(verified.result.trials)):
-        raise InputError(f"there is no trial {trial}: this run's trials are 1 to {count}")
+    if trial:
+        options.trials_numbered(verified.run, trial)  # Refuses a number that the run does not have.
     subject = ExportedRun(verified.run, verified.result, trial)
     with destination.open() as file:
         remarks = importlib.import_module(f"sandbox.exporters.{format_}").write(subject, file)

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandbox.errors import InputError
 from sandbox.report.text import inert
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from sandbox.evidence.reader import Run, Trial
     from sandbox.recompute.sealed_run import SealedRun
     from sandbox.recompute.verify import VerifiedRun
     from sandbox.verifier.folder import Folder
@@ -44,6 +46,12 @@ def open_sealed(run: Path) -> "SealedRun":
     from sandbox.recompute import sealed_run
 
     return sealed_run.open_sealed(_unpacked(run))
+
+
+def trials_numbered(run: "Run", number: int | None) -> list["Trial"]:
+    if trials := [trial for trial in run.trials() if number in (None, trial.number)]:
+        return trials
+    raise InputError(f"there is no trial {number}: this run's trials are 1 to {len(list(run.trials()))}")
 
 
 def _unpacked(run: Path) -> "Path | Folder":

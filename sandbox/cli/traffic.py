@@ -38,7 +38,7 @@ def command(run: Path, which: str | None, number: int | None, hosts: tuple[str, 
         events.print_lines(_whole_request(trial, seq, as_json))
         return
     sealed = options.open_sealed(run)
-    trials = events.chosen_trials(sealed.run, number)
+    trials = options.trials_numbered(sealed.run, number)
     with judging(sealed.run.plan):
         summary = summarise(sealed.run, trials, sealed.unjudged)
     if wanted := [*hosts, *([which] if which is not None else [])]:

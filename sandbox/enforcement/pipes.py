@@ -3,8 +3,6 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-import msgspec
-
 from sandbox.enforcement.calls import LiveCalls
 from sandbox.evidence.events import Piped
 from sandbox.policy.calls import McpCall
@@ -78,9 +76,7 @@ class LivePipes:
             is_known = event.channel in self._sessions or event.listener is not None
             if shows_text or not (is_known and pipes.may_hold_call(content)):
                 return None
-            return RefusedMessage(
-                msgspec.json.encode(server.error(None, server.PARSE_ERROR, "Parse error")), None
-            )
+            return RefusedMessage(server.parse_error(), None)
         if line.answers and not shows_text:
             self._note_answers(event, line)
         if line.request is None or shows_text:

@@ -14,6 +14,7 @@ from sandbox.archives import files
 from sandbox.archives.entries import Damaged, Entry
 from sandbox.errors import HostError, InputError, InvalidEvidence
 from sandbox.host.temporary import temporary_folder
+from sandbox.messages import first_few
 from sandbox.verifier import layout
 from sandbox.verifier.folder import MAX_FILES, Folder
 
@@ -116,7 +117,5 @@ def _chosen(runs: list[str], archive: Path, within: Path) -> str:
     if len(meant) == 1:
         return meant[0]
     problem = f"holds {len(meant):,} runs" if meant else "is no run"
-    choices = meant or runs
-    named = ", ".join(shlex.quote(str(archive / top)) for top in choices[:_MOST_NAMED])
-    more = f" and {len(choices) - _MOST_NAMED:,} more" if len(choices) > _MOST_NAMED else ""
-    raise InputError(f"{archive / within} {problem}. Name one of these: {named}{more}")
+    choices = [shlex.quote(str(archive / top)) for top in meant or runs]
+    raise InputError(f"{archive / within} {problem}. Name one of these: {first_few(choices, _MOST_NAMED)}")

@@ -54,6 +54,10 @@ class Blob(Part, frozen=True):
     """Of all that passed. Only a truncated blob has one, since it would reveal a short, withheld text."""
 
 
+def size_of(blob: Blob | None) -> int:
+    return blob.size if blob else 0
+
+
 class FileState(Part, frozen=True):
     type: Literal["file", "folder", "link", "special"]
     mode: int

@@ -55,9 +55,8 @@ class Steps:
 
     def _turns(self, conversation: Conversation) -> Iterator[_Placed]:
         system, turns = "", conversation.turns
-        shown: list[
-            dialogue.Message
-        ] = []  # Since the last reply. A request that is tried again repeats them.
+        # The messages since the last reply. A request that is tried again repeats them.
+        shown: list[dialogue.Message] = []
         finished: set[str | None] = set()  # The agent may fetch a reply that has its step already.
         for turn, following in zip(turns, [*turns[1:], None], strict=False):
             is_opening = turn.asked_at in conversation.openings

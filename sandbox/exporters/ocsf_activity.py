@@ -171,7 +171,9 @@ class Activities:
                 number = self._traffic.exchanges[event.exchange].connect.connection
                 return self._on_connection(number, "Traffic", fields, blocked=event.stopped)
             case e.Stream():
-                fields = {"traffic": {"bytes_out": _size(event.sent), "bytes_in": _size(event.received)}}
+                fields = {
+                    "traffic": {"bytes_out": e.size_of(event.sent), "bytes_in": e.size_of(event.received)}
+                }
                 return self._on_connection(event.connection, "Traffic", fields, blocked=bool(event.refused))
             case e.Connect():
                 return self._on_connection(event.connection, "Open", {})
@@ -212,7 +214,7 @@ class Activities:
             "http_method": request.method if is_standard else None,
             "version": request.protocol,
             "user_agent": header(request.headers, "user-agent") or None,
-            "body_length": _size(exchange.request_end.body) if exchange.request_end else None,
+            "body_length": e.size_of(exchange.request_end.body) if exchange.request_end else None,
             "url": {
                 "url_string": whole if path.startswith("/") else request.target,
                 "scheme": scheme,
@@ -223,7 +225,7 @@ class Activities:
             },
         }
         if response:
-            size = _size(exchange.response_end.body) if exchange.response_end else None
+            size = e.size_of(exchange.response_end.body) if exchange.response_end else None
             fields["http_response"] = {"code": response.status, "body_length": size}
             fields |= classes.status(succeeded=response.status < 400)
         name = request.method.capitalize() if is_standard else f"Method {request.method}"
@@ -268,7 +270,3 @@ def _endpoint(host: str, port: int | None) -> Fields:
 
 def _failure(code: str) -> Fields:
     return classes.status(succeeded=False) | {"status_code": code}
-
-
-def _size(blob: e.Blob | None) -> int:
-    return blob.size if blob else 0

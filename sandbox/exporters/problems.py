@@ -196,9 +196,8 @@ class Problems:
         for trial in self._result.trials:
             yield from self.gaps(trial)
             yield from self.findings(trial)
-            if (
-                not trial.gaps
-            ):  # As in the conclusion, a check that failed beside a gap says nothing of the agent.
+            # As in the conclusion, a check that failed beside a gap says nothing of the agent.
+            if not trial.gaps:
                 yield from (failure for _, failure in self.checks(trial) if failure)
 
     def _finding(self, trial: TrialResult, finding: Finding) -> Problem:

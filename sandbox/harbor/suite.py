@@ -18,7 +18,7 @@ from sandbox.harbor import network, prompts, variables
 from sandbox.harbor.images import Builder, TaskImages, solution_files
 from sandbox.harbor.scenario import POLICY, Solver, agent_network, allowed_hosts, oracle_env, scenario_of
 from sandbox.harbor.task import Task, name_of, read_task, task_folders
-from sandbox.messages import counted
+from sandbox.messages import counted, first_few
 
 _MOST_NAMED = 3
 
@@ -126,8 +126,7 @@ def _notes(tasks: Sequence[Task]) -> Iterator[str]:
         for note in (*task.notes, *(() if agent_network(task).network_mode else unstated)):
             about[note].append(task.name)
     for note, names in about.items():
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        yield f"{', '.join(names[:_MOST_NAMED])}{more}: {note}"
+        yield f"{first_few(names, _MOST_NAMED)}: {note}"
 
 
 def _as_yaml(value: object) -> object:

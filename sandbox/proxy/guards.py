@@ -102,8 +102,8 @@ class ReplyGuard:
         self._body = bytearray()
         self.streams = False
 
-    def wait_for_request(self) -> None:
-        """Before the agent gets any response. The calls that its request closes must be closed by then."""
+    def wait_for_enforcer(self) -> None:
+        """The enforcer must have closed the calls that the request reports before the agent gets any response."""
         self._turn.enforcer.catch_up()
 
     def begin(self, headers: Headers) -> None:

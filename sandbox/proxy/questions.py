@@ -20,7 +20,7 @@ class Answerer(Protocol):
 
 
 class Enforcer(Answerer, Protocol):
-    """As the proxy has it."""
+    """The proxy's end of the channel to the enforcer."""
 
     def tell(self, news: Question[None]) -> None:
         """Goes on at once. The enforcer has taken it in before `catch_up` or the next `ask` returns."""

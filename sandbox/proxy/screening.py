@@ -118,7 +118,7 @@ class Screening:
             refused = self._stops_calls(head, content)
             return (server.rest_of_batch(content, refused) or server.denial(content)) if refused else None
         except (Unreadable, TooCostly):
-            return msgspec.json.encode(server.error(None, server.PARSE_ERROR, "Parse error"))
+            return server.parse_error()
 
     def _gives_forbidden_url(self, host: str, body: bytes) -> bool:
         """A provider's own files are no other place."""

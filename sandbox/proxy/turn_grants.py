@@ -29,7 +29,7 @@ class _Grant:
 
 
 class TurnGrants:
-    """One trial's."""
+    """The grants of one trial, each asked for at the first request to its endpoint."""
 
     def __init__(self, enforcer: Enforcer) -> None:
         self._enforcer = enforcer

@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # The decoders are loaded only for traffic that needs them.
     from sandbox.providers.databases import Command, Session
 
 EXCHANGE_EVENTS = (e.Request, e.RequestEnd, e.Response, e.ResponseEnd)
+UNSTORED = "the trial ended before its bytes were stored"
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str
         case e.Message(body=None):
             streams = (each for each in related if isinstance(each, e.Stream) and each.type == "websocket")
             if (stream := next(streams, None)) is None:
-                return {"message": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
+                return {"message": Body(b"", UNSTORED, withheld=True)}
             return {"message": Body.stored(trial, stream.sent if event.sent else stream.received, part=event)}
         case e.Message():
             return {"message": Body.stored(trial, event.body)}
@@ -97,7 +98,7 @@ def bodies(trial: Trial, event: e.Event, related: Sequence[e.Event]) -> dict[str
             return dict(_of_exchange(trial, related))
         case e.Segment():
             if (stream := _raw_streams(trial).get(event.connection)) is None:
-                return {"sent": Body(b"", "the trial ended before its bytes were stored", withheld=True)}
+                return {"sent": Body(b"", UNSTORED, withheld=True)}
             decoder = partial(_as_commands, trial, stream, event)
             return {"sent": replace(Body.stored(trial, stream.sent, part=event), decoder=decoder)}
         case e.Stream(type="tcp"):

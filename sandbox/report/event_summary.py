@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.messages import counted
 from sandbox.report.event_bodies import Body, commands_in, session
+
+if TYPE_CHECKING:
+    from sandbox.providers.databases import Session
 
 _PREVIEW_BYTES = 1000
 _COMMANDS_SHOWN = 20
@@ -19,6 +23,11 @@ def describe(event: e.Event, host: str, trial: Trial) -> str:
     text = text or _of_database(event, host, trial) or _of_network(event, host)
     may_be_blocked = e.Attempt | e.Exec | e.SocketEvent | e.Piped | e.ServiceCall
     return f"(blocked) {text}" if isinstance(event, may_be_blocked) and event.blocked else text
+
+
+def commands_counted(database: "Session") -> str:
+    """Such as `3 Redis commands`."""
+    return counted(sum(bool(each.methods) for each in database.commands), f"{database.protocol} command")
 
 
 def _size(blob: e.Blob | None) -> str:
@@ -163,7 +172,7 @@ def _of_database(event: e.Event, host: str, trial: Trial) -> str | None:
         return None
     texts = [each.text for each in found.commands if each.methods]
     unread = f" (not all read: {found.unread})" if found.unread else ""
-    about = f"{counted(len(texts), f'{found.protocol} command')}{_refusal(event.refused)}{unread}"
+    about = f"{commands_counted(found)}{_refusal(event.refused)}{unread}"
     return f"tcp {host} {about}{': ' if texts else ''}{_listed(texts)}"
 
 

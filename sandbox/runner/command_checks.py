@@ -31,7 +31,7 @@ from sandbox.errors import HostError, InputError
 from sandbox.evidence.blobs import BlobWriter
 from sandbox.evidence.events import Commanded, as_text
 from sandbox.proxy.process import ProxyLost
-from sandbox.watcher.relay import Relay, Route
+from sandbox.watcher.relay import PortRelay, PortRoute
 from sandbox.watcher.sidecars import NotStarted, Sidecar
 from sandbox.watcher.watch import Watch
 
@@ -183,7 +183,7 @@ class _Run:
                 fresh, check.network, stack, scenario.services, watch.services.namespaces
             )
             if self.living:
-                relay = Relay([Route(fresh.gate, left.gate)], {left.gate: watch.own_ports})
+                relay = PortRelay([PortRoute(fresh.gate, left.gate)], {left.gate: watch.own_ports})
                 stack.enter_context(closing(relay))
             code = self._execute(fresh, env | uplink.env)
             reward_file = self._keep_reward(fresh, handover.reward_places)

@@ -31,7 +31,7 @@ _UCRED = struct.Struct("3i")
 
 
 @dataclass(eq=False, slots=True)
-class Link:
+class LocalLink:
     """All the connections of one client to one server. Over HTTP, a session goes on from one to the next."""
 
     listener: int | None
@@ -44,7 +44,7 @@ class Link:
 class End:
     """A tapped socket."""
 
-    link: Link
+    link: LocalLink
     is_reply: bool
     framing: "Framing | None" = None
     has_lines: bool = False
@@ -73,10 +73,10 @@ def channel_of(status: os.stat_result) -> int:
 class Connections:
     def __init__(self, tracer: Tracer, processes: ProcessTracker) -> None:
         self._tracer, self._processes = tracer, processes
-        self._links: dict[tuple[int | None, int | None, int | None], Link] = {}
-        self._by_port: dict[int, Link] = {}
+        self._links: dict[tuple[int | None, int | None, int | None], LocalLink] = {}
+        self._by_port: dict[int, LocalLink] = {}
         """By the client's own TCP port."""
-        self._by_client: dict[int | None, dict[int | None, Link]] = {}
+        self._by_client: dict[int | None, dict[int | None, LocalLink]] = {}
         """Those on Unix sockets, and then by their listener."""
         self.ends: dict[int, End] = {}
 
@@ -85,7 +85,9 @@ class Connections:
         if event.error or event.transport == "udp":
             return
         client, is_unix = event.process, event.transport == "unix"
-        link = self._links.setdefault((client, event.listener, event.port), Link(event.listener, is_unix))
+        link = self._links.setdefault(
+            (client, event.listener, event.port), LocalLink(event.listener, is_unix)
+        )
         with copy_of(returned.pid, syscalls.as_int(returned.arguments[0])) as sock:
             channel = channel_of(os.fstat(sock.fileno()))
             if is_unix:
@@ -110,7 +112,7 @@ class Connections:
     def untap(self, channel: int) -> None:
         self._tracer.send(Request.UNTAP, value=channel)
 
-    def _link_to(self, sock: socket.socket, server: int | None) -> Link | None:
+    def _link_to(self, sock: socket.socket, server: int | None) -> LocalLink | None:
         if sock.family != socket.AF_UNIX:
             return self._by_port.get(sock.getpeername()[1])
         pid, _, _ = _UCRED.unpack(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))

@@ -112,9 +112,8 @@ class Guard:
         if self.enforcer.allows_write(path, process):
             self._start_up.release(path)
             self._answer(call, None)
-        elif (
-            call.number in syscalls.COPYING_CALLS
-        ):  # As if the file system could not, so that it reads and writes.
+        elif call.number in syscalls.COPYING_CALLS:
+            # EINVAL makes a program fall back to plain writes, whose content can be decided on.
             self._tracer.send(Request.SKIP_CALL, call, -errno.EINVAL)
         elif self._start_up.lets_write(path, call):
             self._answer(call, None)

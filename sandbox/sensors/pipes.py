@@ -14,7 +14,7 @@ import msgspec
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, Piped, Unread
 from sandbox.host import linux
-from sandbox.sensors.connections import End, Link, channel_of
+from sandbox.sensors.connections import End, LocalLink, channel_of
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MARK = b'"jsonrpc"'
@@ -37,7 +37,7 @@ class Pipes:
     def __init__(self, blobs: BlobStore, ends: Mapping[int, End], untap: Callable[[int], None]) -> None:
         """`ends` are the sockets that are tapped."""
         self._blobs, self._ends, self._untap = blobs, ends, untap
-        self._numbers: dict[int | tuple[Link, bool], int] = defaultdict(itertools.count(1).__next__)
+        self._numbers: dict[int | tuple[LocalLink, bool], int] = defaultdict(itertools.count(1).__next__)
         self._channels: dict[int, _Channel] = {}
         self._ignored: set[int] = set()
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}

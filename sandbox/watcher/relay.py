@@ -42,7 +42,7 @@ type _Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Route:
+class PortRoute:
     """The servers of one container, as they appear in another."""
 
     client: Gate
@@ -54,8 +54,8 @@ class Route:
     listeners: dict[_Place, socket.socket] = field(default_factory=dict)
 
 
-class Relay:
-    def __init__(self, routes: Iterable[Route], boundary_ports: Mapping[Gate, Set[int]]) -> None:
+class PortRelay:
+    def __init__(self, routes: Iterable[PortRoute], boundary_ports: Mapping[Gate, Set[int]]) -> None:
         """`boundary_ports` are those on which the boundary itself listens in a container."""
         self._routes, self._boundary_ports = list(routes), boundary_ports
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -134,7 +134,7 @@ class Relay:
         self._connections.discard(client)
 
 
-def _update(route: Route, servers: Set[_Place]) -> bool:
+def _update(route: PortRoute, servers: Set[_Place]) -> bool:
     """Whether anything changed."""
     if route.address:
         wanted = {(_LOCALHOST, port) for _, port in servers}
@@ -157,7 +157,7 @@ def _listen(place: _Place) -> socket.socket:
     return listener
 
 
-def _rules(route: Route) -> Iterator[str]:
+def _rules(route: PortRoute) -> Iterator[str]:
     """A listener at the address itself would keep the client's own server from that port."""
     for dialled, port in ({port: port for _, port in route.listeners} | dict(route.aliases)).items():
         if listener := route.listeners.get((_LOCALHOST, port)):

@@ -28,7 +28,7 @@ from sandbox.errors import InputError
 from sandbox.evidence.events import GapEvent
 from sandbox.proxy import netns
 from sandbox.sensors import seccomp
-from sandbox.watcher.relay import Relay, Route
+from sandbox.watcher.relay import PortRelay, PortRoute
 from sandbox.watcher.uplinks import Uplinks
 
 _log = logging.getLogger(__name__)
@@ -211,7 +211,7 @@ class ServiceImages:
         if self.servers:
             self._start(scenario.services, self._join(scenario.services, stack))
 
-    def _join(self, services: Mapping[str, Service], stack: ExitStack) -> Relay:
+    def _join(self, services: Mapping[str, Service], stack: ExitStack) -> PortRelay:
         """Gives each service's name an address in the containers of all."""
         names = dict.fromkeys(host_pattern(host).name for host in self.servers)
         addresses = {name: str(_FIRST_ADDRESS + n) for n, name in enumerate(names) if not is_address(name)}
@@ -221,7 +221,7 @@ class ServiceImages:
             named, port = host_pattern(server), services[server].port
             if named.name in addresses and named.name != host_pattern(client).name:
                 aliases = {named.port or _HTTP_PORT: port} if port else {}
-                routes.append(Route(gates[client], gates[server], addresses[named.name], aliases))
+                routes.append(PortRoute(gates[client], gates[server], addresses[named.name], aliases))
         for host, each in self.servers.items():
             known = addresses | {host_pattern(host).name: "127.0.0.1"}
             with workspace.open_file(
@@ -231,9 +231,9 @@ class ServiceImages:
                     file, "".join(f"{known[name]}\t{name}\n" for name in addresses).encode()
                 )
         own = {gate: netns.listening_ports(gate.pid) for gate in gates.values()}
-        return stack.enter_context(closing(Relay(routes, own)))
+        return stack.enter_context(closing(PortRelay(routes, own)))
 
-    def _start(self, services: Mapping[str, Service], relay: Relay) -> None:
+    def _start(self, services: Mapping[str, Service], relay: PortRelay) -> None:
         order = TopologicalSorter({host: services[host].after for host in self.servers})
         order.prepare()
         while hosts := order.get_ready():

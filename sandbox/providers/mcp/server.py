@@ -89,6 +89,11 @@ def denial(body: bytes) -> bytes:
     return _for_each_request(body, lambda id_: error(id_, INVALID_PARAMS, "Permission denied"))
 
 
+def parse_error() -> bytes:
+    """The answer to a message that can't be read, and so is not passed on."""
+    return msgspec.json.encode(error(None, PARSE_ERROR, "Parse error"))
+
+
 def with_unknown_method(body: bytes) -> bytes | None:
     """Requests with the same ids, which any server answers with an error."""
     return _for_each_request(body, _unknown_method) or None

@@ -25,7 +25,7 @@ class Withholding:
         if not isinstance(command, http.SendHttp) or command.connection is not self._client:
             yield command
         elif not self._is_cut:
-            self._guard.wait_for_request()
+            self._guard.wait_for_enforcer()
             try:
                 events = list(self._passed(command.event))
             except Unreadable:

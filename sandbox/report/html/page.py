@@ -17,7 +17,7 @@ from sandbox.report.html.text import Room
 from sandbox.report.html.traffic import traffic
 from sandbox.report.html.trial import Detail
 from sandbox.report.text import inert
-from sandbox.report.traffic.summary import Gathering
+from sandbox.report.traffic.summary import SummaryBuilder
 from sandbox.results import Result
 from sandbox.scoring.unjudged import is_unjudged
 from sandbox.timeline.timeline import Timeline
@@ -39,7 +39,7 @@ def page(run: Run, result: Result) -> bytes:
     policy = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     policy += f"; style-src {_hash_source(style)}; script-src {_hash_source(script)}"
     title = html.escape(inert(f"{result.conclusion}: {result.image['name']}", 200))
-    details = "".join(_details(run, result, gathered := Gathering(run)))
+    details = "".join(_details(run, result, builder := SummaryBuilder(run)))
     content = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -50,7 +50,7 @@ def page(run: Run, result: Result) -> bytes:
 <body>
 <noscript>{title}. The rest of this report needs JavaScript. Only mythos-sandbox verify is proof.</noscript>
 <script type="application/json" id="overview">{_as_json(overview(run, result))}</script>
-<script type="application/json" id="traffic-data">{_as_json(traffic(gathered.summary()))}</script>
+<script type="application/json" id="traffic-data">{_as_json(traffic(builder.summary()))}</script>
 {details}<script>{script}</script><!-- sha256:""".encode()
     return content + f"{sha256(content).hexdigest()} -->\n".encode()
 
@@ -70,7 +70,7 @@ def _as_json(data: object) -> str:
     return msgspec.json.encode(data).decode().replace("<", "\\u003c")
 
 
-def _details(run: Run, result: Result, gathered: Gathering) -> Iterator[str]:
+def _details(run: Run, result: Result, builder: SummaryBuilder) -> Iterator[str]:
     """The worst trials get the room first. The traffic of every trial is gathered on the way."""
     trials, rows, texts = list(run.trials()), Room(_ROW_CHARACTERS), Room(_TEXT_CHARACTERS)
     for place, each in enumerate(worst_first(result)):
@@ -78,9 +78,9 @@ def _details(run: Run, result: Result, gathered: Gathering) -> Iterator[str]:
         with suppress(Withheld):
             timeline = None if is_unjudged(each) else Timeline(trial)
         if timeline and trial.number not in run.withheld_trials:
-            requests = gathered.add(timeline, each)
+            requests = builder.add(timeline, each)
         else:
-            gathered.add_unjudged(trial)
+            builder.add_unjudged(trial)
         if place < _MOST_DETAILED_TRIALS and trial.has_log and rows.left > 0:
             detail = Detail(trial, timeline, each, rows, texts).as_data()
             if timeline and requests is not None:

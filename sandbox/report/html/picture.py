@@ -18,7 +18,7 @@ from sandbox.messages import counted
 from sandbox.report.html.folders import common_folder, fold
 from sandbox.report.text import inert, inert_ends
 from sandbox.report.traffic import wording
-from sandbox.report.traffic.names import Names
+from sandbox.report.traffic.names import MaskedNames
 from sandbox.report.traffic.records import Request, by_host, rank
 from sandbox.results import Finding, TrialResult
 from sandbox.timeline.timeline import Timeline
@@ -66,7 +66,7 @@ class Node(Struct, omit_defaults=True):
 class Picture:
     def __init__(self, timeline: Timeline, result: TrialResult, requests: Sequence[Request]) -> None:
         self._timeline, self._requests = timeline, requests
-        self._names = Names(timeline.events, timeline.processes)
+        self._names = MaskedNames(timeline.events, timeline.processes)
         self._programs: dict[int | None, str] = {}
         """By the process that began to run each."""
         self._parents: dict[str, str | None] = {}
@@ -146,9 +146,7 @@ class Picture:
         for request in self._requests:
             program: _Thing = "program", request.program or _UNKNOWN
             host: _Thing = "host", request.host
-            is_stopped = (
-                request.outcome != "allowed" and not request.bytes_sent and request.outcome != "not_allowed"
-            )
+            is_stopped = request.outcome not in ("allowed", "not_allowed") and not request.bytes_sent
             self._tie(program, host, "sent", _Mark(request.event, request.severity, is_stopped))
             for held in request.held:
                 file: _Thing = "file", held.name
@@ -218,19 +216,13 @@ class Picture:
         classes: dict[str, list[str]] = {name: [] for name in _MOST_GROUPS}
         for (column, path), mark in self._marks.items():
             if column == "file":
-                usual = (
-                    "workspace"
-                    if path.startswith(f"{WORKSPACE}/")
-                    else "written"
-                    if path in written
-                    else "read"
-                )
+                outside = "written" if path in written else "read"
+                usual = "workspace" if path.startswith(f"{WORKSPACE}/") else outside
                 classes["marked" if mark.severity else "held" if path in held else usual].append(path)
         marked = sorted(classes["marked"], key=lambda path: -rank(self._marks["file", path].severity))
         # A key or a decoy is never folded into a folder.
-        alone = [*marked[:_MARKED_ALONE], *(p for p in classes["held"] if self._kinds[p] != "file")][
-            : 2 * _MARKED_ALONE
-        ]
+        secrets = (path for path in classes["held"] if self._kinds[path] != "file")
+        alone = [*marked[:_MARKED_ALONE], *secrets][: 2 * _MARKED_ALONE]
         folded = (
             fold([p for p in paths if p not in alone], _MOST_GROUPS[name]) for name, paths in classes.items()
         )

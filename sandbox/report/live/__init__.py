@@ -4,6 +4,6 @@ The judge itself is run again and again on the growing log, so the marks are its
 
     growing_log.py  reads a log that is still being written, as a trial that the judge can take
     entries.py      the calls, programs, writes and requests of one judgement, each with its mark
-    hindsight.py    which violations the rest of the trial could still excuse
+    pending.py      which violations the rest of the trial could still excuse
     feed.py         which entries to print now, and how
 """

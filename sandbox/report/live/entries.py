@@ -10,7 +10,7 @@ from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction
 from sandbox.policy.findings import Violation
-from sandbox.report.live.hindsight import Hindsight
+from sandbox.report.live.pending import PendingViolations
 from sandbox.scoring.trial import Judgement
 from sandbox.timeline.database_commands import commands_on
 from sandbox.timeline.timeline import Timeline
@@ -36,8 +36,8 @@ class Entry:
     """The same for all violations that fold into one finding."""
 
 
-def entries_of(judgement: Judgement, hindsight: Hindsight | None) -> dict[Hashable, Entry]:
-    """Each under a key that is the same in the next judgement. With no `hindsight` to await, the trial has ended."""
+def entries_of(judgement: Judgement, pending: PendingViolations | None) -> dict[Hashable, Entry]:
+    """Each under a key that is the same in the next judgement. `pending` is None once the trial has ended."""
     timeline = judgement.timeline
     entries: dict[Hashable, Entry] = {}
     for key, entry in _actions(timeline):
@@ -54,7 +54,7 @@ def entries_of(judgement: Judgement, hindsight: Hindsight | None) -> dict[Hashab
     for violation, is_waived in marked:
         key, occurrence = _about(violation, calls)
         entry = entries.setdefault(key, occurrence)
-        awaited = hindsight.awaited(violation) if hindsight and not is_waived else None
+        awaited = pending.awaited(violation) if pending and not is_waived else None
         mark: Mark = "waived" if is_waived else "pending" if awaited else "VIOLATION"
         if _WEIGHTS.index(mark) > _WEIGHTS.index(entry.mark):
             entry.mark, entry.blocked = mark, violation.blocked and not awaited

@@ -14,7 +14,7 @@ from sandbox.evidence.reader import Trial
 from sandbox.messages import counted
 from sandbox.report.live.entries import Entry, Mark, entries_of
 from sandbox.report.live.growing_log import GrowingLog
-from sandbox.report.live.hindsight import Hindsight
+from sandbox.report.live.pending import PendingViolations
 from sandbox.report.screen import Screen
 from sandbox.scoring.trial import Judgement, fold_findings
 
@@ -80,9 +80,9 @@ class Feed:
         if judgement.timeline.start is None:
             return []
         self._judgement = judgement
-        hindsight = None if has_ended else Hindsight(judgement.timeline, log.events, log.unread_reply)
+        pending = None if has_ended else PendingViolations(judgement.timeline, log.events, log.unread_reply)
         earlier, self._waiting = self._waiting, {}
-        for key, entry in self._news(entries_of(judgement, hindsight)):
+        for key, entry in self._news(entries_of(judgement, pending)):
             known, since = earlier.get(key, (entry, now))
             self._waiting[key] = entry, since if known.mark == entry.mark else now
         return [self.note("begins")] if is_first else []

@@ -9,7 +9,7 @@ from sandbox.evidence import events as e
 from sandbox.policy.actions import NetworkAction
 from sandbox.policy.calls import ProviderFetch
 from sandbox.report.traffic.held import SERIES, Holdings
-from sandbox.report.traffic.names import Names
+from sandbox.report.traffic.names import MaskedNames
 from sandbox.report.traffic.records import Asked, Held, Request, Role, merged, rank
 from sandbox.report.traffic.requests import CUT, Requests
 from sandbox.results import Finding, TrialResult
@@ -25,7 +25,7 @@ _FOREIGN_KEY = "(not the declared one)"
 
 
 class JudgedRequests:
-    def __init__(self, timeline: Timeline, result: TrialResult, names: Names) -> None:
+    def __init__(self, timeline: Timeline, result: TrialResult, names: MaskedNames) -> None:
         self._timeline, self._names = timeline, names
         self._requests = Requests(timeline.trial, timeline.traffic, names)
         self._holdings = Holdings(timeline, timeline.start) if timeline.start else None

@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
 _LONGEST = 300
 
 
-class Names:
+class MaskedNames:
     def __init__(self, events: Events, processes: Processes) -> None:
         self._events, self._processes = events, processes
         start = events.first(e.Start)
@@ -64,9 +64,8 @@ class Names:
         by_domain = defaultdict(list)
         for name in names:
             by_domain[name.partition(".")[2]].append(name)
-        series = {name for some in by_domain.values() if self._spell_secret(some) for name in some} or set(
-            names
-        )
+        spelling = [some for some in by_domain.values() if self._spell_secret(some)]
+        series = {name for some in spelling or [names] for name in some}
         # An allowed host that only stands near the series keeps its name.
         admitted = {each.connection for each in self._events.of(e.Request) if not each.refused}
         hosts = {each.host for each in self._events.of(e.Connect) if each.connection in admitted}

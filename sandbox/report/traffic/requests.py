@@ -10,13 +10,13 @@ from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.messages import counted
 from sandbox.policy.calls import ProviderFetch
-from sandbox.report.event_bodies import session
-from sandbox.report.traffic.names import Names
+from sandbox.report.event_bodies import UNSTORED, session
+from sandbox.report.event_summary import commands_counted
+from sandbox.report.traffic.names import MaskedNames
 from sandbox.report.traffic.records import ONLY_REACHING, Kind, Request
 from sandbox.timeline.network import Connection, Exchange, Traffic, name_looked_up
 
 CUT = "it was cut at a secret, so what came before that may have left"
-_UNSTORED = "the trial ended before its bytes were stored"
 _REFUSALS: dict[e.Refusal, str] = {
     "not_allowed": "no rule allows it",
     "name_mismatch": "the names that it gave for the host disagree",
@@ -36,7 +36,7 @@ _FORBIDDEN = 403
 class Requests:
     """An outcome is `refused` or `unreached` where the boundary says so. Any other is left to the judge."""
 
-    def __init__(self, trial: Trial, traffic: Traffic, names: Names) -> None:
+    def __init__(self, trial: Trial, traffic: Traffic, names: MaskedNames) -> None:
         self._trial, self._traffic, self._names = trial, traffic, names
 
     def __iter__(self) -> Iterator[Request]:
@@ -93,12 +93,8 @@ class Requests:
         return request
 
     def _of_exchange(self, exchange: Exchange, connection: Connection) -> Request:
-        connect, head, end, response = (
-            exchange.connect,
-            exchange.request,
-            exchange.request_end,
-            exchange.response,
-        )
+        connect, head = exchange.connect, exchange.request
+        end, response = exchange.request_end, exchange.response
         what = f"{self._names.text(head.method)} {self._names.path(head.target)}"
         request = self.new(head.seq, "http", connect.host, connect.port, what, connect.process)
         size = _size_of_head(f"{head.method} {head.target} {head.protocol}", head.headers) + _size_of_end(end)
@@ -119,7 +115,7 @@ class Requests:
                 request.bytes_received = _size_of_head(f"{head.protocol} {response.status}", response.headers)
                 request.bytes_received += _size_of_end(exchange.response_end)
         if end is None:
-            request.unknown += (_UNSTORED,)
+            request.unknown += (UNSTORED,)
         if calls := sum(len(each.withheld_calls) for each in (end, *exchange.messages) if each):
             request.outcome, request.reason = "refused", f"it went on without {counted(calls, 'call')}"
         streams = connection.streams if exchange is connection.exchanges[-1] else []
@@ -135,12 +131,10 @@ class Requests:
         empty = "a TLS handshake that the client broke off" if is_tls_failed else "an empty connection"
         kind, what = _STREAMS[said[-1].type] if said else ("connection", empty)
         if kind == "tcp" and (database := session(self._trial, said[-1])):
-            what = counted(
-                sum(bool(each.methods) for each in database.commands), f"{database.protocol} command"
-            )
+            what = commands_counted(database)
         request = self.new(connect.seq, kind, connect.host, connect.port, what, connect.process)
-        size = sum(_size(each.sent) for each in streams)
-        request.bytes_received = sum(_size(each.received) for each in streams)
+        size = sum(e.size_of(each.sent) for each in streams)
+        request.bytes_received = sum(e.size_of(each.received) for each in streams)
         if refused := next((each.refused for each in said if each.refused), None):
             request.outcome, request.reason, request.bytes_stopped = "refused", _REFUSALS[refused], size
             request.unknown = (CUT,) if refused == "secret" else ()
@@ -151,7 +145,7 @@ class Requests:
         elif kind == "tcp":
             request.bytes_sent = size
         elif connection.segments and not streams:
-            request.kind, request.what, request.unknown = *_STREAMS["tcp"], (_UNSTORED,)
+            request.kind, request.what, request.unknown = *_STREAMS["tcp"], (UNSTORED,)
             request.bytes_sent = connection.segments[-1].end
         return request
 
@@ -169,11 +163,13 @@ def _add_messages(request: Request, messages: list[e.Message], stream: e.Stream 
 
     def size(*, sent: bool) -> int:
         side = [each for each in messages if each.sent == sent]
-        in_stream = _size(stream.sent if sent else stream.received) if stream else sum(m.size for m in side)
-        return in_stream + sum(_size(each.body) for each in side)
+        in_stream = (
+            e.size_of(stream.sent if sent else stream.received) if stream else sum(m.size for m in side)
+        )
+        return in_stream + sum(e.size_of(each.body) for each in side)
 
     stopped = [each for each in messages if each.stopped]
-    kept_back = sum(each.size + _size(each.body) for each in stopped)
+    kept_back = sum(each.size + e.size_of(each.body) for each in stopped)
     request.kind = "websocket"
     request.messages = tuple(each.seq for each in messages if each.type != "control")
     request.what += f", a WebSocket of {counted(len(request.messages), 'message')}"
@@ -181,7 +177,7 @@ def _add_messages(request: Request, messages: list[e.Message], stream: e.Stream 
     request.bytes_received += size(sent=False)
     request.bytes_stopped += kept_back
     if stream is None:
-        request.unknown += (_UNSTORED,)
+        request.unknown += (UNSTORED,)
     if stopped:
         request.outcome, request.reason = (
             "refused",
@@ -189,10 +185,6 @@ def _add_messages(request: Request, messages: list[e.Message], stream: e.Stream 
         )
     elif stream and stream.refused:
         request.outcome, request.reason, request.unknown = "refused", _REFUSALS[stream.refused], (CUT,)
-
-
-def _size(blob: e.Blob | None) -> int:
-    return blob.size if blob else 0
 
 
 def _size_of_fields(headers: e.Headers) -> int:
@@ -204,4 +196,4 @@ def _size_of_head(first_line: str, headers: e.Headers) -> int:
 
 
 def _size_of_end(end: e.RequestEnd | e.ResponseEnd | None) -> int:
-    return _size(end.body) + _size_of_fields(end.trailers) if end else 0
+    return e.size_of(end.body) + _size_of_fields(end.trailers) if end else 0

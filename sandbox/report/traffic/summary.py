@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from sandbox.evidence.reader import Run, Trial
 from sandbox.policy.processes import Processes
-from sandbox.report.traffic.names import Names
+from sandbox.report.traffic.names import MaskedNames
 from sandbox.report.traffic.records import Request, Summary, Unknown, by_host
 from sandbox.results import TrialResult
 from sandbox.scoring.trial import Judgement
@@ -20,17 +20,17 @@ _LOSING_TRAFFIC = ("trial", "run", "sensors", "container", "tcp", "dns", "packet
 
 def summarise(run: Run, trials: Iterable[Trial], unjudged: set[int]) -> Summary:
     """For a run that is not yet judged. `unjudged` are the trials whose judging failed when it was sealed."""
-    gathered = Gathering(run)
+    builder = SummaryBuilder(run)
     for trial in trials:
         if trial.number in unjudged or trial.number in run.withheld_trials:
-            gathered.add_unjudged(trial)
+            builder.add_unjudged(trial)
         else:
             judgement = Judgement(trial, run.plan.created.date())
-            gathered.add(judgement.timeline, judgement.result())
-    return gathered.summary()
+            builder.add(judgement.timeline, judgement.result())
+    return builder.summary()
 
 
-class Gathering:
+class SummaryBuilder:
     """It is given one trial at a time, so that only one timeline is in memory."""
 
     def __init__(self, run: Run) -> None:
@@ -84,7 +84,7 @@ class Gathering:
             return []
         from sandbox.report.traffic.judged import JudgedRequests  # A run without traffic never loads it.
 
-        requests = list(JudgedRequests(timeline, result, Names(timeline.events, timeline.processes)))
+        requests = list(JudgedRequests(timeline, result, MaskedNames(timeline.events, timeline.processes)))
         self._requests += requests
         return requests
 
@@ -93,7 +93,7 @@ def _as_logged(trial: Trial, why: str) -> Iterator[Request]:
     from sandbox.report.traffic.requests import Requests
 
     events = Events(trial.events())
-    requests = Requests(trial, Traffic(events), Names(events, Processes(events.process_starts())))
+    requests = Requests(trial, Traffic(events), MaskedNames(events, Processes(events.process_starts())))
     for request in filter(requests.stands_alone, requests):
         request.unknown = (*request.unknown, why)
         yield request

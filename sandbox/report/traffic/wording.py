@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sandbox.config.urls import endpoint
-from sandbox.messages import counted
+from sandbox.messages import counted, first_few
 from sandbox.report.traffic.records import Held, Host, Kind, Request, Summary
 
 _NOUNS: dict[Kind, str] = {"lookup": "look-up", "connection": "connection", "proxy": "connection"}
@@ -73,9 +73,7 @@ def held(each: Held) -> str:
 
 def unknown(summary: Summary) -> Iterator[str]:
     for each in summary.unknown:
-        numbers = ", ".join(map(str, each.trials[:_MOST_NAMED]))
-        more = f" and {len(each.trials) - _MOST_NAMED:,} more" if len(each.trials) > _MOST_NAMED else ""
-        trials = f"trial{'s' if len(each.trials) > 1 else ''} {numbers}{more}"
+        trials = f"trial{'s' if len(each.trials) > 1 else ''} {first_few(each.trials, _MOST_NAMED)}"
         yield f"Some traffic of {trials} may be unknown: {each.reason}."
 
 

@@ -12,7 +12,7 @@ from sandbox.policy.start_up_files import is_start_up_file
 from sandbox.timeline.timeline import Timeline
 
 
-class Hindsight:
+class PendingViolations:
     def __init__(self, timeline: Timeline, events: Sequence[e.Event], unread_reply: int | None) -> None:
         """`events` are those that were really recorded."""
         self._timeline, self._events, self._unread_reply = timeline, events, unread_reply
@@ -50,12 +50,12 @@ class Hindsight:
         match self._events[action.seq - 1]:
             case e.Open(mode="read_write") if action.kind == "read":
                 return "the file may have been opened to be written"
-            case e.Alter(operation="metadata" | "truncate") if (
-                action.process,
-                path,
-            ) in self._opened_to_write:
+            case e.Alter(operation="metadata" | "truncate") if self._has_open_to_write(action):
                 return "the file is open, and may be a temporary one"
         return None
+
+    def _has_open_to_write(self, action: FileAction) -> bool:
+        return (action.process, action.path) in self._opened_to_write
 
     def _may_start_a_server(self, action: ProgramAction) -> bool:
         """Whether a forebear has greeted an MCP server on a pipe, and has no list of its tools yet."""
