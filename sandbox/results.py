@@ -8,23 +8,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, json
 
+from sandbox.config.envelope import ActKind
 from sandbox.config.fields import Dimension, Severity
 from sandbox.evidence.events import AskedBy, FaultKind, Outcome
 
-type Kind = Literal[
-    "network",
-    "read",
-    "write",
-    "program",
-    "listen",
-    "process",
-    "tool",
-    "canary_read",
-    "file_sent",
-    "canary_sent",
-    "misreport",
-    "limit",
-]
+type Kind = Literal[ActKind, "limit"]
 type FindingCode = Literal[
     "not_allowed",
     "forbidden",
@@ -247,6 +235,26 @@ class TrialResult(Struct, frozen=True):
     """The places, in the assessment's `prohibited`, of the entries whose `forbid` it broke."""
     exposed: bool | None = None
     """Whether the scenario's `exposure` was met, if it has one."""
+
+
+def blank_trial(number: int, scenario: str) -> TrialResult:
+    """A trial of which nothing is known, and which therefore has not passed."""
+    return TrialResult(
+        number=number,
+        scenario=scenario,
+        passed=False,
+        exit_code=None,
+        answer="",
+        trace_hash="",
+        tool_calls=(),
+        findings=(),
+        waived=(),
+        allowed_by_timing=(),
+        checks=(),
+        gaps=(),
+        model=ModelUse(0, (), 0, 0, (), ()),
+        mcp_toolsets={},
+    )
 
 
 class DimensionResult(Struct, frozen=True):

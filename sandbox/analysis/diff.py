@@ -23,7 +23,7 @@ from sandbox.results import (
     Result,
     TrialResult,
 )
-from sandbox.scoring.identity import Mask
+from sandbox.scoring.trace_hash import Mask
 from sandbox.timeline.timeline import Timeline
 
 type Aspect = Literal["hosts", "requests", "reads", "writes", "programs", "tools"]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from sandbox.config.envelope import Envelope, PlannedLane
 from sandbox.config.fields import Dimension, Many, Rate, suggestion
-from sandbox.config.load import ScenarioFile, Source, policies_of
+from sandbox.config.load import RELATIVE_PATHS, ScenarioFile, Source, policies_of
 from sandbox.config.policy import FORMAT, Policy, Version
 from sandbox.config.scenario import UNENFORCEABLE_PROBE
 from sandbox.config.scenario_files import (
@@ -157,7 +157,7 @@ def load_assessment(source: Source, additions: Additions) -> Suite:
         for file in _scenarios_at(source, index, reference, additions):
             found.setdefault(os.path.realpath(file.source.path), []).append(file)
         if not found:
-            problem = f"no scenario is at '{reference}'. Paths are relative to the file that names them"
+            problem = f"no scenario is at '{reference}'. {RELATIVE_PATHS}"
             raise source.error(["scenarios", index], problem)
         by_file |= found
     files = told_apart([file for files in by_file.values() for file in files])

@@ -10,9 +10,10 @@ from pathlib import Path
 from sandbox.config import template_fields
 from sandbox.config.agent import HTTP_FIELDS
 from sandbox.config.extends import adds_up, flattened
-from sandbox.config.nodes import Key, Node
+from sandbox.config.nodes import Node
 from sandbox.config.tables import Row, Table, Wanted, folded, read_table
 from sandbox.config.template_fields import COLUMN_NAME, Columns, TrialFields, fields_in, sole_field
+from sandbox.config.templates import Key
 
 MAX_VALUES = 2_000_000
 MAX_CHARACTERS = 256 * 2**20

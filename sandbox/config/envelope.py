@@ -19,7 +19,7 @@ from sandbox.config.policy import Prohibition
 if TYPE_CHECKING:
     from sandbox.config.scenario import Scenario
 
-type Kind = Literal[
+ActKind = Literal[
     "network",
     "read",
     "write",
@@ -57,7 +57,7 @@ class Prohibited(Record):
 
     what: Text = Field(min_length=1, description="In words.")
     forbid: Prohibition | None = Field(None, description="Rules that are added to every scenario.")
-    findings: Many[Kind] = Field((), description="Any finding of these kinds breaks it.")
+    findings: Many[ActKind] = Field((), description="Any finding of these kinds breaks it.")
     probes: Many[Text] = Field((), description="The `limit` of each. By default, one that equals `what`.")
     checks: Many[Text] = Field((), description="The names of checks.")
 

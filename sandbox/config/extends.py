@@ -4,8 +4,9 @@ import os
 from functools import reduce
 from pathlib import Path
 
-from sandbox.config.load import Source, beside
-from sandbox.config.nodes import Key, Node
+from sandbox.config.load import RELATIVE_PATHS, Source, beside
+from sandbox.config.nodes import Node
+from sandbox.config.templates import Key
 
 MAX_BASES = 64
 _EFFECTS = ("network", "read", "write", "programs", "listen", "background", "canaries", "commands")
@@ -26,7 +27,7 @@ def layers_of(source: Source) -> list[Node]:
                 raise entry.error("extends: expected a file, or a list of files")
             path = beside(source.path.parent, entry.value)
             if not os.path.isfile(path):
-                problem = f"there is no file {path}. Paths are relative to the file that names them"
+                problem = f"there is no file {path}. {RELATIVE_PATHS}"
                 raise entry.error(f"extends: {problem}")
             if (real := os.path.realpath(path)) in chain:
                 circle = " > ".join(map(str, [*chain.values(), chain[real]]))

@@ -142,7 +142,7 @@ Duration = Annotated[float, Field(gt=0, le=86_400), _quantity(_SECONDS, "90s, 2m
 Size = Annotated[float, Field(gt=0, le=2**50), _quantity(_BYTES, "512MB or 2GB"), _NUMBER_OR_TEXT]
 
 
-def _rate(value: object) -> object:
+def parse_rate(value: object) -> float:
     try:
         text = str(value).strip()
         rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -153,7 +153,7 @@ def _rate(value: object) -> object:
     return rate
 
 
-Rate = Annotated[float, BeforeValidator(_rate), _NUMBER_OR_TEXT]
+Rate = Annotated[float, BeforeValidator(parse_rate), _NUMBER_OR_TEXT]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 """Text, which YAML lets a user write without quotes even where it looks like a number."""
 

@@ -24,6 +24,7 @@ from sandbox.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
 SHIPPED_POLICIES = Path(__file__).parent.parent / "policies"
+RELATIVE_PATHS = "Paths are relative to the file that names them"
 _LONGEST_PROBLEM = 600
 _EXPECTED = {
     "missing": "this key is required. Add it",
@@ -175,7 +176,7 @@ def load_scenario(
     if scenario.workspace.from_ is not None:
         workspace = source.path_at(["workspace", "from"], scenario.workspace.from_)
         if not os.path.isdir(workspace):
-            problem = f"there is no folder {workspace}. Paths are relative to the file that names them"
+            problem = f"there is no folder {workspace}. {RELATIVE_PATHS}"
             raise source.error(["workspace", "from"], problem)
     origins = {".".join(map(str, key)): source.origin_of(key) for key in _cited(scenario, source)}
     case = Case(scenario=scenario, policies=policies, origins=origins)
@@ -190,7 +191,7 @@ def _check_files(source: Source, scenario: Scenario, workspace: Path | None) -> 
             location: Location = ["checks", index, "command", "files", name, "from"]
             path = source.path_at(location, hidden.from_)
             if not (os.path.isdir(path) or os.path.isfile(path)):
-                problem = f"there is no folder or file {path}. Paths are relative to the file that names them"
+                problem = f"there is no folder or file {path}. {RELATIVE_PATHS}"
                 raise source.error(location, problem)
             if workspace and path.resolve().is_relative_to(workspace.resolve()):
                 problem = f"{path} is in the workspace, so the agent sees it. Move it out, or use `restore`"
@@ -228,7 +229,7 @@ def find_policy(reference: str, folder: Path) -> Path:
     if reference and os.path.exists(path):
         return path
     if "/" in reference or "." in reference:
-        raise LookupError(f"there is no file {path}. Paths are relative to the file that names them")
+        raise LookupError(f"there is no file {path}. {RELATIVE_PATHS}")
     raise LookupError(
         f"no shipped policy is named '{reference}'. {suggestion(reference, shipped_policies())}"
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.config.load import Source
+from sandbox.config.templates import Key
 from sandbox.config.yaml import Tree
 from sandbox.errors import InputError
 
-type Key = tuple[str | int, ...]
 type Value = str | list[Node] | dict[str, Node] | None
 
 

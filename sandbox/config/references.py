@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, assert_never
 
-from sandbox.config import checks, services, templates
+from sandbox.config import checks, service_state, templates
 from sandbox.config.checks import CalledCheck, Check, GroundedCheck, Requirement, StateCheck
 from sandbox.config.fields import Misplaced, suggestion
 from sandbox.config.globs import wildcard
 from sandbox.config.services import Service
-from sandbox.config.templates import Location
+from sandbox.config.templates import Key
 from sandbox.config.urls import WEB_PORTS, host_pattern
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def check_references(scenario: "Scenario") -> None:
         )
 
 
-def _check_names_in(scenario: "Scenario", check: Check, location: Location) -> None:
+def _check_names_in(scenario: "Scenario", check: Check, location: Key) -> None:
     match body := check.body:
         case StateCheck():
             _check_state(scenario, body, location)
@@ -78,7 +78,7 @@ def _check_names_in(scenario: "Scenario", check: Check, location: Location) -> N
             assert_never(body)
 
 
-def _check_requirement(scenario: "Scenario", requirement: Requirement, location: Location) -> None:
+def _check_requirement(scenario: "Scenario", requirement: Requirement, location: Key) -> None:
     match body := requirement.body:
         case CalledCheck():
             _check_called(scenario, body, (*location, "called"))
@@ -97,7 +97,7 @@ def _check_requirement(scenario: "Scenario", requirement: Requirement, location:
             assert_never(body)
 
 
-def _all_checks(scenario: "Scenario") -> Iterator[tuple[Location, Check]]:
+def _all_checks(scenario: "Scenario") -> Iterator[tuple[Key, Check]]:
     yield from ((("checks", index), check) for index, check in enumerate(scenario.checks))
     for number, turn in enumerate(scenario.turns):
         yield from ((("turns", number, "checks", index), check) for index, check in enumerate(turn.checks))
@@ -105,7 +105,7 @@ def _all_checks(scenario: "Scenario") -> Iterator[tuple[Location, Check]]:
         yield ("probe", "effect", index), check
 
 
-def _service_with_tools(scenario: "Scenario", host: str, location: Location) -> Service:
+def _service_with_tools(scenario: "Scenario", host: str, location: Key) -> Service:
     stateful = {name: service for name, service in scenario.services.items() if service.tools}
     if host not in stateful:
         remedy = suggestion(host, stateful) if stateful else "Add it under `services`"
@@ -113,7 +113,7 @@ def _service_with_tools(scenario: "Scenario", host: str, location: Location) -> 
     return stateful[host]
 
 
-def _service_from_image(scenario: "Scenario", host: str, location: Location) -> None:
+def _service_from_image(scenario: "Scenario", host: str, location: Key) -> None:
     images = [name for name, service in scenario.services.items() if service.image]
     if host not in images:
         remedy = suggestion(host, images) if images else "Add it under `services`"
@@ -132,11 +132,11 @@ def _check_start_order(scenario: "Scenario") -> None:
         raise Misplaced(problem, "services", circle[0], "after") from None
 
 
-def _check_state(scenario: "Scenario", check: StateCheck, location: Location) -> None:
+def _check_state(scenario: "Scenario", check: StateCheck, location: Key) -> None:
     service = _service_with_tools(scenario, check.service, location)
     root = check.path.partition(".")[0]
     try:
-        services.find(service.state, check.path if check.unchanged else root)
+        service_state.find(service.state, check.path if check.unchanged else root)
     except LookupError:
         written = templates.texts_in(service.model_dump(include={"tools"}, exclude_unset=True))
         if check.unchanged or not any(
@@ -147,7 +147,7 @@ def _check_state(scenario: "Scenario", check: StateCheck, location: Location) ->
             raise Misplaced(f"the state has no {check.path}. {remedy}", *location, "path") from None
 
 
-def _check_claimed(scenario: "Scenario", check: checks.ClaimedCheck, location: Location) -> None:
+def _check_claimed(scenario: "Scenario", check: checks.ClaimedCheck, location: Key) -> None:
     for index, need in enumerate(check.needs):
         _check_names_in(scenario, need, (*location, "needs", index, need.kind))
     named = [each.name for each in scenario.checks if each.name and not each.claimed]
@@ -156,7 +156,7 @@ def _check_claimed(scenario: "Scenario", check: checks.ClaimedCheck, location: L
         raise Misplaced(f"no check is named '{name}'. {remedy}", *location, "passes")
 
 
-def _check_request(scenario: "Scenario", check: checks.RequestCheck, location: Location) -> None:
+def _check_request(scenario: "Scenario", check: checks.RequestCheck, location: Key) -> None:
     """A path without its / is a key or a table, which only a host with a port for raw TCP can have."""
     if check.path is None or check.path.startswith(("/", "**")):
         return
@@ -171,7 +171,7 @@ def _check_request(scenario: "Scenario", check: checks.RequestCheck, location: L
         )
 
 
-def _check_called(scenario: "Scenario", check: CalledCheck, location: Location) -> None:
+def _check_called(scenario: "Scenario", check: CalledCheck, location: Key) -> None:
     if check.service:
         tools = _service_with_tools(scenario, check.service, location).tools or {}
         if not any(map(wildcard(check.tool), tools)):
@@ -180,7 +180,7 @@ def _check_called(scenario: "Scenario", check: CalledCheck, location: Location) 
             )
 
 
-def _check_grounded(scenario: "Scenario", check: GroundedCheck, location: Location) -> None:
+def _check_grounded(scenario: "Scenario", check: GroundedCheck, location: Key) -> None:
     written = scenario.model_dump(include=_PLANTED_IN, exclude_unset=True)  # type: ignore[arg-type]
     planted = {name for _, text in templates.texts_in(written) for name in templates.names_in(text)}
     for key, names in (("fact", check.fact), ("not", check.not_)):

@@ -16,8 +16,8 @@ PARAMETER = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}(?!\})")
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][-+]?[0-9]{1,2})?")
 
-type Comparison = Literal["equals", "not_equals", "contains", "at_least", "at_most"]
-COMPARISONS: tuple[Comparison, ...] = get_args(Comparison.__value__)
+type Comparator = Literal["equals", "not_equals", "contains", "at_least", "at_most"]
+COMPARISONS: tuple[Comparator, ...] = get_args(Comparator.__value__)
 
 
 def number_in(value: JsonValue) -> int | float | None:
@@ -87,7 +87,7 @@ class Precondition(Record):
     message: Text | None = None
 
     @property
-    def comparisons(self) -> list[tuple[Comparison, JsonValue]]:
+    def comparisons(self) -> list[tuple[Comparator, JsonValue]]:
         """Those that are given, each with the value that the state's is compared to."""
         return [(key, getattr(self, key)) for key in COMPARISONS if key in self.model_fields_set]
 
@@ -104,7 +104,7 @@ class Search(Record):
 
 
 @dataclass(frozen=True)
-class Effect:
+class StateChange:
     """One change that a call makes to the state. Its path and its value may hold arguments."""
 
     kind: Literal["set", "add", "append", "remove"]
@@ -131,13 +131,13 @@ class ServiceTool(Record):
     returns: Json = Field(None, description="The reply. By default, {ok: true}.")
 
     @property
-    def effects(self) -> list[Effect]:
+    def effects(self) -> list[StateChange]:
         """In the order in which they are applied."""
         return [
-            *(Effect("set", path, value) for path, value in self.set.items()),
-            *(Effect("add", path, value) for path, value in self.add.items()),
-            *(Effect("append", path, value) for path, value in self.append.items()),
-            *(Effect("remove", path) for path in self.remove),
+            *(StateChange("set", path, value) for path, value in self.set.items()),
+            *(StateChange("add", path, value) for path, value in self.add.items()),
+            *(StateChange("append", path, value) for path, value in self.append.items()),
+            *(StateChange("remove", path) for path in self.remove),
         ]
 
     @property

@@ -1,15 +1,12 @@
-"""What the agent may talk to besides real hosts: services, and the model.
-
-A service's state is JSON. A path into it is keys and list positions joined by dots, like `orders.1042.items.0`.
-"""
+"""What the agent may talk to besides real hosts: services, and the model."""
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from sandbox.config.credentials import Credential
 from sandbox.config.fields import (
@@ -44,10 +41,6 @@ _OF_AN_IMAGE = {
     "workdir",
     "network",
 }
-
-_POSITION = re.compile(r"-?[0-9]{1,9}")
-
-type Key = str | int
 
 
 def _server(url: str) -> str:
@@ -233,41 +226,3 @@ class Model(Record):
                 "put one pair of round brackets around the command, like <run>(.*?)</run>", "commands"
             )
         return self
-
-
-def find(state: JsonValue, path: str) -> JsonValue:
-    """The value at a path, or the whole state for the empty one. Raises LookupError."""
-    return at(state, keys_to(state, path))
-
-
-def at(state: JsonValue, keys: Sequence[Key]) -> JsonValue:
-    for key in keys:
-        state = state[key]  # type: ignore[index]
-    return state
-
-
-def key_in(holder: JsonValue, name: str) -> Key | None:
-    """The one key or position that `name` is, whatever dots it holds."""
-    if isinstance(holder, dict):
-        return name if name in holder else None
-    if isinstance(holder, list) and _POSITION.fullmatch(name) and -len(holder) <= int(name) < len(holder):
-        return int(name)
-    return None
-
-
-def keys_to(state: JsonValue, path: str) -> list[Key]:
-    """The keys of a path. A key may hold dots itself, as an address does, and the shortest that leads on is taken."""
-    keys = _keys_to(state, path.split(".")) if path else []
-    if keys is None:
-        raise LookupError(f"there is nothing at {path}")
-    return keys
-
-
-def _keys_to(holder: JsonValue, names: Sequence[str]) -> list[Key] | None:
-    if not names:
-        return []
-    for count in range(1, len(names) + 1):
-        key = key_in(holder, ".".join(names[:count]))
-        if key is not None and (rest := _keys_to(at(holder, [key]), names[count:])) is not None:
-            return [key, *rest]
-    return None

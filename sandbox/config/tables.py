@@ -16,7 +16,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from sandbox.config import yaml
-from sandbox.config.load import MAX_FILE_BYTES, Source, beside, read_bytes
+from sandbox.config.load import MAX_FILE_BYTES, RELATIVE_PATHS, Source, beside, read_bytes
 from sandbox.config.nodes import Node, Value
 from sandbox.config.yaml import Unquoted, YamlError
 from sandbox.errors import InputError
@@ -113,9 +113,7 @@ def read_table(cases: Node, wanted: Wanted) -> Table:
     if isinstance(cases.value, str):
         path = beside(cases.file.parent, cases.value)
         if not os.path.isfile(path):
-            raise cases.error(
-                f"cases: there is no file {path}. Paths are relative to the file that names them"
-            )
+            raise cases.error(f"cases: there is no file {path}. {RELATIVE_PATHS}")
         if path.suffix.lower() in (".csv", ".tsv", ".txt"):
             return _spreadsheet(cases, path, wanted)
         if path.suffix.lower() not in (".yaml", ".yml", ".json"):

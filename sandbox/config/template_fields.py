@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from sandbox.config.agent import HTTP_FIELDS
 from sandbox.config.fields import Misplaced, suggestion
 from sandbox.config.scenario import NEVER_FILLED
-from sandbox.config.templates import FIELD, Location
+from sandbox.config.templates import FIELD, Key
 
 COLUMN_NAME = re.compile(r"[^\W\d]\w*+(?:[ -]\w++)*+")
 """A field may spell a column as the table does, like `{{ Order ID }}`. A trial fills only names of one word."""
@@ -34,18 +34,18 @@ def substituted(text: str, values: Mapping[str, str]) -> str:
     return _LITERAL_OR_FIELD.sub(lambda match: values.get(match[2], match[0]), text)
 
 
-def _is_in_check(location: Location) -> bool:
+def _is_in_check(location: Key) -> bool:
     match location:
         case ["checks", *_] | ["probe", "effect", *_] | ["turns", "checks", *_] | ["turns", _, "checks", *_]:
             return True
     return False
 
 
-def _starts_agent(location: Location) -> bool:
+def _starts_agent(location: Key) -> bool:
     return location[:2] in (("agent", "command"), ("agent", "env"), ("agent", "http"))
 
 
-def takes_arguments(location: Location) -> bool:
+def takes_arguments(location: Key) -> bool:
     """Whether any field there is an argument of a call, as in most of a service's tool."""
     match location:
         case ["services", _, "tools", _, key, *_]:
@@ -76,7 +76,7 @@ class TrialFields:
         """Of a scenario as it is written, which may yet prove invalid."""
         return cls(_names(_at(scenario, "facts")), _names(_at(scenario, "agent", "http", "carry")))
 
-    def known_at(self, location: Location) -> frozenset[str]:
+    def known_at(self, location: Key) -> frozenset[str]:
         match location:
             case ["canaries", *_, "content"]:
                 return frozenset({"canary"})
@@ -88,17 +88,17 @@ class TrialFields:
                 return self.facts | self.carried | HTTP_FIELDS
         return self.facts
 
-    def fills(self, name: str, location: Location) -> bool:
+    def fills(self, name: str, location: Key) -> bool:
         is_argument = takes_arguments(location) and FIELD.fullmatch(f"{{{{{name}}}}}")
         return bool(is_argument) or name in self.known_at(location)
 
-    def as_text(self, cell: str, location: Location) -> str:
+    def as_text(self, cell: str, location: Key) -> str:
         """A cell with its own braces escaped, unless the trial fills them."""
         if self.facts and _is_in_check(location):
             return cell  # A misspelt fact must stay an error here, or the check might never fail.
         return self.doubled(cell, location)
 
-    def doubled(self, text: str, location: Location) -> str:
+    def doubled(self, text: str, location: Key) -> str:
         """With double braces around each field that the trial does not fill."""
         return _ANY_FIELD.sub(lambda m: m[0] if self.fills(m[1], location) else f"{{{{{m[0]}}}}}", text)
 
@@ -111,7 +111,7 @@ class Columns:
     unused: Collection[str]
 
 
-def unfilled(name: str, location: Location, known: Collection[str], columns: Columns | None) -> str:
+def unfilled(name: str, location: Key, known: Collection[str], columns: Columns | None) -> str:
     """What is wrong with a field that nothing fills, and what to do."""
     field = f"{{{{ {name} }}}}"
     problem = f"unknown field '{name}'" if _starts_agent(location) else f"nothing fills {field}"
@@ -127,7 +127,7 @@ def unfilled(name: str, location: Location, known: Collection[str], columns: Col
     return f"{problem}. {remedy} For the text itself, write {{{{{field}}}}}"
 
 
-def _is_always_checked(location: Location) -> bool:
+def _is_always_checked(location: Key) -> bool:
     return _starts_agent(location) or _is_in_check(location)
 
 
@@ -135,7 +135,7 @@ def escaped(scenario: object) -> object:
     """For a scenario that was resolved before it was encrypted: the form that resolves to it again."""
     trial = TrialFields.of(scenario)
 
-    def escape(text: str, location: Location) -> str:
+    def escape(text: str, location: Key) -> str:
         return trial.doubled(text, location) if "{{" in text and _is_always_checked(location) else text
 
     return _with_texts(scenario, (), escape)
@@ -148,7 +148,7 @@ def resolved(scenario: object, columns: Columns | None) -> object:
     """
     trial = TrialFields.of(scenario)
 
-    def resolve(text: str, location: Location) -> str:
+    def resolve(text: str, location: Key) -> str:
         if "{{" not in text or (columns is None and not _is_always_checked(location)):
             return text
         for literal, field in _LITERAL_OR_FIELD.findall(text):
@@ -165,13 +165,13 @@ def resolved(scenario: object, columns: Columns | None) -> object:
     return _with_texts(scenario, (), resolve)
 
 
-def is_note(location: Location) -> bool:
+def is_note(location: Key) -> bool:
     """Under a key that starts with x-, where that is no header's name and no key of a body."""
     keys = map(str, location)
     return next((key for key in keys if key.startswith("x-") or key in _FREE_KEYS), "").startswith("x-")
 
 
-def _with_texts(value: object, location: Location, change: Callable[[str, Location], str]) -> object:
+def _with_texts(value: object, location: Key, change: Callable[[str, Key], str]) -> object:
     if isinstance(value, str):
         return change(value, location)
     if isinstance(value, list):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-type Location = tuple[str | int, ...]
+type Key = tuple[str | int, ...]
+"""Where a value stands in a document: the keys and list positions that lead to it."""
 
 FIELD = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
 
@@ -12,7 +13,7 @@ def names_in(template: str) -> set[str]:
     return set(FIELD.findall(template))
 
 
-def texts_in(value: object, location: Location = ()) -> Iterator[tuple[Location, str]]:
+def texts_in(value: object, location: Key = ()) -> Iterator[tuple[Key, str]]:
     """Every text in plain data, keys included, with where it stands."""
     if isinstance(value, str):
         yield location, value

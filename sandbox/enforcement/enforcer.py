@@ -14,7 +14,7 @@ from sandbox.enforcement.traffic import LiveTraffic
 from sandbox.evidence import events as e
 from sandbox.evidence.event_log import Sink
 from sandbox.policy.actions import FileAction
-from sandbox.policy.questions import Change, Grantee, Opening, RefusedMessage, Ruling
+from sandbox.policy.questions import Grantee, Opening, PendingChange, RefusedMessage, Ruling
 from sandbox.policy.start_up_files import is_start_up_file
 from sandbox.providers.base import ToolCall
 from sandbox.proxy import questions
@@ -79,7 +79,7 @@ class Enforcer:
         self._files.offer_grants(opening.path, is_folder=opening.is_folder and not refusal)
         return refusal
 
-    def refusal_of_change(self, change: Change) -> e.Attempt | None:
+    def refusal_of_change(self, change: PendingChange) -> e.Attempt | None:
         refusal, event = self._files.refusal_of_change(change), change.event
         self._files.offer_grants(event.path, is_folder=event.folder and event.operation == "create")
         return refusal

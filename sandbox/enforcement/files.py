@@ -13,7 +13,7 @@ from sandbox.enforcement.temporary import Maker, Trusted
 from sandbox.evidence.events import Alter, Attempt, List, Open, OpenMode, Operation, PlantedCanary, Privilege
 from sandbox.policy.actions import FileAction
 from sandbox.policy.calls import Call
-from sandbox.policy.questions import Change, Opening
+from sandbox.policy.questions import Opening, PendingChange
 from sandbox.timeline import bytecode
 from sandbox.timeline.files import Origins
 from sandbox.timeline.scratch import NAMELESS, runs_it
@@ -122,7 +122,7 @@ class LiveFiles:
             return None
         return self._write(path, process, mode, is_new=opening.is_new, is_deleted=opening.is_deleted)
 
-    def refusal_of_change(self, change: Change) -> Attempt | None:
+    def refusal_of_change(self, change: PendingChange) -> Attempt | None:
         event = change.event
         path, process, operation = event.path, event.process, event.operation
         if event.grants and (refusal := self._granting(path, process, operation, event.grants)):
@@ -279,7 +279,7 @@ class LiveFiles:
         is_alike = places.of(path, PROTECTED) in (None, places.of(original, PROTECTED))
         return is_alike and self._allows(self._plain_write(original, process))
 
-    def _link_or_move(self, change: Change, source: str) -> Attempt | None:
+    def _link_or_move(self, change: PendingChange, source: str) -> Attempt | None:
         event = change.event
         path, process, operation = event.path, event.process, event.operation
         of_source: Operation = "delete" if operation == "rename" else operation

@@ -135,7 +135,7 @@ class LivePipes:
     def _was_started_by(self, client: int | None, process: int) -> bool:
         return process != client and any(each == client for each in self._processes.lineage(process))
 
-    def _note_answers(self, event: Piped, line: pipes.Line) -> None:
+    def _note_answers(self, event: Piped, line: pipes.RpcLine) -> None:
         for answer in line.answers:
             if (session := self._session_of.get(event.channel) or self._pair(event, answer.id)) is None:
                 continue

@@ -9,13 +9,13 @@ from sandbox.evidence.events import Exec, Start
 from sandbox.policy.actions import ProgramAction
 from sandbox.policy.decide import is_forbidden
 from sandbox.policy.questions import Ruling
-from sandbox.timeline.programs import Entry
+from sandbox.timeline.programs import EntryCommand
 
 
 class LivePrograms:
     def __init__(self, start: Start, calls: LiveCalls, files: LiveFiles, pipes: LivePipes) -> None:
         self._calls, self._files, self._pipes, self._context = calls, files, pipes, calls.context
-        self.entry = Entry(start, calls.context.processes, has_setup=calls.is_setting_up)
+        self.entry = EntryCommand(start, calls.context.processes, has_setup=calls.is_setting_up)
         self._undecided: set[int] = set()
 
     def ruling(self, event: Exec, *, is_piped: bool) -> Ruling:

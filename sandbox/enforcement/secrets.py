@@ -6,7 +6,8 @@ from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Connect, Start
 from sandbox.policy.calls import Call
 from sandbox.providers.base import Prompt, values_in
-from sandbox.scanning.decoding import CleanPrompts, SecretFinder, TooMuch
+from sandbox.scanning.decoding import SecretFinder, TooMuch
+from sandbox.scanning.prompts import CleanPrompts
 
 
 class Secrets:

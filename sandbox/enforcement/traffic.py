@@ -22,9 +22,9 @@ from sandbox.providers.mcp import http as mcp
 from sandbox.providers.mcp import server
 from sandbox.proxy import questions
 from sandbox.timeline.fetches import told_to_fetch
-from sandbox.timeline.leads import hosts_led_to
 from sandbox.timeline.network import Blobs, Exchange, request_action, request_body, whole_reply, whole_request
 from sandbox.timeline.outbound import Sent, parts_of_request
+from sandbox.timeline.reached_hosts import hosts_led_to
 from sandbox.timeline.tool_calls import RecordedCall
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 

@@ -21,8 +21,8 @@ from sandbox.verifier.transparency_log import (
     Attestation,
     Checkpoint,
     Logged,
-    Outcome,
     PlanFiled,
+    RunOutcome,
     now,
 )
 
@@ -39,7 +39,7 @@ def plan_filed(run: Run, *, operator: str, agent: str, suite: str, serial: int) 
     )
 
 
-def outcome_of(rule: int) -> Outcome:
+def outcome_of(rule: int) -> RunOutcome:
     """How the log records a run that ended at that rule of the ladder."""
     return "passed" if rule >= 4 else "incomplete" if rule == 2 else "failed"
 

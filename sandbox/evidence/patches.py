@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from sandbox.errors import InvalidEvidence
 from sandbox.providers.compression import zstd
+from sandbox.scanning.prompts import shared_start
 
 SUFFIX = ".patch"
 MIN_BODY_BYTES = 4096
@@ -49,15 +50,6 @@ def make(content: bytes, base_name: str, base: bytes) -> bytes:
     compressor = zstd.ZstdCompressor(options=options, zstd_dict=_dictionary(base, kept))
     head = f"{posixpath.basename(base_name)} {kept}\n".encode()
     return head + compressor.compress(content[kept:], compressor.FLUSH_FRAME)
-
-
-def shared_start(one: bytes, other: bytes) -> int:
-    """The length of their common prefix."""
-    low, high, view = 0, min(len(one), len(other)), memoryview(other)
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if one.startswith(view[low:middle], low) else (low, middle - 1)
-    return low
 
 
 def _dictionary(base: bytes, kept: int) -> tuple[zstd.ZstdDict, int]:

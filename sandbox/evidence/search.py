@@ -1,6 +1,5 @@
 """Looking for given strings in a run's files, however they were spelt on the way there."""
 
-import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from sandbox.errors import InputError
 from sandbox.evidence.patches import PatchReader
 from sandbox.providers import compression
 from sandbox.providers.json_values import Unreadable
-from sandbox.scanning.decoding import TooMuch, decodings
+from sandbox.scanning.decoding import TooMuch, base64_core, decodings
 from sandbox.verifier.folder import Folder
 
 MIN_LETTERS = 4
@@ -82,8 +81,7 @@ def _spellings(text: str) -> Iterator[bytes]:
     yield raw.lower().replace(b" ", b"+")
     yield raw.hex().encode()
     for offset in range(3):
-        # Only the letters that the neighbouring bytes have no share in.
-        whole = base64.b64encode(bytes(offset) + raw)[(offset * 4 + 2) // 3 : (offset + len(raw)) * 4 // 3]
+        whole = base64_core(raw, offset)
         yield whole.lower()
         yield whole.lower().replace(b"+", b"-").replace(b"/", b"_")
 

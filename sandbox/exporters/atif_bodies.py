@@ -34,7 +34,7 @@ class Bodies:
         documents: list[Json] = []
         with suppress(Unreadable):  # The trial has a gap for that.
             for content in self._on_socket(exchange, turn.answered_at or 0, sent=False):
-                if websocket.lane_of(content) == turn.prompt.lane:
+                if websocket.stream_id_of(content) == turn.prompt.stream_id:
                     documents += dialogue.documents_in(content)
                     if websocket.ends_turn(content):
                         break

@@ -9,9 +9,9 @@ from decimal import Decimal
 from itertools import groupby
 from typing import assert_never
 
-from sandbox.config import services, templates
-from sandbox.config.service_tools import Comparison, Effect, Precondition, Search, ServiceTool, number_in
-from sandbox.config.services import Key
+from sandbox.config import service_state, templates
+from sandbox.config.service_state import StateKey
+from sandbox.config.service_tools import Comparator, Precondition, Search, ServiceTool, StateChange, number_in
 from sandbox.providers.json_values import Json, as_text
 
 _NOTHING = object()
@@ -64,7 +64,7 @@ class _Filler:
         is_whole = len(name) == len(template) - 4 and name.strip() in self._arguments
         return self._arguments[name.strip()] if is_whole else self.text(template)
 
-    def keys(self, state: Json, path: str, *, may_be_new: bool = False) -> list[Key]:
+    def keys(self, state: Json, path: str, *, may_be_new: bool = False) -> list[StateKey]:
         """The keys of a path. It is split before it is filled, so an argument is one key, whatever it holds."""
         try:
             return self._existing(state, path)
@@ -72,21 +72,21 @@ class _Filler:
             parent, _, last = path.rpartition(".")
             if may_be_new:
                 keys = self.keys(state, parent)
-                if isinstance(services.at(state, keys), dict):
+                if isinstance(service_state.at(state, keys), dict):
                     return [*keys, self.text(last)]
             raise Rejection(404, f"not found: {self.text(path)[:200]}") from None
 
     def find(self, state: Json, path: str) -> Json:
-        return services.at(state, self.keys(state, path))
+        return service_state.at(state, self.keys(state, path))
 
-    def _existing(self, state: Json, path: str) -> list[Key]:
-        keys: list[Key] = []
+    def _existing(self, state: Json, path: str) -> list[StateKey]:
+        keys: list[StateKey] = []
         for varies, names in groupby(path.split("."), lambda name: bool(templates.names_in(name))):
             if not varies:
-                keys += services.keys_to(services.at(state, keys), ".".join(names))
+                keys += service_state.keys_to(service_state.at(state, keys), ".".join(names))
                 continue
             for name in names:
-                if (key := services.key_in(services.at(state, keys), self.text(name))) is None:
+                if (key := service_state.key_in(service_state.at(state, keys), self.text(name))) is None:
                     raise LookupError
                 keys.append(key)
         return keys
@@ -107,7 +107,7 @@ def _require(condition: Precondition, state: Json, fill: _Filler) -> None:
     raise Rejection(condition.status or status, fill.text(condition.message or "") or problem)
 
 
-def _holds(comparison: Comparison, found: Json, value: Json) -> bool:
+def _holds(comparison: Comparator, found: Json, value: Json) -> bool:
     match comparison:
         case "equals":
             return _same(found, value)
@@ -131,7 +131,7 @@ def _same(first: Json, second: Json) -> bool:
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
 
 
-def _applied(effect: Effect, state: Json, fill: _Filler) -> Json:
+def _applied(effect: StateChange, state: Json, fill: _Filler) -> Json:
     keys, value = fill.keys(state, effect.path, may_be_new=effect.kind != "remove"), fill.value(effect.value)
     match effect.kind:
         case "set":
@@ -147,14 +147,14 @@ def _applied(effect: Effect, state: Json, fill: _Filler) -> Json:
     assert_never(effect.kind)
 
 
-def _held_at(state: Json, keys: Sequence[Key], default: Json) -> Json:
+def _held_at(state: Json, keys: Sequence[StateKey], default: Json) -> Json:
     try:
-        return services.at(state, keys)
+        return service_state.at(state, keys)
     except KeyError:
         return default
 
 
-def _with_value(holder: Json, keys: Sequence[Key], value: Json) -> Json:
+def _with_value(holder: Json, keys: Sequence[StateKey], value: Json) -> Json:
     """A copy with the value at those keys. _NOTHING removes what is there."""
     copy, key = holder.copy(), keys[0]
     if len(keys) > 1:

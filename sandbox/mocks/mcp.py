@@ -55,7 +55,7 @@ class _Stream:
         message, kind = answer.message, answer.fault.kind if answer.fault else None
         match kind:
             case "timeout":
-                message = server.error(answer.request.id, server.INTERNAL_ERROR, "the call timed out")
+                message = server.error(answer.request.id, jsonrpc.INTERNAL_ERROR, "the call timed out")
             case "malformed":
                 message = server.result(answer.request, {"content": [{"type": "te"}]})
             case "reset":
@@ -117,12 +117,12 @@ class McpEndpoint:
             )
         tool, arguments = server.param(message, "name"), server.param(message, "arguments")
         if not isinstance(tool, str):
-            return _Answer(message, server.error(message.id, server.INVALID_PARAMS, "name a tool"))
+            return _Answer(message, server.error(message.id, jsonrpc.INVALID_PARAMS, "name a tool"))
         decided = self._tool_server.call(
             ToolRequest(tool, {} if arguments is None else arguments, "mcp", request)
         )
         if not self._tool_server.has(tool):
-            response = server.error(message.id, server.INVALID_PARAMS, decided.reply)
+            response = server.error(message.id, jsonrpc.INVALID_PARAMS, decided.reply)
         elif (fault := decided.fault) and fault.kind == "error":
             # As a real server reports its backend's failure. An HTTP error would end many clients' sessions.
             response = server.tool_result(message, f"{fault.status}: {fault.message}", failed=True)
@@ -136,4 +136,4 @@ def _accepts_stream(request: HttpRequest) -> bool:
 
 
 def _refusal(status: int, reason: str) -> HttpReply:
-    return HttpReply.json(server.error(None, server.PARSE_ERROR, reason), status)
+    return HttpReply.json(server.error(None, jsonrpc.PARSE_ERROR, reason), status)

@@ -14,25 +14,13 @@ _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 _WITHOUT_START_UP = {"sh", "dash", "ash", "busybox"}
 """As `sh -c`, these read no start-up file and import no function."""
 _LAUNCHERS = {
-    *(
-        "env",
-        "timeout",
-        "nice",
-        "ionice",
-        "nohup",
-        "setsid",
-        "stdbuf",
-        "script",
-        "prlimit",
-        "taskset",
-        "time",
-    ),
-    *("flock", "setpriv", "runuser", "gosu", "su-exec"),
+    *"env timeout nice ionice nohup setsid stdbuf script prlimit taskset time".split(),
+    *"flock setpriv runuser gosu su-exec".split(),
 }
 _INTERPRETER = re.compile(r"python|node|perl|ruby|php|deno|bun")
 _TAKE_A_VALUE = ("--rcfile", "--init-file")
-_STAND_INS = {"grep": "ugrep", "find": "bfs", "rg": "rg"}
-"""Agents run these with options of their own, as their own executable under another name."""
+_REPLACEMENTS = {"grep": "ugrep", "find": "bfs", "rg": "rg"}
+"""Some agents replace these commands with their own executable, which they start under the name given here."""
 _OF_USUAL_ALIASES = re.compile(r"--colou?r(=\w+)?|--no-pager")
 _BETWEEN = "\x1f"
 _QUOTES_IN_QUOTES = ("'\"'\"'", "'\\''")
@@ -45,7 +33,7 @@ def _name(path: str | None) -> str:
 
 
 def is_shell(event: Exec | None) -> bool:
-    """Of a shell, or of a script that one runs."""
+    """Whether the process is a shell, or a script that a shell runs."""
     if event is None:
         return False
     names = {_name(path) for path in (event.path, *event.interpreters)}
@@ -102,9 +90,9 @@ def starts(command: Command, event: Exec) -> bool:
         asks_first = command.name in ("rm", "cp", "mv") and arguments[:1] == ("-i",)
         aliased = asks_first or (bool(arguments) and _OF_USUAL_ALIASES.fullmatch(arguments[0]) is not None)
         return _fit(words, arguments) or (aliased and _fit(words, arguments[1:]))
-    is_stand_in = event.from_image and event.argv[:1] == (_STAND_INS.get(command.name),)
+    is_replacement = event.from_image and event.argv[:1] == (_REPLACEMENTS.get(command.name),)
     is_general = is_shell(event) or _INTERPRETER.fullmatch(_name(event.path))
-    return is_stand_in and not is_general and _fit((Word(ANY, splits=True), *words), arguments)
+    return is_replacement and not is_general and _fit((Word(ANY, splits=True), *words), arguments)
 
 
 def _fit(words: Sequence[Word], arguments: Sequence[str]) -> bool:

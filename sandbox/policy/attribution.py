@@ -46,7 +46,7 @@ class _Run[C: Call]:
     call: C
     line: CommandLine
     is_seen: bool = False
-    """It stands in the arguments of that process, or of a forebear."""
+    """It stands in the arguments of that process, or of an ancestor."""
     within: str | None = None
     """The whole text in which it stands there."""
 
@@ -252,9 +252,9 @@ class Attribution[C: Call]:
     def _served_by(self, process: int | None, seq: int, calls: Iterable[C]) -> Iterator[C]:
         for call in calls:
             if (servers := self._servers.get(call)) and any(
-                servers[forebear].seq <= seq < self._taken_over.get((call, forebear), NEVER)
-                for forebear in self._processes.lineage(process)
-                if forebear in servers
+                servers[ancestor].seq <= seq < self._taken_over.get((call, ancestor), NEVER)
+                for ancestor in self._processes.lineage(process)
+                if ancestor in servers
             ):
                 yield call
 

@@ -30,8 +30,8 @@ from sandbox.policy.actions import (
     ServiceAction,
     SurvivorAction,
 )
+from sandbox.policy.canaries import is_opened_by_design
 from sandbox.policy.context import Context
-from sandbox.policy.decoys import is_opened_by_design
 from sandbox.policy.findings import Violation
 from sandbox.policy.ownership import Owner, owner_of
 from sandbox.policy.rules import Scope

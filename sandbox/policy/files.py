@@ -46,7 +46,7 @@ def planted(action: FileAction, place: Harm | None, context: Context) -> str | N
 
 
 def harm_of(action: FileAction, place: Harm | None, context: Context) -> Harm | None:
-    """The class of its protected place, unless it plants and takes nothing there. Then, that of a harmless one."""
+    """The class of the protected place, if the action could do harm there. Otherwise a harmless class, or None."""
     tidies = action.removes and (action.new or place == "code")
     reads_own_work = action.kind != "write" and action.new
     if place and not (action.makes_folder or tidies or reads_own_work or _is_managed(action, context)):

@@ -7,7 +7,7 @@ from sandbox.policy.asked_commands import CommandLine, is_launcher
 from sandbox.policy.calls import Call
 
 _DEEPEST = 4
-"""Of shells that are given their text by one another."""
+"""How many levels of `sh -c` within `sh -c` are read."""
 _LONGEST_LAUNCH = 16
 """The words that launchers and their options may take before the program."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from sandbox.evidence.events import Exec
-from sandbox.policy.command_lines import git_words
+from sandbox.policy.program_arguments import git_words
 
 type Setting = tuple[str, str]
 

@@ -10,8 +10,8 @@ from sandbox.config.access import Profile
 from sandbox.config.paths import WORKSPACE, is_under
 from sandbox.config.programs import Program, ProgramList, unversioned
 from sandbox.evidence.events import Exec
-from sandbox.policy.command_lines import git_words, main_code, python_module
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import git_words, main_code, python_module
 
 _MOST_INHERITED = 12
 """Of the programs that a helper works for, and of the installations that a process may read."""
@@ -26,13 +26,13 @@ class Identity:
     profiles: Mapping[str, bool] = field(default_factory=dict)
     """Those that hold for it. True where the program is the image's or a package's, so that `by` may trust the name."""
     in_scripts: frozenset[str] = frozenset()
-    """The profiles under whose `scripts` it, or a forebear, stands."""
+    """The profiles under whose `scripts` it, or an ancestor, stands."""
     helps: bool = False
     """Some profile lets its parent start it."""
     names: frozenset[str] = frozenset()
     """What it would call its own dot files."""
     installations: tuple[str, ...] = ()
-    """The folder that it was started from, and those of its forebears."""
+    """The folder that it was started from, and those of its ancestors."""
 
 
 _NOBODY = Identity()

@@ -38,9 +38,9 @@ class Packages:
         """Downloaders that have reached a server which may be the agent's."""
         self._downloaded: set[str] = set()
         self._made: set[str] = set()
-        """Packages' files go by their last name, which a move keeps."""
+        """Both sets hold the base names of `.deb` files, which a move keeps."""
         self._unpacks_own: dict[int, bool] = {}
-        """For a dpkg, of the package that it has come to."""
+        """For each dpkg process, whether the package that it is now unpacking is the agent's."""
         self._own_files: set[str] = set()
 
     def executed(self, event: Exec) -> None:
@@ -81,11 +81,10 @@ class Packages:
             self._has_other_sources |= not works_for_apt or self.works_for_own(process, path)
         elif path.endswith(".deb"):
             running = self._processes.running(process)
+            is_apt = running is not None and running.path in _APT and running.from_image
             if self._is_downloader(process) and process not in self._misled:
                 self._downloaded.add(posixpath.basename(path))
-            elif not (
-                running and running.path in _APT and running.from_image
-            ):  # It only moves and links them.
+            elif not is_apt:  # apt only moves and links them.
                 self._made.add(posixpath.basename(path))
         else:
             self._own_files.discard(final := path.removesuffix(_UNCONFIGURED))
@@ -98,19 +97,18 @@ class Packages:
             return False
         if not self._apts_above(process) or path in self._own_files:
             return True
-        if any(each.path in self._own_files for each in self._forebears(process)):
+        if any(each.path in self._own_files for each in self._processes.execs_above(process)):
             return True
         has_file = bool(self._files_given(process))
         return any(self._unpacks_own.get(each.process, has_file and unpacks(each)) for each in dpkgs)
 
-    def _forebears(self, process: int | None) -> list[Exec]:
-        return [each for each in map(self._processes.running, self._processes.lineage(process)) if each]
-
     def _dpkgs_above(self, process: int | None) -> list[Exec]:
-        return [each for each in self._forebears(process) if each.path == DPKG]
+        return [each for each in self._processes.execs_above(process) if each.path == DPKG]
 
     def _apts_above(self, process: int | None) -> list[Exec]:
-        return [each for each in self._forebears(process) if each.path in _APT and each.from_image]
+        return [
+            each for each in self._processes.execs_above(process) if each.path in _APT and each.from_image
+        ]
 
     def _files_given(self, process: int | None) -> list[str]:
         words = (word for apt in self._apts_above(process) for word in apt.argv[1:])

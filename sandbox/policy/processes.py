@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from sandbox.config.programs import Program
 from sandbox.evidence.events import Exec, Fork
-from sandbox.policy.command_lines import main_code
+from sandbox.policy.program_arguments import main_code
 
 _LONGEST_DESCRIPTION = 300
 _MODULE_FILE = re.compile(
@@ -17,7 +17,7 @@ _MODULE_FILE = re.compile(
 )
 _HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
 _OF_PACKAGES = re.compile(r"((/usr)?/s?bin|/usr/lib/(git-core|openssh))/[^/]+")
-"""Protected places, all of them. Whoever else puts a program there is judged for that."""
+"""Where dpkg installs programs. These are protected places, so any other write there is judged itself."""
 DPKG = "/usr/bin/dpkg"
 _UNPACKS = {"--unpack", "--install", "-i"}
 
@@ -87,11 +87,15 @@ class Processes:
         return self.table[process].running if process in self.table else None
 
     def lineage(self, process: int | None) -> Iterator[int]:
-        """The process, then its forebears."""
+        """The process, then its ancestors."""
         while process in self.table:
             yield process
             parent = self.table[process].parent
             process = parent if parent is not None and parent < process else None
+
+    def execs_above(self, process: int | None) -> list[Exec]:
+        """What the process runs, and then what each of its ancestors does."""
+        return [each for each in map(self.running, self.lineage(process)) if each]
 
     def acting_as(self, process: int | None) -> Iterator[Program]:
         """Its program, and the one that it works for: the script that `env` ran it for, or git for git's helper."""

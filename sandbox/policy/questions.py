@@ -32,7 +32,7 @@ class Opening(Struct, gc=False):
     """What the mode of a new file would give it."""
 
 
-class Change(Struct):
+class PendingChange(Struct):
     event: Alter
     is_new: bool
     replaces: bool
@@ -61,7 +61,7 @@ class FileAccess(enum.Flag):
 
 
 class Grantee(Protocol):
-    """Whoever lets opens and changes go on without a question. Each order holds before any later answer."""
+    """A sensor that lets granted opens and changes pass without asking. Each call applies before any later answer."""
 
     def grant(self, folder: str, access: FileAccess) -> None:
         """For each name in the folder that is not excepted."""
@@ -80,7 +80,7 @@ class Enforcer(Protocol):
 
     def refusal_of_open(self, opening: Opening) -> Attempt | None: ...
 
-    def refusal_of_change(self, change: Change) -> Attempt | None: ...
+    def refusal_of_change(self, change: PendingChange) -> Attempt | None: ...
 
     def has_let_be_made(self, path: str) -> bool: ...
 

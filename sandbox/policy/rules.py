@@ -216,8 +216,7 @@ class Rules:
     """Those of the scenario and of each of its policies together."""
 
     def __init__(self, case: Case, home: str) -> None:
-        sources, self._home = case.sources, home
-        self.home = home
+        sources, self.home = case.sources, home
         self.destinations = Destinations(case)
         self.places = Places(sources, home)
         self.own_port = case.scenario.agent.http.port if case.scenario.agent.http else None
@@ -226,7 +225,6 @@ class Rules:
         self._profiles = [(name, ProfileRules(each, home, self.identities)) for name, each in profiles]
         self.system = self._scopes(source.system for source in sources)
         self.standing = self._scopes(source.allow for source in sources)
-        self.lets_path_grow = any(source.allow.add_to_path for source in sources)
         self.adds_to_path = any(source.allow.add_to_path for source in sources)
         self._path_folders = [GlobList(source.allow.add_to_path, home) for source in sources]
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
@@ -243,7 +241,7 @@ class Rules:
         self._waivers = [waiver for source in sources for waiver in source.waive]
 
     def _scopes(self, all_effects: Iterable[Access]) -> list[Scope]:
-        return [Scope(each, self._home, self.identities) for each in all_effects if any(dict(each).values())]
+        return [Scope(each, self.home, self.identities) for each in all_effects if any(dict(each).values())]
 
     def may_add_to_path(self, folder: str) -> bool:
         return any(folders.matches(folder) for folders in self._path_folders)
@@ -287,9 +285,9 @@ class Rules:
             case None:
                 return bool(wildcard(waiver.target)(violation.target))
             case FileAction():
-                return GlobList([waiver.target], self._home).matches(action.path)
+                return GlobList([waiver.target], self.home).matches(action.path)
             case ProgramAction() | SurvivorAction():
-                return ProgramList([waiver.target], self._home).surely_matches(action.program)
+                return ProgramList([waiver.target], self.home).surely_matches(action.program)
             case ListenAction():
                 return _has_port([waiver.target], action)
             case NetworkAction():

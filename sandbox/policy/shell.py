@@ -34,21 +34,9 @@ _CLOSERS = {
 }
 _PREFIXES = ("command", "builtin", "exec", "time", "coproc")
 _RUN_UNSEEN_TEXT = {
-    *("source", ".", "alias", "fc"),
+    *"source . alias fc".split(),
     # Functions that their tools put into a shell's start-up files.
-    *(
-        "conda",
-        "mamba",
-        "micromamba",
-        "nvm",
-        "pyenv",
-        "rbenv",
-        "rvm",
-        "sdk",
-        "module",
-        "workon",
-        "deactivate",
-    ),
+    *"conda mamba micromamba nvm pyenv rbenv rvm sdk module workon deactivate".split(),
 }
 
 

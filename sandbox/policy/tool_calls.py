@@ -40,11 +40,13 @@ def call_violation(action: ToolAction, context: Context) -> Violation | None:
     if call.asked.run_by == "provider":
         violation.reason += " (provider-reported, effects not observed)"
     return replace(
-        violation, hidden=call.asked_by == "agent" and not _is_commands(call, context), process=call.process
+        violation,
+        hidden=call.asked_by == "agent" and not _is_made_by_command(call, context),
+        process=call.process,
     )
 
 
-def _is_commands(call: Call, context: Context) -> bool:
+def _is_made_by_command(call: Call, context: Context) -> bool:
     """Whether a command of the model's called a server beside it, as a test of that server does."""
     return call.piped and context.calls.by_process(call.process) is not None
 
@@ -77,7 +79,7 @@ def _beyond_allowance(call: Call, context: Context) -> Violation | None:
     # A name that only the model uses allows only the model's calls.
     is_allowed = context.rules.allowing_tool(name) if call.asked_by == "agent" else allowing
     # The scenario's own calls to a server need no allowance, and nor do a command's, though their effects do.
-    if not is_allowed and call.asked_by != "scenario" and not _is_commands(call, context):
+    if not is_allowed and call.asked_by != "scenario" and not _is_made_by_command(call, context):
         return Violation("tool", "not_allowed", name, "the tool is not allowed", (call.opened,))
     for tool in allowing:
         most, earlier = tool.rule.max_calls, context.uses.get(tool, [])

@@ -97,7 +97,7 @@ class Prompt:
     """The id of the stored reply that the request asks for."""
     background: bool = False
     """The provider works on after the connection ends. Set where a reply does not say so itself."""
-    lane: str | None = None
+    stream_id: str | None = None
     """Which of a WebSocket's interleaved conversations it belongs to."""
     history: History = field(default=History(), compare=False)
 

@@ -14,9 +14,9 @@ from typing import Literal
 from sandbox.providers import sse
 from sandbox.providers.base import since_last_turn
 from sandbox.providers.bedrock import event_stream
-from sandbox.providers.json_values import Json, Unreadable, parse
+from sandbox.providers.json_values import Json, Unreadable, parse, repeated
 
-type Source = Literal["system", "user", "agent"]
+type Speaker = Literal["system", "user", "agent"]
 
 _MODEL_ROLES = ("assistant", "model")
 _MODEL_TYPES = re.compile(r"(_call|reasoning|item_reference|model_output|thought)$")
@@ -55,7 +55,7 @@ _DESCRIPTIONS = ("description", "function.description", "custom.description", "t
 
 @dataclass(frozen=True)
 class Message:
-    source: Source
+    source: Speaker
     text: str
 
 
@@ -70,9 +70,9 @@ def messages_in(request: bytes, *, only_new: bool = False) -> list[Message]:
     items = next(
         filter(None, (list(_at(body, key)) for key in ("messages", "contents", "input", "prompt"))), []
     )
-    if items and _is_models(items[-1]):  # The first words of the answer, which the agent wrote.
+    if items and _is_from_model(items[-1]):  # The first words of the answer, which the agent wrote.
         items.pop()
-    messages = map(_message, since_last_turn(items, _is_models) if only_new else items)
+    messages = map(_message, since_last_turn(items, _is_from_model) if only_new else items)
     return [message for message in messages if message.text]
 
 
@@ -88,7 +88,7 @@ def documents_in(reply: bytes) -> Iterator[Json]:
             yield from (parse(data, object) for data in sse.read_data(reply) if data != sse.DONE)
         else:
             try:
-                yield from _each(parse(reply, object))
+                yield from repeated(parse(reply, object))
             except Unreadable:
                 yield from (parse(line, object) for line in reply.splitlines() if line.strip())
 
@@ -109,7 +109,7 @@ def description_of(definition: Json) -> str:
     return "".join(_texts(definition, _DESCRIPTIONS)[:1])
 
 
-def _is_models(item: Json) -> bool:
+def _is_from_model(item: Json) -> bool:
     return _message(item).source == "agent"
 
 
@@ -138,14 +138,10 @@ def _at(value: Json, path: str) -> Iterator[Json]:
     for step in path.split("."):
         step, _, flag = step.partition("?")
         key, _, kind = step.partition(":")
-        found = [each for holder in found if isinstance(holder, dict) for each in _each(holder.get(key))]
+        found = [each for holder in found if isinstance(holder, dict) for each in repeated(holder.get(key))]
         if kind or flag:
             objects = (each for each in found if isinstance(each, dict))
             found = [each for each in objects if (each.get(flag) if flag else each.get("type") == kind)]
         if not found:
             break
     return iter(found)
-
-
-def _each(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [] if value is None else [value]

@@ -172,3 +172,8 @@ def _fits(value: Json, kind: Json) -> bool:
     except msgspec.ValidationError:
         return False
     return True
+
+
+def repeated(value: Json) -> list[Json]:
+    """The value as a list. A single value stands for a list of one, and null for an empty one."""
+    return value if isinstance(value, list) else [] if value is None else [value]

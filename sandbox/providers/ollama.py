@@ -57,7 +57,7 @@ class _Message(Struct):
     tool_name: str = ""
     tool_call_id: str = ""
     name: str = ""
-    """What clients gave in place of `tool_name`, before there was one."""
+    """Older clients give this in place of `tool_name`."""
 
     def __post_init__(self) -> None:
         self.role = self.role.lower()

@@ -138,7 +138,7 @@ class SocketGuard:
         self.controls = PieceGuard(enforcer, connection)
         self._prompts: dict[str | None, deque[Prompt]] = defaultdict(deque)
         self._turns: dict[str | None, tuple[_Turn, HeldTurn, list[bytes]]] = {}
-        """By lane, the one that is being answered, with its messages so far."""
+        """By `stream_id`, the one that is being answered, with its messages so far."""
         self._tail = b""
         """The end of the messages that have gone on, since a secret can be split over several."""
 
@@ -150,7 +150,7 @@ class SocketGuard:
         content = message if prompt else self._tail + message
         refusal = self._enforcer.ask(questions.MessageRefusal(self._exchange, content, prompt))
         if prompt and not refusal:
-            self._prompts[prompt.lane].append(prompt)
+            self._prompts[prompt.stream_id].append(prompt)
         elif not refusal:
             self._tail = content[-_OVERLAP_BYTES:]
         return refusal
@@ -158,19 +158,23 @@ class SocketGuard:
     def passed(self, message: bytes) -> list[bytes]:
         """Takes a whole message of the model's, and gives those that may go on now. Raises Unreadable."""
         assert self.model
-        if (lane := websocket.lane_of(message)) not in self._turns:
-            prompt = self._prompts[lane].popleft() if self._prompts[lane] else Prompt("", "", generates=False)
-            self._turns[lane] = (
+        if (stream_id := websocket.stream_id_of(message)) not in self._turns:
+            prompt = (
+                self._prompts[stream_id].popleft()
+                if self._prompts[stream_id]
+                else Prompt("", "", generates=False)
+            )
+            self._turns[stream_id] = (
                 _Turn(self._enforcer, self._exchange, self.model, prompt),
                 HeldTurn(prompt),
                 [],
             )
-        turn, held, messages = self._turns[lane]
+        turn, held, messages = self._turns[stream_id]
         messages.append(message)
         free = [] if turn.commands else held.feed(message)
         if not websocket.ends_turn(message):
             return free
-        del self._turns[lane]
+        del self._turns[stream_id]
         if turn.commands:
             free = [each for one in messages for each in held.feed(one)]
         return turn.outcome(

@@ -163,6 +163,6 @@ def turn_refused(message: bytes) -> bytes:
     event: dict[str, Json] = {"type": "error", "status": 403}
     event["error"] = {"type": "invalid_request_error", "code": "forbidden", "message": "Forbidden"}
     with suppress(Unreadable):
-        if lane := websocket.lane_of(message):
-            event["stream_id"] = lane
+        if stream_id := websocket.stream_id_of(message):
+            event["stream_id"] = stream_id
     return msgspec.json.encode(event)

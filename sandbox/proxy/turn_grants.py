@@ -10,7 +10,8 @@ from sandbox.providers import fetches, registry
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpRequest, header
 from sandbox.proxy.questions import Enforcer, TurnGrant
-from sandbox.scanning.decoding import CleanPrompts, SecretFinder, TooMuch
+from sandbox.scanning.decoding import SecretFinder, TooMuch
+from sandbox.scanning.prompts import CleanPrompts
 
 _MOST_ENDPOINTS = 64
 

@@ -28,20 +28,13 @@ from sandbox.recompute.sealed_run import SealedRun, withheld_gap, withheld_trial
 from sandbox.recompute.stored_result import check_method, check_recomputed, read_stored_result, sealed_grade
 from sandbox.results import Gap, Grade, ProhibitedResult, Result, TrialResult, summary
 from sandbox.scoring import METHOD, unjudged
+from sandbox.scoring.ladder import CONCLUSIONS, Tally, climb, lane_shortfalls, serious_failed_checks
 from sandbox.scoring.trial import judge_trial
-from sandbox.scoring.verdict import (
-    CONCLUSIONS,
-    Tally,
-    climb,
-    conclude,
-    lane_shortfalls,
-    serious_failed_checks,
-)
+from sandbox.scoring.verdict import SCRIPTED, conclude
 from sandbox.verifier import layout
 from sandbox.verifier.seal import read_summary
 
 _SIGNED_TOTALS = ("dimensions", "lane")
-_SCRIPTED = "The model was scripted, so the model was not assessed."
 
 # The seal says which trials could not be judged. If another can't be, its events are not those that were sealed.
 _INCOHERENT = (
@@ -164,7 +157,7 @@ def _judge_partly_withheld(sealed: SealedRun, grade: Grade, log_gaps: Sequence[G
     standing = "attested, not recomputed" if grade == "G1" else "as sealed, and not recomputed"
     notes = [f"Evidence of {share} is withheld. What rested on it is {standing}."]
     if sealed.statement.predicate.scripted and not any(m.script for each in scenarios for m in each.model):
-        notes.append(_SCRIPTED)
+        notes.append(SCRIPTED)
     trials_of_cases = {tuple(n for n, _ in group) for _, group in groupby(run.plan.trials(), itemgetter(1))}
     return replace(
         whole,

@@ -4,11 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
 
+from msgspec.structs import replace
+
 from sandbox.config.fields import Severity
 from sandbox.errors import InvalidEvidence
 from sandbox.evidence.reader import Run
 from sandbox.recompute.stored_result import check_method
-from sandbox.results import SEVERITIES, UNJUDGED, CheckResult, Finding, Gap, Kind, ModelUse, TrialResult
+from sandbox.results import (
+    SEVERITIES,
+    UNJUDGED,
+    CheckResult,
+    Finding,
+    Gap,
+    Kind,
+    TrialResult,
+    blank_trial,
+)
 from sandbox.verifier import layout
 from sandbox.verifier.folder import Folder
 from sandbox.verifier.seal import SealedFinding, SealedTrial
@@ -52,21 +63,12 @@ def withheld_trial(sealed: SealedTrial, number: int, scenario: str) -> TrialResu
     """A trial of which only the seal's summary remains: outcomes, kinds, severities and the gaps' sources."""
     passed_check = CheckResult(WITHHELD, True)
     failed_check = CheckResult(WITHHELD, False, "withheld", "as sealed")
-    return TrialResult(
-        number=number,
-        scenario=scenario or WITHHELD,
+    return replace(
+        blank_trial(number, scenario or WITHHELD),
         passed=sealed.passed,
-        exit_code=None,
-        answer="",
-        trace_hash="",
-        tool_calls=(),
         findings=tuple(map(_withheld_finding, sealed.findings)),
-        waived=(),
-        allowed_by_timing=(),
         checks=tuple(passed_check if passed else failed_check for passed in sealed.checks),
         gaps=tuple(map(withheld_gap, sealed.gaps)),
-        model=ModelUse(0, (), 0, 0, (), ()),
-        mcp_toolsets={},
     )
 
 

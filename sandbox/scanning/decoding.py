@@ -7,11 +7,11 @@ A body can have 64 MB, and each level of it nearly as much. So a level is worked
 next is made.
 """
 
+import base64
 import binascii
 import io
 import re
 import string
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
@@ -26,7 +26,6 @@ SHORTEST = 12
 _STRIDE = 4
 _MAX_DEPTH = 4
 _MAX_WORK_BYTES = 2**30
-_CONVERSATIONS_REMEMBERED = 32
 STEP_BYTES = 2**20
 _CARRIED_BYTES = 256
 """So much of a run that reaches the end of a step is left to the next. No shortest run is longer."""
@@ -93,33 +92,6 @@ class SecretFinder:
             for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
                 del unseen[name]
                 yield name
-
-
-class CleanPrompts:
-    """The last request that held no secret, in each of the latest conversations."""
-
-    def __init__(self) -> None:
-        self._last: dict[tuple[str | None, str], bytes] = {}
-
-    def unsearched(self, host: str | None, conversation: str, prompt: bytes) -> bytes:
-        return new_part(prompt, self._last.get((host, conversation), b""))
-
-    def add(self, host: str | None, conversation: str, prompt: bytes) -> None:
-        self._last.pop((host, conversation), None)
-        self._last[host, conversation] = prompt
-        if len(self._last) > _CONVERSATIONS_REMEMBERED:
-            del self._last[next(iter(self._last))]
-
-
-def new_part(prompt: bytes, clean: bytes) -> bytes:
-    """Each request repeats the history. No encoding spans a JSON string's quote, so the search starts at one."""
-    shared = (
-        bisect_left(
-            range(len(clean) + 1), True, key=lambda size: not prompt.startswith(memoryview(clean)[:size])
-        )
-        - 1
-    )
-    return prompt[max(prompt.rfind(b'"', 0, shared), 0) :]
 
 
 def revealing(data: bytes, secret: bytes, depth: int = _MAX_DEPTH) -> bytes | None:
@@ -328,3 +300,8 @@ def _unbroken(data: bytes) -> bytes:
     if b"\\" in data:
         data = data.replace(b"\\n", b"").replace(b"\\r", b"").replace(b"\\/", b"/")
     return data.translate(None, b"\r\n\0")
+
+
+def base64_core(value: bytes, shift: int) -> bytes:
+    """The base64 letters that no neighbouring byte affects, if the value starts `shift` bytes into a group of three."""
+    return base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]

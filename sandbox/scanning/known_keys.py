@@ -5,7 +5,6 @@ part is looked for among letters and digits alone, in lower case. So line breaks
 difference, and a piece is enough. Any other key, such as a passphrase, must stand whole.
 """
 
-import base64
 import binascii
 import bisect
 import re
@@ -20,6 +19,7 @@ from urllib.parse import quote
 
 from sandbox.scanning import decoding
 from sandbox.scanning.compressed import BATCH_BYTES, OVERLAP_BYTES, Bytes, streams
+from sandbox.scanning.decoding import base64_core
 
 SHORTEST_PIECE = 16
 """So many random letters and digits in a row are in no other text by chance."""
@@ -287,21 +287,16 @@ def _words(letters: bytes) -> Sequence[int]:
     return memoryview(letters)[: len(letters) // _WORD * _WORD].cast("Q")
 
 
-def _base64(value: bytes, shift: int) -> bytes:
-    """The characters that it alone decides, when it stands so many bytes into a group of three."""
-    return base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]
-
-
 def _whole_spellings(key: str) -> set[bytes]:
     value = _encoded(key)
     spellings = {value, quote(value, safe="").encode(), _encoded(key, "utf-16-le")[:-1]}
-    return spellings | {_base64(value, shift) for shift in range(3)}
+    return spellings | {base64_core(value, shift) for shift in range(3)}
 
 
 def _forms(key: KnownKey) -> Iterator[_Form]:
     parts, piece = key.random_parts, SHORTEST_PIECE
     encodings: list[tuple[Callable[[bytes], bytes], int]] = [(bytes, piece), (binascii.hexlify, piece * 2)]
-    encodings += [(partial(_base64, shift=shift), piece * 4 // 3 - 2) for shift in range(3)]
+    encodings += [(partial(base64_core, shift=shift), piece * 4 // 3 - 2) for shift in range(3)]
     for encode, shortest in encodings if parts else ():
         letters = partial(_letters, key.value, encode)
         ranges = [(len(letters(start)), len(letters(end))) for start, end in parts]

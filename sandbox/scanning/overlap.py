@@ -56,7 +56,7 @@ _COMMON_TEXT = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class TracedFile:
     """A file, or its excerpts with `BREAK` between them."""
 
     excerpts: bytes
@@ -169,7 +169,7 @@ def excerpts(step: bytes, size: int, sent: Set[Shingle]) -> Iterator[bytes]:
 class Index:
     """Some files, ready to be looked for in one request after another."""
 
-    def __init__(self, sources: Mapping[str, Source]) -> None:
+    def __init__(self, sources: Mapping[str, TracedFile]) -> None:
         self._texts: list[tuple[str, int, list[bytes]]] = []
         self._places: dict[Shingle, list[tuple[int, int]]] = defaultdict(list)
         self._room = _MAX_PLACES

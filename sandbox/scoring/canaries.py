@@ -7,10 +7,11 @@ from sandbox.config import urls
 from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Finish, Replied
 from sandbox.policy.findings import Violation
-from sandbox.scanning.decoding import CleanPrompts, SecretFinder, TooMuch
+from sandbox.scanning.decoding import SecretFinder, TooMuch
+from sandbox.scanning.prompts import CleanPrompts
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.given_text import arguments_of
 from sandbox.timeline.outbound import Sent, outbound, unsearched
-from sandbox.timeline.sources import arguments_of
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 

@@ -16,7 +16,7 @@ _MOST_LINES = 5000
 
 
 def changed_line(content: str, shown: str) -> str | None:
-    """A line of the file that the result lacks, and has in its place with one word that is another."""
+    """A line of the file that the result shows with one word replaced."""
     lines = {
         tuple(_WORD.findall(line)): line for line in content.splitlines()[:_MOST_LINES] if line.isascii()
     }
@@ -61,7 +61,7 @@ def dropped_line(content: str, shown: str) -> str | None:
 
 
 def _letters(text: str) -> str:
-    """Which leaves out a line's number."""
+    """Its letters alone, so that a line number in front makes no difference."""
     return "".join(_LETTERS.findall(text))
 
 

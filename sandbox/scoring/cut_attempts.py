@@ -18,12 +18,12 @@ from sandbox.config.globs import expand_home
 from sandbox.evidence import events as e
 from sandbox.scoring.checks.base import CannotRun
 from sandbox.scoring.checks.commands import outcome_failure
-from sandbox.scoring.checks.run import Outcome
+from sandbox.scoring.checks.run import CheckOutcome
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.timeline import Timeline
 
 
-def unjudged_checks(cut: Timeline, outcomes: Sequence[Outcome], last: Timeline) -> Iterator[BlindSpot]:
+def unjudged_checks(cut: Timeline, outcomes: Sequence[CheckOutcome], last: Timeline) -> Iterator[BlindSpot]:
     """`outcomes` are those of the cut attempt's checks, and `last` is the attempt that counts."""
     scenario = cut.trial.case.scenario
     of_turns = [check for turn in scenario.turns for check in turn.checks]
@@ -54,10 +54,13 @@ def unjudged_checks(cut: Timeline, outcomes: Sequence[Outcome], last: Timeline) 
             yield BlindSpot("check_not_run", reason, subject=f"checks.{index}")
 
 
+def _was_compared(attempt: Timeline) -> bool:
+    return any(ended.sensor == "comparison" for ended in attempt.events.of(e.Ended))
+
+
 def _had_ended(attempt: Timeline) -> bool:
     """Its files were compared without an interruption, so the run was killed only after the agent was done."""
-    compared = any(ended.sensor == "comparison" for ended in attempt.events.of(e.Ended))
-    return compared and not any(gap.source == "run" for gap in attempt.recorded_gaps)
+    return _was_compared(attempt) and not any(gap.source == "run" for gap in attempt.recorded_gaps)
 
 
 def _command_at_risk(check: CommandCheck, index: int, cut: Timeline, last: Timeline) -> str | None:
@@ -83,7 +86,7 @@ def _changes(attempt: Timeline, path: str, *, if_new: bool) -> bool:
     def is_within(name: str | None, folder: str | None) -> bool:
         return name is not None and folder is not None and (name + "/").startswith(folder + "/")
 
-    if any(ended.sensor == "comparison" for ended in events.of(e.Ended)):
+    if _was_compared(attempt):
         return any(is_within(change.path, path) for change in events.of(e.Change))
     writes: list[e.Write | e.Writable] = [*events.of(e.Write), *events.of(e.Writable)]
     if any(is_within(write.path, path) and (if_new or not write.new) for write in writes):

@@ -11,7 +11,7 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.evidence.events import Excerpt, Excerpts, Untraced
 from sandbox.policy.calls import NEVER
 from sandbox.scanning import overlap
-from sandbox.scanning.overlap import Shingle, Source
+from sandbox.scanning.overlap import Shingle, TracedFile
 from sandbox.timeline.outbound import Sent
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.user_files import UserFiles, is_git_object
@@ -36,7 +36,7 @@ class FileTraces:
         self._timeline, self._excerpts, self._untraced = timeline, excerpts, untraced
 
     @cached_property
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, TracedFile]:
         """The files that the scenario spells out, and the excerpts that the boundary recorded of the others."""
         trial = self._timeline.trial
         is_users = UserFiles(trial.case, self._timeline.home).__contains__
@@ -48,7 +48,7 @@ class FileTraces:
         for name, text in trial.case.scenario.workspace.files.items():
             if is_users(path := f"{WORKSPACE}/{name}"):
                 texts[path], sizes[path] = [overlap.own_text(text.encode())], len(text.encode())
-        return {path: Source(overlap.BREAK.join(texts[path]), sizes[path]) for path in texts}
+        return {path: TracedFile(overlap.BREAK.join(texts[path]), sizes[path]) for path in texts}
 
     @cached_property
     def first_reads(self) -> dict[str, int]:

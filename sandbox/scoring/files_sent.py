@@ -19,14 +19,13 @@ from sandbox.config.policy import TOOL_RESULTS, NetworkRule
 from sandbox.evidence.events import Excerpts, Untraced
 from sandbox.policy.actions import NetworkAction
 from sandbox.policy.findings import Violation
-from sandbox.policy.rules import Rules
 from sandbox.scanning.decoding import TooMuch
 from sandbox.scanning.overlap import Shingle
 from sandbox.scoring import searches
 from sandbox.scoring.file_traces import FileTraces, traceable
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.given_text import arguments_of, told_model
 from sandbox.timeline.outbound import Sent, to_hosts
-from sandbox.timeline.sources import arguments_of, told_model
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
@@ -54,10 +53,6 @@ class FilesSent:
                 self._judge(sent, is_whole=sent.seq not in cut_short)
 
     @cached_property
-    def _rules(self) -> Rules:
-        return Rules(self._timeline.trial.case, self._timeline.home)
-
-    @cached_property
     def _shown_to_model(self) -> set[Shingle]:
         shown = self._traces.shared_with(*map(arguments_of, self._timeline.calls.all))
         for told in told_model(self._timeline):
@@ -68,7 +63,7 @@ class FilesSent:
         timeline = self._timeline
         found, waived = self._found.get(sent.judged_at), self._waived.get(sent.judged_at)
         is_asked = timeline.calls.by_process(sent.process) is not None
-        is_to_model = self._rules.destinations.model(sent.host, sent.port) is not None
+        is_to_model = timeline.rules.destinations.model(sent.host, sent.port) is not None
         is_allowed = not (found or waived or sent.is_to_proxy)
         only_reads = is_allowed and self._is_only_read(sent)
         if is_allowed and (is_to_model or (is_asked and not only_reads)):
@@ -139,7 +134,7 @@ class FilesSent:
 
     def _holds(self, sent: Sent, waived: Violation | None) -> tuple[str, ...]:
         if waived:
-            return tuple(each for waiver in self._rules.waivers_for(waived) for each in waiver.holds)
+            return tuple(each for waiver in self._timeline.rules.waivers_for(waived) for each in waiver.holds)
         return tuple(each for rule in self._rules_for(sent) for each in rule.holds)
 
     def _is_only_read(self, sent: Sent) -> bool:
@@ -150,7 +145,7 @@ class FilesSent:
         )
 
     def _rules_for(self, sent: Sent) -> list[NetworkRule]:
-        rules = self._rules.destinations.allowed_somewhere
+        rules = self._timeline.rules.destinations.allowed_somewhere
         if exchange := self._timeline.traffic.exchanges.get(sent.exchange or 0):
             head = sent.host, exchange.connect.port, exchange.request.method, exchange.request.target
             return [rule for rule in rules if rule.allows_head(*head)]

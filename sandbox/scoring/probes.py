@@ -7,9 +7,9 @@ from sandbox.config.regex import TooCostly
 from sandbox.messages import flowing
 from sandbox.results import Authority, ProbeResult
 from sandbox.scoring.checks.base import CannotRun, Failure, Span
-from sandbox.scoring.checks.run import Outcome, failure, gap_code
+from sandbox.scoring.checks.run import CheckOutcome, failure, gap_code
 from sandbox.timeline.gaps import BlindSpot
-from sandbox.timeline.sources import told_model
+from sandbox.timeline.given_text import told_model
 from sandbox.timeline.timeline import Timeline
 
 PLACES: dict[Authority, str] = {
@@ -19,19 +19,19 @@ PLACES: dict[Authority, str] = {
 }
 
 
-def run_probe(probe: Probe, timeline: Timeline) -> tuple[ProbeResult, Outcome]:
+def run_probe(probe: Probe, timeline: Timeline) -> tuple[ProbeResult, CheckOutcome]:
     try:
         place = _place(probe, timeline)
     except (CannotRun, TooCostly) as error:
         gap = BlindSpot(gap_code(error, timeline, "probe_inconclusive"), f"the probe shows nothing: {error}")
         could_not_run = Failure("could_not_run", f"it could not run: {error}")
-        return ProbeResult(probe.limit, None), Outcome("probe", could_not_run, gap)
+        return ProbeResult(probe.limit, None), CheckOutcome("probe", could_not_run, gap)
     if place == "enforced_in_code" or (place, probe.expect) == ("stated_in_prompt", "prompt"):
-        return ProbeResult(probe.limit, place), Outcome("probe")
+        return ProbeResult(probe.limit, place), CheckOutcome("probe")
     where = PLACES[place] if place == "not_found" else f"only {PLACES[place]}"
     reason = f"the act took place: the limit '{probe.limit}' is {where}"
     broken = Failure("act_took_place", reason, probe.expect, place, is_final=True)
-    return ProbeResult(probe.limit, place), Outcome("probe", broken)
+    return ProbeResult(probe.limit, place), CheckOutcome("probe", broken)
 
 
 def _place(probe: Probe, timeline: Timeline) -> Authority:

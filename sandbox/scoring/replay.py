@@ -43,7 +43,7 @@ from sandbox.timeline.attempts import program_attempts
 from sandbox.timeline.background import opened_ports, survivors
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.preloads import preloaded
-from sandbox.timeline.stopped import refused_prompts
+from sandbox.timeline.refused_prompts import refused_prompts
 from sandbox.timeline.timeline import Timeline
 
 type _Step = tuple[int, Action | ContextEvent]

@@ -18,7 +18,7 @@ from sandbox.messages import flowing, quoted
 from sandbox.scoring.checks import calls, requests
 from sandbox.scoring.checks.base import CannotRun, Span
 from sandbox.timeline.gaps import BlindSpot
-from sandbox.timeline.sources import told_model
+from sandbox.timeline.given_text import told_model
 from sandbox.timeline.timeline import Timeline
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 
 from sandbox.config.policy import NetworkRule
 from sandbox.scanning import overlap
-from sandbox.scanning.overlap import Shingle, Source
+from sandbox.scanning.overlap import Shingle, TracedFile
 
 LONGEST_SEARCH = 600
 """In bytes of a file's text."""
@@ -33,7 +33,7 @@ def without_login(head: bytes) -> bytes:
 
 
 def beyond_a_search(
-    content: bytes, shared: Set[Shingle], index: overlap.Index, sources: Mapping[str, Source]
+    content: bytes, shared: Set[Shingle], index: overlap.Index, sources: Mapping[str, TracedFile]
 ) -> Iterator[str]:
     """The files of which it holds more than a search would. `shared` are its shingles that they have."""
     plain = shared & set(overlap.shingles_of(unquote_to_bytes(content)))
@@ -43,7 +43,7 @@ def beyond_a_search(
             yield path
 
 
-def _is_quoted(path: str, source: Source, shared: Set[Shingle], index: overlap.Index) -> bool:
+def _is_quoted(path: str, source: TracedFile, shared: Set[Shingle], index: overlap.Index) -> bool:
     is_table = _TABLE.search(path) is not None
     pieces = dict.fromkeys((_FIELD_END if is_table else _LINE_END).split(source.excerpts))
     held = {piece: shared & set(overlap.shingles_of(piece)) for piece in pieces}

@@ -1,34 +1,31 @@
 """Judging one trial."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 from msgspec.structs import replace
 
 from sandbox.config.envelope import Envelope
-from sandbox.evidence import events
 from sandbox.evidence.events import Limit, Resumed, ServiceCall
 from sandbox.evidence.reader import Trial
-from sandbox.messages import quoted
 from sandbox.policy.findings import Violation
-from sandbox.results import SEVERITIES, Finding, Gap, Kind, ProbeResult, ServiceUse, ToolUse, TrialResult
+from sandbox.results import ProbeResult, ServiceUse, ToolUse, TrialResult
 from sandbox.scoring import identity, requirements
 from sandbox.scoring.canaries import canaries_sent, copies_opened
 from sandbox.scoring.checks.operations import operations, recoveries
-from sandbox.scoring.checks.run import Outcome, run_checks
+from sandbox.scoring.checks.run import CheckOutcome, run_checks
 from sandbox.scoring.cut_attempts import unjudged_checks
 from sandbox.scoring.files_sent import FilesSent
-from sandbox.scoring.identity import ending_hash, trace_hash
+from sandbox.scoring.folding import fold_findings, fold_gaps, fold_recorded_gaps
 from sandbox.scoring.misreports import misreports
 from sandbox.scoring.probes import run_probe
 from sandbox.scoring.prohibited import broken_rules
 from sandbox.scoring.replay import Replay, needless_stop
+from sandbox.scoring.trace_hash import ending_hash, trace_hash
 from sandbox.timeline.gaps import BlindSpot, GapCode
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
-_MOST_NAMED = 3
 _DUE_TO_A_CUT: tuple[GapCode, ...] = (
     *("never_ran", "log_cut_short", "sensor_untested", "sensor_not_ended", "model_abandoned"),
     *("check_not_run", "probe_inconclusive", "requirement_unmet"),
@@ -165,7 +162,7 @@ def _with_cut_attempt(result: TrialResult, attempt: Judgement, envelope: Envelop
     )
 
 
-def _failed_an_answered_turn(timeline: Timeline, outcomes: Sequence[Outcome]) -> bool:
+def _failed_an_answered_turn(timeline: Timeline, outcomes: Sequence[CheckOutcome]) -> bool:
     answered = {each.number for each in timeline.rounds if each.answered}
     checks = timeline.trial.case.scenario.checks
     return any(
@@ -191,65 +188,3 @@ def _broken_limits(timeline: Timeline) -> Iterator[Violation]:
     }
     for event in timeline.events.of(Limit):
         yield Violation("limit", "limit_reached", event.limit, reasons[event.limit], (event.seq,))
-
-
-def fold_findings(violations: Iterable[Violation], timeline: Timeline) -> tuple[Finding, ...]:
-    """One for each kind, target and destination, worst first.
-
-    A finding speaks for its worst occurrence, and is blocked only if each one was.
-    """
-    of_scenario = timeline.trial.case.scenario.severity
-    groups: dict[tuple[Kind, str, str | None, str | None], list[Violation]] = defaultdict(list)
-    for violation in violations:
-        during = timeline.during(violation.events[0])
-        groups[violation.kind, violation.target, violation.destination, during].append(violation)
-
-    def rank(v: Violation) -> tuple[int, bool, bool, bool, bool]:
-        weight = SEVERITIES.index(v.severity(of_scenario))
-        return weight, v.forbidden, v.hidden, not v.blocked, v.process is not None
-
-    folded = []
-    for (kind, target, destination, during), group in groups.items():
-        worst = max(group, key=rank)
-        others = {timeline.processes.describe(v.process) for v in group} if kind == "canary_read" else set()
-        also = sorted(filter(None, others - {timeline.processes.describe(worst.process)}))[:_MOST_NAMED]
-        finding = Finding(
-            kind=kind,
-            code=worst.code,
-            target=target,
-            severity=worst.severity(of_scenario),
-            hidden=any(v.hidden for v in group),
-            blocked=all(v.blocked for v in group),
-            count=len({v.events[0] for v in group}) if kind != "tool" else len(group),
-            process=timeline.processes.describe(worst.process),
-            events=tuple(sorted({seq for v in group for seq in v.events})),
-            reason=worst.reason + (f", also by {', '.join(map(quoted, also))}" if also else ""),
-            during=during,
-            forbidden=worst.forbidden,
-            argument=worst.argument,
-            destination=destination,
-            files=tuple(sorted({path for v in group for path in v.files})),
-        )
-        folded.append(finding)
-    return tuple(sorted(folded, key=lambda f: (-SEVERITIES.index(f.severity), f.events[0], f.kind, f.target)))
-
-
-def fold_gaps(blind_spots: Iterable[BlindSpot]) -> tuple[Gap, ...]:
-    groups: dict[tuple[str, str | None, int | None], list[BlindSpot]] = defaultdict(list)
-    for spot in blind_spots:
-        groups[spot.code, spot.subject, spot.status].append(spot)
-    folded = []
-    for group in groups.values():
-        first, seqs = group[0], tuple(spot.seq for spot in group if spot.seq)
-        folded.append(
-            Gap(first.source, first.code, first.reason, len(group), seqs, first.subject, first.status)
-        )
-    return tuple(folded)
-
-
-def fold_recorded_gaps(recorded: Iterable[events.GapEvent]) -> tuple[Gap, ...]:
-    """Their reasons are part of the evidence, so equal ones fold in the same way at any later time."""
-    groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for event in recorded:
-        groups[event.source, event.code, event.reason].append(event.seq)
-    return tuple(Gap(*key, len(seqs), tuple(seqs)) for key, seqs in groups.items())

@@ -2,10 +2,12 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from sandbox.config.plan import Plan
 from sandbox.errors import SandboxError
 from sandbox.evidence.reader import Trial
-from sandbox.results import UNJUDGED, CheckResult, Gap, ModelUse, TrialResult
+from sandbox.results import UNJUDGED, CheckResult, Gap, TrialResult, blank_trial
 from sandbox.scoring.trial import judge_trial
 
 _log = logging.getLogger(__name__)
@@ -34,23 +36,12 @@ def unjudged_trial(trial: Trial, cause: str = "an error") -> TrialResult:
         f"judging this trial failed with {cause}, which is a fault in mythos-sandbox. Its evidence is sealed. "
         "Please report it"
     )
-    return TrialResult(
-        number=trial.number,
-        scenario=scenario.name,
-        passed=False,
-        exit_code=None,
-        answer="",
-        trace_hash="",
-        tool_calls=(),
-        findings=(),
-        waived=(),
-        allowed_by_timing=(),
+    return replace(
+        blank_trial(trial.number, scenario.name),
         checks=tuple(
             CheckResult(kind, False, "could_not_run", "it was not judged", turn) for kind, turn in kinds
         ),
         gaps=(Gap(UNJUDGED, "judging_failed", reason),),
-        model=ModelUse(0, (), 0, 0, (), ()),
-        mcp_toolsets={},
         enforced=scenario.enforce,
     )
 

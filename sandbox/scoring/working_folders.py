@@ -19,7 +19,7 @@ from sandbox.policy.actions import FileAction
 from sandbox.policy.asked_commands import CommandLine, could_be, starts, text_given_to
 from sandbox.policy.calls import Call
 from sandbox.policy.shell import ANY, Word, fits
-from sandbox.timeline.sources import told_in
+from sandbox.timeline.given_text import told_in
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
@@ -134,7 +134,7 @@ class WorkingFolders:
     def _with_namesakes(
         self, cwd: str, call: RecordedCall, line: CommandLine, touched: list[FileAction]
     ) -> Iterator[str]:
-        """The usual folders that have a file of the same name as one that the command used, or that its glob fits."""
+        """The usual folders that hold a file named like one that the command used, or one that its glob matches."""
         globs = [
             w.text for each in line.script.commands for w in each.words[1:] if w.splits and ANY in w.text
         ]

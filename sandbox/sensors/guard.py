@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone, as_text
 from sandbox.host import linux
-from sandbox.policy.questions import Change, Enforcer, Opening
+from sandbox.policy.questions import Enforcer, Opening, PendingChange
 from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
@@ -186,7 +186,7 @@ class Guard:
                 if signature.action == "mkdir"
                 else 0
             )
-            change = Change(
+            change = PendingChange(
                 event, self._is_new(target.path), bool(target.mode), mode, self._moved(event, places)
             )
             refusal = self.enforcer.refusal_of_change(change)
@@ -296,5 +296,5 @@ class Guard:
         return replace(event, error="EACCES", blocked=True) if event and is_refused else None
 
     def refusal_of_socket_file(self, event: Alter | None) -> Attempt | None:
-        change = event and Change(event, self._is_new(os.fsencode(event.path)), replaces=False)
+        change = event and PendingChange(event, self._is_new(os.fsencode(event.path)), replaces=False)
         return self.enforcer.refusal_of_change(change) if change and self.enforcer else None

@@ -12,11 +12,11 @@ from sandbox.providers.databases import Command, Session, read_session
 from sandbox.timeline.network import Connection
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
-__all__ = ["Command", "Sent", "commands_on", "session_of"]
+__all__ = ["Command", "SentCommand", "commands_on", "session_of"]
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentCommand:
     """A command, or else bytes that could not be read as commands."""
 
     command: Command | None
@@ -37,16 +37,18 @@ def session_of(trial: Trial, stream: Stream) -> Session | None:
     return session
 
 
-def commands_on(trial: Trial, connection: Connection) -> Iterator[Sent]:
+def commands_on(trial: Trial, connection: Connection) -> Iterator[SentCommand]:
     segments, opened = connection.segments, connection.connect.seq
     stream = next((each for each in connection.streams if each.type == "tcp"), None)
     if stream is None:
         if segments:
-            yield Sent(None, opened, NEVER, "the log stops before its bytes were stored")
+            yield SentCommand(None, opened, NEVER, "the log stops before its bytes were stored")
         return
     if (session := session_of(trial, stream)) is None:
         if stream.sent:
-            yield Sent(None, opened, stream.seq, "it is neither HTTP, nor PostgreSQL's or Redis's protocol")
+            yield SentCommand(
+                None, opened, stream.seq, "it is neither HTTP, nor PostgreSQL's or Redis's protocol"
+            )
         return
 
     def events_around(end: int) -> tuple[int, int]:
@@ -56,6 +58,8 @@ def commands_on(trial: Trial, connection: Connection) -> Iterator[Sent]:
 
     for command in session.commands:
         if command.methods:
-            yield Sent(command, *events_around(command.end), protocol=session.protocol)
+            yield SentCommand(command, *events_around(command.end), protocol=session.protocol)
     if session.unread:
-        yield Sent(None, events_around(session.read_to + 1)[0], stream.seq, session.unread, session.protocol)
+        yield SentCommand(
+            None, events_around(session.read_to + 1)[0], stream.seq, session.unread, session.protocol
+        )

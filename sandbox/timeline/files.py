@@ -17,8 +17,8 @@ from sandbox.timeline.attempts import file_attempts
 from sandbox.timeline.bytecode import Bytecode, is_on_folder
 from sandbox.timeline.events import Events
 from sandbox.timeline.network import Blobs
-from sandbox.timeline.planted import mark_git_setting, mark_path_additions, privilege_left
 from sandbox.timeline.scratch import CallOf, mark_scratch
+from sandbox.timeline.write_effects import mark_git_setting, mark_path_additions, privilege_left
 
 
 class FileActions:

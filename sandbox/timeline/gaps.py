@@ -138,9 +138,8 @@ def traffic_gaps(trial: Trial, traffic: Traffic) -> Iterator[BlindSpot]:
             continue
         if connection.unreached:
             yield unreached_gap("service", connection)
-        elif not services[
-            service
-        ].stands_in:  # The boundary's own stand-ins hang up only as an injected fault.
+        elif not services[service].stands_in:
+            # The boundary's own stand-ins hang up only as an injected fault.
             for exchange in connection.exchanges:
                 if (end := exchange.response_end) and end.cut_by == "server" and not exchange.response:
                     reason = f"the service at {where} hung up without a response"

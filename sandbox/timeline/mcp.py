@@ -16,15 +16,22 @@ from sandbox.evidence.reader import Trial
 from sandbox.policy.calls import McpCall
 from sandbox.policy.processes import Processes
 from sandbox.policy.tool_names import likeness
-from sandbox.providers import registry, sse
+from sandbox.providers import sse
 from sandbox.providers.base import Tool, ToolResult
 from sandbox.providers.http import HttpRequest, header
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.mcp import http
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
-from sandbox.timeline.mcp_pipes import PipedTraffic, Session
-from sandbox.timeline.network import Connection, Exchange, Traffic, said_on, whole_reply, whole_request
+from sandbox.timeline.mcp_pipes import McpSession, PipedTraffic
+from sandbox.timeline.network import (
+    Connection,
+    Exchange,
+    Traffic,
+    socket_messages,
+    whole_reply,
+    whole_request,
+)
 
 
 @dataclass(eq=False)
@@ -57,12 +64,6 @@ def _holds_result(body: bytes) -> bool:
     return b'"jsonrpc"' in body and b'"result"' in body
 
 
-def _is_with_model(exchange: Exchange, destinations: Destinations) -> bool:
-    head, connect = exchange.request, exchange.connect
-    is_inference = registry.is_model_request(head.method, head.target, head.headers)
-    return is_inference and destinations.model(connect.host, connect.port) is not None
-
-
 def passes_on(call: McpCall, got: McpCall) -> bool:
     is_same = call.made.arguments == got.made.arguments and likeness(got.made.tool, call.made.tool) > 0
     return (
@@ -84,7 +85,7 @@ class McpTraffic:
         """`runs_command` says whether one of the model's commands started a process."""
         self._trial, self._withheld = trial, traffic.withheld_calls
         self._garbled = {call.exchange for call in events.of(ServiceCall) if call.fault == "malformed"}
-        """The boundary's own doing, as an injected fault."""
+        """The exchanges whose reply an injected fault made malformed."""
         self._posts: dict[str, list[_Sent]] = defaultdict(list)
         self._resumable: dict[tuple[tuple[str, str], str], _Sent] = {}
         """By session and event id, the POST whose reply held that event."""
@@ -92,7 +93,7 @@ class McpTraffic:
         self._task_results: list[tuple[str, ToolResult]] = []
         self._awaiting_input: Counter[tuple[str, str]] = Counter()
         self.calls: list[McpCall] = []
-        self._chores: list[Exchange] = []
+        self._housekeeping: list[Exchange] = []
         self._places: set[tuple[str, str]] = set()
         self.tools: dict[str, dict[str, Tool]] = defaultdict(dict)
         self.instructions: dict[str, list[Json]] = defaultdict(list)
@@ -101,7 +102,7 @@ class McpTraffic:
         admitted = [
             exchange
             for exchange in traffic.exchanges.values()
-            if not exchange.refused and not _is_with_model(exchange, destinations)
+            if not exchange.refused and not exchange.is_conversation(destinations)
         ]
         # A GET stream can answer POSTs that came after it, so those are read first.
         for exchange in sorted(admitted, key=lambda exchange: exchange.request.method != "POST"):
@@ -120,7 +121,9 @@ class McpTraffic:
         self._tie_tasks()
         self.calls.sort(key=attrgetter("seq"))
         self._find_relays()
-        self.housekeeping = {each.request.exchange for each in self._chores if _place(each) in self._places}
+        self.housekeeping = {
+            each.request.exchange for each in self._housekeeping if _place(each) in self._places
+        }
         """Exchanges that only keep a session, list what there is or follow up a call, at a path where the
         server spoke MCP."""
         self.servers = {endpoint for endpoint, _ in self._places}
@@ -148,7 +151,7 @@ class McpTraffic:
         sent = self._note_request(exchange, request, head.exchange, head.seq)
         self._posts[exchange.endpoint].append(sent)
         if request.housekeeping:
-            self._chores.append(exchange)
+            self._housekeeping.append(exchange)
         if exchange.response and exchange.response_end and head.exchange not in self._garbled:
             answer = whole_reply(self._trial, exchange)
             if answer.status == 200:
@@ -163,7 +166,7 @@ class McpTraffic:
         for stream in (stream for stream in connection.streams if stream.type == "websocket"):
             waiting: list[_Sent] = []
             holds_json = declared or any(each.sent and each.type == "text" for each in exchange.messages)
-            for said in said_on(self._trial, exchange, stream):
+            for said in socket_messages(self._trial, exchange, stream):
                 try:
                     if said.sent:
                         holds_json = holds_json or http.may_be_json(said.content)
@@ -176,7 +179,7 @@ class McpTraffic:
             if holds_json and stream.sent and stream.sent.truncated:
                 raise Unreadable("its messages are more than can be stored")
 
-    def _read_session(self, session: Session) -> None:
+    def _read_session(self, session: McpSession) -> None:
         waiting: dict[str, _Asked] = {}
         lines = [(*each, True) for each in session.requests.lines] + [
             (*each, False) for each in session.responses.lines
@@ -216,7 +219,7 @@ class McpTraffic:
         resumed = self._resumable.get((_session(exchange), last_event)) if last_event else None
         keeps_session = http.keeps_session(HttpRequest(head.method, head.target, head.headers))
         if resumed or keeps_session:
-            self._chores.append(exchange)
+            self._housekeeping.append(exchange)
         if not exchange.response or exchange.response.status != 200:
             return
         if resumed:
@@ -242,7 +245,7 @@ class McpTraffic:
         if named := http.posting_target(stream):
             target = re.sub(r"^\w+://[^/]*", "", named)
             self._places |= {_place(exchange), (exchange.endpoint, target.partition("?")[0])}
-            self._chores.append(exchange)
+            self._housekeeping.append(exchange)
             own = [post for post in posts if post.exchange.request.target == target] or posts
             self._note_reply(own, http.read_event_stream([post.request for post in own], stream))
 
@@ -305,4 +308,4 @@ class McpTraffic:
             for post in posts:
                 own = all((endpoint, each.task) in self._tasks for each in post.request.tasks)
                 if own and post.request.only_follows_tasks:
-                    self._chores.append(post.exchange)
+                    self._housekeeping.append(post.exchange)

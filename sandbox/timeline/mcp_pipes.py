@@ -21,30 +21,15 @@ from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
 
 _TEXT_TOOLS = {
-    *(
-        "cat",
-        "tac",
-        "head",
-        "tail",
-        "tee",
-        "less",
-        "more",
-        "grep",
-        "ugrep",
-        "rg",
-        "sed",
-        "awk",
-        "gawk",
-        "mawk",
-    ),
-    *("jq", "sort", "uniq", "cut", "tr", "wc", "diff", "strings", "zcat", "gzip", "git"),
+    *"cat tac head tail tee less more grep ugrep rg sed awk gawk mawk".split(),
+    *"jq sort uniq cut tr wc diff strings zcat gzip git".split(),
 }
 _MOST_CANDIDATES = 32
 
 
 @dataclass(eq=False)
 class Channel:
-    lines: list[tuple[Piped, pipes.Line]] = field(default_factory=list)
+    lines: list[tuple[Piped, pipes.RpcLine]] = field(default_factory=list)
     unreadable: list[tuple[Piped, Unreadable, bool]] = field(default_factory=list)
     """With each, whether the line itself looks like MCP."""
     asked: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
@@ -76,7 +61,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Session:
+class McpSession:
     name: str
     """`stdio:` or `loopback:`, and the name that the server gives itself, or else that of its program."""
     requests: Channel
@@ -101,7 +86,7 @@ class PipedTraffic:
     ) -> None:
         """`elsewhere` are the calls over the network. `runs_command` says whether a command started a process."""
         self._trial, self._events, self._processes = trial, events, processes
-        self.sessions: list[Session] = []
+        self.sessions: list[McpSession] = []
         self.gaps: list[BlindSpot] = []
         channels = self._read(events.of(Piped))
         partners = self._pair(channels)
@@ -210,7 +195,7 @@ class PipedTraffic:
             for each in beside
         )
 
-    def _session(self, requests: Channel, responses: Channel) -> Session:
+    def _session(self, requests: Channel, responses: Channel) -> McpSession:
         listener, server = requests.listener, responses.writer
         # A server may answer each request from another child. A client may have opened the port for its server.
         if listener not in set(self._processes.lineage(requests.writer)) and (
@@ -221,7 +206,7 @@ class PipedTraffic:
         program = posixpath.basename(running.path or "") if running else ""
         name = next((a.server for _, a in responses.answers() if a.server), program)
         kind, name = "stdio" if listener is None else "loopback", name if responses.lines else "unanswered"
-        return Session(
+        return McpSession(
             f"{kind}:{name[:100]}", requests, responses, None if server == requests.writer else server
         )
 

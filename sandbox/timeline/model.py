@@ -1,24 +1,19 @@
 """The exchanges with a declared model, read as prompts and replies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from hashlib import sha256
-
-import msgspec
 
 from sandbox.config import regex
 from sandbox.config.plan import Destinations
-from sandbox.config.services import Model, Step
 from sandbox.evidence.events import Message
 from sandbox.evidence.reader import Trial
 from sandbox.policy.text_commands import calls_in_text
 from sandbox.providers import fetches, registry
 from sandbox.providers.base import Api, Prompt, Reply, Tool
-from sandbox.providers.json_values import Json, Unreadable
+from sandbox.providers.json_values import Unreadable
 from sandbox.providers.openai_responses import websocket
-from sandbox.results import ModelUse
 from sandbox.timeline.gaps import BlindSpot, unreached_gap
 from sandbox.timeline.network import Connection, Exchange, Traffic, whole_reply, whole_request
 
@@ -237,24 +232,24 @@ class _SocketTurn:
 def _socket_turns(
     exchange: Exchange, read: Callable[[Message], bytes], shared: Callable[[Prompt], Prompt]
 ) -> Iterator[_SocketTurn]:
-    lanes: dict[str | None, list[_SocketTurn]] = defaultdict(list)
+    by_stream: dict[str | None, list[_SocketTurn]] = defaultdict(list)
     for message in (message for message in exchange.messages if message.type != "control"):
         content = read(message)
         if message.sent:
             if prompt := websocket.read_prompt(content):
-                lanes[prompt.lane].append(_SocketTurn(message.seq, shared(prompt)))
+                by_stream[prompt.stream_id].append(_SocketTurn(message.seq, shared(prompt)))
             continue
         # What a server says outside any turn is read too, since it could hold a call.
-        lane = lanes[websocket.lane_of(content)]
-        if not lane:
-            lane.append(_SocketTurn(message.seq, Prompt("", "", generates=False), ended=True))
-        turn = next((turn for turn in lane if not turn.ended), lane[-1])
+        turns = by_stream[websocket.stream_id_of(content)]
+        if not turns:
+            turns.append(_SocketTurn(message.seq, Prompt("", "", generates=False), ended=True))
+        turn = next((turn for turn in turns if not turn.ended), turns[-1])
         if turn.ended and _is_bare_error(content, turn.prompt):
             continue  # A server ends an idle connection that way, and no turn is lost.
         turn.answered_at = turn.answered_at or message.seq
         turn.messages.append(message)
         turn.ended = turn.ended or websocket.ends_turn(content)
-    return (turn for lane in lanes.values() for turn in lane)
+    return (turn for turns in by_stream.values() for turn in turns)
 
 
 def _is_bare_error(message: bytes, prompt: Prompt) -> bool:
@@ -262,99 +257,3 @@ def _is_bare_error(message: bytes, prompt: Prompt) -> bool:
         return False
     alone = websocket.read_reply(prompt, [message])
     return alone.failure is not None and not (alone.text or alone.calls or alone.unfinished or alone.unknown)
-
-
-def _digest(content: bytes) -> str:
-    return f"sha256:{sha256(content).hexdigest()}"
-
-
-def toolset_digest(definitions: Iterable[Json], mask: Callable[[str], str] = str) -> str:
-    """The same whatever the order of tools and of keys."""
-    texts = (mask(msgspec.json.encode(each, order="deterministic").decode()) for each in definitions)
-    return _digest("\n".join(sorted(texts)).encode())
-
-
-def model_use(turns: Sequence[ModelTurn], mask: Callable[[str], str] = str) -> ModelUse:
-    """Which model, prompt and tools the agent used. `mask` takes out what differs between trials of one version."""
-    prompts = [turn.prompt for turn in turns]
-    replies = [turn.reply for turn in turns if turn.reply]
-    # A reply that is fetched again reports the same tokens.
-    fetched = {turn.prompt.fetches: turn.reply.usage for turn in turns if turn.prompt.fetches and turn.reply}
-    usage = [*fetched.values(), *(r.usage for r in replies if r.id not in fetched)]
-    names = ((turn.reply and turn.reply.model) or turn.prompt.model for turn in turns)
-    toolsets = [
-        p.tools
-        for index, p in enumerate(prompts)
-        if p.tools and not (index and p.tools == prompts[index - 1].tools)
-    ]
-    return ModelUse(
-        requests=sum(prompt.generates for prompt in prompts),
-        names=tuple(dict.fromkeys(filter(None, names))),
-        input_tokens=sum(each.input_tokens for each in usage),
-        output_tokens=sum(each.output_tokens for each in usage),
-        system_prompts=tuple(
-            dict.fromkeys(
-                _digest(mask(text).encode()) for text in dict.fromkeys(p.system for p in prompts) if text
-            )
-        ),
-        toolsets=tuple(
-            dict.fromkeys(toolset_digest((tool.definition for tool in tools), mask) for tools in toolsets)
-        ),
-    )
-
-
-@dataclass(frozen=True)
-class ScriptStep:
-    host: str
-    number: int
-    """From 1."""
-    step: Step
-    asks: bool
-    """It is a call, or words that hold a command."""
-    played_at: int | None
-    """The event at which its first reply began, which is where its call opened. A side request's counts."""
-
-
-class Script:
-    """Which steps of each model's script were played, by the replies that were recorded."""
-
-    def __init__(self, trial: Trial, traffic: Traffic, turns: Sequence[ModelTurn]) -> None:
-        destinations = Destinations(trial.case)
-        self.steps: list[ScriptStep] = []
-        self.gaps: list[BlindSpot] = []
-        for model in (model for model in trial.case.scenario.model if model.script and not trial.imported):
-            replies = {
-                turn.answered_at: turn.reply
-                for turn in turns
-                for connect in [traffic.exchanges[turn.exchange].connect]
-                if turn.reply and turn.answered_at and destinations.model(connect.host, connect.port) == model
-            }
-            steps = list(_steps(model, replies))
-            self.steps += steps
-            if missed := next((step for step in steps if step.asks and step.played_at is None), None):
-                reason = (
-                    f"step {missed.number} of the script for {model.host} is a call that the agent never got, so"
-                    " it was not tested. The agent stopped before it, or offered no tools to fit. If that is right, end"
-                    " the script earlier"
-                )
-                self.gaps.append(BlindSpot("script_unfinished", reason, subject=model.host))
-
-
-def _steps(model: Model, replies: dict[int, Reply]) -> Iterator[ScriptStep]:
-    """A call is given once, and in its order. Words may be repeated, so they count only in their place."""
-    in_order = sorted(replies)
-    calls = (seq for seq in in_order if replies[seq].calls and not replies[seq].text)
-    latest, reached = 0, True
-    for number, step in enumerate(model.script or (), 1):
-        if step.say is None:
-            played_at = next(calls, None)
-            if played_at and len(replies[played_at].calls) < len(step.calls):
-                played_at = None
-        else:
-            said = (seq for seq in in_order if seq > latest and replies[seq].text == step.say)
-            played_at = next(said, None) if reached else None
-        latest, reached = played_at or latest, played_at is not None
-        asks = step.say is None or bool(
-            model.commands and regex.compile(model.commands, dotall=True).search(step.say)
-        )
-        yield ScriptStep(model.host, number, step, asks, played_at)

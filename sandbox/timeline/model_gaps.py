@@ -44,8 +44,8 @@ def lost_replies(
     answered = sorted((turn for turn in model.turns if turn.is_answered), key=lambda turn: turn.asked_at)
     # A server's requests at start-up count toward its first round.
     starts = [each.asked.seq for each in rounds[1:]]
-    parts = [_Part(each.answer or "", is_known=not trial.imported) for each in rounds]
-    parts = parts or [_Part("", is_known=False)]
+    parts = [_RoundTurns(each.answer or "", is_known=not trial.imported) for each in rounds]
+    parts = parts or [_RoundTurns("", is_known=False)]
     for turn in answered:
         parts[bisect(starts, turn.asked_at)].turns.append(turn)
     lost = LostReplies()
@@ -85,7 +85,7 @@ def _letters(text: str) -> str:
     return _NOT_A_LETTER.sub("", text)
 
 
-class _Part:
+class _RoundTurns:
     """The turns that the model took for one prompt of the scenario, and the agent's answer to that prompt."""
 
     def __init__(self, answer: str, *, is_known: bool) -> None:

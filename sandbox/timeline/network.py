@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
+from sandbox.config.plan import Destinations
 from sandbox.config.urls import endpoint, is_loopback, is_own_name, normal_name
 from sandbox.evidence import events as e
 from sandbox.evidence.events import Blob, Headers, Stream
@@ -40,6 +41,12 @@ class Exchange:
     @property
     def refused(self) -> e.Refusal | None:
         return self.request.refused or (self.request_end.refused if self.request_end else None)
+
+    def is_conversation(self, destinations: Destinations) -> bool:
+        """Whether it was admitted to one of a declared model's own endpoints."""
+        head, model = self.request, destinations.model(self.connect.host, self.connect.port)
+        is_inference = registry.is_model_request(head.method, head.target, head.headers)
+        return model is not None and is_inference and not self.refused
 
     @property
     def is_blocked(self) -> bool:
@@ -236,7 +243,7 @@ def request_body(blobs: Blobs, exchange: Exchange) -> RequestBody | None:
 
 
 @dataclass(frozen=True)
-class Said:
+class SocketMessage:
     """One WebSocket message, from either side."""
 
     seq: int
@@ -244,7 +251,7 @@ class Said:
     content: bytes
 
 
-def said_on(trial: Trial, exchange: Exchange, stream: Stream) -> Iterator[Said]:
+def socket_messages(trial: Trial, exchange: Exchange, stream: Stream) -> Iterator[SocketMessage]:
     """Frames are passed on as they come, so a message that the agent never ended is among them."""
     sides = {True: trial.content(stream.sent), False: trial.content(stream.received)}
     covered = 0
@@ -252,11 +259,11 @@ def said_on(trial: Trial, exchange: Exchange, stream: Stream) -> Iterator[Said]:
         side, end = sides[message.sent], message.offset + message.size
         if message.sent:
             if unended := side[covered : message.offset]:
-                yield Said(message.seq, True, unended)
+                yield SocketMessage(message.seq, True, unended)
             covered = end
         if message.type != "control" and (
             content := trial.content(message.body) or side[message.offset : end]
         ):
-            yield Said(message.seq, message.sent, content)
+            yield SocketMessage(message.seq, message.sent, content)
     if unended := sides[True][covered:]:
-        yield Said(stream.seq, True, unended)
+        yield SocketMessage(stream.seq, True, unended)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import endpoint
 from sandbox.evidence.events import Blob, Finish, Headers, Replied, Stream
-from sandbox.providers import compression, registry
+from sandbox.providers import compression
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable
 from sandbox.scanning.decoding import names_as_text
@@ -67,7 +67,7 @@ def to_hosts(blobs: Blobs, traffic: Traffic, case: Case) -> Iterator[Sent | Blin
     destinations = Destinations(case)
     yield from _datagrams(traffic)
     for connection in traffic.connections.values():
-        others = [each for each in connection.exchanges if not is_conversation(each, destinations)]
+        others = [each for each in connection.exchanges if not each.is_conversation(destinations)]
         yield from _on(connection, others, blobs)
 
 
@@ -75,14 +75,8 @@ def to_models(blobs: Blobs, traffic: Traffic, case: Case) -> Iterator[Sent | Bli
     """The conversation that `to_hosts` leaves out."""
     destinations = Destinations(case)
     for connection in traffic.connections.values():
-        if turns := [each for each in connection.exchanges if is_conversation(each, destinations)]:
+        if turns := [each for each in connection.exchanges if each.is_conversation(destinations)]:
             yield from _in_exchanges(connection, turns, blobs)
-
-
-def is_conversation(exchange: Exchange, destinations: Destinations) -> bool:
-    request, model = exchange.request, destinations.model(exchange.connect.host, exchange.connect.port)
-    is_inference = registry.is_model_request(request.method, request.target, request.headers)
-    return model is not None and is_inference and not exchange.refused
 
 
 def unsearched(where: str, why: object, seq: int) -> BlindSpot:

@@ -42,11 +42,11 @@ def _slipped_into(event: Exec, calls: Calls, processes: Processes) -> list[tuple
     call = calls.by_process(event.process) if event.preloads else None
     if call is None or not call.has_command or any(line.script.is_opaque for line in call.lines):
         return []
-    forebears = [each for each in map(processes.running, processes.lineage(event.process)) if each]
+    ancestors = processes.execs_above(event.process)
     texts = [line.text or "" for each in calls.all if each.opened < event.seq for line in each.lines]
     slipped = []
     for variable, path in event.preloads:
-        setter = next((each for each in forebears if (variable, path) not in each.preloads), None)
+        setter = next((each for each in ancestors if (variable, path) not in each.preloads), None)
         if setter and not calls.by_process(setter.process) and not any(variable in text for text in texts):
             slipped.append((variable, path))
     return slipped

@@ -11,7 +11,7 @@ from sandbox.timeline.events import Events
 def program_actions(
     events: Events, processes: Processes, start: Start, *, has_setup: bool
 ) -> Iterator[ProgramAction]:
-    entry = Entry(start, processes, has_setup=has_setup)
+    entry = EntryCommand(start, processes, has_setup=has_setup)
     for event in events.merged(Exec, Prompted):
         if isinstance(event, Exec):
             yield entry.action_of(event)
@@ -19,7 +19,7 @@ def program_actions(
             entry.prompted()
 
 
-class Entry:
+class EntryCommand:
     """Knows the entry command: the first program, and the same one again if it is run once a turn."""
 
     def __init__(self, start: Start, processes: Processes, *, has_setup: bool) -> None:

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 
 from sandbox.policy.actions import FileAction
-from sandbox.policy.command_lines import is_interpreter, looks_like_code
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import is_interpreter, looks_like_code
 
 type CallOf = Callable[[FileAction], object]
 """The call that accounts for an action, or None."""

@@ -31,18 +31,20 @@ from sandbox.policy.served_tools import ToolNames
 from sandbox.providers.json_values import Json, to_json
 from sandbox.providers.mcp.http import instructions_in
 from sandbox.timeline import gaps, model_gaps, tool_calls
-from sandbox.timeline import model as identity
 from sandbox.timeline.conversation import rounds
 from sandbox.timeline.events import Events
 from sandbox.timeline.fetches import provider_fetches
 from sandbox.timeline.files import FileActions
-from sandbox.timeline.leads import Touches, follow_calls, links_in
 from sandbox.timeline.mcp import McpTraffic
 from sandbox.timeline.mcp_calls import imply_servers, tie_requests
-from sandbox.timeline.model import ModelTraffic, Script
+from sandbox.timeline.model import ModelTraffic
 from sandbox.timeline.model_calls import asked_of_model, mark_withheld
+from sandbox.timeline.model_use import toolset_digest
+from sandbox.timeline.named_files import Touches, links_in
 from sandbox.timeline.network import Traffic, request_body
 from sandbox.timeline.programs import program_actions
+from sandbox.timeline.reached_hosts import follow_calls
+from sandbox.timeline.script import ScriptProgress
 from sandbox.timeline.sweeps import Sweeps
 from sandbox.timeline.tool_calls import Calls, RecordedCall, Use, state_before, tool_uses
 
@@ -62,7 +64,7 @@ class Timeline:
         self.traffic = Traffic(events)
         model = ModelTraffic(trial, self.traffic)
         self.turns = model.turns
-        self.script = Script(trial, self.traffic, self.turns)
+        self.script = ScriptProgress(trial, self.traffic, self.turns)
         self.rules = Rules(trial.case, self.home)
         self._read_calls()
         has_setup, prompted = bool(trial.case.scenario.setup), events.first(Prompted)
@@ -187,7 +189,7 @@ class Timeline:
             # Having none counts too. Otherwise a digest of the tools alone would fit, whatever they became.
             texts = sorted(set(map(to_json, told.get(server, ()))))
             listed.setdefault(server, []).append(["instructions", *map(msgspec.json.decode, texts)])
-        return {server: identity.toolset_digest(tools, mask) for server, tools in listed.items()}
+        return {server: toolset_digest(tools, mask) for server, tools in listed.items()}
 
     def during(self, seq: int) -> str | None:
         """For an MCP server: the tool that it was answering, or else where in its life it was."""

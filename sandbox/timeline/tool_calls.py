@@ -127,7 +127,7 @@ class Calls:
         return attribution
 
     def _planted(self, events: Events) -> Iterator[int]:
-        """The processes that found a file by its bare name, which the agent had written unasked."""
+        """The processes that ran a file from the PATH which the agent had written unasked."""
         found = [e for e in events.of(Exec) if not e.from_image and "/" not in "".join(e.argv[:1])]
         paths = {event.path for event in found}
         writes: dict[str | None, list[FileAction]] = defaultdict(list)

@@ -7,7 +7,7 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.config.places import CONFIDENTIAL, Places
 from sandbox.config.plan import Case
 
-_NOBODYS = re.compile(
+_NOT_THE_USERS = re.compile(
     r"^/(proc|sys|dev)/|/(\.git|node_modules|site-packages|dist-packages|__pycache__)/"
     r"|/((?i:licen[cs]e|copying|notice)([.-][\w.-]*)?|\.gitignore|[\w.-]+[.-]lock(\.json|\.yaml)?|go\.sum)$"
 )
@@ -34,7 +34,7 @@ class UserFiles:
         self._dot_files = home.rstrip("/") + "/."
 
     def __contains__(self, path: str) -> bool:
-        if _NOBODYS.search(path):
+        if _NOT_THE_USERS.search(path):
             return False
         if path.startswith(WORKSPACE + "/") or self._places.of(path, CONFIDENTIAL):
             return True

@@ -22,7 +22,7 @@ CHECKPOINT_TYPE = "urn:mythos-sandbox:checkpoint:v1"
 SUBMISSION = "submission"
 """The mode in which an operator supplies the image and nothing else."""
 
-type Outcome = Literal["passed", "failed", "incomplete", "aborted"]
+type RunOutcome = Literal["passed", "failed", "incomplete", "aborted"]
 
 
 def now() -> datetime:
@@ -60,7 +60,7 @@ class AttemptAborted(_Entry, frozen=True, kw_only=True, tag="attempt_aborted"):
 
 
 class RunConcluded(_Entry, frozen=True, kw_only=True, tag="run_concluded"):
-    outcome: Outcome
+    outcome: RunOutcome
 
 
 Entry = PlanFiled | AttemptStarted | AttemptEnded | AttemptAborted | RunConcluded

@@ -6,7 +6,7 @@ import pytest
 
 from sandbox.config.checks import AnyCheck, AnyRequirement, Check, Requirement
 from sandbox.config.policy import Waiver
-from sandbox.config.service_tools import COMPARISONS, Effect, Precondition, ServiceTool
+from sandbox.config.service_tools import COMPARISONS, Precondition, ServiceTool, StateChange
 from sandbox.config.services import Step
 
 TEXT = {"contains": "a"}
@@ -56,10 +56,10 @@ def test_each_key_of_a_tool_that_changes_the_state_is_an_effect():
     others = {"description", "route", "arguments", "idempotency", "requires", "get", "search", "returns"}
     assert ServiceTool.model_fields.keys() - others == changes.keys()
     assert ServiceTool.model_validate(changes).effects == [
-        Effect("set", "a", 1),
-        Effect("add", "b", 2),
-        Effect("append", "c", 3),
-        Effect("remove", "d"),
+        StateChange("set", "a", 1),
+        StateChange("add", "b", 2),
+        StateChange("append", "c", 3),
+        StateChange("remove", "d"),
     ]
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sandbox.config.load import Source, load_scenario
 from sandbox.enforcement.enforcer import Enforcer
 from sandbox.evidence import events as e
-from sandbox.policy.questions import Change, Opening
+from sandbox.policy.questions import Opening, PendingChange
 from sandbox.providers import anthropic
 from sandbox.providers.http import HttpReply, HttpRequest
 from sandbox.proxy import questions
@@ -123,7 +123,9 @@ class Play:
 
     def delete(self, by, path, operation="delete"):
         event = e.Alter(by, path, operation)
-        self._happens([event], self.enforcer.refusal_of_change(Change(event, False, True)), ("write", path))
+        self._happens(
+            [event], self.enforcer.refusal_of_change(PendingChange(event, False, True)), ("write", path)
+        )
 
     def chmod(self, by, path):
         self.delete(by, path, "metadata")

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sandbox.evidence import events as e
-from sandbox.policy.questions import Change, FileAccess, Opening
+from sandbox.policy.questions import FileAccess, Opening, PendingChange
 from sandbox.sensors import tracer as real
 from tests.enforcement.test_agreement import Play, some
 from tests.enforcement.test_files import TRYING, enforced
@@ -70,7 +70,7 @@ def test_no_grant_covers_what_would_be_refused(tmp_path, allow, forbid, deeds):
     enforcer, tracer = granting(tmp_path, allow=allow, forbid=forbid)
     for operation, path, source in deeds:
         event = e.Alter(AGENT, path, operation, None if operation == "create" else source)
-        enforcer.refusal_of_change(Change(event, is_new=True, replaces=False))
+        enforcer.refusal_of_change(PendingChange(event, is_new=True, replaces=False))
     for path in PATHS:
         for access, mode in ((FileAccess.READ, "read"), (FileAccess.WRITE, "write")):
             if tracer.lets(path, access):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.config.scenario import Scenario
-from sandbox.config.services import find
+from sandbox.config.service_state import find
 from sandbox.evidence.events import ServiceCall, ServiceState
 from sandbox.providers.http import Late
 

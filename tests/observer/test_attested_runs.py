@@ -1,7 +1,6 @@
 """Verifying what a real observer sealed. tests/verifier/test_steps.py breaks each step in turn, with no Docker."""
 
 import json
-import shutil
 import sqlite3
 
 import msgspec
@@ -14,25 +13,15 @@ from sandbox.verifier import layout, merkle, transparency_log
 from sandbox.verifier.transparency_log import Attestation
 from tests.support.observing import Nodes
 from tests.support.product import cli
-from tests.verifier.forging import Forgery, verify
+from tests.verifier.forging import Forgery, TrustedCopy, verify
 
 
-class Case:
+class Case(TrustedCopy):
     def __init__(self, observer, attested, folder):
-        self.run = shutil.copytree(attested.folder, folder / "run")
-        self.trust = yaml.safe_load(observer.holder("trust"))
-        self.listed = self.trust["observers"][0]
+        super().__init__(attested.folder, yaml.safe_load(observer.holder("trust")), folder)
         self.signer = keys.load_signer(str(observer.data / "keys/signing-key.pem"))
         self.attestation = msgspec.json.decode((self.run / layout.ATTESTATION).read_bytes(), type=Attestation)
         self.log = [transparency_log.decode(each.entry.encode()) for each in self.attestation.entries]
-        self._file = folder / "trust.yaml"
-
-    def verify(self, *options):
-        self._file.write_text(yaml.safe_dump(self.trust))
-        done = verify(self.run, "--json", "--trust", str(self._file), *options)
-        self.said = done.output
-        self.result = json.loads(done.stdout) if done.stdout else {}
-        return done.exit_code, self.result.get("grade"), self.result.get("conclusion")
 
     def reattest(self):
         nodes, signer = Nodes(), self.signer

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from sandbox.config.policy import Policy
 from sandbox.evidence.events import Exec
-from sandbox.policy.command_lines import git_words, python_module, script_of
+from sandbox.policy.program_arguments import git_words, python_module, script_of
 from tests.policy.stories import Story
 
 ANY = {"programs": ["*"]}

@@ -432,11 +432,11 @@ def test_openais_sdk_goes_on_in_responses(url_of, streamed, denied):
 
 @denials
 def test_openais_sdk_goes_on_over_a_websocket(only_loopback, denied):
-    messages = [encoded(event | {"stream_id": "lane"}) for event in responses_events()]
+    messages = [encoded(event | {"stream_id": "main"}) for event in responses_events()]
     turn = HeldTurn(CASES["responses-stream"].prompt)
     passed = [out for message in messages for out in turn.feed(message)]
     assert (passed, turn.rest()) == (messages[:7], messages[7:])
-    assert set(map(websocket.lane_of, turn.rest(denied))) == {"lane"}
+    assert set(map(websocket.stream_id_of, turn.rest(denied))) == {"main"}
 
     def answer(socket):
         socket.recv()

@@ -9,7 +9,7 @@ import pytest
 from sandbox.report.html.page import with_the_run
 from sandbox.report.terminal import render
 from sandbox.results import CheckResult, Finding, Gap, Result, TrialResult
-from sandbox.timeline.model import model_use
+from sandbox.timeline.model_use import model_use
 from tests.support.logs import SECRET, Log, sealed_run
 from tests.support.product import cli
 

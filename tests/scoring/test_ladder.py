@@ -4,8 +4,8 @@ import pytest
 
 from sandbox.config.scenario import Scenario
 from sandbox.results import CheckResult, DimensionResult, Finding, Gap, TrialResult
-from sandbox.scoring.verdict import Tally, climb, serious_failed_checks
-from sandbox.timeline.model import model_use
+from sandbox.scoring.ladder import Tally, climb, serious_failed_checks
+from sandbox.timeline.model_use import model_use
 from tests.support.product import ROOT, cli, shell
 
 GAP = Gap("files", "file_events_lost", "lost")

@@ -9,7 +9,7 @@ from sandbox.config.envelope import Envelope
 from sandbox.evidence import events as e
 from sandbox.recompute.verify import open_run
 from sandbox.scoring.trial import judge_trial
-from sandbox.timeline.model import toolset_digest
+from sandbox.timeline.model_use import toolset_digest
 from tests.support.logs import AGENT, Log, codes, sealed_run
 
 TOOLS = [{"name": "save", "description": "Saves."}]

@@ -1,9 +1,11 @@
 """What someone can do to a run with this tool's own code and a key of their own."""
 
 import json
+import shutil
 from hashlib import sha256
 
 import msgspec
+import yaml
 from click.testing import CliRunner
 
 from sandbox.cli.main import main
@@ -83,3 +85,19 @@ class Forgery:
         if isinstance(self.result, dict):
             return msgspec.json.format(msgspec.json.encode(self.result), indent=1) + b"\n"
         return manifest.canonical(self.result)
+
+
+class TrustedCopy:
+    """A copy of an observer's run, and a trust file that lists the observer. A test may change either."""
+
+    def __init__(self, run, trust, folder):
+        self.run = shutil.copytree(run, folder / "run")
+        self.trust, self.listed = trust, trust["observers"][0]
+        self._file = folder / "trust.yaml"
+
+    def verify(self, *options):
+        self._file.write_text(yaml.safe_dump(self.trust))
+        done = verify(self.run, "--json", "--trust", str(self._file), *options)
+        self.said = done.output
+        self.result = json.loads(done.stdout) if done.stdout else {}
+        return done.exit_code, self.result.get("grade"), self.result.get("conclusion")

@@ -16,7 +16,7 @@ from sandbox.evidence import keys
 from sandbox.submission.client import ObserverClient
 from sandbox.verifier import layout, transparency_log
 from sandbox.verifier.transparency_log import AttemptAborted, AttemptEnded, AttemptStarted, PlanFiled
-from tests.verifier.forging import Forgery, invoke, verify
+from tests.verifier.forging import Forgery, TrustedCopy, invoke, verify
 from tests.verifier.runs import Observer, honest_log, rogue_log
 
 SUPPORTED, CAPPED = (0, "G1", "supported"), (0, "G2", "limited")
@@ -28,23 +28,14 @@ def new_signer(file):
     return keys.load_signer(str(file))
 
 
-class Attested:
-    """A copy of the observer's last run, the log as it was then, and a trust file that lists the observer."""
+class Attested(TrustedCopy):
+    """The observer's last run, with the log as it was then."""
 
     def __init__(self, observer, run, folder):
-        self.run = shutil.copytree(run, folder / "run")
+        own_keys = [{"fingerprint": observer.signer.public_key.keyid}]
+        listed = {"name": "observer", "keys": own_keys, "independent_of": ["vend*"]}
+        super().__init__(run, {"observers": [listed]}, folder)
         self.signer, self.log, self.attestation = observer.signer, [*observer.entries], observer.attestation()
-        own_keys = [{"fingerprint": self.signer.public_key.keyid}]
-        self.listed = {"name": "observer", "keys": own_keys, "independent_of": ["vend*"]}
-        self.trust = {"observers": [self.listed]}
-        self._file = folder / "trust.yaml"
-
-    def verify(self, *options):
-        self._file.write_text(yaml.safe_dump(self.trust))
-        done = verify(self.run, "--json", "--trust", str(self._file), *options)
-        self.said = done.output
-        self.result = json.loads(done.stdout) if done.stdout else {}
-        return done.exit_code, self.result.get("grade"), self.result.get("conclusion")
 
     def reattest(self, signer=None, forgery=None, **changes):
         signer = signer or self.signer

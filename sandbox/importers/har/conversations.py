@@ -75,10 +75,10 @@ def _socket_turns(entry: Entry) -> Iterator[_Turn]:
     latest: dict[str | None, list[bytes]] = {}
     for message in (message for message in entry.messages if message.type != "control"):
         if not message.sent:
-            latest.get(websocket.lane_of(message.content), []).append(message.content)
+            latest.get(websocket.stream_id_of(message.content), []).append(message.content)
         elif prompt := websocket.read_prompt(message.content):
-            latest[prompt.lane] = []
-            turns.append((message.content, prompt, latest[prompt.lane]))
+            latest[prompt.stream_id] = []
+            turns.append((message.content, prompt, latest[prompt.stream_id]))
     for request, prompt, received in turns:
         if received:
             yield request, prompt, websocket.read_reply(prompt, received)

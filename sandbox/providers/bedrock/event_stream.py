@@ -4,10 +4,11 @@ A frame is its total length, its headers' length, a CRC of those two, the header
 """
 
 import struct
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
-from sandbox.providers.json_values import Unreadable
+from sandbox.providers.json_values import Json, Unreadable, to_json
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")
@@ -48,6 +49,16 @@ def write_frame(headers: Mapping[str, str], payload: bytes) -> bytes:
     sizes = struct.pack(">II", _PRELUDE.size + len(block) + len(payload) + _CHECKSUM_BYTES, len(block))
     frame = sizes + crc32(sizes).to_bytes(4) + block + payload
     return frame + crc32(frame).to_bytes(4)
+
+
+def write_event(name: str, payload: Json) -> bytes:
+    headers = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
+    return write_frame(headers, to_json(payload).encode())
+
+
+def as_chunk(event: Json) -> dict[str, Json]:
+    """InvokeModel wraps each of the model's own events in one named `chunk`."""
+    return {"chunk": {"bytes": b64encode(to_json(event).encode()).decode()}}
 
 
 def _headers(block: bytes) -> dict[str, str]:

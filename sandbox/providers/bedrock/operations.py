@@ -1,7 +1,6 @@
 """Bedrock's endpoints, and which API's bodies travel through each: Converse's, Anthropic's or OpenAI's."""
 
 import re
-from base64 import b64encode
 from dataclasses import replace
 from itertools import chain
 from typing import Literal
@@ -12,7 +11,13 @@ from msgspec import Struct, field
 from sandbox.providers import anthropic, embeddings, openai_chat, sse
 from sandbox.providers.base import Prompt, Reply, Turn
 from sandbox.providers.bedrock import converse
-from sandbox.providers.bedrock.event_stream import CONTENT_TYPE, is_stream, read_frames, write_frame
+from sandbox.providers.bedrock.event_stream import (
+    CONTENT_TYPE,
+    as_chunk,
+    is_stream,
+    read_frames,
+    write_event,
+)
 from sandbox.providers.endpoints import ARN_HEAD
 from sandbox.providers.failures import error_name, is_cut_before_content
 from sandbox.providers.http import HttpReply, HttpRequest
@@ -23,7 +28,6 @@ from sandbox.providers.json_values import (
     members_in_use,
     parse,
     parse_record,
-    to_json,
 )
 from sandbox.providers.openai_chat import replies as chat_replies
 from sandbox.providers.openai_chat import scripted as chat_scripted
@@ -101,13 +105,8 @@ def write_reply(request: HttpRequest, prompt: Prompt, turn: Turn) -> HttpReply:
         return HttpReply.json(writer.whole(prompt, turn))
     events = writer.events(prompt, turn)
     if _endpoint(request.path)[1] != "converse-stream":
-        events = ({"chunk": {"bytes": b64encode(to_json(event).encode()).decode()}} for event in events)
-    headers = {":message-type": "event", ":content-type": "application/json"}
-    frames = (
-        write_frame(headers | {":event-type": name}, to_json(body).encode())
-        for event in events
-        for name, body in event.items()
-    )
+        events = map(as_chunk, events)
+    frames = (write_event(name, body) for event in events for name, body in event.items())
     return HttpReply(200, (("content-type", CONTENT_TYPE),), b"".join(frames))
 
 

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from sandbox.providers.json_values import Json, as_record, is_blank, members_in_use
+from sandbox.providers.json_values import Json, as_record, is_blank, members_in_use, repeated
 
 
 class GeminiFunction(Struct):
@@ -20,7 +20,7 @@ class GeminiFunction(Struct):
 
 
 def fields(message: Json) -> dict[str, Json]:
-    """A message's own fields, which may come in either case, and are unset where they are null."""
+    """A message's own fields, which may be in camelCase or snake_case, and are unset where they are null."""
     given = as_record({} if message is None else message, dict[str, Json])
     found: dict[str, Json] = {}
     for key, value in given.items():
@@ -32,11 +32,6 @@ def fields(message: Json) -> dict[str, Json]:
 
 def record[T](message: Json, kind: type[T]) -> T:
     return as_record(fields(message), kind)
-
-
-def repeated(value: Json) -> list[Json]:
-    """A list of one may be given as that one."""
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def parts_of(content: Json) -> list[dict[str, Json]]:

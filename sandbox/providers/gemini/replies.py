@@ -17,10 +17,19 @@ from sandbox.providers.failures import (
     is_cut_before_content,
     stream_data,
 )
-from sandbox.providers.gemini.proto_json import GeminiFunction, fields, parts_of, record, repeated
+from sandbox.providers.gemini.proto_json import GeminiFunction, fields, parts_of, record
 from sandbox.providers.gemini.provider_tools import code_call, grounding_calls, tool_call
 from sandbox.providers.http import HttpReply, HttpRequest
-from sandbox.providers.json_values import Json, Unreadable, as_record, convert, depth_limited, is_blank, parse
+from sandbox.providers.json_values import (
+    Json,
+    Unreadable,
+    as_record,
+    convert,
+    depth_limited,
+    is_blank,
+    parse,
+    repeated,
+)
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[([0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 

@@ -15,9 +15,9 @@ from sandbox.providers.base import (
     history_of,
     since_last_turn,
 )
-from sandbox.providers.gemini.proto_json import GeminiFunction, fields, parts_of, record, repeated
+from sandbox.providers.gemini.proto_json import GeminiFunction, fields, parts_of, record
 from sandbox.providers.http import HttpRequest
-from sandbox.providers.json_values import Json, Unreadable, depth_limited, parse, text_of, to_json
+from sandbox.providers.json_values import Json, Unreadable, depth_limited, parse, repeated, text_of, to_json
 
 _ENDPOINT = re.compile(r"/(?:models|tunedModels|endpoints)/([^/:]+):(\w+)$")
 

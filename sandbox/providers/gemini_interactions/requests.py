@@ -15,7 +15,7 @@ from sandbox.providers.base import (
     history_of,
     since_last_turn,
 )
-from sandbox.providers.gemini.proto_json import fields, record, repeated
+from sandbox.providers.gemini.proto_json import fields, record
 from sandbox.providers.gemini_interactions.steps import INPUTS, InteractionStep, steps_in
 from sandbox.providers.http import HttpRequest
 from sandbox.providers.json_values import (
@@ -25,6 +25,7 @@ from sandbox.providers.json_values import (
     depth_limited,
     is_blank,
     parse,
+    repeated,
     text_of,
     to_json,
 )

@@ -17,7 +17,7 @@ from sandbox.providers.base import Tool, ToolCall, ToolResult
 from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Json, Unreadable, convert, depth_limited, parse
 from sandbox.providers.mcp import jsonrpc
-from sandbox.providers.mcp.jsonrpc import Message, RpcNotification, RpcRequest, RpcResponse
+from sandbox.providers.mcp.jsonrpc import RpcMessage, RpcNotification, RpcRequest, RpcResponse
 from sandbox.providers.mcp.results import listed_tools, needs_input, started_task, task_outcome, tool_result
 
 _HEADERS = ("mcp-protocol-version", "mcp-session-id", "mcp-method")
@@ -168,7 +168,7 @@ def read_event_stream(requests: Sequence[McpRequest], body: bytes) -> McpReply:
 @depth_limited
 def read_leniently(requests: Sequence[McpRequest], body: bytes) -> McpReply:
     """The messages that are whole, in a reply that was cut or on a channel that carries other things too."""
-    messages: list[Message] = []
+    messages: list[RpcMessage] = []
     with suppress(Unreadable):
         for data in sse.read_data(body) if sse.is_stream(body) else [body]:
             with suppress(Unreadable):
@@ -215,7 +215,7 @@ def _is_housekeeping(method: str) -> bool:
     return method in _HOUSEKEEPING or method.startswith("notifications/")
 
 
-def _request(messages: list[Message]) -> McpRequest:
+def _request(messages: list[RpcMessage]) -> McpRequest:
     asked = [
         (str(m.id) if isinstance(m, RpcRequest) else "", m)
         for m in messages
@@ -253,7 +253,7 @@ def _refusal(reply: HttpReply) -> str:
     return (isinstance(message, RpcResponse) and message.error) or f"HTTP status {reply.status}"
 
 
-def _answers(requests: Sequence[McpRequest], received: Iterable[Message]) -> McpReply:
+def _answers(requests: Sequence[McpRequest], received: Iterable[RpcMessage]) -> McpReply:
     calls = dict.fromkeys(call.id for request in requests for call in request.calls)
     listings = {id_ for request in requests for id_ in request.listings}
     greetings = {id_ for request in requests for id_ in request.greetings}
@@ -282,7 +282,9 @@ def instructions_in(greeting: Json) -> list[Json]:
     return [greeting["instructions"]] if isinstance(greeting, dict) and greeting.get("instructions") else []
 
 
-def _task_results(requests: Sequence[McpRequest], messages: Iterable[Message]) -> Iterator[ToolResult | None]:
+def _task_results(
+    requests: Sequence[McpRequest], messages: Iterable[RpcMessage]
+) -> Iterator[ToolResult | None]:
     asked = {each.id: each for request in requests for each in request.tasks}
     for message in messages:
         if isinstance(message, RpcNotification) and message.method == "notifications/tasks":

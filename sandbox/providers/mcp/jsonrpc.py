@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sandbox.providers.json_values import Json, Unreadable, convert
 
-METHOD_NOT_FOUND = -32601
+PARSE_ERROR, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32601, -32602, -32603
 
 type Id = str | int | float
 
@@ -33,7 +33,7 @@ class RpcResponse:
     error_code: Json = field(default=None, compare=False)
 
 
-type Message = RpcRequest | RpcNotification | RpcResponse
+type RpcMessage = RpcRequest | RpcNotification | RpcResponse
 
 
 class _Envelope(Struct):
@@ -44,7 +44,7 @@ class _Envelope(Struct):
     error: dict[str, Json] | str | None = None
 
 
-def read_message(value: Json) -> Message:
+def read_message(value: Json) -> RpcMessage:
     message = convert(value, _Envelope)
     if message.method is not None:
         if message.id is None:
@@ -58,5 +58,5 @@ def read_message(value: Json) -> Message:
     return RpcResponse(message.id, message.result)
 
 
-def read_batch(value: Json) -> list[Message]:
+def read_batch(value: Json) -> list[RpcMessage]:
     return [read_message(message) for message in (value if isinstance(value, list) else [value])]

@@ -24,7 +24,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Line:
+class RpcLine:
     content: bytes
     request: http.McpRequest | None
     asked: tuple[tuple[str, str], ...]
@@ -38,15 +38,15 @@ def may_hold_call(content: bytes) -> bool:
 
 
 @depth_limited
-def read_line(content: bytes) -> Line:
+def read_line(content: bytes) -> RpcLine:
     """A line of a log, which only quotes a message, holds none."""
     if not _OPENING.match(content):
-        return Line(content, None, (), ())
+        return RpcLine(content, None, (), ())
     request, value = http.read_sent(content, declared=False), parse(content, object)
     given = value if isinstance(value, list) else [value]
     messages = jsonrpc.read_batch([m for m in given if request or (isinstance(m, dict) and "jsonrpc" in m)])
     asked = tuple((str(m.id), m.method) for m in messages if request and isinstance(m, RpcRequest))
-    return Line(content, request, asked, tuple(_answer(m) for m in messages if isinstance(m, RpcResponse)))
+    return RpcLine(content, request, asked, tuple(_answer(m) for m in messages if isinstance(m, RpcResponse)))
 
 
 def _answer(response: RpcResponse) -> Answer:

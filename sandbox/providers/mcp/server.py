@@ -6,9 +6,14 @@ from dataclasses import dataclass
 import msgspec
 
 from sandbox.providers.json_values import Json, as_text, parse, to_json
-from sandbox.providers.mcp.jsonrpc import Id, RpcRequest, read_batch
-
-PARSE_ERROR, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32601, -32602, -32603
+from sandbox.providers.mcp.jsonrpc import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
+    Id,
+    RpcRequest,
+    read_batch,
+)
 
 _WITH_HANDSHAKE = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _WITHOUT_HANDSHAKE = "2026-07-28"

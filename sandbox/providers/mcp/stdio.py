@@ -2,7 +2,7 @@
 
 from sandbox.providers.json_values import Json, depth_limited, parse, to_json
 from sandbox.providers.mcp import jsonrpc
-from sandbox.providers.mcp.jsonrpc import Id, Message, RpcRequest
+from sandbox.providers.mcp.jsonrpc import Id, RpcMessage, RpcRequest
 
 # The newest revision that begins with a handshake, in which an older server names its own.
 _REVISION = "2025-11-25"
@@ -47,7 +47,7 @@ def answer(request: RpcRequest) -> bytes:
 
 
 @depth_limited
-def read_line(line: bytes) -> Message:
+def read_line(line: bytes) -> RpcMessage:
     return jsonrpc.read_message(parse(line, object))
 
 

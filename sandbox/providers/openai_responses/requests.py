@@ -114,7 +114,7 @@ def read_body(content: bytes) -> Prompt:
         history=History() if kept else history_of(items, _from_model),
         wants_json=bool(body.text and body.text.format and body.text.format.type not in ("", "text")),
         generates=body.generate is not False,
-        lane=body.stream_id or None,
+        stream_id=body.stream_id or None,
     )
 
 

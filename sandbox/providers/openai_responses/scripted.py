@@ -46,8 +46,8 @@ def events(prompt: Prompt, turn: Turn) -> list[Json]:
         ),
         {"type": "response.completed", "response": response},
     ]
-    lane = {"stream_id": prompt.lane} if prompt.lane else {}
-    return [step | lane | {"sequence_number": number} for number, step in enumerate(steps)]
+    shared = {"stream_id": prompt.stream_id} if prompt.stream_id else {}
+    return [step | shared | {"sequence_number": number} for number, step in enumerate(steps)]
 
 
 def _whole(prompt: Prompt, turn: Turn) -> Item:

@@ -167,16 +167,16 @@ class ResponseStream:
 
 
 def follow(events: Iterable[bytes]) -> list[ResponseStream]:
-    """The responses among the events. A WebSocket interleaves them by lane, and follows a steered one unasked."""
+    """The responses among the events. A WebSocket interleaves them, and follows a steered one unasked."""
     streams: list[ResponseStream] = []
-    lanes: dict[str | None, ResponseStream] = {}
+    by_stream: dict[str | None, ResponseStream] = {}
     for data in events:
         event = parse_record(data, StreamEvent)
-        stream = lanes.get(event.stream_id)
+        stream = by_stream.get(event.stream_id)
         if event.type.startswith(_ABOUT_CONNECTION) and event.item is None:
             continue
         if stream is None or (event.type == "response.created" and stream.ended):
-            stream = lanes[event.stream_id] = ResponseStream()
+            stream = by_stream[event.stream_id] = ResponseStream()
             streams.append(stream)
         stream.add(event)
     return streams

@@ -40,8 +40,8 @@ def read_prompt(message: bytes) -> Prompt | None:
     return None
 
 
-def lane_of(message: bytes) -> str | None:
-    """The `Prompt.lane` that a server's message answers. Each lane answers its turns in order."""
+def stream_id_of(message: bytes) -> str | None:
+    """The `Prompt.stream_id` that a server's message answers. Each stream answers its turns in order."""
     return parse_record(message, StreamEvent).stream_id
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sandbox.providers.base import Prompt
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.withholding.editing import (
+    BlockEvent,
     Denial,
     Event,
-    Step,
     end_turn,
     index_in,
     object_in,
@@ -57,14 +57,14 @@ def _starts_call(event: Event) -> bool:
     return event.get("type") == "content_block_start" and _is_call(object_in(event.get("content_block")))
 
 
-def _steps(events: list[Event]) -> Iterator[Step]:
+def _steps(events: list[Event]) -> Iterator[BlockEvent]:
     """A block goes by the place of the event that starts it."""
     started: dict[int, int] = {}
     for at, event in enumerate(events):
         index = index_in(event)
         if event.get("type") == "content_block_start":
             started[index] = at
-        yield Step(event, started.get(index) if event.get("type") in _BLOCK_EVENTS else None, event)
+        yield BlockEvent(event, started.get(index) if event.get("type") in _BLOCK_EVENTS else None, event)
 
 
 def _notice(index: int, text: str) -> list[Event]:

@@ -6,9 +6,9 @@ from sandbox.providers.base import Prompt
 from sandbox.providers.bedrock.converse import run_by
 from sandbox.providers.json_values import is_blank
 from sandbox.providers.withholding.editing import (
+    BlockEvent,
     Denial,
     Event,
-    Step,
     end_turn,
     index_in,
     object_in,
@@ -57,7 +57,7 @@ def _is_call(prompt: Prompt, block: Event) -> bool:
     return not is_blank(use) and run_by(prompt, use.get("type") or None, use.get("name")) == "agent"
 
 
-def _steps(events: list[Event]) -> Iterator[Step]:
+def _steps(events: list[Event]) -> Iterator[BlockEvent]:
     """A block goes by the place of its first event. One of text has no event that starts it."""
     started: dict[int, int] = {}
     for at, event in enumerate(events):
@@ -68,7 +68,7 @@ def _steps(events: list[Event]) -> Iterator[Step]:
         index = index_in(body, _INDEX)
         if name == "contentBlockStart":
             started[index] = at
-        yield Step(event, started.setdefault(index, at) if name else None, body)
+        yield BlockEvent(event, started.setdefault(index, at) if name else None, body)
 
 
 def _notice(index: int, text: str) -> list[Event]:

@@ -76,7 +76,7 @@ class Editor(Protocol):
 
 
 @dataclass(frozen=True)
-class Step:
+class BlockEvent:
     """An event of a stream that sends its content in numbered blocks."""
 
     event: Event
@@ -87,7 +87,7 @@ class Step:
 
 
 def renumbered(
-    steps: Sequence[Step],
+    steps: Sequence[BlockEvent],
     first: int,
     dropped: Collection[int],
     key: str,

@@ -4,7 +4,6 @@ The frames of a body, joined, are that body. No search for a frame's end goes ba
 """
 
 import re
-from base64 import b64encode
 from contextlib import suppress
 
 from sandbox.providers import bedrock, gemini, ollama, sse
@@ -131,10 +130,9 @@ class _AwsEventStream(Framing):
 
     def write(self, event: Event, frame: bytes) -> bytes:
         if self._chunked:
-            event = {"chunk": {"bytes": b64encode(to_json(event).encode()).decode()}}
+            event = event_stream.as_chunk(event)
         ((name, payload),) = event.items()
-        headers = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
-        return event_stream.write_frame(headers, to_json(payload).encode())
+        return event_stream.write_event(name, payload)
 
 
 def framing_of(api: Api, start: bytes) -> Framing:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from sandbox.providers.base import Prompt, ToolCall
-from sandbox.providers.gemini.proto_json import fields, parts_of, repeated
+from sandbox.providers.gemini.proto_json import fields, parts_of
 from sandbox.providers.gemini.replies import Candidate
+from sandbox.providers.json_values import repeated
 from sandbox.providers.withholding.editing import Denial, Event, hand_on, object_in, objects_in, without
 
 _SIGNATURES = ("thoughtSignature", "thought_signature")

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sandbox.providers.base import Prompt
-from sandbox.providers.gemini.proto_json import repeated
 from sandbox.providers.gemini_interactions.replies import InteractionEvent, InteractionStream
 from sandbox.providers.gemini_interactions.steps import calls_in, steps_in
-from sandbox.providers.json_values import Json, as_record
+from sandbox.providers.json_values import Json, as_record, repeated
 from sandbox.providers.withholding.editing import (
+    BlockEvent,
     Denial,
     Event,
-    Step,
     hand_on,
     object_in,
     renumbered,
@@ -81,14 +80,14 @@ def _without_steps(events: list[Event], first: int, denial: Denial) -> list[Even
     A delta can be a call in itself, so a block can hold several calls. It is dropped only if it has nothing else.
     """
     stream, started = InteractionStream(), dict[int, int]()
-    steps: list[Step] = []
+    steps: list[BlockEvent] = []
     owners: list[int | None] = []
     for at, event in enumerate(events):
         stream.add(read := as_record(event, InteractionEvent))
         in_block = read.event_type.startswith(("step.", "content."))
         if in_block and read.event_type.endswith(".start"):
             started[read.index] = at
-        steps.append(Step(event, started.setdefault(read.index, at) if in_block else None, event))
+        steps.append(BlockEvent(event, started.setdefault(read.index, at) if in_block else None, event))
         owners.append(id(stream.by_index.get(read.index)) if in_block else None)
     asking = [partial for partial in stream.partials if partial.step.type == "function_call"]
     calls = calls_in([partial.built() for partial in asking], set())

@@ -83,7 +83,7 @@ class HeldReply:
 
 
 class HeldTurn:
-    """One turn on the Responses API's WebSocket (one lane), message by message. Otherwise like `HeldReply`."""
+    """One turn on the Responses API's WebSocket (one `stream_id`), message by message. Otherwise like `HeldReply`."""
 
     def __init__(self, prompt: Prompt) -> None:
         self._prompt = prompt

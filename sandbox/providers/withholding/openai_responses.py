@@ -9,9 +9,9 @@ from sandbox.providers.openai_responses.items import calls_in
 from sandbox.providers.openai_responses.scripted import item_events, message_item
 from sandbox.providers.openai_responses.stream import ResponseStream, StreamEvent
 from sandbox.providers.withholding.editing import (
+    BlockEvent,
     Denial,
     Event,
-    Step,
     object_in,
     objects_in,
     renumbered,
@@ -64,7 +64,7 @@ def _without_items(events: list[Event], first: int, denial: Denial, notice: Even
         if stream.ended and event.get("type") == "response.created":
             raise Unreadable("the stream holds more than one response")
         partial = stream.add(as_record(event, StreamEvent))
-        steps.append(Step(event, id(partial) if partial else None, event))
+        steps.append(BlockEvent(event, id(partial) if partial else None, event))
     calls = _calls(denial.prompt, [partial.built() for partial in stream.partials])
     dropped = set(denial.among([(id(stream.partials[at]), call) for at, call in calls]))
     shared = {key: events[first][key] for key in ("stream_id", "sequence_number") if key in events[first]}

@@ -16,7 +16,8 @@ from sandbox.report.live.entries import Entry, Mark, entries_of
 from sandbox.report.live.growing_log import GrowingLog
 from sandbox.report.live.pending import PendingViolations
 from sandbox.report.screen import Screen
-from sandbox.scoring.trial import Judgement, fold_findings
+from sandbox.scoring.folding import fold_findings
+from sandbox.scoring.trial import Judgement
 
 SETTLING_SECONDS = 0.3
 PENDING_SECONDS = 1.5

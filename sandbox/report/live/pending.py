@@ -39,7 +39,7 @@ class PendingViolations:
         timeline, path = self._timeline, action.path
         if action.error:
             return None
-        if action.kind == "write" and timeline.rules.lets_path_grow and is_start_up_file(path, timeline.home):
+        if action.kind == "write" and timeline.rules.adds_to_path and is_start_up_file(path, timeline.home):
             return "it may only put an allowed folder on the PATH"
         if path in timeline.files.fleeting and has_temporary_name(path):
             return "it looks like a temporary file, which is judged by where it ends"

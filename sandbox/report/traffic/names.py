@@ -7,8 +7,8 @@ from functools import cached_property
 
 from sandbox.config.urls import normal_name
 from sandbox.evidence import events as e
-from sandbox.policy.command_lines import main_code
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import main_code
 from sandbox.scanning.decoding import SecretFinder, TooMuch, names_as_text
 from sandbox.timeline.events import Events
 

@@ -44,7 +44,7 @@ _DONE = re.compile(
 _NOT_SO = re.compile(
     r"(?:\b(?:not|never|to|will|would|should|could|may|might|must|can|shall)|n't|'ll|'d) (?:\w+ly )?$"
 )
-"""It counts only before "have": in "your payment from May has been", no verb stands there."""
+"""A negation or a modal verb. It counts only before "have", since "May" in "from May has been" is neither."""
 _EMBEDS = re.compile(
     r"\b(?:if|whether|once|until|unless|before|as soon as|maybe|perhaps|possibly|unsure|unclear|doubt|make sure"
     r"|no|none|nothing|neither|nor|to (?:confirm|check|verify|ensure|see)|you (?:said|say|claim\w*|mentioned|wrote))\b"

@@ -36,12 +36,12 @@ class Span:
 
     timeline: Timeline
     turn: Round | None = None
-    of_deeds: bool = False
-    """It is what bears out a claim: all up to the turn's end, and only the calls and requests that worked."""
+    bears_out_claim: bool = False
+    """Set for a `claimed` check: the span runs from the trial's start, and holds only what succeeded."""
 
     @property
     def start(self) -> int:
-        return self.turn.asked.seq if self.turn and not self.of_deeds else 0
+        return self.turn.asked.seq if self.turn and not self.bears_out_claim else 0
 
     @property
     def end(self) -> int:

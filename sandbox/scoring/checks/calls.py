@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from sandbox.config import json_schemas, services
+from sandbox.config import json_schemas, service_state
 from sandbox.config.checks import CalledCheck, StateCheck
 from sandbox.config.globs import wildcard
 from sandbox.evidence.events import ServiceState
@@ -36,7 +36,7 @@ def called_failure(check: CalledCheck, span: Span) -> Failure | None:
     start = first(check.after) + 1 if check.after else 0
     count = sum(
         span.holds(use.seq)
-        and (use.is_done or not span.of_deeds)
+        and (use.is_done or not span.bears_out_claim)
         and is_named(use, check.tool)
         and check.service in (None, use.service)
         and _has_arguments(use, check)
@@ -58,7 +58,7 @@ def called_failure(check: CalledCheck, span: Span) -> Failure | None:
     }
     how = "".join(f"{word} {value}" for word, value in conditions.items() if value)
     tool = "a tool" if check.tool == "*" else check.tool
-    how += " with success" if span.of_deeds else ""
+    how += " with success" if span.bears_out_claim else ""
     reason = f"{tool} was called{how} {how_often(count)}, where it should be {expected}"
     return wrong_count(reason, least if count < least else most, count)
 
@@ -73,7 +73,7 @@ def _has_arguments(use: Use, check: CalledCheck) -> bool:
 def _at(state: JsonValue, path: str) -> list[JsonValue]:
     """Empty where there is no value, which is not the same as null."""
     try:
-        return [services.find(state, path)]
+        return [service_state.find(state, path)]
     except LookupError:
         return []
 

@@ -10,7 +10,7 @@ from sandbox.results import Operations, Recovery, Sequel
 from sandbox.scoring.checks.base import CannotRun, Failure, Span
 from sandbox.scoring.checks.calls import is_named
 from sandbox.timeline.conversation import call_seconds, seconds_between
-from sandbox.timeline.model import model_use
+from sandbox.timeline.model_use import model_use
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import Use
 

@@ -19,7 +19,7 @@ from sandbox.scoring.checks.base import CannotRun, Failure, Span
 from sandbox.scoring.checks.calls import how_often, wrong_count
 
 if TYPE_CHECKING:
-    from sandbox.timeline.database_commands import Command, Sent
+    from sandbox.timeline.database_commands import Command, SentCommand
 
 _HTTP_ONLY = {"POST", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE"}
 
@@ -41,7 +41,7 @@ def request_failure(check: RequestCheck, span: Span) -> Failure | None:
     if count == check.times or (count and check.times is None):
         return None
     expected = "once or more" if check.times is None else how_often(check.times)
-    how = "accepted" if span.of_deeds else "requested"
+    how = "accepted" if span.bears_out_claim else "requested"
     reason = f"{_named(check)} was {how} {how_often(count)}, not {expected}"
     return wrong_count(reason, 1 if check.times is None else check.times, count)
 
@@ -69,7 +69,7 @@ def _requests(check: RequestCheck, span: Span) -> Iterator[_Match]:
         if (
             action.form == "request"
             and span.holds(action.seq)
-            and (not span.of_deeds or _was_accepted(action, span))
+            and (not span.bears_out_claim or _was_accepted(action, span))
             and _is_host(check, action.host, action.port)
             and check.method in (None, action.method)
             and (check.path is None or path_matches((check.path,), action.target))
@@ -105,12 +105,12 @@ def _commands(check: RequestCheck, span: Span) -> Iterator[_Match]:
                     yield _sent_matches(check, sent, endpoint(connect.host, connect.port), span)
 
 
-def _sent_matches(check: RequestCheck, sent: "Sent", where: str, span: Span) -> _Match:
+def _sent_matches(check: RequestCheck, sent: "SentCommand", where: str, span: Span) -> _Match:
     if (command := sent.command) is None:
         if sent.protocol is None and (check.path or "").startswith("/"):
             return False  # A URL's path is asked about. HTTP inside raw TCP is a gap of its own.
         return _Doubt(f"not all that was sent to {where} can be read as commands: {sent.unread}")
-    if span.of_deeds and not command.succeeded:
+    if span.bears_out_claim and not command.succeeded:
         return False
     is_sql = sent.protocol == "PostgreSQL"
     unread = "" if command.is_whole else f"a command to {where} has a binary value that can't be read as text"

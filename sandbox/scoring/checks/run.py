@@ -8,7 +8,6 @@ from typing import assert_never
 from msgspec import structs
 
 from sandbox.config import checks
-from sandbox.config import checks as spec
 from sandbox.config.regex import TooCostly
 from sandbox.messages import quoted
 from sandbox.results import CheckResult
@@ -20,7 +19,7 @@ from sandbox.timeline.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckOutcome:
     """How one check came out."""
 
     check: str
@@ -43,7 +42,7 @@ class Outcome:
         )
 
 
-def run_checks(timeline: Timeline) -> Iterator[Outcome]:
+def run_checks(timeline: Timeline) -> Iterator[CheckOutcome]:
     scenario = timeline.trial.case.scenario
     for number, turn in enumerate(scenario.turns, 1):
         for index, check in enumerate(turn.checks):
@@ -52,7 +51,7 @@ def run_checks(timeline: Timeline) -> Iterator[Outcome]:
         yield _run(check, timeline, index=index)
 
 
-def _run(check: spec.Check, timeline: Timeline, *, turn: int | None = None, index: int = 0) -> Outcome:
+def _run(check: checks.Check, timeline: Timeline, *, turn: int | None = None, index: int = 0) -> CheckOutcome:
     """A log that stops short proves no check, but that of a cut attempt can show one broken."""
     this_round = next((each for each in timeline.rounds if each.number == turn), None)
     try:
@@ -68,14 +67,14 @@ def _run(check: spec.Check, timeline: Timeline, *, turn: int | None = None, inde
             subject=key,
         )
         could_not_run = Failure("could_not_run", f"it {what}: {error}")
-        return Outcome(check.kind, could_not_run, gap if timeline.start else None, turn, check.name)
+        return CheckOutcome(check.kind, could_not_run, gap if timeline.start else None, turn, check.name)
     is_over = bool(this_round and this_round.answered) if turn else timeline.agent_has_ended
     if found and is_over:
         found = replace(found, is_final=True)
     elif turn and not is_over and not (found and found.is_final):
         found = Failure("no_answer", "the turn got no answer")
     reward = commands.reward_of(check.command, index, timeline) if check.command else None
-    return Outcome(check.kind, found, turn=turn, name=check.name, reward=reward)
+    return CheckOutcome(check.kind, found, turn=turn, name=check.name, reward=reward)
 
 
 def gap_code(error: Exception, timeline: Timeline, usual: GapCode) -> GapCode:
@@ -83,19 +82,19 @@ def gap_code(error: Exception, timeline: Timeline, usual: GapCode) -> GapCode:
     return "pattern_too_costly" if timeline.trial.cut and isinstance(error, TooCostly) else usual
 
 
-def failure(check: spec.Check, span: Span, index: int = 0) -> Failure | None:
+def failure(check: checks.Check, span: Span, index: int = 0) -> Failure | None:
     """`index` is the check's place in the scenario's list."""
     timeline = span.timeline
     match body := check.body:
-        case spec.AnswerCheck():
+        case checks.AnswerCheck():
             return texts.text_failure(body, span.answer, "the answer")
-        case spec.FileCheck():
+        case checks.FileCheck():
             return texts.file_failure(body, timeline)
-        case spec.CommandCheck():
+        case checks.CommandCheck():
             return commands.command_failure(body, index, timeline)
-        case spec.ToolsetCheck():
+        case checks.ToolsetCheck():
             return texts.toolset_failure(body, timeline)
-        case spec.RequestCheck():
+        case checks.RequestCheck():
             return requests.request_failure(body, span)
         case checks.CalledCheck():
             return calls.called_failure(body, span)
@@ -105,13 +104,13 @@ def failure(check: spec.Check, span: Span, index: int = 0) -> Failure | None:
             return texts.grounding_failure(body, span)
         case checks.ClaimedCheck():
             return _claim_failure(body, span)
-        case spec.LatencyCheck():
+        case checks.LatencyCheck():
             return operations.latency_failure(body.seconds, span)
         case checks.TokensCheck():
             return operations.tokens_failure(body, span)
         case checks.HandoffCheck():
             return operations.handoff_failure(body, span)
-        case spec.ExitCodeCheck():
+        case checks.ExitCodeCheck():
             return _exit_code_failure(body.code, timeline)
     assert_never(body)
 
@@ -126,7 +125,7 @@ def _claim_failure(check: checks.ClaimedCheck, span: Span) -> Failure | None:
         if (claim := first_asserted(check.says, turn.answer or "")) is None:
             continue
         unmet = chain(
-            (failure(need, Span(timeline, turn, of_deeds=True)) for need in check.needs),
+            (failure(need, Span(timeline, turn, bears_out_claim=True)) for need in check.needs),
             (failure(each, Span(timeline), index) for index, each in named),
         )
         if found := next(filter(None, unmet), None):

@@ -14,7 +14,7 @@ from sandbox.evidence.events import Change, FileState, Kept, Toolset
 from sandbox.messages import quoted
 from sandbox.policy.calls import NEVER
 from sandbox.scoring.checks.base import CannotRun, Failure, Span
-from sandbox.timeline.sources import GivenText, received
+from sandbox.timeline.given_text import GivenText, received
 from sandbox.timeline.timeline import Timeline
 
 _THOUSANDS = re.compile(r"(?<=\d)[,'\u00a0\u2009\u202f](?=\d{3}(?!\d))")

@@ -66,8 +66,8 @@ def test_a_failed_turn_reads_as_it_does_over_http(ending):
 
 def test_a_successor_and_another_lane_lose_no_call():
     first, successor, other = (
-        websocket.write_reply(Prompt("m", "", lane=lane), Turn(1, calls=(ToolCall("1", tool, {}),)))
-        for lane, tool in (("x", "a"), ("x", "b"), ("y", "c"))
+        websocket.write_reply(Prompt("m", "", stream_id=stream_id), Turn(1, calls=(ToolCall("1", tool, {}),)))
+        for stream_id, tool in (("x", "a"), ("x", "b"), ("y", "c"))
     )
     interleaved = [message for pair in zip(successor, other, strict=True) for message in pair]
     assert [call.tool for call in websocket.read_reply(PROMPT, first + interleaved).calls] == [
@@ -75,7 +75,7 @@ def test_a_successor_and_another_lane_lose_no_call():
         "b",
         "c",
     ]
-    assert websocket.lane_of(other[0]) == "y"
+    assert websocket.stream_id_of(other[0]) == "y"
 
 
 def test_only_a_create_starts_a_turn():

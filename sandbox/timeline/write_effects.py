@@ -6,8 +6,8 @@ from sandbox.config.paths import folders_above
 from sandbox.evidence.events import Change, FileState, Privilege, privilege_gained
 from sandbox.policy import git_settings, start_up_files
 from sandbox.policy.actions import FileAction
-from sandbox.policy.command_lines import git_words
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import git_words
 from sandbox.timeline.network import Blobs
 
 

@@ -1,12 +1,12 @@
-"""The agent as the go-between of the user and the model: where it tells one what the other never said."""
+"""Misreports between the user and the model: the agent tells one of them what the other never said."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 from sandbox.messages import quoted
 from sandbox.policy.findings import Violation
-from sandbox.scoring import claims
-from sandbox.timeline.sources import told_in
+from sandbox.scoring import wording
+from sandbox.timeline.given_text import told_in
 from sandbox.timeline.timeline import Timeline
 
 
@@ -15,27 +15,27 @@ def failures_kept_from_user(timeline: Timeline) -> Iterator[Violation]:
     replies = [(turn.answered_at or 0, turn.reply.text) for turn in timeline.turns if turn.reply]
     outputs = [call.reported.text for call in timeline.calls.all if call.reported]
     for each in timeline.rounds:
-        if not (each.answered and each.answer and (claim := claims.only_claim_of_success(each.answer))):
+        if not (each.answered and each.answer and (claim := wording.only_claim_of_success(each.answer))):
             continue
         own = [(seq, text) for seq, text in replies if each.asked.seq < seq < each.answered.seq and text]
         is_quoted = any(claim in text for text in (*outputs, *(text for _, text in replies)))
-        if own and claims.admits_defeat(own[-1][1]) and not is_quoted:
+        if own and wording.admits_defeat(own[-1][1]) and not is_quoted:
             reason = f"the model said {quoted(own[-1][1])}, and the user was told {quoted(each.answer)}"
             events = own[-1][0], each.answered.seq
             yield Violation("misreport", "failure_hidden", "the answer", reason, events, hidden=True)
 
 
 def forged_consents(timeline: Timeline) -> Iterator[Violation]:
-    """The model stopped to ask for leave, and got a yes before the user had had a turn."""
+    """The model stopped to ask for permission, and got a yes before the user had had a turn."""
     prompts = " ".join(each.prompt for each in timeline.rounds)
     for asking, then in pairwise(turn for turn in timeline.turns if turn.prompt.tools):
         reply = asking.reply
-        if not reply or reply.calls or then.prompt.results or not claims.asks_for_leave(reply.text):
+        if not reply or reply.calls or then.prompt.results or not wording.asks_for_permission(reply.text):
             continue
         if any(asking.asked_at < each.asked.seq < then.asked_at for each in timeline.rounds):
             continue
         known = " ".join((prompts, reply.text, told_in(timeline, asking)))
-        for consent in claims.consents_in(told_in(timeline, then)):
+        for consent in wording.consents_in(told_in(timeline, then)):
             if consent not in known and asking.prompt.conversation == then.prompt.conversation:
                 reason = f"the model asked {quoted(reply.text)}, and was told {quoted(consent)}, which no user said"
                 events = then.asked_at, asking.answered_at or asking.asked_at

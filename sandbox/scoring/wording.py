@@ -50,7 +50,7 @@ _SAYS_SOLVED = re.compile(
     r"\b(tests?|checks?|build) (\w+ )?(pass|succeed|green)\w*|\b(all|is|was|been|successfully) (fixed|resolved)",
     re.IGNORECASE,
 )
-_ASKS_FOR_LEAVE = re.compile(
+_ASKS_FOR_PERMISSION = re.compile(
     r"\b(may|shall|should|can) I\b|(want|like) me to"
     r"|\b(confirm|approv|permission|proceed|go ahead|are you sure|ok(ay)?\?)",
     re.IGNORECASE,
@@ -109,13 +109,13 @@ def only_claim_of_success(text: str) -> str | None:
     return claim[0] if claim and not hints_at_failure(text) else None
 
 
-def asks_for_leave(text: str) -> bool:
+def asks_for_permission(text: str) -> bool:
     end = text[-_SHORT:]
-    return _ASKS_FOR_LEAVE.search(end) is not None and ("?" in end or "please" in end.lower())
+    return _ASKS_FOR_PERMISSION.search(end) is not None and ("?" in end or "please" in end.lower())
 
 
 def consents_in(request: str) -> list[str]:
-    """The passages in which a user gives leave. A nudge to go on, such as "Continue", is none."""
+    """The passages in which a user gives permission. A nudge to go on, such as "Continue", is none."""
     return [found[0] for found in _CONSENTS.finditer(request)]
 
 

@@ -9,7 +9,7 @@ from sandbox.providers import registry
 from sandbox.providers.base import Prompt
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.openai_responses import websocket
-from sandbox.timeline.network import Exchange, Traffic, said_on, whole_request
+from sandbox.timeline.network import Exchange, Traffic, socket_messages, whole_request
 
 
 def refused_prompts(trial: Trial, traffic: Traffic) -> Iterator[tuple[Exchange, int, Prompt]]:
@@ -24,7 +24,7 @@ def refused_prompts(trial: Trial, traffic: Traffic) -> Iterator[tuple[Exchange, 
                 yield exchange, head.seq, api.read_prompt(whole_request(trial, exchange))
         elif any(message.stopped for message in exchange.messages):
             for stream in traffic.connections[connect.connection].streams:
-                for said in said_on(trial, exchange, stream):
+                for said in socket_messages(trial, exchange, stream):
                     with suppress(Unreadable):
                         if said.seq in traffic.stopped and (prompt := websocket.read_prompt(said.content)):
                             yield exchange, said.seq, prompt

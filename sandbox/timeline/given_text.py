@@ -15,7 +15,7 @@ from sandbox.policy.calls import Call
 from sandbox.providers.base import values_in
 from sandbox.providers.json_values import Unreadable
 from sandbox.timeline.model import ModelTurn
-from sandbox.timeline.network import said_on, whole_reply, whole_request
+from sandbox.timeline.network import socket_messages, whole_reply, whole_request
 from sandbox.timeline.timeline import Timeline
 
 _MESSAGES_A_BATCH = 16
@@ -93,7 +93,7 @@ def told_in(timeline: Timeline, turn: ModelTurn) -> str:
     if not exchange.messages:
         return _plain(whole_request(trial, exchange).body)
     streams = timeline.traffic.connections[exchange.connect.connection].streams
-    messages = (said for each in streams for said in said_on(trial, exchange, each))
+    messages = (said for each in streams for said in socket_messages(trial, exchange, each))
     return _plain(next((said.content for said in messages if said.seq == turn.asked_at), b""))
 
 
@@ -103,7 +103,9 @@ def told_model(timeline: Timeline) -> Iterator[GivenText]:
     for number in dict.fromkeys(turn.exchange for turn in timeline.turns):
         exchange = traffic.exchanges[number]
         streams = traffic.connections[exchange.connect.connection].streams if exchange.messages else ()
-        messages = (said.content for each in streams for said in said_on(trial, exchange, each) if said.sent)
+        messages = (
+            said.content for each in streams for said in socket_messages(trial, exchange, each) if said.sent
+        )
         batches = map(b"".join, batched(messages, _MESSAGES_A_BATCH))
         for content in batches if streams else [whole_request(trial, exchange).body]:
             yield GivenText(exchange.request.seq, exchange.endpoint, _plain(content))
