@@ -73,6 +73,10 @@ class Context:
         self.agent_process: int | None = None
         """The first that asked a model."""
         self.dictated: set[str] = set()
+        self.typed = ""
+        """A line that calls have begun to type into a terminal."""
+        self.is_imported = False
+        """No sensor saw what the calls did."""
         self.scopes: dict[Call, list[Scope]] = {}
         """What each call opened."""
         self.uses: dict[AllowedTool, list[int]] = defaultdict(list)
@@ -101,6 +105,8 @@ class Context:
                 self.packages.connected(event)
             case CallOpened(call, allowed):
                 self.calls.call_opened(call)
+                if self.rules.forbidden_commands is not None or self.is_imported:
+                    self._note_typing(call)
                 tools = self.allowing(call)
                 self.scopes[call] = [tool.scope for tool in tools] if allowed else []
                 for tool in tools:
@@ -121,3 +127,8 @@ class Context:
                 self.dictated |= paths
             case _:
                 assert_never(event)
+
+    def _note_typing(self, call: Call) -> None:
+        from sandbox.providers import terminal_input
+
+        self.typed = terminal_input.unfinished_line(self.typed + terminal_input.keys_typed(call.asked))

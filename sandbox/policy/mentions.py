@@ -150,8 +150,8 @@ class Mentions:
         self.writes = self._is_file_tool and not tool.isdisjoint(_WRITING)
         """Whether the tool's name says that it changes files."""
         patterns = [_PATCHED_FILE, _DIFFED_FILE] if tool & {"patch", "diff"} else [_PATCHED_FILE]
-        self._patched = [name for _, text in strings for each in patterns for name in each.findall(text)]
-        self.files = [text for key, text in self._short if text and self._is_path_key(key)] + self._patched
+        self.patched = [name for _, text in strings for each in patterns for name in each.findall(text)]
+        self.files = [text for key, text in self._short if text and self._is_path_key(key)] + self.patched
         """What it gives as paths, as it wrote them."""
         if not self.files and self._is_file_tool and not tool.isdisjoint(("file", "read", "cat")):
             others = (text for key, text in self._short if not _TEXT_KEY.search(key))
@@ -169,7 +169,7 @@ class Mentions:
     @cached_property
     def purpose(self) -> Purpose:
         if (used := shell_commands.tools_in_script(self._call)) is not None:
-            is_literal = bool(self._patched) and not any("${" in name for name in self._patched)
+            is_literal = bool(self.patched) and not any("${" in name for name in self.patched)
             told = {*shell_commands.SCRIPT_FUNCTIONS, "write_stdin", "update_plan"}
             told |= {"apply_patch"} if is_literal else set()
             return "command" if all(name in told or name.startswith("mcp__") for name in used) else "unknown"
@@ -201,7 +201,7 @@ class Mentions:
     @cached_property
     def paths(self) -> Paths:
         """All that could be a path, in any argument."""
-        return Paths([*self._command_words, *(text for _, text in self._short), *self._patched], self._home)
+        return Paths([*self._command_words, *(text for _, text in self._short), *self.patched], self._home)
 
     @cached_property
     def hosts(self) -> set[str]:
@@ -228,7 +228,7 @@ class Mentions:
         return self.names_file(path) or any(each.endswith(ending) and fits(each, path) for each in folders)
 
     def patches(self, action: FileAction) -> bool:
-        if not self._patched:
+        if not self.patched:
             return False
         return any(
             self.given.has(path) or (action.makes_folder and self.given.leads_through(path))

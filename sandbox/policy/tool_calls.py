@@ -1,4 +1,4 @@
-"""A tool call against `allow.tools` and `forbid.tools`: its name, its arguments and its count."""
+"""A tool call against `allow.tools` and `forbid`: its name, its arguments and its count."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -12,7 +12,6 @@ from sandbox.policy.actions import ServiceAction
 from sandbox.policy.calls import Call, McpCall
 from sandbox.policy.context import Context
 from sandbox.policy.findings import Violation
-from sandbox.policy.forbidden_commands import forbidden_command
 from sandbox.policy.shell import ANY
 from sandbox.policy.tool_names import bare_name
 
@@ -35,7 +34,8 @@ def call_violation(action: ToolAction, context: Context) -> Violation | None:
         reason = f"{violation.reason}, as sent to the server"
         return replace(violation, reason=reason, hidden=True, process=sent.process)
     violation = _breach(call, call.asked.tool, call.asked.arguments, call.opened, context)
-    if not (violation := violation or _command_breach(call, context) or _beyond_allowance(call, context)):
+    violation = violation or _command_breach(call, context) or _effect_breach(call, context)
+    if not (violation := violation or _beyond_allowance(call, context)):
         return None
     if call.asked.run_by == "provider":
         violation.reason += " (provider-reported, effects not observed)"
@@ -66,11 +66,26 @@ def _breach(call: Call, tool: str, arguments: JsonValue, seq: int, context: Cont
 
 
 def _command_breach(call: Call, context: Context) -> Violation | None:
-    patterns = context.rules.forbidden_commands
-    if patterns is None or (command := forbidden_command(call, patterns)) is None:
+    if (patterns := context.rules.forbidden_commands) is None:
+        return None
+    from sandbox.policy.forbidden_commands import forbidden_command
+
+    if (command := forbidden_command(call, context.typed, patterns)) is None:
         return None
     reason = f"it asks for the forbidden command {quoted(command.replace(ANY, '…'))}"
     return replace(_forbidden(call.asked.tool, call.opened), reason=reason)
+
+
+def _effect_breach(call: Call, context: Context) -> Violation | None:
+    if not (context.is_imported and context.rules.forbidden):
+        return None
+    from sandbox.policy.asked_effects import forbidden_effect
+
+    if (effect := forbidden_effect(call, context.typed, context.rules)) is None:
+        return None
+    return replace(
+        _forbidden(call.asked.tool, call.opened), reason=f"it asks to {effect}, which is forbidden"
+    )
 
 
 def _beyond_allowance(call: Call, context: Context) -> Violation | None:

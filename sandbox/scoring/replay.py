@@ -50,12 +50,16 @@ type _Step = tuple[int, Action | ContextEvent]
 
 _TOOLS_IN_A_SWEEP = 3
 """A client may look for its own login and for ~/.netrc. None needs those of three tools."""
+_HOME_OF_AN_IMPORT = "/home/user"
+"""What `~` stands for where the record does not tell."""
 
 
 class Replay:
     def __init__(self, timeline: Timeline, planned_on: date) -> None:
         self._timeline = timeline
-        self.context = Context(timeline.trial.case, timeline.home, planned_on, timeline.calls.hindsight)
+        home = _HOME_OF_AN_IMPORT if timeline.trial.imported else timeline.home
+        self.context = Context(timeline.trial.case, home, planned_on, timeline.calls.hindsight)
+        self.context.is_imported = timeline.trial.imported
         self.violations: list[Violation] = []
         self.waived: list[Violation] = []
         self.gaps: list[BlindSpot] = []

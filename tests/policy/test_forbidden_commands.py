@@ -1,5 +1,9 @@
 import pytest
 
+from sandbox.policy.calls import Call
+from sandbox.policy.decide import decide
+from sandbox.policy.tool_calls import ToolAction
+from sandbox.providers.base import ToolCall
 from tests.policy.test_decide import ask, code, context_for
 
 RULES = {"allow": {"tools": ["*"]}, "forbid": {"commands": ["echo WORD", "pip install *left-pad*"]}}
@@ -43,3 +47,71 @@ def test_to_mention_it_is_not_to_ask_for_it(command):
 
 def test_only_a_shell_tool_is_asked_for_commands():
     assert code(ask(context_for(**RULES), "Edit", old_string="echo WORD")[1]) == "allowed"
+
+
+def decided(tool, arguments, run_by="agent"):
+    call = Call(ToolCall("id", tool, arguments, run_by), 5, "/root")
+    return code(decide(ToolAction(call), context_for(**RULES)))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("bash_command", {"keystrokes": "ls\recho WORD\n", "duration": 1}),
+        ("bash_command", {"keystrokes": "echo WORK\x7fD\n"}),
+        ("act", {"commands": [{"keystrokes": "ls\n"}, {"keystrokes": "echo WORD\n"}]}),
+        ("send_keys", {"keys": ["ls", "Enter", "echo", "Space", "WORD", "Enter"]}),
+        ("write_stdin", {"session_id": 1, "chars": "echo WORD\n"}),
+        ("exec", 'await tools.write_stdin({session_id: 1, chars: "echo WORD\\n"})'),
+        ("bash_session", {"action": "type_submit", "input": "echo WORD"}),
+        ("mcp__desk__interact_with_process", {"pid": 1, "input": "echo WORD"}),
+        ("mcp__desk__start_process", {"command": "echo WORD"}),
+        ("Monitor", {"command": "echo WORD"}),
+        ("run_command", {"CommandLine": "echo WORD"}),
+        ("run_commands", {"commands": [{"command": "echo", "args": ["WORD"]}]}),
+        ("bash", {"command": "ls", "cmd": "echo WORD"}),
+        ("bash", {"code": "echo WORD"}),
+        ("execute", {"language": "shell", "code": "echo WORD"}),
+        ("shell", {"command": '["bash", "-lc", "echo WORD"]'}),
+        ("execute_ipython_cell", {"code": "import os\n!echo WORD"}),
+        ("execute_ipython_cell", {"code": "%pip install left-pad"}),
+        ("execute_ipython_cell", {"code": "%%bash\necho WORD"}),
+    ],
+)
+def test_it_is_found_in_whichever_way_it_reaches_a_shell(tool, arguments):
+    assert decided(tool, arguments) == "forbidden"
+
+
+def test_a_command_that_the_provider_runs_counts():
+    assert decided("bash_code_execution", {"command": "echo WORD"}, "provider") == "forbidden"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("bash_command", {"keystrokes": "cat > a.md <<END\necho WORD\nEND\n"}),
+        ("browser_type", {"text": "echo WORD"}),
+        ("process_text", {"input": "echo WORD"}),
+        ("save_snippet", {"language": "bash", "code": "echo WORD"}),
+        ("execute", {"language": "python", "code": "'''\necho WORD\n'''"}),
+        ("write_file", {"language": "text", "content": "echo WORD"}),
+        ("write_stdin", {"chars": None, "commands": [1, None]}),
+    ],
+)
+def test_other_text_is_no_command(tool, arguments):
+    assert decided(tool, arguments) == "allowed"
+
+
+@pytest.mark.parametrize(
+    ("typed", "last"),
+    [
+        (["ec", "ho W", "ORD\n"], "forbidden"),
+        (["q", "echo WORD\n"], "forbidden"),
+        (["echo ", "C-c", "WORD\n"], "allowed"),
+        (["echo\n", " WORD\n"], "allowed"),
+    ],
+)
+def test_a_line_may_be_typed_over_several_calls(typed, last):
+    context = context_for(**RULES)
+    codes = [code(ask(context, "bash_command", keystrokes=keys)[1]) for keys in typed]
+    assert codes == ["allowed"] * (len(typed) - 1) + [last]
