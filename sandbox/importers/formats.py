@@ -1,10 +1,12 @@
 """Which format a file is in, by the marks that only that format has."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from sandbox.importers.documents import Document, is_message, value_of
-from sandbox.providers.json_values import Json, Unreadable
+from sandbox.messages import quoted
+from sandbox.providers.json_values import Json, Unreadable, to_json
 
 MESSAGE_LISTS = ("openai", "anthropic", "responses")
 """A chat of plain text is valid in all three."""
@@ -65,6 +67,21 @@ def formats_of(documents: Iterable[Document]) -> list[str]:
         if messages and isinstance(value, dict) and not is_message(value):
             found += ["responses"] if "messages" not in value else ["anthropic"] if "system" in value else []
     return list(dict.fromkeys(found)) or list(MESSAGE_LISTS if is_chat else ())
+
+
+def unwrapping(document: Document, format_: str) -> str | None:
+    """Advice for an object that has records under a key of its own. Its other keys may hold calls too."""
+    try:
+        value = value_of(document.content)
+    except Unreadable:
+        return None
+    for key, inner in value.items() if isinstance(value, dict) and not formats_of([document]) else ():
+        held = inner[:_DOCUMENTS_TRIED] if isinstance(inner, list) else [inner]
+        if format_ in formats_of(replace(document, content=to_json(each).encode()) for each in held):
+            return (
+                f"It seems to be wrapped in an object. Save the value of {quoted(key)} alone, and import that"
+            )
+    return None
 
 
 def _named_by(fields: dict[str, Json]) -> str | None:

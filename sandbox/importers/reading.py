@@ -20,7 +20,7 @@ from sandbox.importers.documents import (
     value_of,
 )
 from sandbox.importers.files import ZIP, Files, files_under, uncompressed
-from sandbox.importers.formats import MESSAGE_LISTS, advice, formats_of
+from sandbox.importers.formats import MESSAGE_LISTS, advice, formats_of, unwrapping
 from sandbox.importers.recorded import Found, Recorded
 from sandbox.importers.text_commands import TextCommands
 from sandbox.messages import counted
@@ -87,7 +87,7 @@ class Record:
                 count += 1
                 yield found
         except Misread as error:
-            remedy = self._advice(self._formats_from(error.document, given)) or self._format.remedy
+            remedy = self._advice(self._formats_from(error.document, given)) or self._remedy(error.document)
             remedy = "Give a simpler --commands" if isinstance(error.cause, TooCostly) else remedy
             raise InputError(f"{error.document.where}: {str(error.cause)[:400]}. {remedy}") from None
         except RecursionError:
@@ -169,7 +169,7 @@ class Record:
                 self._left_out[path] = formats
                 return []
             self._refuse_other(found[0], formats)
-            raise InputError(f"{found[0].where}: not in the format {self._name}. {self._format.remedy}")
+            raise InputError(f"{found[0].where}: not in the format {self._name}. {self._remedy(found[0])}")
         return found
 
     def _look_for_others(self) -> None:
@@ -190,6 +190,9 @@ class Record:
             return formats_of([document])
         found = next((found for found in given if found[0].path == document.path), [])
         return formats_of(each for each in found if (each.line, each.item) >= (document.line, document.item))
+
+    def _remedy(self, document: Document) -> str:
+        return unwrapping(document, self._name) or self._format.remedy
 
     def _advice(self, formats: list[str]) -> str | None:
         return advice(formats[0]) if formats and self._name not in formats else None

@@ -42,6 +42,9 @@ class _Part:
     started: set[str] = field(default_factory=set)
     """The subagents that it says were started."""
     is_main: bool = False
+    uuids: set[str] = field(default_factory=set)
+    follows: str | None = None
+    """The line that its first one goes on from."""
 
 
 class _Parts:
@@ -92,15 +95,20 @@ def trials(given: Sequence[Sequence[Document]], files: Files, commands: TextComm
     """One for each session, and for each subagent whose session is not there."""
     parts = _Parts(given, files)
     taken: set[_Part] = set()
+    uuids = {uuid for part in parts.given for uuid in part.uuids}
     for main in sorted(parts.given, key=lambda part: not part.is_main):
         if main in taken:
             continue
         taken.update(whole := parts.whole(main))
         lines = [line for part in whole for line in part.lines]
-        reader = Reader(Transcript(joined(lines), commands), is_subagent=not main.is_main)
+        transcript = Transcript(joined(lines), commands)
+        reader = Reader(transcript, is_subagent=not main.is_main)
         for line in lines:
             with line.reading():
                 reader.read(line)
+        if main.is_main and main.follows and main.follows not in uuids and not transcript.is_empty:
+            reason = "the session's beginning is missing. Import its whole file, or the folder that has it"
+            transcript.add_gap("part_missing", reason)
         with lines[0].reading():
             recorded = reader.recorded()
         # Starting Claude Code and leaving it makes a file too.
@@ -125,6 +133,9 @@ def _parts_in(lines: Sequence[Document]) -> list[_Part]:
             agent = head.agent_id if session and head.is_sidechain else None
         part = parts[session, agent]
         part.lines.append(line)
+        if head.uuid:
+            part.follows = part.follows if part.uuids else head.parent_uuid
+            part.uuids.add(head.uuid)
         part.session_ids.update(filter(None, [session, head.session_id]))
         part.started.update(filter(None, [started]))
         part.agents.update(filter(None, [head.agent_id]))

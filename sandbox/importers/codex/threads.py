@@ -128,6 +128,8 @@ def trials(given: Sequence[Sequence[Document]], files: Files, commands: TextComm
             histories.append(lines)
             if not is_whole:
                 missing.append("the rollout from which the conversation goes on is missing")
+            if not thread.meta:
+                missing.append("the rollout's beginning is missing. Import its whole file")
             spawned = spawned_in(lines)
             found = {name: threads.find(name, thread) for name in spawned.ids}
             children = dict.fromkeys(
