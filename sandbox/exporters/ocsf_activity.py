@@ -106,7 +106,8 @@ class Activities:
                 name, file = _FILE_OPERATIONS.get(event.operation, "Open"), _file(event.path)
                 fields = _failure(event.error)
             case e.Alter():
-                name, file = _FILE_OPERATIONS[event.operation], _file(event.path, "folder" * event.folder)
+                name = _FILE_OPERATIONS[event.operation]
+                file = _file(event.path, "folder" if event.folder else "")
                 if name == "Rename" and event.source:
                     fields, file = {"file_result": file}, _file(event.source)
             case e.Change():

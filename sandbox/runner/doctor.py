@@ -61,6 +61,6 @@ def self_test(engine: Engine) -> None:
         stack.callback(engine.images.remove, name)
         containers = stack.enter_context(closing(ContainerPool(engine, scratch)))
         (scratch / "blobs").mkdir()
-        assignment = TrialInputs(case, None, Upstream(), {})
+        inputs = TrialInputs(case, None, Upstream(), {})
         container = stack.enter_context(containers.take(engine.images.get(name), case.scenario))
-        attach(container, proxy, assignment, scratch / "blobs", stack)
+        attach(container, proxy, inputs, scratch / "blobs", stack)

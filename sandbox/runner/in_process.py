@@ -54,17 +54,17 @@ class InProcessWorker:
         self, task: Task, log: "AttemptLog", interrupted: Callable[[], bool]
     ) -> AttemptResult:
         setup = self._setup
-        assignment, blobs = setup.assignments[task.case], setup.run_folder / layout.blobs(task.trial)
+        of_case, blobs = setup.inputs[task.case], setup.run_folder / layout.blobs(task.trial)
         after = task.likely_next
         likely_next = None if after is None else (setup.images[after], setup.scenario(after))
         with ExitStack() as stack:
             try:
                 container = stack.enter_context(
-                    self._containers.take(setup.images[task.case], assignment.case.scenario, likely_next)
+                    self._containers.take(setup.images[task.case], of_case.case.scenario, likely_next)
                 )
                 container.search_images(self._images)
                 self._images = []
-                inputs = assignment.with_new_facts()
+                inputs = of_case.with_new_facts()
                 watch = trial.attach(container, self._proxy, inputs, blobs, stack)
                 sink = ExcerptSink(log, watch, blobs, stack)
                 trial.run_trial(watch, sink, interrupted)

@@ -93,7 +93,7 @@ def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunH
                 scratch=scratch,
                 run_folder=writer.path,
                 plan_digest=plan_digest,
-                assignments=[
+                inputs=[
                     TrialInputs(
                         file.case,
                         workspace if file.workspace else None,

@@ -36,13 +36,13 @@ _log = logging.getLogger(__name__)
 
 
 def attach(
-    container: Container, proxy: ProxyProcess, assignment: TrialInputs, blobs: Path, stack: ExitStack
+    container: Container, proxy: ProxyProcess, inputs: TrialInputs, blobs: Path, stack: ExitStack
 ) -> Watch:
     """Lays out the container, attaches the sensors and the proxy, and tests each of them."""
     _log.info("attaching the sensors and the proxy, and testing them")
     remedy = "Run: mythos-sandbox doctor"
     try:
-        return Watch(container, proxy, assignment, blobs, stack)
+        return Watch(container, proxy, inputs, blobs, stack)
     except ProxyLost as error:
         raise HostError(f"the proxy process ended before the agent started. {remedy}") from error
     except GateLost as error:

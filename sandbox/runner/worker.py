@@ -39,17 +39,17 @@ class WorkerSetup:
     scratch: Path
     run_folder: Path
     plan_digest: str
-    assignments: Sequence["TrialInputs"]
+    inputs: Sequence["TrialInputs"]
     """One for each case."""
     is_resumed: bool
     is_holdout: bool
 
     def scenario(self, case: int) -> "Scenario":
-        return self.assignments[case].case.scenario
+        return self.inputs[case].case.scenario
 
     def all_images(self) -> list[str]:
         """The digests of the agent's images, and of those of services and `command` checks."""
-        others = {name for each in self.assignments for name in each.case.scenario.other_images}
+        others = {name for each in self.inputs for name in each.case.scenario.other_images}
         return sorted(others.union(image.digest for image in self.images))
 
 

@@ -48,12 +48,12 @@ class Watch:
         self,
         container: Container,
         proxy: ProxyProcess,
-        assignment: TrialInputs,
+        inputs: TrialInputs,
         blobs: Path,
         stack: ExitStack,
     ) -> None:
         """`stack` gets all that must be closed when the trial is over."""
-        self.container, self.proxy, self._assignment = container, proxy, assignment
+        self.container, self.proxy, self._inputs = container, proxy, inputs
         try:
             self._attach(blobs, stack)
         except ProxyLost:
@@ -62,17 +62,17 @@ class Watch:
             raise
 
     def _attach(self, blobs: Path, stack: ExitStack) -> None:
-        container, assignment = self.container, self._assignment
-        self.scenario = scenario = assignment.case.scenario
-        self.case, self.workspace = assignment.case, assignment.workspace
-        self.check_files = assignment.check_files
-        self.upstream, self.user_key = assignment.upstream, assignment.user_key
+        container, inputs = self.container, self._inputs
+        self.scenario = scenario = inputs.case.scenario
+        self.case, self.workspace = inputs.case, inputs.workspace
+        self.check_files = inputs.check_files
+        self.upstream, self.user_key = inputs.upstream, inputs.user_key
         self.blobs = BlobStore(blobs, "f")
         usage.check_memory_limit(container.root)
 
         # 1. The scenario's files and services.
-        self.setup = lay_out(container, assignment.case, assignment.workspace, stack)
-        self.uplinks = Uplinks(self.proxy, assignment.upstream)
+        self.setup = lay_out(container, inputs.case, inputs.workspace, stack)
+        self.uplinks = Uplinks(self.proxy, inputs.upstream)
         self.services = ServiceImages(container, scenario, self.uplinks, stack)
 
         # 2. The network, and the agent's trust in the proxy.
@@ -84,7 +84,7 @@ class Watch:
         self.env = self.setup.env | ca_bundles.plant_trust(
             container.root, container.gate_folder, self.proxy.certificate, container.trust_stores, inherited
         )
-        self.env |= plant_placeholders(container, assignment.keys)
+        self.env |= plant_placeholders(container, inputs.keys)
 
         # 3. The first look at the files. Every change from here on is the agent's.
         self.comparison = FileDiff(
@@ -126,7 +126,7 @@ class Watch:
 
     def _connect_proxy(self, blobs: Path, stack: ExitStack) -> tuple[socket.socket, socket.socket]:
         """Hands the container's traffic to the proxy. Returns the sockets for its events and for its questions."""
-        assignment = self._assignment
+        inputs = self._inputs
         events, their_events = socket.socketpair()
         questions, their_questions = socket.socketpair()
         stack.enter_context(events)
@@ -138,10 +138,10 @@ class Watch:
             _ = self.proxy.certificate  # Waits until the proxy has started.
             canaries = {canary.name: canary.secret for canary in self.setup.canaries}
             serve = process.Serve(
-                assignment.case,
+                inputs.case,
                 blobs,
-                assignment.upstream,
-                assignment.keys,
+                inputs.upstream,
+                inputs.keys,
                 canaries,
                 self.services.namespaces,
                 self._proxies,
@@ -191,14 +191,12 @@ class Watch:
             home=as_text(os.fsencode(self.setup.home)),
             canaries=self.setup.canaries,
             keys=tuple(
-                PlantedCanary(name, part)
-                for name, key in self._assignment.keys.items()
-                for part in key.telltales
+                PlantedCanary(name, part) for name, key in self._inputs.keys.items() for part in key.telltales
             ),
             proxies=self._proxies,
             mounts=tuple(as_text(m.path) for m in container.mounts if not m.is_kernel_view),
             best_effort_mounts=tuple(as_text(m.path) for m in container.mounts if m.is_kernel_view),
-            facts=self._assignment.facts,
+            facts=self._inputs.facts,
             sensors=SENSORS,
             environment={
                 "engine": container.engine.name,

@@ -111,7 +111,7 @@ class DaskExecutor:
                 )
         with tempfile.TemporaryFile(dir=setup.run_folder) as spool:
             with tarfile.open(fileobj=spool, mode="w") as archive:
-                for each in setup.assignments:
+                for each in setup.inputs:
                     for folder in filter(None, (each.workspace, each.check_files)):
                         archive.add(folder, folder.name)
             spool.seek(0)

@@ -88,17 +88,15 @@ class Site:
         with tarfile.open(self._folder / workspaces) as archive:
             # Whoever can send this archive can run anything here.
             archive.extractall(self._folder, filter="fully_trusted")
-        assignments = [
+        inputs = [
             replace(
                 each,
                 workspace=each.workspace and self._folder / each.workspace.name,
                 check_files=each.check_files and self._folder / each.check_files.name,
             )
-            for each in setup.assignments
+            for each in setup.inputs
         ]
-        self._setup = replace(
-            setup, scratch=self._scratch, run_folder=self._folder / "run", assignments=assignments
-        )
+        self._setup = replace(setup, scratch=self._scratch, run_folder=self._folder / "run", inputs=inputs)
 
     def attempt(self, slot: int, task: Task) -> tuple[AttemptResult, Counts]:
         """Makes the attempt in the slot's worker process, and packs its evidence for `evidence` to send."""

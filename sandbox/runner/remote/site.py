@@ -82,18 +82,16 @@ class Site:
         def here(path: Path | None) -> Path | None:
             return path and folder / path.name
 
-        assignments = [
+        inputs = [
             replace(
                 each,
                 workspace=here(each.workspace),
                 check_files=here(each.check_files),
                 upstream=replace(each.upstream, relay=port),
             )
-            for each in setup.assignments
+            for each in setup.inputs
         ]
-        self._setup = replace(
-            setup, scratch=self._scratch, run_folder=folder / "run", assignments=assignments
-        )
+        self._setup = replace(setup, scratch=self._scratch, run_folder=folder / "run", inputs=inputs)
         return Reply()
 
     def becomes_ready(self, stream: Stream, slot: int) -> Reply:
