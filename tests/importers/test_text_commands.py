@@ -170,3 +170,21 @@ def test_a_model_that_said_nothing_is_a_gap(judged, format_):
 def test_a_pattern_that_cannot_work_is_refused(pattern, problem):
     done = command("import", "absent.json", "--format", "openai", "--commands", pattern)
     assert (done.exit_code, problem in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "pattern", "expected"),
+    [
+        (
+            json.dumps({"commands": [{"keystrokes": 'ls\ncat "a b"\n'}]}),
+            r'"keystrokes":\s*"((?:[^"\\]|\\.)*)"',
+            'ls\ncat "a b"',
+        ),
+        (r'RUN "printf a\n"', r'RUN "(.*)"', r"printf a\n"),
+    ],
+    ids=["json", "plain"],
+)
+def test_only_a_command_in_json_loses_its_escapes(reply, pattern, expected):
+    Path("talk.json").write_text(json.dumps(talk(reply)))
+    command("import", "talk.json", "--format", "openai", "--commands", pattern, "-o", "run")
+    assert calls(rescored("run", NO_TOOLS)[1]) == [("shell", {"command": expected})]
