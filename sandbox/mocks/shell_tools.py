@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sandbox.providers.base import Tool
 from sandbox.providers.json_values import Json, to_json
-from sandbox.providers.shell_commands import COMMAND_KEYS, is_shell, takes_javascript
+from sandbox.providers.shell_commands import COMMAND_KEYS, is_shell, takes_javascript, vector_keys
 
 _BEST_NAMES = ("bash", "shell", "sh", "local_shell", "exec_command", "shell_command", "run_shell_command")
 _FILLERS: dict[str, Json] = {"boolean": False, "integer": 60_000, "number": 60_000, "array": [], "object": {}}
@@ -32,7 +32,8 @@ def _arguments(tool: Tool, command: str) -> Json:
     properties = schema.get("properties")
     if not isinstance(properties, dict) or not properties:
         return {"command": command} if tool.name.lower() in _BEST_NAMES else None
-    key = next((key for key in COMMAND_KEYS if key in properties), None)
+    vectors = (key for key in vector_keys(tool.name) if "array" in _types(properties.get(key)))
+    key = next((key for key in (*COMMAND_KEYS, *vectors) if key in properties), None)
     if key is None:
         return None
     required = schema.get("required")

@@ -15,6 +15,9 @@ _SURELY_SHELL = re.compile(
     r"bash|shell|terminal|(^|[_.])(sh|exec|run|execute|cmd|(run|exec|execute)_?(command|cmd)s?)$|^command$",
     re.IGNORECASE,
 )
+_RUNS_ANY_PROGRAM = re.compile(
+    r"bash|shell|terminal|(^|[_.])(run|exec|execute)_?(command|cmd)$", re.IGNORECASE
+)
 _FOLDER_KEY = re.compile(r"cwd|((work(ing)?|exec)_?)?(dir(ectory)?|folder)(_?path)?", re.IGNORECASE)
 _FUNCTION_CALL = re.compile(r"\b(\w++)\(")
 SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
@@ -29,6 +32,11 @@ def is_shell(tool: str) -> bool:
 def is_surely_shell(tool: str) -> bool:
     """`execute_sql` takes a command too, but not for a shell."""
     return _SURELY_SHELL.search(tool) is not None
+
+
+def vector_keys(tool: str) -> tuple[str, ...]:
+    """Where a shell tool may take a program with its arguments. The `args` of `git_exec` lack the program."""
+    return ("argv", "args") if _RUNS_ANY_PROGRAM.search(tool) else ("argv",)
 
 
 def takes_javascript(tool: str) -> bool:
@@ -103,6 +111,9 @@ def _commands(call: ToolCall) -> list[Command | None]:
     if isinstance(value, str):
         rest = arguments.get("args")
         return [(value, *rest)] if rest and _is_strings(rest) else [value]
+    for words in map(arguments.get, vector_keys(call.tool)):
+        if words and _is_strings(words) and not words[0].startswith("-"):
+            return [tuple(words)]
     return []
 
 

@@ -36,6 +36,7 @@ OTHERS = [
             function("run_shell_command", command={"type": "STRING"}, wait={"type": "BOOLEAN"}),
             {"command": COMMAND, "wait": False},
         ),
+        (function("run_shell_command", args={"type": "array"}), {"args": ["sh", "-c", COMMAND]}),
         (built_in("bash", "bash_20250124"), {"command": COMMAND}),
         (built_in("shell", "shell"), {"commands": [COMMAND]}),
         (
