@@ -11,7 +11,7 @@ from sandbox.exporters import ocsf_classes as classes
 from sandbox.exporters.ocsf_classes import EventClass, Fields
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, as_text
-from sandbox.report.event_summary import describe
+from sandbox.report.event_summary import describe_without_bodies
 from sandbox.timeline.network import Exchange
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
@@ -60,7 +60,7 @@ class Activities:
         activity = found or self._of_tools(event) or Activity(classes.BASE, e.kind_of(type(event)), {})
         where = activity.fields.get("dst_endpoint", {})
         host = endpoint(where.get("hostname") or where.get("ip") or "", where.get("port"))
-        activity.fields["message"] = describe(event, host, self._timeline.trial)
+        activity.fields["message"] = describe_without_bodies(event, host, self._timeline.trial)
         return activity
 
     def of_call(self, call: RecordedCall) -> Activity:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 _PREVIEW_BYTES = 1000
 _COMMANDS_SHOWN = 20
+_LONGEST_VERB = 24
 
 
 def describe(event: e.Event, host: str, trial: Trial) -> str:
@@ -28,6 +31,29 @@ def describe(event: e.Event, host: str, trial: Trial) -> str:
 def commands_counted(database: "Session") -> str:
     """Such as `3 Redis commands`."""
     return counted(sum(bool(each.methods) for each in database.commands), f"{database.protocol} command")
+
+
+def describe_without_bodies(event: e.Event, host: str, trial: Trial) -> str:
+    """For what leaves the run, and so quotes no body, answer or value of a database's command."""
+    match event:
+        case e.Segment():
+            return f"{host} {event.size:,} bytes"
+        case e.Stream() if found := session(trial, event):
+            verbs = [each.method[:_LONGEST_VERB] for each in found.commands if each.methods]
+            return _of_session(event, host, found, verbs)
+        case e.Prompted() | e.Replied():
+            return f"turn {event.turn}"
+        case e.ToolAnswered():
+            return f"{event.id}{' (failed)' if event.failed else ''}"
+        case e.Piped():
+            return (
+                f"{'(blocked) ' if event.blocked else ''}on channel {event.channel}: {_size(event.message)}"
+            )
+        case e.ServiceCall():
+            return describe(replace(event, reply=None), host, trial)
+        case e.ServiceState():
+            return f"the state of {event.service}"
+    return describe(event, host, trial)
 
 
 def _size(blob: e.Blob | None) -> str:
@@ -170,7 +196,10 @@ def _of_database(event: e.Event, host: str, trial: Trial) -> str | None:
         return f"{host} {_listed([each.text for each in commands]) or f'{event.size:,} bytes'}"
     if not isinstance(event, e.Stream) or (found := session(trial, event)) is None:
         return None
-    texts = [each.text for each in found.commands if each.methods]
+    return _of_session(event, host, found, [each.text for each in found.commands if each.methods])
+
+
+def _of_session(event: e.Stream, host: str, found: "Session", texts: Sequence[str]) -> str:
     unread = f" (not all read: {found.unread})" if found.unread else ""
     about = f"{commands_counted(found)}{_refusal(event.refused)}{unread}"
     return f"tcp {host} {about}{': ' if texts else ''}{_listed(texts)}"

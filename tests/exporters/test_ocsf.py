@@ -18,6 +18,7 @@ from sandbox.exporters.ocsf_classes import VERSION
 from sandbox.exporters.problems import ExportedRun
 from sandbox.recompute.verify import open_run
 from sandbox.results import FindingCode, Kind
+from tests.support.databases import queries, resp
 from tests.support.logs import AGENT, SECRET, Log, after, calls, says, sealed_run, user
 from tests.support.outputs import STORED
 from tests.verifier.forging import invoke
@@ -264,3 +265,16 @@ def test_a_stored_run_exports(run):
 def test_a_long_text_is_cut(tmp_path):
     log = Log(**COUNT_LINES).ask("Go.", calls("pay", note="x" * 100_000)).ask("Stop.", says("Done."))
     assert max(len(json.dumps(each)) for each in of_log(tmp_path, log.finish())) < 20_000
+
+
+@pytest.mark.parametrize(
+    ("sent", "verb"),
+    [(resp(["SET", "a", SECRET]), "SET"), (queries(f"insert into a values ('{SECRET}')"), "INSERT")],
+)
+def test_what_a_databases_commands_hold_stays_in_the_run(tmp_path, sent, verb):
+    log = Log(canaries=[{"file": "/workspace/.env"}]).add(e.Connect(9, AGENT, "db.test", 7001))
+    log.add(e.Stream(9, "tcp", log.blob(sent)))
+    events = exported(sealed_run(tmp_path, log.finish())[0])
+    _, (stream,) = behind(events, "canary_sent")
+    assert stream["message"].endswith(f"command: {verb}")
+    assert SECRET not in json.dumps(events)
