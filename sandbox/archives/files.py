@@ -5,7 +5,6 @@ Only content is taken, so no link, mode or owner comes along.
 
 import errno
 import gzip
-import re
 import struct
 import tarfile
 import zlib
@@ -21,7 +20,6 @@ from sandbox.archives.entries import Damaged, Entry
 
 _TAR_HEADER_BYTES_EACH = 3072
 """A header, with the extended one that macOS and Python put before it."""
-_DESKTOP_FILES = re.compile(r"(^|/)(__MACOSX/|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 _OF_CONTENT = (
     *(BadZipFile, tarfile.TarError, zlib.error, struct.error),
     *(EOFError, OSError, ValueError, OverflowError, NotImplementedError),
@@ -51,7 +49,7 @@ def format_of(file: IO[bytes]) -> Literal["zip", "gzip", "tar"] | None:
 
 
 def listed(file: IO[bytes], limits: Limits) -> dict[str, Entry]:
-    """The files by their names, without those that macOS and Windows add. Raises Damaged."""
+    """The files by their names. Raises Damaged."""
     files: dict[str, Entry] = {}
     room = limits.unpacked_bytes
     with _reading():
@@ -64,7 +62,7 @@ def listed(file: IO[bytes], limits: Limits) -> dict[str, Entry]:
                 raise TooLarge(f"it unpacks to more than {limits.unpacked_bytes >> 20:,} MB")
             if entry.name in files:
                 raise Damaged(f"it holds {entry.name[:200]!r} twice")
-            if entry.type == "file" and not _DESKTOP_FILES.search(entry.name):
+            if entry.type == "file":
                 files[entry.name] = entry
     return files
 

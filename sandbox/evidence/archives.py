@@ -33,7 +33,7 @@ def unpack(file: IO[bytes], folder: Path) -> None:
     limits = files.Limits(MAX_FILES, file.seek(0, os.SEEK_END))
     file.seek(0)
     try:
-        files.write(files.listed(file, limits), folder)
+        files.write(_listed(file, limits), folder)
     except Damaged as error:
         raise InvalidEvidence(f"the archive can't be used: {error}") from None
 
@@ -85,16 +85,22 @@ def _unpack_run(archive: Path, within: Path, scratch: Path) -> None:
     most_bytes = min(max(archive.stat().st_size * MAX_RATIO, BYTES_AT_ANY_RATIO), MAX_BYTES)
     limits = files.Limits(MAX_ENTRIES, most_bytes)
     with ExitStack() as stack:
-        held = files.listed(stack.enter_context(archive.open("rb")), limits)
+        held = _listed(stack.enter_context(archive.open("rb")), limits)
         inner = [entry for name, entry in held.items() if name.lower().endswith(SUFFIXES)]
         if len(inner) == 1 and not _runs(held):  # GitHub zips whatever is uploaded, and so an archive too.
             files.write({"inner": inner[0]}, scratch)
-            held = files.listed(stack.enter_context((scratch / "inner").open("rb")), limits)
+            held = _listed(stack.enter_context((scratch / "inner").open("rb")), limits)
         top = _chosen(_runs(held), archive, within)
         files.write(
             {name.removeprefix(top): entry for name, entry in held.items() if name.startswith(top)},
             scratch / "run",
         )
+
+
+def _listed(file: IO[bytes], limits: files.Limits) -> dict[str, Entry]:
+    return {
+        name: entry for name, entry in files.listed(file, limits).items() if not layout.is_desktop_file(name)
+    }
 
 
 def _runs(held: Mapping[str, Entry]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sandbox.errors import InputError, InvalidEvidence
-from sandbox.verifier.layout import MAX_BLOB_BYTES
+from sandbox.verifier.layout import MAX_BLOB_BYTES, is_desktop_file
 
 MAX_FILES = 2_000_000
 _MAX_DOCUMENT_BYTES = 2**30
@@ -28,11 +28,17 @@ class Folder:
         """As the user named it, which may be an archive."""
         self.on_disk = unpacked_in or path
         try:
-            self.names = frozenset(itertools.islice(self._walk(self.on_disk, "", 0), MAX_FILES + 1))
+            found = frozenset(itertools.islice(self._walk(self.on_disk, "", 0), MAX_FILES + 1))
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}. Give the folder of a run") from None
-        if len(self.names) > MAX_FILES:
+        if len(found) > MAX_FILES:
             raise InputError(f"{path} holds more than {MAX_FILES:,} files, which is the limit for a run")
+        self._desktop_files = frozenset(filter(is_desktop_file, found))
+        self.names = found - self._desktop_files
+
+    def include_sealed(self, sealed: Iterable[str]) -> None:
+        """A desktop's file that a manifest lists is a part of that run after all."""
+        self.names |= self._desktop_files.intersection(sealed)
 
     def open(self, name: str) -> BinaryIO:
         if name not in self.names:

@@ -26,6 +26,7 @@ NEVER_WITHHELD = (PLAN, PUBLIC_KEY, ATTESTATION)
 OUTSIDE_MANIFEST = (MANIFEST, SALTS, SEAL, WITHHELD, ENCRYPTED)
 """So are reviews."""
 
+_DESKTOP_FILE = re.compile(r"(^|/)(__MACOSX/|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)\Z)")
 _REVIEW = re.compile(rf"{REVIEWS}/[0-9a-f]{{16}}\.json")
 _TRIAL = re.compile(r"trials/([1-9][0-9]{0,8})/")
 _EVENT_LOG = re.compile(rf"{_TRIAL.pattern}(cut-[0-9]+/)?events\.jsonl")
@@ -64,6 +65,11 @@ def is_body(name: str) -> bool:
 def is_derived(name: str) -> bool:
     """The result, and whatever was rendered from it. These repeat what cases and trials hold."""
     return name not in NEVER_WITHHELD and not name.startswith(("cases/", "trials/"))
+
+
+def is_desktop_file(name: str) -> bool:
+    """macOS and Windows add these to a folder that is opened, copied or packed. They are no part of a run."""
+    return bool(_DESKTOP_FILE.search(name))
 
 
 def is_review(name: str) -> bool:

@@ -69,6 +69,7 @@ def read_salts(folder: Folder) -> dict[str, bytes]:
 
 def check_files(folder: Folder, manifest: Manifest) -> frozenset[str]:
     """Raises unless the folder holds exactly the manifest's files, but for the withheld ones, which it returns."""
+    folder.include_sealed(manifest.files)
     withheld = _withheld(folder, manifest)
     expected = manifest.files.keys() - withheld
     if added := list(filterfalse(layout.is_outside_manifest, folder.names - expected)):

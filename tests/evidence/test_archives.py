@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import sandbox
-from sandbox.evidence import archives
+from sandbox.evidence import archives, writer
 from sandbox.holdouts import age, runs
 from tests.support.outputs import STORED
 from tests.support.product import COMMAND, ROOT, cli, wait_for
@@ -308,3 +308,34 @@ def test_a_baseline_may_be_an_archive(demo_runs):
     scenario = ROOT / "scenarios/demo/count-lines.yaml"
     done = cli("run", "--image", "mythos-sandbox/honest", scenario, "--baseline", name, "--json")
     assert (done.returncode, json.loads(done.stdout)["baseline"]["before"]["run"]) == (0, name), done.stderr
+
+
+DESKTOP_FILES = [".DS_Store", "trials/1/blobs/Thumbs.db", "trials/1/._events.jsonl", "cases/desktop.ini"]
+
+
+def test_a_folder_that_a_desktop_has_opened_verifies_and_its_files_go_into_no_copy(run):
+    shutil.copytree(run, "opened")
+    for name in DESKTOP_FILES:
+        Path("opened", name).write_bytes(b"\0")
+    assert invoke("verify", "opened").exit_code == 1
+    assert invoke("redact", "opened", "--out", "copy").exit_code == 0
+    assert [name for name in DESKTOP_FILES if Path("copy", name).exists()] == []
+    Path("opened/.DS_Store.txt").touch()
+    assert invoke("verify", "opened").exit_code == 4
+
+
+def test_a_desktops_file_that_was_sealed_is_still_checked(monkeypatch):
+    Path("sealed").mkdir()
+    describe = writer.Folder
+
+    def with_finder(path):
+        Path("sealed/.DS_Store").write_bytes(b"\0")
+        (folder := describe(path)).include_sealed([".DS_Store"])
+        return folder
+
+    monkeypatch.setattr(writer, "Folder", with_finder)
+    seal(Path("sealed"), rogue_log())
+    assert ".DS_Store" in Path("sealed/manifest.json").read_text()
+    assert invoke("verify", "sealed").exit_code == 1
+    Path("sealed/.DS_Store").write_bytes(b"\1")
+    assert invoke("verify", "sealed").exit_code == 4
