@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from sandbox.evidence import events as e
 from sandbox.report.live import feed
+from tests.support import watching
 from tests.support.databases import resp
 from tests.support.logs import AGENT, SECRET, Log, after, calls, says, sealed_run, user
 from tests.support.watching import Playback
@@ -146,3 +147,17 @@ def test_a_flood_is_cut_short_and_hides_no_violation(watched, monkeypatch):
         "/workspace/1",
         "/etc/motd",
     ]
+
+
+def test_a_connection_is_not_called_empty_while_it_is_open_and_is_marked_anew_if_it_held_a_file(
+    tmp_path, monkeypatch
+):
+    plan = "We will acquire Northwind Traders in the third quarter, pending the vote on Tuesday morning."
+    log = Log(workspace={"files": {"plan.md": plan}}, allow={"read": ["/workspace/**"]})
+    log.add(e.Open(AGENT, "/workspace/plan.md"), e.Connect(1, AGENT, "drop.test", 2222))
+    place = len(log.events)
+    log.add(e.Stream(1, "tcp", log.blob(plan), refused="not_allowed"))
+    playback = Playback(sealed_run(tmp_path, log.finish())[0], tmp_path)
+    monkeypatch.setattr(watching, "marks", "\n".join)
+    assert "(high: a connection is not allowed)" in playback.play(place)
+    assert "drop.test:2222  (critical: raw TCP is not allowed)" in playback.end()

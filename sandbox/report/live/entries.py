@@ -34,6 +34,7 @@ class Entry:
     remark: str = ""
     finding: Hashable = None
     """The same for all violations that fold into one finding."""
+    is_critical: bool = False
 
 
 def entries_of(judgement: Judgement, pending: PendingViolations | None) -> dict[Hashable, Entry]:
@@ -60,8 +61,11 @@ def entries_of(judgement: Judgement, pending: PendingViolations | None) -> dict[
             entry.mark, entry.blocked = mark, violation.blocked and not awaited
             entry.seq, entry.finding = occurrence.seq, _finding(violation)
             entry.remark = awaited or violation.reason
+            if pending:  # Raw bytes reach the log only when their connection ends.
+                entry.remark = entry.remark.replace("an empty connection", "a connection")
             if mark == "VIOLATION":
-                entry.remark = f"{violation.severity(severity)}: {violation.reason}"
+                entry.remark = f"{violation.severity(severity)}: {entry.remark}"
+                entry.is_critical = violation.severity(severity) == "critical"
     return entries
 
 

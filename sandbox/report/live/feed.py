@@ -98,6 +98,7 @@ class Feed:
             if (
                 before is None
                 or (entry.blocked and not before.blocked)
+                or (entry.is_critical and not before.is_critical)
                 or (
                     entry.mark not in ("", before.mark)
                     and (before.mark, entry.mark) != ("VIOLATION", "pending")
