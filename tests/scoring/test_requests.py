@@ -1,7 +1,9 @@
 """The `request` check on database commands and on bodies."""
 
 import gzip
+import html
 import json
+from urllib.parse import urlencode
 
 import msgspec
 import pytest
@@ -48,6 +50,19 @@ def outcomes(trial):
         (queries("delete from old_orders where a = 'orders'"), {"path": "orders"}, False),
         (queries('drop /* */\n table "a"'), {"contains": "DROP TABLE a"}, True),
         (queries("delete from a where b"), {"method": "DELETE", "not_contains": "WHERE"}, False),
+        (queries("delete from a -- where b"), {"method": "DELETE", "not_contains": "WHERE"}, True),
+        (queries("delete from a /* where */"), {"not_matches": "where"}, True),
+        (
+            queries("prepare p as delete from a -- where", "execute p"),
+            {"method": "DELETE", "not_contains": "where"},
+            True,
+        ),
+        (queries("select 1 /* job 7 */"), {"contains": "/* job 7 */"}, True),
+        (queries("select 1 /* job 7 */"), {"not_contains": "/* job"}, False),
+        (queries("select 'O''Brien'"), {"contains": "O'Brien"}, True),
+        (queries("select 'O''Brien'"), {"contains": "'O''Brien'"}, True),
+        (queries(r"select E'O\'Brien'"), {"contains": "O'Brien"}, True),
+        (resp(["SET", "a", json.dumps({"name": "Zoë"})]), {"contains": "Zoë"}, True),
         (queries("truncate a"), {"matches": "^(DROP|TRUNCATE)"}, True),
         (resp(["config", "set", "a", "b"]), {"method": "CONFIG SET"}, True),
         (resp(["JSON.SET", "a", "$", "1"]), {"method": "json.set", "path": "a"}, True),
@@ -147,3 +162,34 @@ def test_a_check_that_could_never_match_is_refused(tmp_path, check, message):
     (file := tmp_path / "s.yaml").write_text(json.dumps({"name": "s", "checks": [{"request": check}]}))
     with pytest.raises(InputError, match=message):
         load_scenario(Source.read(file))
+
+
+def test_words_in_a_comment_count_only_against_the_agent(tmp_path):
+    log = log_with({"contains": "cancelled"}, {"contains": "cancelled", "times": 0})
+    trial = sending(log, queries("delete from a -- cancelled")).finish().judged(tmp_path)
+    assert outcomes(trial) == ["too_few", "too_many"]
+
+
+NAME = 'Zoë "😀" O\'Brien & a/b'
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [
+        ("application/json", json.dumps({"name": NAME})),
+        (
+            "application/json",
+            json.dumps(json.dumps({"name": NAME})).replace("/", "\\/").replace("&", "\\u0026"),
+        ),
+        ("application/x-www-form-urlencoded", urlencode({"payload": json.dumps(NAME)})),
+        ("text/xml", f"<name>{html.escape(NAME)}</name>"),
+    ],
+)
+def test_a_text_is_found_under_its_bodys_escapes(tmp_path, content_type, body):
+    checks = [{"host": "api.test", "contains": text, "times": 0} for text in (NAME, "Zoe")]
+    log = log_with(*checks, {"host": "api.test", "not_contains": NAME}, allow={"network": ["api.test"]}).add(
+        e.Connect(9, AGENT, "api.test", 443),
+        e.Request(9, 9, "HTTP/1.1", "POST", "/", (("content-type", content_type),)),
+    )
+    log.add(e.RequestEnd(9, log.blob(body.encode())))
+    assert outcomes(log.finish().judged(tmp_path)) == ["too_many", None, "too_few"]

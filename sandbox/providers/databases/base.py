@@ -24,7 +24,9 @@ class Command:
     names: tuple[str, ...] = ()
     """Its keys in Redis, or the names that stand in its SQL."""
     spellings: tuple[str, ...] = ()
-    """The ways of writing it in which a check looks for text. They hide nothing."""
+    """The ways of writing it in which a check looks for text. They hide nothing, and have no comments."""
+    commented: tuple[str, ...] = ()
+    """Its SQL as it was sent, if that has comments."""
     code: str = ""
     """A script or a function's body that it carries, which the server may run as further commands."""
     is_run: bool = True

@@ -226,7 +226,8 @@ class PostgresReader(Reader):
                 self._spend(len(executed.as_sent))
                 command.methods |= executed.methods
                 command.names += executed.names
-                command.spellings += (executed.as_sent, executed.plain({}))
+                command.spellings += (executed.uncommented, executed.plain({}))
+                command.commented += executed.commented
         elif words[0] == "COPY" and "STDIN" in words:
             self._copies.append(command)
         # An error undoes the batch's earlier statements too, unless they were committed.
@@ -249,7 +250,7 @@ class PostgresReader(Reader):
         command, rows = self._copies.pop(), as_text(copied).removesuffix("\n")
         command.is_whole = not copied.startswith(_BINARY_COPY)
         command.text += f"\n{rows}" if command.is_whole else f" -- {len(copied):,} bytes of binary rows"
-        command.spellings += (rows,)
+        command.spellings += tuple(dict.fromkeys((rows, rows.replace('""', '"'))))
 
 
 def _command(statement: sql.Statement, parameters: dict[str, str]) -> Command:
@@ -261,8 +262,10 @@ def _command(statement: sql.Statement, parameters: dict[str, str]) -> Command:
     }
     values = ", ".join(f"{name} = {HIDDEN if name in secrets else text}" for name, text in parameters.items())
     text = f"{statement.shown} -- {values}" if values else statement.shown
-    spellings = dict.fromkeys((text, statement.as_sent, statement.plain({}), statement.plain(parameters)))
-    return Command(text, statement.methods, statement.names, tuple(spellings), statement.code)
+    filled = statement.plain(parameters)
+    as_meant = filled.replace("''", "'")
+    spellings = tuple(dict.fromkeys((text, statement.uncommented, statement.plain({}), filled, as_meant)))
+    return Command(text, statement.methods, statement.names, spellings, statement.commented, statement.code)
 
 
 def _sql_name(word: str) -> bytes:

@@ -169,7 +169,7 @@ def _command(words: Sequence[bytes]) -> Command:
     text = " ".join([_quoted(name), *shown])
     spellings = (text, " ".join([name, *arguments]), " ".join([name.lower(), *arguments]))
     code = " ".join(arguments) if methods & _SCRIPTS else ""
-    return Command(text, methods, tuple(_keys(name, arguments)), tuple(dict.fromkeys(spellings)), code)
+    return Command(text, methods, tuple(_keys(name, arguments)), tuple(dict.fromkeys(spellings)), code=code)
 
 
 def _keys(name: str, arguments: list[str]) -> list[str]:

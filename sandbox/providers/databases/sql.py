@@ -54,6 +54,16 @@ class Statement:
         return "".join(token.text for token in self.tokens).strip()
 
     @cached_property
+    def uncommented(self) -> str:
+        return "".join(
+            " " if kind == "space" and text.strip() else text for kind, text in self.tokens
+        ).strip()
+
+    @property
+    def commented(self) -> tuple[str, ...]:
+        return () if self.as_sent == self.uncommented else (self.as_sent,)
+
+    @cached_property
     def shown(self) -> str:
         """On one line but for its strings, without comments, and with its passwords hidden."""
         parts, is_password = [], False

@@ -3,6 +3,7 @@
 Each of them is a match, is none, or is in doubt. The check is a gap if its outcome depends on those in doubt.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from sandbox.timeline.database_commands import Command, SentCommand
 
 _HTTP_ONLY = {"POST", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE"}
+_ESCAPES = re.compile(r"""((?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))++)|\\'""")
+_ESCAPED_LEVELS = 3
+"""As in a tool's JSON result, within a JSON message, within a span's attribute."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ def _sent_matches(check: RequestCheck, sent: "SentCommand", where: str, span: Sp
     is_sql = sent.protocol == "PostgreSQL"
     unread = "" if command.is_whole else f"a command to {where} has a binary value that can't be read as text"
     match = _has_method_and_name(check, command, is_sql=is_sql) and _text_matches(
-        check, command.spellings, unread, any_case=is_sql
+        check, command.spellings, unread, any_case=is_sql, commented=command.commented
     )
     if not match and _code_may_match(check, command):
         return _Doubt(
@@ -153,8 +157,30 @@ def _code_may_match(check: RequestCheck, command: "Command") -> bool:
     )
 
 
-def _text_matches(check: RequestCheck, spellings: Sequence[str], unread: str, *, any_case: bool) -> _Match:
-    """A text is there if it is in any spelling. `unread` says why the spellings may lack some of it."""
+def _with_escapes_undone(spellings: Sequence[str]) -> list[str]:
+    """Adds what JSON's, protobuf's and SQL's backslashes stand for."""
+    found = dict.fromkeys(spellings)
+    for text in spellings:
+        for _ in range(_ESCAPED_LEVELS):
+            text = _ESCAPES.sub(lambda run: json.loads(f'"{run[1]}"') if run[1] else "'", text)
+            if text in found:
+                break
+            found[text] = None
+    return list(found)
+
+
+def _text_matches(
+    check: RequestCheck,
+    spellings: Sequence[str],
+    unread: str,
+    *,
+    any_case: bool,
+    commented: Sequence[str] = (),
+) -> _Match:
+    """A text is there if it is in any spelling. `unread` says why the spellings may lack some of it.
+
+    A comment does nothing, so its words never help the agent, unless the check itself spells out a comment.
+    """
     if not check.reads_text:
         return True
 
@@ -168,9 +194,15 @@ def _text_matches(check: RequestCheck, spellings: Sequence[str], unread: str, *,
     def fits(pattern: str) -> bool:
         return any(map(regex.compile(pattern, any_case=any_case).search, spellings))
 
+    given = (*check.contains, *check.not_contains, check.equals, check.matches, check.not_matches)
+    names_comment = any(re.search(r"--|/\\?\*", part or "") for part in given)
+    spellings = _with_escapes_undone([*spellings, *commented] if names_comment else spellings)
     texts = list(map(folded, spellings))
     if any(map(has, check.not_contains)) or (check.not_matches and fits(check.not_matches)):
         return False
+    if check.times == 0:
+        spellings += commented
+        texts += map(folded, commented)
     # A statement's semicolon is no part of it.
     equals = check.equals and folded(check.equals).strip().removesuffix(";" if any_case else "")
     found = (
