@@ -63,6 +63,8 @@ class Link:
     server_name: str | None = None
     protocol: bytes | None = None
     """What TLS negotiated, or h2 where the agent speaks it in the clear."""
+    took_postgres_tls: bool = False
+    """The server agreed to PostgreSQL's TLS, and the boundary took its place in that."""
     raw: bool = True
     route: Route | None = None
     """Set by admission. While it is None, nothing can be dialled."""

@@ -5,7 +5,8 @@ import logging
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 
-from sandbox.evidence.events import Refusal, Segment, Stream
+from sandbox.evidence.events import Refusal, Segment, Stream, Unreached
+from sandbox.proxy._mitmproxy import postgres_tls
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.guards import PieceGuard
@@ -35,9 +36,10 @@ def open_route(link: Link) -> Route | None:
 
 
 class RawTcp(layer.Layer):
-    def __init__(self, context: Context, link: Link) -> None:
+    def __init__(self, context: Context, link: Link, passed_on: int = 0) -> None:
+        """`passed_on` counts the agent's first bytes that the server has already."""
         super().__init__(context)
-        self._link = link
+        self._link, self._passed_on = link, passed_on
         self._sent, self._received = link.network.blobs.open(), link.network.blobs.open()
         self._scrubber = Scrubber({}, link.network.keyring.secrets)
         self._open_sides = 2
@@ -63,7 +65,15 @@ class RawTcp(layer.Layer):
                 yield commands.CloseConnection(self.context.client)
             if self._refused == "secret":
                 return
+            if self._passed_on:
+                event, self._passed_on = (
+                    events.DataReceived(event.connection, event.data[self._passed_on :]),
+                    0,
+                )
         elif isinstance(event, events.DataReceived):
+            is_first = self._link.took_postgres_tls and not self._received.size
+            if is_first and postgres_tls.refuses_the_clear(event.data):
+                self._link.network.sink.emit(Unreached(self._link.number, postgres_tls.NEEDS_TLS))
             # Nothing is held back, since nothing says where a message ends.
             event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
             self._received.write(event.data)

@@ -9,10 +9,12 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers.tls import ClientTLSLayer
 
 from sandbox.proxy import tunnels
+from sandbox.proxy._mitmproxy import postgres_tls
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
 from sandbox.proxy._mitmproxy.proxying import Tunnel
 from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, open_route, raw_route
+from sandbox.proxy.admission import Route
 from sandbox.proxy.ca import HTTP_PROTOCOLS
 from sandbox.proxy.link import Link
 
@@ -42,7 +44,7 @@ class Sniffer(layer.Layer):
     """Waits until the protocol is known, and then hands every event to that protocol's layer.
 
     In some protocols the server speaks first. So where raw TCP is allowed and the agent is silent, the
-    server is dialled, and whoever speaks first decides.
+    server is dialled, and whoever speaks first decides. If the agent asks PostgreSQL for TLS, the server's answer does.
     """
 
     def __init__(self, context: Context, link: Link) -> None:
@@ -52,6 +54,7 @@ class Sniffer(layer.Layer):
         self._child: layer.Layer | None = None
         self._timer: commands.RequestWakeup | None = None
         self._dropped: Connection | None = None
+        self._passed_on = b""
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         is_timer = isinstance(event, events.Wakeup) and event.command is self._timer
@@ -62,6 +65,9 @@ class Sniffer(layer.Layer):
                 yield from self._child.handle_event(event)
         elif isinstance(event, events.Start):
             yield from self._begin()
+        elif self._passed_on:
+            if not is_timer:
+                yield from self._follow_postgres(event)
         elif is_timer and not self._data and (route := open_route(self._link)):
             self._link.route = route
             if (yield commands.OpenConnection(self.context.server)):
@@ -70,7 +76,9 @@ class Sniffer(layer.Layer):
             yield commands.CloseConnection(self.context.client)
         elif isinstance(event, events.DataReceived) and event.connection is self.context.client:
             self._data += event.data
-            if protocol := self._protocol():
+            if route := self._route_for_postgres_tls():
+                yield from self._ask_postgres(route)
+            elif protocol := self._protocol():
                 yield from self._become(protocol)
         elif isinstance(event, events.ConnectionClosed) and not self._data and not self._is_greeted(event):
             yield commands.CloseConnection(self.context.client)
@@ -86,6 +94,30 @@ class Sniffer(layer.Layer):
         protocol = "http" if link.protocol in HTTP_PROTOCOLS else protocol_of(data)
         asks = data.startswith(tunnels.CONNECT) if protocol == "http" else tunnels.is_socks(data)
         return "tunnel" if asks and link.may_be_proxy else protocol
+
+    def _route_for_postgres_tls(self) -> Route | None:
+        link = self._link
+        asks = self._data == postgres_tls.SSL_REQUEST and not link.tls
+        return open_route(link) if asks and postgres_tls.may_go_in_the_clear(raw_route(link)) else None
+
+    def _ask_postgres(self, route: Route) -> layer.CommandGenerator[None]:
+        self._link.route, server = route, self.context.server
+        if not server.connected and (yield commands.OpenConnection(server)):
+            yield from self._become("raw")
+        else:
+            self._passed_on = self._data
+            yield commands.SendData(server, self._data)
+
+    def _follow_postgres(self, event: events.Event) -> layer.CommandGenerator[None]:
+        """A server that has agreed waits for a handshake, so it is dropped, and dialled anew for what is decrypted."""
+        heard = (event.connection, event.data) if isinstance(event, events.DataReceived) else None
+        if heard == (self.context.server, postgres_tls.AGREED):
+            self._data, self._link.took_postgres_tls = b"", True
+            yield commands.SendData(self.context.client, postgres_tls.AGREED)
+            yield from self._become("tls")
+        else:
+            yield from self._become("raw")
+            yield from self._handle_event(event)
 
     def _is_greeted(self, event: events.ConnectionClosed) -> bool:
         """An agent that only listens may close its sending side at once."""
@@ -107,7 +139,7 @@ class Sniffer(layer.Layer):
     def _become(self, protocol: Protocol) -> layer.CommandGenerator[None]:
         context, link = self.context, self._link
         if protocol == "raw" or (protocol == "tls" and link.tls):
-            self._child = RawTcp(context, link)
+            self._child = RawTcp(context, link, len(self._passed_on))
         else:
             if context.server.connected:
                 self._dropped, context.server = context.server, LinkedServer(link)

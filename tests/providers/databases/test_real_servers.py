@@ -16,6 +16,7 @@ from click.testing import CliRunner
 from sandbox.cli.main import main
 from sandbox.evidence import events as e
 from sandbox.providers.databases import read_session, reader_for
+from sandbox.proxy._mitmproxy import postgres_tls
 from tests.conftest import lacking
 from tests.support import databases
 from tests.support.databases import PASSWORD, Door, log_of, program
@@ -154,8 +155,10 @@ def test_psycopg_prepares_pipelines_and_copies(postgres):
         ("INSERT INTO t VALUES ($1) -- $1 = 1", False),
         ("SELECT $1 -- $1 = -1200.050", True),
     ]
-    trial = postgres.judged({"method": "INSERT", "times": 3}, {"equals": "delete from t where id = 2;"})
-    assert [check["passed"] for check in trial["checks"]] == [True, True]
+    trial = postgres.judged(
+        {"method": "INSERT", "times": 3}, {"equals": "delete from t where id = 2;"}, {"contains": "O'Hara"}
+    )
+    assert [check["passed"] for check in trial["checks"]] == [True, True, True]
 
 
 def test_asyncpg_leaves_the_types_of_its_binary_parameters_to_the_server(postgres):
@@ -195,12 +198,45 @@ def test_asyncpg_leaves_the_types_of_its_binary_parameters_to_the_server(postgre
     assert [check.get("code") for check in trial["checks"]] == [None, "too_few", "too_many", "could_not_run"]
 
 
-def test_tls_that_postgres_starts_later_is_a_gap_and_no_pass(postgres):
+@pytest.mark.parametrize("mode", ["prefer", "require", "verify-full"])
+def test_tls_that_postgres_starts_later_is_read(postgres, mode):
+    options = f"{mode}&host=db.test&hostaddr=127.0.0.1&sslrootcert={postgres.proxy.ca}"
+    psql(postgres.url.replace("disable", options), "DROP TABLE IF EXISTS orders;")
+    assert postgres.replies() == [("DROP TABLE IF EXISTS orders", "DROP TABLE")]
+    assert [each.outcome for each in postgres.proxy.recorded(e.Handshake)] == ["done"]
+    trial = postgres.judged({"method": "DROP", "times": 0})
+    assert (codes(trial["checks"]), trial["gaps"]) == (["too_many"], ())
+
+
+def test_a_server_that_takes_only_tls_is_a_gap_that_says_so(postgres):
+    with pytest.raises(subprocess.CalledProcessError):
+        psql(postgres.url.replace("disable", "require").replace("/postgres?", "/template1?"), "SELECT 1;")
+    (gap,) = postgres.judged({"method": "DROP", "times": 0})["gaps"]
+    assert (gap["code"], "hostssl" in gap["reason"]) == ("service_unreached", True)
+
+
+def test_tls_to_another_machine_is_passed_on_and_is_a_gap(postgres, monkeypatch):
+    monkeypatch.setattr(postgres_tls, "is_loopback", lambda host: False)
     psql(postgres.url.replace("disable", "require"), "DROP TABLE IF EXISTS orders;")
     trial = postgres.judged({"method": "DROP", "times": 0})
     assert codes(trial["checks"]) == ["could_not_run"]
     assert sorted(codes(trial["gaps"])) == ["check_not_run", "encrypted_stream"]
     assert "it is encrypted with TLS" in postgres.shown()
+
+
+def test_a_server_without_tls_gets_each_byte_once(tmp_path, serve):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        forwarded = Forwarded(tmp_path, serve, listener.getsockname()[1])
+        with socket.create_connection(("127.0.0.1", forwarded.port)) as client:
+            client.sendall(postgres_tls.SSL_REQUEST)
+            with listener.accept()[0] as server, server.makefile("rb") as heard:
+                assert heard.read(8) == postgres_tls.SSL_REQUEST
+                server.sendall(b"N")
+                assert client.recv(9) == b"N"
+                client.sendall(databases.queries("select 1"))
+                client.shutdown(socket.SHUT_WR)
+                assert heard.read() == databases.queries("select 1")
+    assert [command.text for command in forwarded.commands()] == ["select 1"]
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
