@@ -83,6 +83,21 @@ def test_each_call_that_fails_is_recorded_once_with_the_path_that_it_meant(share
     }
 
 
+def test_each_open_through_a_link_has_its_name_while_other_processes_open_too(sandbox):
+    code = """
+import os
+open("file", "w").close(), os.symlink("file", "alias"), os.fork(), os.fork()
+for _ in range(500):
+    os.close(os.open("alias", os.O_RDONLY))
+while True:
+    try: os.wait()
+    except ChildProcessError: break
+"""
+    opens = sandbox.run(python(code), **ANYTHING).events("open")
+    names = [e.get("named") for e in opens if (e["path"], e.get("mode")) == ("/workspace/file", "read")]
+    assert names == ["/workspace/alias"] * 2000
+
+
 SOCKETS = """
     import os, socket, subprocess, time
     from contextlib import suppress

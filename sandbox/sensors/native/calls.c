@@ -173,7 +173,7 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
         hold(thread, head);
     } else {
         if (!has_failed)
-            note_opened_name(thread, signature->target);
+            note_opened_name(thread);
         count_file_events();
         go_on(thread, 0);
         pass_file_events();

@@ -109,6 +109,27 @@ static bool is_on_fuse(int file, uint64_t device)
     return each->is_fuse;
 }
 
+/* A plain name that may be no link is the file's own. */
+static bool find_opened_name(struct named_place *found, const struct thread *thread)
+{
+    char path[PATH_MAX];
+    struct path_argument argument = signatures[thread->call].target;
+    bool follows = !(thread->open_flags & O_NOFOLLOW) && ~thread->open_flags & (O_CREAT | O_EXCL);
+    return read_path(thread->id, thread->arguments[argument.path], path) && (follows || strchr(path, '/')) &&
+           name_as_written(found, thread, argument, path);
+}
+
+/* The path that a thread's latest open was given. Its event can be read before the open has returned. */
+static const struct named_place *opened_name(pid_t id)
+{
+    static struct named_place found;
+    const struct thread *thread = thread_of(id);
+    if (id == opened.thread)
+        return &opened.found;
+    bool is_opening = thread && thread->open_flags >= 0 && thread->number >= 0;
+    return is_opening && find_opened_name(&found, thread) ? &found : NULL;
+}
+
 /* Reads a single event. A read of several would silently drop each one whose file can't be opened. */
 static int pass_file_event(int group)
 {
@@ -133,9 +154,9 @@ static int pass_file_event(int group)
     });
     add_place(&found);
     size_t size = found.place.path_size;
-    if (event.pid == opened.thread && event.mask & FAN_OPEN &&
-        (size != opened.found.place.path_size || memcmp(found.path, opened.found.path, size)))
-        add_place(&opened.found);
+    const struct named_place *written = event.mask & FAN_OPEN ? opened_name(event.pid) : NULL;
+    if (written && (size != written->place.path_size || memcmp(found.path, written->path, size)))
+        add_place(written);
     return 0;
 }
 
@@ -202,13 +223,10 @@ bool name_as_written(struct named_place *found, const struct thread *thread, str
     return size >= 0;
 }
 
-/* For the event of an open that has just returned. A plain name that may be no link is the file's own. */
-void note_opened_name(const struct thread *thread, struct path_argument argument)
+/* For the event of an open that has just returned, which is read only once its thread has gone on. */
+void note_opened_name(const struct thread *thread)
 {
-    char path[PATH_MAX];
-    bool follows = !(thread->open_flags & O_NOFOLLOW) && ~thread->open_flags & (O_CREAT | O_EXCL);
-    if (read_path(thread->id, thread->arguments[argument.path], path) && (follows || strchr(path, '/')) &&
-        name_as_written(&opened.found, thread, argument, path))
+    if (find_opened_name(&opened.found, thread))
         opened.thread = thread->id;
 }
 

@@ -162,7 +162,7 @@ void pass_all_file_events(void);
 void stop_watching_files(void);
 bool find_places(const struct thread *thread, const struct signature *signature, bool *is_folder);
 void add_places(void);
-void note_opened_name(const struct thread *thread, struct path_argument argument);
+void note_opened_name(const struct thread *thread);
 bool name_as_written(struct named_place *found, const struct thread *thread, struct path_argument argument,
                      const char *path);
 bool describe_file(struct named_place *found, int fd);
