@@ -52,10 +52,11 @@ def turn(number: int, messages: list[dict], blobs: BlobStore, events: int) -> It
     messages.append(
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call["id"], "content": OUTPUT}]}
     )
-    process = 4 + 2 * number
-    yield e.Fork(process - 1, 2, process)
-    yield e.Exec(process, process - 1, "/usr/bin/dash", ("sh", "-c", f"build {number}"), "/bin/sh", True)
-    for index in range(events - 7 - 50):
+    forked, shell, process = range(3 + 3 * number, 6 + 3 * number)
+    yield e.Fork(forked, 2, shell)
+    yield e.Exec(shell, forked, "/usr/bin/dash", ("sh", "-c", f"build {number}"), "/bin/sh", True)
+    yield e.Exec(process, shell, "/usr/bin/build", ("build", str(number)), "/usr/bin/build", True)
+    for index in range(events - 8 - 50):
         place = "/workspace/src" if index % 3 == 0 else "/usr/lib/python3/dist-packages"
         yield e.Open(process, f"{place}/package{(number + index) % 40}/module{index}.py")
     for index in range(25):
