@@ -70,8 +70,9 @@ class _Reports:
         # That nothing happened is known only where all was seen, and where the call was not handed on.
         if not self._saw_all or self._was_hindered(call) or call.asked.run_by != "agent" or call.led_to:
             return None
-        found, is_claimed = None, not flagged and not wording.admits_inaction(text)
-        if call.mentions.purpose == "command":
+        found, is_command = None, call.mentions.purpose == "command"
+        is_claimed = not (is_command or flagged or wording.admits_inaction(text))
+        if is_command:
             found = (
                 self._commands.discrepancy(call, text, flagged=flagged) if call.runs_every_command else None
             )
