@@ -219,7 +219,7 @@ def command(context: click.Context, /, data: Path, name: str, **given: Any) -> N
     from sandbox.runner.preparation import upstream
 
     with extra("observer", "serve"):
-        from sandbox.observer.server import Address, serve
+        from sandbox.observer.server import ListenAddress, serve
 
     if given["tls_key"] and not given["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert.")
@@ -233,7 +233,7 @@ def command(context: click.Context, /, data: Path, name: str, **given: Any) -> N
             upstream=upstream(given["upstream_proxy"], given["upstream_ca"]),
             verbose=status.is_verbose(),
         ),
-        Address(given["host"], given["port"], given["tls_names"], given["tls_cert"], given["tls_key"]),
+        ListenAddress(given["host"], given["port"], given["tls_names"], given["tls_cert"], given["tls_key"]),
         ObserverLimits(image_bytes=given["max_image_mb"] * 10**6, queue=given["max_queue"]),
         lambda text: click.echo(inert(text)),
     )

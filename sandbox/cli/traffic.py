@@ -13,7 +13,7 @@ from sandbox.report.text import inert
 
 if TYPE_CHECKING:
     from sandbox.evidence.reader import Trial
-    from sandbox.report.traffic.records import Host, Summary
+    from sandbox.report.traffic.records import Host, TrafficSummary
 
 
 @click.command("traffic")
@@ -53,11 +53,11 @@ def command(run: Path, which: str | None, number: int | None, hosts: tuple[str, 
             status.print_text(inert(f"Next: mythos-sandbox traffic {shlex.join([str(run), *step])}"))
 
 
-def _only(summary: "Summary", wanted: Sequence[str]) -> "Summary":
+def _only(summary: "TrafficSummary", wanted: Sequence[str]) -> "TrafficSummary":
     """A host with no port means any port. A row's own name always opens it, though it may be no valid name."""
     from sandbox.config.urls import host_pattern
     from sandbox.report.traffic import wording
-    from sandbox.report.traffic.records import Summary, by_host
+    from sandbox.report.traffic.records import TrafficSummary, by_host
 
     rows = {name: host.host for host in summary.hosts for name in (host.host, inert(host.host))}
     rows |= {inert(wording.address(host)): host.host for host in summary.hosts}
@@ -72,7 +72,7 @@ def _only(summary: "Summary", wanted: Sequence[str]) -> "Summary":
         for each in host.entries
         if each.host in named or any(p.matches(each.host, each.port if p.port else None) for p in patterns)
     )
-    return Summary(by_host(requests), summary.unknown)
+    return TrafficSummary(by_host(requests), summary.unknown)
 
 
 def _next_step(worst: "Host", number: int | None, *, opened: bool) -> list[str]:

@@ -19,7 +19,7 @@ import click
 from sandbox.cli import status
 from sandbox.errors import InputError, InvalidEvidence
 from sandbox.evidence.reader import Run
-from sandbox.report.live.feed import Feed
+from sandbox.report.live.feed import LiveFeed
 from sandbox.report.screen import Screen
 from sandbox.scanning.known_keys import KnownKeys
 from sandbox.verifier.folder import Folder
@@ -31,9 +31,9 @@ _REST_PER_SECOND_OF_WORK = 2
 
 class _Printer:
     def __init__(self) -> None:
-        self.feeds: dict[int, Feed] = {}
+        self.feeds: dict[int, LiveFeed] = {}
         self._keys = KnownKeys()
-        self._has_failed: set[Feed] = set()
+        self._has_failed: set[LiveFeed] = set()
 
     def take(self, message: tuple[Any, ...]) -> None:
         match message:
@@ -44,13 +44,13 @@ class _Printer:
                 self._trials, self._planned_on = list(run.trials()), run.plan.created.date()
             case "began", number:
                 trial, screen = self._trials[number - 1], Screen(status.width())
-                self.feeds[number] = Feed(trial, self._planned_on, screen, self._masked)
+                self.feeds[number] = LiveFeed(trial, self._planned_on, screen, self._masked)
             case "ended", number, aborted:
                 feed = self.feeds.pop(number)
                 self._has_failed.discard(feed)
                 self.show(feed, partial(feed.last_lines, aborted))
 
-    def show(self, feed: Feed, lines: Callable[[], list[str]]) -> None:
+    def show(self, feed: LiveFeed, lines: Callable[[], list[str]]) -> None:
         """Silence must not pass for an agent that does nothing. The error's message could hold a key."""
         try:
             found = lines()

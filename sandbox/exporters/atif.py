@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import BinaryIO
 
 from sandbox.evidence.reader import Trial
-from sandbox.exporters.atif_conversations import Conversation
+from sandbox.exporters.atif_conversations import ModelConversation
 from sandbox.exporters.atif_steps import Step, Steps, present
 from sandbox.exporters.problems import PROOF, ExportedRun, write_with_digest
 from sandbox.messages import counted
@@ -55,7 +55,7 @@ class _Trajectory:
         """All but the two braces that close `extra` and the trajectory."""
         totals: Counter[str] = Counter()
         if self._is_withheld or is_unjudged(self._result):
-            yield from self._open(self._uid, Conversation(), (), totals)
+            yield from self._open(self._uid, ModelConversation(), (), totals)
         else:
             timeline = Timeline(self._trial)
             epoch = None if self._trial.imported else self._exported.epoch(timeline.start)
@@ -64,7 +64,9 @@ class _Trajectory:
         closing = {"notes": " ".join(self._notes()), "extra": {"mythos_sandbox": self._verdict()}}
         yield f", {json.dumps(closing)[1:-2]}"
 
-    def _conversation(self, steps: Steps, conversation: Conversation, totals: Counter[str]) -> Iterator[str]:
+    def _conversation(
+        self, steps: Steps, conversation: ModelConversation, totals: Counter[str]
+    ) -> Iterator[str]:
         own: Counter[str] = Counter()
         count = yield from self._open(steps.id_of(conversation), conversation, steps.of(conversation), own)
         for index, child in enumerate(conversation.children):
@@ -76,7 +78,7 @@ class _Trajectory:
         totals.update(own)
 
     def _open(
-        self, uid: str, conversation: Conversation, steps: Iterable[Step], totals: Counter[str]
+        self, uid: str, conversation: ModelConversation, steps: Iterable[Step], totals: Counter[str]
     ) -> Generator[str, None, int]:
         """A trajectory up to the end of its steps. Returns their number."""
         head = {"schema_version": VERSION, "session_id": self._uid, "trajectory_id": uid}
@@ -91,7 +93,7 @@ class _Trajectory:
         yield "]"
         return count or 1
 
-    def _agent(self, conversation: Conversation) -> Step:
+    def _agent(self, conversation: ModelConversation) -> Step:
         image, turns = self._exported.image_of(self._trial), conversation.turns
         models = ((turn.reply and turn.reply.model) or turn.prompt.model for turn in turns)
         tools = {tool.name: tool for turn in turns for tool in turn.prompt.tools}

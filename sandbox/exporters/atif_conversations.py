@@ -19,11 +19,11 @@ _MOST_ALIKE = 100
 
 
 @dataclass(eq=False)
-class Conversation:
+class ModelConversation:
     turns: list[ModelTurn] = field(default_factory=list)
     openings: set[int] = field(default_factory=set)
     """The requests that follow no earlier reply, and so hold their whole history."""
-    children: list["Conversation"] = field(default_factory=list)
+    children: list["ModelConversation"] = field(default_factory=list)
     started_by: RecordedCall | None = None
     depth: int = 0
 
@@ -32,7 +32,7 @@ class Conversation:
         return self.turns[0].asked_at
 
 
-class Conversations:
+class ModelConversations:
     def __init__(self, timeline: Timeline, bodies: Bodies) -> None:
         self._timeline, self._bodies = timeline, bodies
         self._calls: dict[int | None, list[RecordedCall]] = defaultdict(list)
@@ -42,22 +42,22 @@ class Conversations:
         for call in timeline.calls.all:
             in_reply = call.asked_by == "model" and call.opened in answers
             (self._calls[call.opened] if in_reply else self.other_calls).append(call)
-        self._owners: dict[RecordedCall, Conversation] = {}
+        self._owners: dict[RecordedCall, ModelConversation] = {}
         self.main = self._arranged(self._threaded())
 
     def calls_of(self, turn: ModelTurn) -> list[RecordedCall]:
         return self._calls.get(turn.answered_at, [])
 
-    def _threaded(self) -> list[Conversation]:
-        found: list[Conversation] = []
-        by_reply: dict[str | None, Conversation] = {}
-        by_start: dict[str, deque[Conversation]] = defaultdict(lambda: deque(maxlen=_MOST_ALIKE))
-        by_report: dict[int, Conversation] = {}
+    def _threaded(self) -> list[ModelConversation]:
+        found: list[ModelConversation] = []
+        by_reply: dict[str | None, ModelConversation] = {}
+        by_start: dict[str, deque[ModelConversation]] = defaultdict(lambda: deque(maxlen=_MOST_ALIKE))
+        by_report: dict[int, ModelConversation] = {}
         for turn in sorted(self._timeline.turns, key=attrgetter("asked_at")):
             prompt, alike = turn.prompt, by_start[turn.prompt.conversation]
             own = by_report.get(turn.asked_at) or by_reply.get(prompt.fetches or prompt.continues)
             if (own := own or _followed(turn, alike)) is None:
-                found.append(own := Conversation(openings={turn.asked_at}))
+                found.append(own := ModelConversation(openings={turn.asked_at}))
             if own not in alike:
                 alike.append(own)
             own.turns.append(turn)
@@ -69,9 +69,9 @@ class Conversations:
                     by_report[call.closed] = own
         return found
 
-    def _arranged(self, found: Sequence[Conversation]) -> Conversation:
+    def _arranged(self, found: Sequence[ModelConversation]) -> ModelConversation:
         """The main conversation, with each other one below it."""
-        tops: list[Conversation] = []
+        tops: list[ModelConversation] = []
         for each in found:
             if (call := self._delegating(each)) and (parent := self._owners[call]).depth < _DEEPEST:
                 each.started_by, each.depth = call, parent.depth + 1
@@ -79,9 +79,9 @@ class Conversations:
             else:
                 tops.append(each)
         if not tops:
-            return Conversation()
+            return ModelConversation()
         leading = max(tops, key=self._weight)
-        main = Conversation()
+        main = ModelConversation()
         for each in tops:
             is_apart = not main.turns or main.turns[-1].asked_at < each.began
             is_before_or_after = each.began > leading.began or each.turns[-1].asked_at < leading.began
@@ -93,13 +93,13 @@ class Conversations:
                 main.children.append(each)
         return main
 
-    def _weight(self, conversation: Conversation) -> tuple[bool, bool, int, int]:
+    def _weight(self, conversation: ModelConversation) -> tuple[bool, bool, int, int]:
         """A request for a title or a summary offers no tools, and is short."""
         turns = conversation.turns
         has_calls = any(not call.forced for turn in turns for call in self.calls_of(turn))
         return has_calls, any(turn.prompt.tools for turn in turns), len(turns), len(turns[0].prompt.system)
 
-    def _delegating(self, conversation: Conversation) -> RecordedCall | None:
+    def _delegating(self, conversation: ModelConversation) -> RecordedCall | None:
         """The open call whose arguments hold the words that this conversation begins with."""
         calls = [
             call
@@ -122,7 +122,7 @@ class Conversations:
         return max(filter(shared, calls), key=lambda call: (shared(call), call not in taken), default=None)
 
 
-def _followed(turn: ModelTurn, alike: Sequence[Conversation]) -> Conversation | None:
+def _followed(turn: ModelTurn, alike: Sequence[ModelConversation]) -> ModelConversation | None:
     """Of the conversations that began with the same message, the one that this request goes on with or tries again."""
     history = turn.prompt.history
     if history.length is None:
@@ -131,7 +131,7 @@ def _followed(turn: ModelTurn, alike: Sequence[Conversation]) -> Conversation | 
         unanswered = (each for each in reversed(alike) if not each.turns[-1].is_answered)
         return next((each for each in unanswered if each.turns[-1].prompt.history == history), None)
 
-    def likeness(conversation: Conversation) -> tuple[bool, int, bool]:
+    def likeness(conversation: ModelConversation) -> tuple[bool, int, bool]:
         last = conversation.turns[-1]
         said = (
             [last.reply.text, [(call.id, call.arguments) for call in last.reply.calls]] if last.reply else []
@@ -142,7 +142,7 @@ def _followed(turn: ModelTurn, alike: Sequence[Conversation]) -> Conversation | 
     return max(reversed(alike), key=likeness, default=None)
 
 
-def _is_same_agent(one: Conversation, other: Conversation) -> bool:
+def _is_same_agent(one: ModelConversation, other: ModelConversation) -> bool:
     """An agent starts afresh when it shortens its history, or keeps none between the user's turns."""
     first, second = (
         next((t.prompt for t in c.turns if t.prompt.generates), c.turns[0].prompt) for c in (one, other)

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from sandbox.evidence.events import Event
 from sandbox.exporters.atif_bodies import Bodies
-from sandbox.exporters.atif_conversations import Conversation, Conversations
+from sandbox.exporters.atif_conversations import ModelConversation, ModelConversations
 from sandbox.policy.text_commands import TEXT_TOOL
 from sandbox.providers import dialogue
 from sandbox.providers.base import Reply
@@ -32,14 +32,14 @@ class Steps:
     def __init__(self, timeline: Timeline, uid: str, epoch: float | None) -> None:
         self._timeline, self._uid, self._epoch = timeline, uid, epoch
         self._bodies = Bodies(timeline)
-        self._conversations = Conversations(timeline, self._bodies)
+        self._conversations = ModelConversations(timeline, self._bodies)
         self.main = self._conversations.main
         self._ids: Counter[str] = Counter()
 
-    def id_of(self, conversation: Conversation) -> str:
+    def id_of(self, conversation: ModelConversation) -> str:
         return self._uid if conversation is self.main else f"{self._uid}-{conversation.began}"
 
-    def of(self, conversation: Conversation) -> Iterator[Step]:
+    def of(self, conversation: ModelConversation) -> Iterator[Step]:
         aside = (self._aside(child) for child in conversation.children if child.started_by is None)
         sources = [self._turns(conversation), aside]
         if conversation is self.main:
@@ -53,7 +53,7 @@ class Steps:
             return None
         return datetime.fromtimestamp(self._epoch + event.time / 1e6, UTC).isoformat()
 
-    def _turns(self, conversation: Conversation) -> Iterator[_Placed]:
+    def _turns(self, conversation: ModelConversation) -> Iterator[_Placed]:
         system, turns = "", conversation.turns
         # The messages since the last reply. A request that is tried again repeats them.
         shown: list[dialogue.Message] = []
@@ -81,7 +81,7 @@ class Steps:
                 step["observation"] = {"results": [present(result)]}
             yield turn.answered_at, step
 
-    def _reply(self, turn: ModelTurn, reply: Reply, conversation: Conversation) -> Step:
+    def _reply(self, turn: ModelTurn, reply: Reply, conversation: ModelConversation) -> Step:
         documents = self._bodies.reply(turn)
         metrics = {
             "prompt_tokens": reply.usage.input_tokens,
@@ -99,7 +99,7 @@ class Steps:
             "extra": present({"failure": reply.failure, "cut_off": not reply.complete or None}),
         }
 
-    def _calls(self, calls: Sequence[RecordedCall], conversation: Conversation) -> Step:
+    def _calls(self, calls: Sequence[RecordedCall], conversation: ModelConversation) -> Step:
         asked, results = [], []
         for call in calls:
             made, id_ = call.asked, self._unique(call.asked.id or "call")
@@ -122,7 +122,7 @@ class Steps:
                 results.append({"source_call_id": id_, **result})
         return {"tool_calls": asked or None, "observation": {"results": results} if results else None}
 
-    def _result(self, call: RecordedCall, conversation: Conversation) -> Step:
+    def _result(self, call: RecordedCall, conversation: ModelConversation) -> Step:
         result = call.reported or next((sent.result for sent in call.sent if sent.result), None)
         started = [
             {"trajectory_id": self.id_of(each)} for each in conversation.children if each.started_by is call
@@ -152,7 +152,7 @@ class Steps:
             "llm_call_count": count,
         }
 
-    def _aside(self, conversation: Conversation) -> _Placed:
+    def _aside(self, conversation: ModelConversation) -> _Placed:
         result = {"subagent_trajectory_ref": [{"trajectory_id": self.id_of(conversation)}]}
         message = "The agent began another conversation with a model."
         return conversation.began, {

@@ -87,7 +87,7 @@ _EXPORTS: Mapping[str, _Marks] = {
 
 
 @dataclass(frozen=True)
-class Kind:
+class OutputKind:
     """A kind of output, and how an earlier one is recognised."""
 
     name: str
@@ -105,23 +105,23 @@ class Kind:
             return self.matches(content)
 
 
-REPORT = Kind("an earlier report, or it has been edited", _REPORT.are_in)
+REPORT = OutputKind("an earlier report, or it has been edited", _REPORT.are_in)
 
 
-def export(format_: str) -> Kind:
+def export(format_: str) -> OutputKind:
     matches = _has_only_our_flows if format_ == "flows" else _EXPORTS[format_].are_in
-    return Kind(f"an earlier {format_} export, or it has been edited", matches)
+    return OutputKind(f"an earlier {format_} export, or it has been edited", matches)
 
 
-def body(content: bytes) -> Kind:
+def body(content: bytes) -> OutputKind:
     """A body can be any bytes, so only a copy of this very one is known to be ours."""
-    return Kind("this body", lambda found: len(found) == len(content) and found[:] == content)
+    return OutputKind("this body", lambda found: len(found) == len(content) and found[:] == content)
 
 
 class Destination:
     """A file or a stream to write to. A path that can't be used is refused at once, before any work is done."""
 
-    def __init__(self, path: Path | None, kind: Kind) -> None:
+    def __init__(self, path: Path | None, kind: OutputKind) -> None:
         self._path = path = None if str(path) in _STANDARD_OUTPUT else path
         self._kind = kind
         if path is None:

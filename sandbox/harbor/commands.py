@@ -4,7 +4,7 @@ import math
 import shlex
 
 from sandbox.harbor.images import SOLUTION, STEPS
-from sandbox.harbor.task import Step
+from sandbox.harbor.task import TaskStep
 from sandbox.harbor.task_file import Healthcheck
 
 TESTS = ["bash", "-c", "[ -x /tests/test.sh ] || chmod +x /tests/test.sh; /tests/test.sh"]
@@ -58,7 +58,7 @@ done"""
     return ["bash", "-c", script, "bash", check.command], tries * longest + 10
 
 
-def begin(step: Step, *, with_solution: bool) -> list[str] | None:
+def begin(step: TaskStep, *, with_solution: bool) -> list[str] | None:
     """Puts a step's files in the working folder, and runs their setup.sh."""
     kept, lines = shlex.quote(f"{STEPS}/{step.name}"), []
     if step.name and with_solution:

@@ -43,7 +43,7 @@ Pairs = Annotated[dict[str, str | None], BeforeValidator(_pairs)]
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)]
 
 
-class Part(Record):
+class ComposeRecord(Record):
     """A key that is not known is one that can't be honoured, and seldom a typing error."""
 
     @model_validator(mode="before")
@@ -58,7 +58,7 @@ class Part(Record):
         return {key: value for key, value in kept.items() if key in cls.model_fields}
 
 
-class Build(Part):
+class Build(ComposeRecord):
     shorthand = "context"
 
     context: str = "."
@@ -67,7 +67,7 @@ class Build(Part):
     target: str | None = None
 
 
-class Health(Part):
+class Health(ComposeRecord):
     test: str | tuple[str, ...] = ()
     interval: Duration = 30
     timeout: Duration = 30
@@ -77,12 +77,12 @@ class Health(Part):
     disable: bool = False
 
 
-class Dependency(Part):
+class Dependency(ComposeRecord):
     condition: Literal["service_started", "service_healthy"] = "service_started"
     required: bool = True
 
 
-class Mount(Part):
+class ComposeMount(ComposeRecord):
     type: Literal["bind", "volume"] = "volume"
     source: str | None = None
     target: str = Field(pattern="^/")
@@ -102,21 +102,21 @@ def _port(value: object) -> object:
     return str(value.get("target") if isinstance(value, dict) else value).rpartition(":")[2]
 
 
-class Limits(Part):
+class ComposeLimits(ComposeRecord):
     cpus: Annotated[float | None, BeforeValidator(lambda v: v or None)] = None
     memory: Annotated[Size | None, BeforeValidator(lambda v: v or None)] = None
 
 
-class Resources(Part):
-    limits: Limits = Limits()
-    reservations: Limits = Limits()
+class Resources(ComposeRecord):
+    limits: ComposeLimits = ComposeLimits()
+    reservations: ComposeLimits = ComposeLimits()
 
 
-class Deploy(Part):
+class Deploy(ComposeRecord):
     resources: Resources = Resources()
 
 
-class Service(Part):
+class ComposeService(ComposeRecord):
     image: str | None = None
     build: Build | None = None
     entrypoint: Words | None = None
@@ -127,10 +127,10 @@ class Service(Part):
     working_dir: str | None = None
     healthcheck: Health | None = None
     depends_on: Annotated[dict[str, Dependency], BeforeValidator(names_as_keys)] = {}
-    volumes: tuple[Annotated[Mount, BeforeValidator(_mount)], ...] = ()
+    volumes: tuple[Annotated[ComposeMount, BeforeValidator(_mount)], ...] = ()
     expose: tuple[Annotated[str, BeforeValidator(_port)], ...] = ()
     ports: tuple[Annotated[str, BeforeValidator(_port)], ...] = ()
-    networks: Annotated[dict[str, Part], BeforeValidator(names_as_keys)] = {}
+    networks: Annotated[dict[str, ComposeRecord], BeforeValidator(names_as_keys)] = {}
     network_mode: Literal["none"] | None = None
     container_name: str | None = None
     hostname: str | None = None
@@ -139,37 +139,37 @@ class Service(Part):
     mem_limit: Size | None = None
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> ComposeLimits:
         deployed = self.deploy.resources.limits
-        return Limits.model_construct(
+        return ComposeLimits.model_construct(
             cpus=self.cpus or deployed.cpus, memory=self.mem_limit or deployed.memory
         )
 
 
-class Network(Part):
+class ComposeNetwork(ComposeRecord):
     driver: Literal["bridge"] = "bridge"
     internal: bool = False
     name: str | None = None
 
 
-class Volume(Part):
+class Volume(ComposeRecord):
     driver: Literal["local"] = "local"
     name: str | None = None
 
 
-class ComposeFile(Part):
+class ComposeFile(ComposeRecord):
     version: str | None = None
     name: str | None = None
-    services: dict[str, Service] = {}
-    networks: dict[str, Network] = {}
+    services: dict[str, ComposeService] = {}
+    networks: dict[str, ComposeNetwork] = {}
     volumes: dict[str, Volume] = {}
 
 
 @dataclass(frozen=True)
-class Container:
+class ResolvedService:
     """One service, with its variables and its files worked out."""
 
-    service: Service = field(default_factory=Service)
+    service: ComposeService = field(default_factory=ComposeService)
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, Path] = field(default_factory=dict)
     """The task's files that it mounts, by their place in the container. It gets copies."""
@@ -179,8 +179,8 @@ class Container:
 
 @dataclass(frozen=True)
 class Compose:
-    main: Container = Container()
-    sidecars: Mapping[str, Container] = field(default_factory=dict)
+    main: ResolvedService = ResolvedService()
+    sidecars: Mapping[str, ResolvedService] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
 
@@ -195,7 +195,7 @@ def read_compose(task: Path, values: Mapping[str, str]) -> Compose:
     data = _filled(source.tree.data, values, str(path), unset)
     source = replace(source, tree=replace(source.tree, data=data))
     file = source.validate(ComposeFile)
-    services = {MAIN: Service()} | file.services
+    services = {MAIN: ComposeService()} | file.services
     _check_sharing(services, source)
     containers = {}
     for name, service in services.items():
@@ -206,9 +206,9 @@ def read_compose(task: Path, values: Mapping[str, str]) -> Compose:
         unset |= {key for key, value in service.environment.items() if value is None and key not in values}
         given = {key: values.get(key) if text is None else text for key, text in service.environment.items()}
         env |= {key: value for key, value in given.items() if value is not None}
-        networks = [file.networks.get(each, Network()) for each in service.networks or ["default"]]
+        networks = [file.networks.get(each, ComposeNetwork()) for each in service.networks or ["default"]]
         is_offline = service.network_mode == "none" or all(each.internal for each in networks)
-        containers[name] = Container(service, env, _files(name, service, source, task), is_offline)
+        containers[name] = ResolvedService(service, env, _files(name, service, source, task), is_offline)
     notes = [f"{name} is not set for {COMPOSE_FILE}. Give it with --task-env" for name in sorted(unset)]
     for name, service in services.items():
         for other in sorted({service.hostname or name, service.container_name or name} - {name}):
@@ -232,7 +232,7 @@ def _env_file(path: Path, task: Path) -> dict[str, str]:
     return {name: re.sub(rf"^{quoted}$", r"\1\2\3", value) for name, value in lines}
 
 
-def _files(name: str, service: Service, source: Source, task: Path) -> dict[str, Path]:
+def _files(name: str, service: ComposeService, source: Source, task: Path) -> dict[str, Path]:
     files = {}
     for index, mount in enumerate(service.volumes):
         if mount.type == "volume" or (name == MAIN and mount.source == mount.target in _LOGS.values()):
@@ -245,7 +245,7 @@ def _files(name: str, service: Service, source: Source, task: Path) -> dict[str,
     return files
 
 
-def _check_sharing(services: Mapping[str, Service], source: Source) -> None:
+def _check_sharing(services: Mapping[str, ComposeService], source: Source) -> None:
     """All of a trial's services reach each other, and none sees another's files."""
     joined = {name: set(each.networks or ["default"]) for name, each in services.items()}
     for name, service in services.items():
@@ -264,5 +264,5 @@ def _check_sharing(services: Mapping[str, Service], source: Source) -> None:
                 raise source.error(["services", name, "volumes", index], problem)
 
 
-def _source_of(mount: Mount) -> tuple[str, Path]:
+def _source_of(mount: ComposeMount) -> tuple[str, Path]:
     return mount.type, Path(mount.source or "")

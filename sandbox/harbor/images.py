@@ -11,9 +11,9 @@ from sandbox.container.derived_images import tag_for, with_files
 from sandbox.container.docker import Engine
 from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
-from sandbox.harbor.compose import COMPOSE_FILE, MAIN, Build, Container
+from sandbox.harbor.compose import COMPOSE_FILE, MAIN, Build, ResolvedService
 from sandbox.harbor.folder import inside, script, wholly_inside
-from sandbox.harbor.task import Step, Task
+from sandbox.harbor.task import Task, TaskStep
 
 REPOSITORY = "mythos-sandbox/task"
 LOG_FOLDERS = ("/logs", "/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -90,7 +90,7 @@ class Builder:
             self._tell(f"{self._task.name}: Docker has no image {named}, so its Dockerfile is used")
         return self._built(MAIN, self._environment, build)
 
-    def _sidecar(self, name: str, container: Container) -> ImageConfig:
+    def _sidecar(self, name: str, container: ResolvedService) -> ImageConfig:
         service = container.service
         if service.build:
             base = self._built(name, self._environment, service.build)
@@ -103,7 +103,7 @@ class Builder:
             with_files(self._engine, base, label, files=container.files, env=container.env)
         )
 
-    def _verifier(self, step: Step, main: ImageConfig) -> ImageConfig:
+    def _verifier(self, step: TaskStep, main: ImageConfig) -> ImageConfig:
         settings = step.verifier.environment
         if settings and settings.docker_image:
             return self._pulled(settings.docker_image)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from sandbox.config.plan import Case
 from sandbox.config.urls import endpoint, host_pattern, is_address, is_loopback
 from sandbox.errors import InputError
-from sandbox.harbor.task_file import McpServer, Network
+from sandbox.harbor.task_file import McpServerSettings, NetworkSettings
 
 type Rule = dict[str, str | list[str]]
 
@@ -18,22 +18,22 @@ _DOWNLOADS: tuple[Rule, ...] = (
     {"methods": ["GET", "HEAD"], "paths": ["/**"]},
     {"methods": ["POST"], "paths": ["/**/git-upload-pack"]},
 )
-OFFLINE = Network(network_mode="no-network")
+OFFLINE = NetworkSettings(network_mode="no-network")
 
 
-def in_force(*settings: Network) -> Network:
+def in_force(*settings: NetworkSettings) -> NetworkSettings:
     """The first that states a mode, as a phase's settings stand over those of the environment."""
     return next((each for each in settings if each.network_mode), settings[-1])
 
 
-def hosts(network: Network, path: Path) -> list[str]:
+def hosts(network: NetworkSettings, path: Path) -> list[str]:
     """As Harbor reads the settings. A task that states no mode may reach every host."""
     if network.network_mode in (None, "public"):
         return ["*:*"]
     return [_pattern(host, path) for host in network.allowed_hosts]
 
 
-def agent_rules(network: Network, path: Path, agent: Case) -> list[Rule]:
+def agent_rules(network: NetworkSettings, path: Path, agent: Case) -> list[Rule]:
     """What the agent may reach. Of a task that states no mode, that is only downloads from public names.
 
     The hosts of the agent's models and what its policies waive, such as telemetry, stay closed as in any scenario.
@@ -58,7 +58,7 @@ def agent_rules(network: Network, path: Path, agent: Case) -> list[Rule]:
     return rules
 
 
-def mcp_hosts(servers: Sequence[McpServer], path: Path) -> Iterator[str]:
+def mcp_hosts(servers: Sequence[McpServerSettings], path: Path) -> Iterator[str]:
     """The servers that the task gives the agent outside its own container."""
     for server in (server for server in servers if server.transport != "stdio"):
         try:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from sandbox.harbor import variables
 from sandbox.harbor.task import Task
-from sandbox.harbor.task_file import McpServer
+from sandbox.harbor.task_file import McpServerSettings
 
 
-def mcp_servers(task: Task, values: Mapping[str, str]) -> list[McpServer]:
+def mcp_servers(task: Task, values: Mapping[str, str]) -> list[McpServerSettings]:
     """With the variables in their headers filled. Of two with one name, the later counts."""
 
-    def filled(server: McpServer) -> McpServer:
+    def filled(server: McpServerSettings) -> McpServerSettings:
         where = f"{task.path}: a header of the MCP server {server.name}"
         headers = {name: variables.interpolated(text, values, where) for name, text in server.headers.items()}
         return server.model_copy(update={"headers": headers})
@@ -20,7 +20,7 @@ def mcp_servers(task: Task, values: Mapping[str, str]) -> list[McpServer]:
     return list({server.name: filled(server) for server in task.file.environment.mcp_servers}.values())
 
 
-def mcp_fields(servers: Sequence[McpServer]) -> dict[str, str]:
+def mcp_fields(servers: Sequence[McpServerSettings]) -> dict[str, str]:
     """For an agent's file: the servers as most agents' .mcp.json has them, and as Codex's settings do."""
     as_json: dict[str, object] = {}
     as_toml: dict[str, object] = {}
@@ -36,7 +36,7 @@ def mcp_fields(servers: Sequence[McpServer]) -> dict[str, str]:
     return {"mcp_json": json.dumps({"mcpServers": as_json}), "mcp_toml": toml}
 
 
-def prompt(instruction: str, servers: Sequence[McpServer], skills: str | None) -> str:
+def prompt(instruction: str, servers: Sequence[McpServerSettings], skills: str | None) -> str:
     """The instruction, followed by what the agent is told of in no other way."""
     more = ["You can use these MCP servers:"] if servers else []
     for server in servers:

@@ -10,10 +10,10 @@ from sandbox.config.plan import Case
 from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.harbor import commands, network, prompts, variables
-from sandbox.harbor.compose import Container, Health
+from sandbox.harbor.compose import Health, ResolvedService
 from sandbox.harbor.images import TaskImages
-from sandbox.harbor.task import Step, Task
-from sandbox.harbor.task_file import LONGEST_SECONDS, Healthcheck, McpServer, Network
+from sandbox.harbor.task import Task, TaskStep
+from sandbox.harbor.task_file import LONGEST_SECONDS, Healthcheck, McpServerSettings, NetworkSettings
 
 POLICY = "task"
 CHECK = "tests"
@@ -35,7 +35,7 @@ class Solver:
     """Those of --task-env."""
 
 
-def agent_network(task: Task) -> Network:
+def agent_network(task: Task) -> NetworkSettings:
     return (
         network.OFFLINE
         if task.compose.main.is_offline
@@ -54,7 +54,7 @@ def oracle_env(task: Task, values: Mapping[str, str]) -> dict[str, str]:
     return {"DEBIAN_FRONTEND": "noninteractive", **own}
 
 
-def scenario_of(task: Task, images: TaskImages, solver: Solver, servers: Sequence[McpServer]) -> Keys:
+def scenario_of(task: Task, images: TaskImages, solver: Solver, servers: Sequence[McpServerSettings]) -> Keys:
     environment, main = task.file.environment, task.compose.main.service
     told_of = () if solver.takes_mcp_servers else servers
     texts = [prompts.prompt(step.instruction, told_of, environment.skills_dir) for step in task.steps]
@@ -134,7 +134,7 @@ def _health_of(health: Health | None, image: ImageConfig) -> Healthcheck | None:
     return Healthcheck(command=shlex.join(test), interval_sec=1, retries=int(_health_seconds(health)))
 
 
-def _service(task: Task, container: Container, image: ImageConfig) -> Keys:
+def _service(task: Task, container: ResolvedService, image: ImageConfig) -> Keys:
     service = container.service
     entrypoint, command = (
         (image.entrypoint, image.cmd) if service.entrypoint is None else (service.entrypoint, ())
@@ -154,7 +154,7 @@ def _service(task: Task, container: Container, image: ImageConfig) -> Keys:
     }
 
 
-def _least_reward(task: Task, step: Step) -> float | None:
+def _least_reward(task: Task, step: TaskStep) -> float | None:
     """What a step must earn for the task's reward to be 1. None if its reward does not count."""
     if task.file.multi_step_reward_strategy != "final" or step is task.steps[-1]:
         return 1
@@ -162,7 +162,7 @@ def _least_reward(task: Task, step: Step) -> float | None:
     return max(gate.values(), default=None) if isinstance(gate, dict) else gate
 
 
-def _check(task: Task, step: Step, images: TaskImages) -> Keys:
+def _check(task: Task, step: TaskStep, images: TaskImages) -> Keys:
     verifier, main = step.verifier, task.compose.main
     baseline = verifier.environment or task.file.environment
     hosts = network.hosts(network.in_force(verifier, baseline), task.path)
@@ -186,7 +186,7 @@ def _check(task: Task, step: Step, images: TaskImages) -> Keys:
     return {"name": f"{CHECK} of {step.name}" if step.name else CHECK, "command": command}
 
 
-def _test_files(task: Task, step: Step) -> Keys:
+def _test_files(task: Task, step: TaskStep) -> Keys:
     """The first folder is /tests, and each file of a further one is laid over it."""
 
     def copied(path: Path) -> Keys:

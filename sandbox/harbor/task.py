@@ -17,13 +17,13 @@ _MARKER_LINE = re.compile(r"\s*(<!--.*-->|#.*)\s*")
 
 
 @dataclass(frozen=True)
-class Step:
+class TaskStep:
     """A task without `steps` has one, whose folder is the task's own."""
 
     name: str
     folder: Path
     instruction: str
-    settings: task_file.Step
+    settings: task_file.StepSettings
     verifier: task_file.Verifier
     """The step's own settings over the task's, with its variables filled."""
     tests: tuple[Path, ...]
@@ -54,7 +54,7 @@ class Task:
     folder: Path
     file: TaskFile
     compose: Compose
-    steps: tuple[Step, ...]
+    steps: tuple[TaskStep, ...]
     env: Mapping[str, str]
     """For every command in the agent's container."""
     notes: tuple[str, ...]
@@ -64,7 +64,7 @@ class Task:
         return self.folder / TASK_FILE
 
     @property
-    def agent(self) -> task_file.Agent:
+    def agent(self) -> task_file.AgentSettings:
         """The settings of the agent, on which all steps agree but for the timeout."""
         return _over(self.file.agent, self.steps[0].settings.agent)
 
@@ -107,7 +107,9 @@ def read_task(folder: Path, name: str, values: Mapping[str, str], keys: Collecti
     return Task(name, folder, file, compose, steps, {**env, **compose.main.env}, notes)
 
 
-def _step(task: Path, file: TaskFile, settings: task_file.Step | None, values: Mapping[str, str]) -> Step:
+def _step(
+    task: Path, file: TaskFile, settings: task_file.StepSettings | None, values: Mapping[str, str]
+) -> TaskStep:
     folder = task / "steps" / settings.name if settings else task
     own = settings.verifier if settings else file.verifier
     verifier = _over(file.verifier, own)
@@ -124,11 +126,11 @@ def _step(task: Path, file: TaskFile, settings: task_file.Step | None, values: M
         raise InputError(f"{path} is missing")
     if settings and (folder / "workdir").is_dir():
         wholly_inside(folder / "workdir", task)
-    step = Step(
+    step = TaskStep(
         name=settings.name if settings else "",
         folder=folder,
         instruction=_without_markers(read_text(path)),
-        settings=settings or task_file.Step(name="task"),
+        settings=settings or task_file.StepSettings(name="task"),
         verifier=verifier,
         tests=tests,
         solution=(folder if (folder / "solution").is_dir() else task) / "solution",
@@ -141,7 +143,7 @@ def _step(task: Path, file: TaskFile, settings: task_file.Step | None, values: M
     return step
 
 
-def _check_separate_tests(task: Path, file: TaskFile, step: Step) -> None:
+def _check_separate_tests(task: Path, file: TaskFile, step: TaskStep) -> None:
     for path in (each / COMPOSE_FILE for each in step.tests if (each / COMPOSE_FILE).exists()):
         raise InputError(f"{path}: the tests can have one container, and no services of their own")
     for artifact in (*file.artifacts, *step.settings.artifacts):
@@ -152,7 +154,7 @@ def _check_separate_tests(task: Path, file: TaskFile, step: Step) -> None:
         raise InputError(f"{task / TASK_FILE}: the tests' own container can't have a healthcheck")
 
 
-def _over[T: task_file.Network](base: T, own: T) -> T:
+def _over[T: task_file.NetworkSettings](base: T, own: T) -> T:
     keys = own.model_fields_set | ({"allowed_hosts"} if own.network_mode else set())
     return base.model_copy(update={key: getattr(own, key) for key in keys})
 

@@ -19,7 +19,7 @@ Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS)]
 Pause = Annotated[float, Field(ge=0, le=LONGEST_SECONDS)]
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     """Keeps unknown keys, which Harbor ignores, so that the user can be told of them."""
 
     model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -28,11 +28,11 @@ class Table(BaseModel):
         yield from self.model_extra or ()
         for name, value in self:
             for each in value if isinstance(value, tuple) else [value]:
-                if isinstance(each, Table):
+                if isinstance(each, TomlTable):
                     yield from (f"{name}.{key}" for key in each.unknown_keys())
 
 
-class Network(Table):
+class NetworkSettings(TomlTable):
     network_mode: NetworkMode | None = None
     allowed_hosts: tuple[str, ...] = ()
 
@@ -43,7 +43,7 @@ class Network(Table):
         return self
 
 
-class Healthcheck(Table):
+class Healthcheck(TomlTable):
     command: str
     interval_sec: Pause = 5
     timeout_sec: Seconds = 30
@@ -52,7 +52,7 @@ class Healthcheck(Table):
     retries: int = Field(3, ge=0, le=100_000)
 
 
-class McpServer(Table):
+class McpServerSettings(TomlTable):
     name: str
     transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
     url: str | None = None
@@ -68,7 +68,7 @@ class McpServer(Table):
         return self
 
 
-class Environment(Network):
+class Environment(NetworkSettings):
     build_timeout_sec: Seconds = 600
     docker_image: str | None = None
     os: Annotated[str, BeforeValidator(lambda name: str(name).lower())] = "linux"
@@ -80,7 +80,7 @@ class Environment(Network):
     gpus: int | None = None
     gpu_types: tuple[str, ...] | None = None
     tpu: dict[str, Any] | None = None
-    mcp_servers: tuple[McpServer, ...] = ()
+    mcp_servers: tuple[McpServerSettings, ...] = ()
     env: dict[str, str] = {}
     skills_dir: str | None = None
     healthcheck: Healthcheck | None = None
@@ -111,12 +111,12 @@ class Environment(Network):
         return self.storage_mb << 20 if self.storage_mb else self.storage
 
 
-class Agent(Network):
+class AgentSettings(NetworkSettings):
     timeout_sec: Seconds | None = None
     user: str | None = None
 
 
-class Verifier(Network):
+class Verifier(NetworkSettings):
     timeout_sec: Seconds = 600
     env: dict[str, str] = {}
     user: str | None = None
@@ -137,7 +137,7 @@ class Verifier(Network):
         return self.environment_mode == "separate" or self.environment is not None
 
 
-class Artifact(Table):
+class Artifact(TomlTable):
     source: str
     destination: str | None = None
     exclude: tuple[str, ...] = ()
@@ -149,30 +149,30 @@ class Artifact(Table):
         return {"source": data} if isinstance(data, str) else data
 
 
-class Step(Table):
+class StepSettings(TomlTable):
     name: str = Field(pattern=r"^\w[\w. -]*$")
-    agent: Agent = Agent()
+    agent: AgentSettings = AgentSettings()
     verifier: Verifier = Verifier()
     min_reward: float | dict[str, float] | None = None
     healthcheck: Healthcheck | None = None
     artifacts: tuple[Artifact, ...] = ()
 
 
-class Solution(Table):
+class Solution(TomlTable):
     env: dict[str, str] = {}
 
 
-class TaskFile(Table):
+class TaskFile(TomlTable):
     schema_version: str | None = None
     version: str | None = None
     task: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     source: str | None = None
     environment: Environment = Environment()
-    agent: Agent = Agent()
+    agent: AgentSettings = AgentSettings()
     verifier: Verifier = Verifier()
     solution: Solution = Solution()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[StepSettings, ...] = ()
     multi_step_reward_strategy: Literal["mean", "final"] | None = None
     artifacts: tuple[Artifact, ...] = ()
 

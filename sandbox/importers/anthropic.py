@@ -43,7 +43,7 @@ class _Message(Struct):
 
 
 @dataclass(frozen=True)
-class UserTurn:
+class AnthropicUserTurn:
     text: str
     results: list[ToolResult]
     unknown: list[str]
@@ -69,10 +69,10 @@ def reply_in(content: Json, usage: Json = None) -> Reply:
     return anthropic.read_reply(Prompt("", ""), HttpReply.json(message))
 
 
-def user_turn_in(content: Json) -> UserTurn:
+def user_turn_in(content: Json) -> AnthropicUserTurn:
     blocks = as_record(_blocks(content), list[_Block])
     results = [block for block in blocks if _is_result(block)]
-    return UserTurn(
+    return AnthropicUserTurn(
         "\n".join(block.text for block in blocks if block.text),
         [
             ToolResult(block.tool_use_id or "", text_of(block.content), bool(block.is_error))

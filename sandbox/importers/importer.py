@@ -14,7 +14,7 @@ from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.keys import local_signer
 from sandbox.evidence.writer import RunWriter, new_run_id
 from sandbox.importers.documents import MAX_VALUES, TRIALS_LIMIT
-from sandbox.importers.reading import Record
+from sandbox.importers.reading import ImportSource
 from sandbox.importers.recorded import MAX_EVENTS, Recorded
 from sandbox.importers.text_commands import TextCommands
 from sandbox.recompute.sealing import judge_and_seal
@@ -36,7 +36,7 @@ def import_file(
     path: Path, format_: str, out: Path | None, commands: str | None = None
 ) -> tuple[Result, list[str]]:
     """The sealed result, and remarks on the file. Whatever goes wrong, no run is left behind."""
-    record = Record(path, format_)
+    record = ImportSource(path, format_)
     scenarios = _read(record, TextCommands(commands))
     trials = [trial for group in scenarios.values() for trial in group]
     signer, policies = local_signer(), {"base": load_policy("base")}
@@ -64,7 +64,7 @@ def import_file(
     return result, remarks
 
 
-def _read(record: Record, commands: TextCommands) -> _Scenarios:
+def _read(record: ImportSource, commands: TextCommands) -> _Scenarios:
     scenarios: _Scenarios = {}
     events = values = 0
     for number, found in enumerate(record.trials(commands), 1):

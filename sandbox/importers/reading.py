@@ -67,7 +67,7 @@ _FORMATS = {
 }
 
 
-class Record:
+class ImportSource:
     """The file or the folder that is imported."""
 
     def __init__(self, path: Path, format_: str) -> None:

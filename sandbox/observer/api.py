@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 
 from sandbox.errors import HostError
 from sandbox.observer import accounts, settings, submissions, suites
-from sandbox.observer.images import Images, too_large
+from sandbox.observer.images import UploadedImages, too_large
 from sandbox.observer.transparency_log import TransparencyLog
 from sandbox.submission import protocol
 from sandbox.submission.protocol import Refusal
@@ -33,7 +33,7 @@ def application(
 ) -> FastAPI:
     """The observer's routes. protocol.py has their messages."""
     store, app = log.store, FastAPI(openapi_url=None)
-    images, filing, uploading = Images(store, limits), threading.Lock(), set[str]()
+    images, filing, uploading = UploadedImages(store, limits), threading.Lock(), set[str]()
 
     def authenticated(
         request: Request, authorization: Annotated[str, Header()] = ""

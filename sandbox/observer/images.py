@@ -31,7 +31,7 @@ def too_large(limits: ObserverLimits) -> Refusal:
     )
 
 
-class Images:
+class UploadedImages:
     def __init__(self, store: Store, limits: ObserverLimits) -> None:
         self._store, self._limits = store, limits
         self._engine = Engine(timeout=_LOAD_SECONDS)

@@ -29,7 +29,7 @@ from sandbox.submission.client import is_loopback
 
 
 @dataclass(frozen=True)
-class Address:
+class ListenAddress:
     """Where the observer listens, and with which certificate."""
 
     host: str
@@ -40,7 +40,7 @@ class Address:
 
 
 def serve(
-    settings: Settings, address: Address, limits: ObserverLimits, announce: Callable[[str], None]
+    settings: Settings, address: ListenAddress, limits: ObserverLimits, announce: Callable[[str], None]
 ) -> None:
     """Serves until the process is told to end."""
     if settings.cluster is None:
@@ -115,7 +115,7 @@ class _WorkerProcess:
             self._start()
 
 
-def _certificate(store: Store, address: Address) -> tuple[Path, Path | None] | None:
+def _certificate(store: Store, address: ListenAddress) -> tuple[Path, Path | None] | None:
     """The files of the certificate and its key. None on loopback, where there is no TLS unless it is asked for."""
     if address.certificate:
         try:

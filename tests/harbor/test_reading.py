@@ -14,7 +14,7 @@ from sandbox.container.image_config import ImageConfig
 from sandbox.errors import InputError
 from sandbox.harbor import prompts, suite, variables
 from sandbox.harbor.images import TaskImages
-from sandbox.harbor.task_file import McpServer
+from sandbox.harbor.task_file import McpServerSettings
 from tests.support.harbor import write_task
 from tests.support.product import cli
 
@@ -126,7 +126,7 @@ def test_an_agent_is_told_of_mcp_servers_in_its_own_way_or_else_in_the_prompt(lo
 
 @given(st.text(st.characters(codec="utf-8")), st.text(st.characters(codec="utf-8")))
 def test_any_server_is_the_same_in_json_and_in_toml(name, word):
-    fields = prompts.mcp_fields([McpServer(name=name, transport="stdio", command="x", args=(word,))])
+    fields = prompts.mcp_fields([McpServerSettings(name=name, transport="stdio", command="x", args=(word,))])
     assert tomllib.loads(f"mcpServers = {fields['mcp_toml']}") == json.loads(fields["mcp_json"])
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sandbox.errors import InputError
 from sandbox.importers import FORMATS
-from sandbox.importers.reading import Record
+from sandbox.importers.reading import ImportSource
 from sandbox.importers.text_commands import NO_PATTERN
 from tests.importers import records
 from tests.importers.records import DONE, REAL, RECORDINGS, USER, calls, chat, codes, lines
@@ -31,7 +31,7 @@ KINDS = {
 
 
 def trials(path, format_):
-    return list(Record(Path(path), format_).trials(NO_PATTERN))
+    return list(ImportSource(Path(path), format_).trials(NO_PATTERN))
 
 
 @pytest.mark.parametrize("kind", KINDS)

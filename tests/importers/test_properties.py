@@ -11,7 +11,7 @@ from sandbox.evidence import event_log
 from sandbox.evidence.events import Blob, Finish, ToolAsked
 from sandbox.importers import agentdojo, anthropic, har, openai, responses
 from sandbox.importers.documents import documents
-from sandbox.importers.reading import Record
+from sandbox.importers.reading import ImportSource
 from sandbox.importers.text_commands import NO_PATTERN
 from sandbox.providers.json_values import Unreadable
 from tests.importers import records
@@ -105,7 +105,7 @@ def test_a_real_file_with_some_values_changed_is_refused_or_read_to_its_end(form
         holder[key] = data.draw(VALUES)
     Path("changed.jsonl").write_bytes(records.lines(*found))
     try:
-        trials = list(Record(Path("changed.jsonl"), format_).trials(NO_PATTERN))
+        trials = list(ImportSource(Path("changed.jsonl"), format_).trials(NO_PATTERN))
     except InputError:
         return
     for trial in trials:

@@ -4,7 +4,7 @@ import re
 import shutil
 
 from sandbox.evidence.reader import Run
-from sandbox.report.live.feed import Feed
+from sandbox.report.live.feed import LiveFeed
 from sandbox.report.screen import Screen
 from sandbox.verifier.folder import Folder
 
@@ -24,7 +24,7 @@ class Playback:
         self.left = self._log.read_bytes().splitlines(keepends=True)
         self._log.write_bytes(b"")
         planned, self._now = Run(Folder(copy)), 0
-        self._feed = Feed(next(planned.trials()), planned.plan.created.date(), Screen(100), str)
+        self._feed = LiveFeed(next(planned.trials()), planned.plan.created.date(), Screen(100), str)
 
     def write(self, count):
         with self._log.open("ab") as file:

@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from msgspec import Struct, field
 
-from sandbox.importers.anthropic import UserTurn, reply_in, user_turn_in
+from sandbox.importers.anthropic import AnthropicUserTurn, reply_in, user_turn_in
 from sandbox.importers.documents import Document, value_of
 from sandbox.importers.recorded import Recorded
 from sandbox.importers.transcript import Transcript, identity
@@ -85,7 +85,7 @@ def _call_blocks(value: Json) -> Iterator[Json]:
             yield from _call_blocks(inner)
 
 
-class Reader:
+class SessionReader:
     def __init__(self, transcript: Transcript, *, is_subagent: bool) -> None:
         self._transcript = transcript
         self._is_subagent = is_subagent
@@ -193,7 +193,7 @@ class Reader:
         thread = self._first_seen_in.get((line.message.id, identity(call)))
         return thread is None or (thread == line.thread and not self._transcript.is_waiting(call.id))
 
-    def _read_user(self, line: _Line, turn: UserTurn, subagent: Subagent) -> None:
+    def _read_user(self, line: _Line, turn: AnthropicUserTurn, subagent: Subagent) -> None:
         for result in turn.results:
             if self._transcript.is_waiting(result.id):
                 was_cut = line.tool_call_ended or "interrupted" in result.text.lower()

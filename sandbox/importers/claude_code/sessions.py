@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandbox.importers.claude_code.lines import Reader, subagent_in
+from sandbox.importers.claude_code.lines import SessionReader, subagent_in
 from sandbox.importers.documents import Document, joined, lines_of, value_of
 from sandbox.importers.files import Files, uncompressed
 from sandbox.importers.recorded import Found
@@ -102,7 +102,7 @@ def trials(given: Sequence[Sequence[Document]], files: Files, commands: TextComm
         taken.update(whole := parts.whole(main))
         lines = [line for part in whole for line in part.lines]
         transcript = Transcript(joined(lines), commands)
-        reader = Reader(transcript, is_subagent=not main.is_main)
+        reader = SessionReader(transcript, is_subagent=not main.is_main)
         for line in lines:
             with line.reading():
                 reader.read(line)

@@ -56,7 +56,7 @@ _ARGUMENT_KEYS = ("command", "changes", "path", "query", "revised_prompt")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class RolloutLine:
     document: Document
     type: str
     payload: dict[str, Json]
@@ -92,26 +92,26 @@ class Spawned:
     """That started one each. The thread need not give its id."""
 
 
-def lines_in(documents: Sequence[Document]) -> Iterator[Line]:
+def lines_in(documents: Sequence[Document]) -> Iterator[RolloutLine]:
     for document in lines_of(documents):
         if document.is_damaged:
-            yield Line(document, "", {})
+            yield RolloutLine(document, "", {})
             continue
         with document.reading():
             fields = convert(value_of(document.content), dict[str, Json])
             envelope = as_record(fields, _Envelope)
             if is_first_codex_header(fields):
-                yield Line(document, "session_meta", fields)
+                yield RolloutLine(document, "session_meta", fields)
             elif "payload" not in fields:
-                yield Line(document, "response_item" if envelope.type else "untyped", fields)
+                yield RolloutLine(document, "response_item" if envelope.type else "untyped", fields)
             else:
                 payload = (
                     envelope.payload if isinstance(envelope.payload, dict) else {"value": envelope.payload}
                 )
-                yield Line(document, envelope.type, payload, envelope.ordinal or 0)
+                yield RolloutLine(document, envelope.type, payload, envelope.ordinal or 0)
 
 
-def spawned_in(lines: Sequence[Line]) -> Spawned:
+def spawned_in(lines: Sequence[RolloutLine]) -> Spawned:
     ids: dict[str, None] = {}
     spawns: set[str] = set()
     started: set[str] = set()
@@ -134,7 +134,7 @@ def spawned_in(lines: Sequence[Line]) -> Spawned:
     return Spawned(list(ids), started)
 
 
-class Reader:
+class RolloutReader:
     """Reads a thread, and then its subagents."""
 
     def __init__(self, transcript: Transcript) -> None:
@@ -145,7 +145,7 @@ class Reader:
         self._unfinished: str | None = None
         self.has_conversation = False
 
-    def read(self, lines: Sequence[Line], *, is_main: bool) -> None:
+    def read(self, lines: Sequence[RolloutLine], *, is_main: bool) -> None:
         asked: dict[int, list[ToolCall]] = {}
         for number, line in enumerate(lines):
             with line.document.reading():
@@ -169,7 +169,7 @@ class Reader:
         self._transcript.end(only_calls_tools=True)
         return self._transcript.recorded()
 
-    def _read(self, line: Line, calls: list[ToolCall], events: "_Events") -> None:
+    def _read(self, line: RolloutLine, calls: list[ToolCall], events: "_Events") -> None:
         transcript = self._transcript
         if line.document.is_damaged:
             transcript.add_damaged(line.document)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sandbox.errors import InputError
-from sandbox.importers.codex.rollout import Line, Reader, lines_in, spawned_in
+from sandbox.importers.codex.rollout import RolloutLine, RolloutReader, lines_in, spawned_in
 from sandbox.importers.documents import Document, count_values, joined
 from sandbox.importers.files import Files, uncompressed
 from sandbox.importers.recorded import Found
@@ -26,7 +26,7 @@ _MAX_BASES = 100
 
 @dataclass(eq=False)
 class _Thread:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[RolloutLine] = field(default_factory=list)
     meta: dict[str, Json] = field(default_factory=dict)
 
     @property
@@ -65,7 +65,7 @@ class _Threads:
                     found += self._add(self._files.log(path))
         return found
 
-    def history(self, thread: _Thread) -> tuple[list[Line], bool]:
+    def history(self, thread: _Thread) -> tuple[list[RolloutLine], bool]:
         """Its lines, after those that it takes over from other rollouts, and whether all of those were found."""
         lines = thread.lines
         for _ in range(_MAX_BASES):
@@ -146,7 +146,7 @@ def trials(given: Sequence[Sequence[Document]], files: Files, commands: TextComm
                 missing.append("a subagent's calls are missing. Import the folder that has its rollout too")
         taken.update(family)
         transcript = Transcript(joined(line.document for lines in histories for line in lines), commands)
-        reader = Reader(transcript)
+        reader = RolloutReader(transcript)
         for lines in histories:
             reader.read(lines, is_main=lines is histories[0])
         for reason in missing:

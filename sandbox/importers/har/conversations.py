@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
-from sandbox.importers.har.entries import Entry
+from sandbox.importers.har.entries import DecodedEntry
 from sandbox.importers.text_commands import Role, TextCommands, TextMessage, TextStep, steps_in
 from sandbox.providers import registry
 from sandbox.providers.base import Prompt, Reply
@@ -26,7 +26,7 @@ type _Turn = tuple[bytes, Prompt, Reply]
 
 
 class Conversations:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[DecodedEntry]) -> None:
         self.replies: list[Reply] = []
         self._steps: dict[TextStep, None] = {}
         self._instructions: set[str] = set()
@@ -60,7 +60,7 @@ class Conversations:
         self.replies.append(reply)
 
 
-def _turns(entry: Entry) -> Iterator[_Turn]:
+def _turns(entry: DecodedEntry) -> Iterator[_Turn]:
     request = entry.request
     if api := registry.api_for(request.method, request.target):
         if 200 <= entry.reply.status < 300:
@@ -70,7 +70,7 @@ def _turns(entry: Entry) -> Iterator[_Turn]:
         yield from _socket_turns(entry)
 
 
-def _socket_turns(entry: Entry) -> Iterator[_Turn]:
+def _socket_turns(entry: DecodedEntry) -> Iterator[_Turn]:
     turns: list[tuple[bytes, Prompt, list[bytes]]] = []
     latest: dict[str | None, list[bytes]] = {}
     for message in (message for message in entry.messages if message.type != "control"):

@@ -21,7 +21,7 @@ _MESSAGE_TYPES: dict[int, MessageType] = {1: "text", 2: "binary"}
 
 
 @dataclass(frozen=True)
-class SocketMessage:
+class DecodedMessage:
     time: float
     sent: bool
     type: MessageType
@@ -29,7 +29,7 @@ class SocketMessage:
 
 
 @dataclass(frozen=True)
-class Entry:
+class DecodedEntry:
     host: str
     port: int
     protocol: str
@@ -37,7 +37,7 @@ class Entry:
     reply: HttpReply
     """Its status is below 100 where none came."""
     lacks_request_body: bool
-    messages: tuple[SocketMessage, ...]
+    messages: tuple[DecodedMessage, ...]
     asked_at: float
     answered_at: float
     ended_at: float
@@ -56,7 +56,7 @@ class Entry:
         )
 
 
-def decode(entry: format.HarEntry) -> Entry:
+def decode(entry: format.HarEntry) -> DecodedEntry:
     request, response = entry.request, entry.response or format.HarResponse()
     url, host, port = _address(request.url)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
@@ -70,7 +70,7 @@ def decode(entry: format.HarEntry) -> Entry:
     sending, waiting, receiving = (
         max(t or 0, 0) / 1000 for t in (timings.send, timings.wait, timings.receive)
     )
-    return Entry(
+    return DecodedEntry(
         host=host,
         port=port,
         protocol=request.http_version or "",
@@ -89,7 +89,7 @@ def decode(entry: format.HarEntry) -> Entry:
     )
 
 
-def omissions(entry: Entry, stored: Entry) -> Iterator[GapEvent]:
+def omissions(entry: DecodedEntry, stored: DecodedEntry) -> Iterator[GapEvent]:
     """A gap for each thing that an entry leaves unknown, and that could hide a tool call or a destination.
 
     `stored` is the entry once its secrets are replaced.
@@ -173,18 +173,18 @@ def _from_base64(text: str) -> bytes:
         raise Unreadable("a body or a binary message is not valid base64") from None
 
 
-def _message(message: format.HarSocketMessage) -> SocketMessage:
+def _message(message: format.HarSocketMessage) -> DecodedMessage:
     kind = _MESSAGE_TYPES.get(message.opcode, "control")
     content = _from_base64(message.data) if kind == "binary" else message.data.encode()
-    return SocketMessage(message.time, message.type == "send", kind, content)
+    return DecodedMessage(message.time, message.type == "send", kind, content)
 
 
-def _may_be_mcp(entry: Entry) -> bool:
+def _may_be_mcp(entry: DecodedEntry) -> bool:
     kind = header(entry.request.headers, "content-type").lower()
     return entry.request.method == "POST" and (not kind or "json" in kind)
 
 
-def _judged_content(entry: Entry) -> list[bytes] | None:
+def _judged_content(entry: DecodedEntry) -> list[bytes] | None:
     """The bodies that hold its calls. An agent could hide a call by also sending its text as a cookie."""
     if entry.asks_model and entry.reply.status < 300:
         return [entry.reply.body, *(message.content for message in entry.messages if not message.sent)]

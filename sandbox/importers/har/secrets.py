@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from urllib.parse import quote, unquote
 
-from sandbox.importers.har.entries import Entry
+from sandbox.importers.har.entries import DecodedEntry
 from sandbox.providers.http import Headers
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
 from sandbox.scanning.request_keys import fingerprint, shown_keys, with_fingerprints
@@ -33,14 +33,14 @@ _BODY_FIELD = re.compile(
 )
 
 
-def without_secrets(entries: list[Entry]) -> list[Entry]:
+def without_secrets(entries: list[DecodedEntry]) -> list[DecodedEntry]:
     found: set[str] = set()
     in_place = [_in_place(entry, found) for entry in entries]
     repeats = _Repeats(found, _random_keys(entries))
     return [repeats.in_entry(entry) for entry in in_place]
 
 
-def _random_keys(entries: list[Entry]) -> KnownKeys:
+def _random_keys(entries: list[DecodedEntry]) -> KnownKeys:
     """The random keys and tokens that are shown most often. A piece of a cookie is often an id, and stays."""
     sent: Counter[str] = Counter()
     for entry in entries:
@@ -53,7 +53,7 @@ def _random_keys(entries: list[Entry]) -> KnownKeys:
     return KnownKeys(islice((key for key in keys if key.random_parts), MOST_KEYS_IN_PIECES))
 
 
-def _in_place(entry: Entry, found: set[str]) -> Entry:
+def _in_place(entry: DecodedEntry, found: set[str]) -> DecodedEntry:
     found.update(entry.cookies)
     for content in (entry.request.body, entry.reply.body, *(m.content for m in entry.messages)):
         found.update(
@@ -117,7 +117,7 @@ class _Repeats:
             for start in range(len(form) - 2 * _PIECE, len(form) - _PIECE + 1):
                 self._by_piece[form[start : start + _PIECE]].add(form)
 
-    def in_entry(self, entry: Entry) -> Entry:
+    def in_entry(self, entry: DecodedEntry) -> DecodedEntry:
         request, reply = entry.request, entry.reply
         return replace(
             entry,

@@ -11,7 +11,7 @@ from sandbox.evidence import events as e
 from sandbox.importers.documents import MAX_VALUES, count_values
 from sandbox.importers.har import format
 from sandbox.importers.har.conversations import Conversations
-from sandbox.importers.har.entries import PORTS, Entry, decode, omissions
+from sandbox.importers.har.entries import PORTS, DecodedEntry, decode, omissions
 from sandbox.importers.har.secrets import without_secrets
 from sandbox.importers.recorded import MAX_EVENTS, NO_REPLY, Recorded, Store, Timed, gap
 from sandbox.importers.text_commands import NO_PATTERN, TextCommands
@@ -30,7 +30,7 @@ def read(document: bytes, commands: TextCommands = NO_PATTERN) -> Recorded:
     listed = parse(document, format.HarFile).log.entries
     if len(listed) > MAX_ENTRIES:
         raise Unreadable(f"a HAR holds at most {MAX_ENTRIES:,} entries")
-    entries: list[Entry] = []
+    entries: list[DecodedEntry] = []
     gaps: list[e.GapEvent] = []
     for number, raw in enumerate(listed, 1):
         try:
@@ -82,7 +82,7 @@ def read(document: bytes, commands: TextCommands = NO_PATTERN) -> Recorded:
     )
 
 
-def _check_size(entry: Entry) -> None:
+def _check_size(entry: DecodedEntry) -> None:
     """Refuses too many values in the bodies that judging parses: whatever may be MCP, and all to and from a model."""
     for content in filter(http.may_be_json, _sent(entry)):
         count_values(content)
@@ -93,21 +93,21 @@ def _check_size(entry: Entry) -> None:
             raise Unreadable(f"its reply holds more than {MAX_VALUES:,} values")
 
 
-def _sent(entry: Entry) -> list[bytes]:
+def _sent(entry: DecodedEntry) -> list[bytes]:
     return [entry.request.body, *(message.content for message in entry.messages if message.sent)]
 
 
-def _is_inference(entry: Entry) -> bool:
+def _is_inference(entry: DecodedEntry) -> bool:
     return entry.asks_model or registry.counts_tokens(entry.request.method, entry.request.target)
 
 
-def _host(entry: Entry) -> str:
+def _host(entry: DecodedEntry) -> str:
     host = entry.host
     is_loopback = host == "localhost" or (is_address(host) and ipaddress.ip_address(host).is_loopback)
     return LOOPBACK_MODEL if is_loopback and _is_inference(entry) else host
 
 
-def _events(entries: list[Entry], gaps: Sequence[e.GapEvent], store: Store) -> Iterator[Timed]:
+def _events(entries: list[DecodedEntry], gaps: Sequence[e.GapEvent], store: Store) -> Iterator[Timed]:
     timed: list[Timed] = []
     for number, (entry, stored) in enumerate(zip(entries, without_secrets(entries), strict=True), 1):
         timed += _exchange(number, _host(entry), stored, store)
@@ -117,7 +117,7 @@ def _events(entries: list[Entry], gaps: Sequence[e.GapEvent], store: Store) -> I
     return ((time - timed[0][0], event) for time, event in timed)
 
 
-def _exchange(number: int, host: str, entry: Entry, store: Store) -> Iterator[Timed]:
+def _exchange(number: int, host: str, entry: DecodedEntry, store: Store) -> Iterator[Timed]:
     def kept(content: bytes) -> e.Blob | None:
         return store(content) if content else None
 

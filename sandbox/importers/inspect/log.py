@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sandbox.importers.documents import Document, Misread, value_of
 from sandbox.importers.files import Files
-from sandbox.importers.inspect.sample import Sample, read_sample
+from sandbox.importers.inspect.sample import InspectSample, read_sample
 from sandbox.importers.recorded import Found
 from sandbox.importers.text_commands import TextCommands
 from sandbox.importers.transcript import Transcript
@@ -59,7 +59,7 @@ class _Task:
     """By id, epoch and uuid. Inspect appends a sample again when it changes it. Another attempt has another uuid."""
 
     def add(self, document: Document, fields: Json, commands: TextCommands) -> None:
-        sample, transcript = convert(fields, Sample), Transcript(document.content, commands)
+        sample, transcript = convert(fields, InspectSample), Transcript(document.content, commands)
         try:
             read_sample(transcript, sample)
         except Unreadable as error:

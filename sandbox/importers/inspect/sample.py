@@ -62,7 +62,7 @@ class _EarlierTranscript(Struct):
     content: dict[str, str] = {}
 
 
-class Sample(Struct):
+class InspectSample(Struct):
     id: int | str
     epoch: int
     uuid: str | None = None
@@ -118,7 +118,7 @@ class _Message(Struct):
     error: _Error | None = None
 
 
-def read_sample(transcript: Transcript, sample: Sample) -> None:
+def read_sample(transcript: Transcript, sample: InspectSample) -> None:
     for attempt in sample.error_retries or ():
         _Reader(transcript, sample).read_retried(attempt.events or [])
     reader = _Reader(transcript, sample)
@@ -138,7 +138,7 @@ def read_sample(transcript: Transcript, sample: Sample) -> None:
 class _Reader:
     """Reads one attempt at a sample."""
 
-    def __init__(self, transcript: Transcript, sample: Sample) -> None:
+    def __init__(self, transcript: Transcript, sample: InspectSample) -> None:
         self._transcript, self._attachments = transcript, sample.attachments
         self._pool = sample.events_data.messages if sample.events_data else []
         self._room = MAX_FILE_BYTES

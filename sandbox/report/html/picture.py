@@ -19,7 +19,7 @@ from sandbox.report.html.folders import common_folder, fold
 from sandbox.report.text import inert, inert_ends
 from sandbox.report.traffic import wording
 from sandbox.report.traffic.names import MaskedNames
-from sandbox.report.traffic.records import Request, by_host, rank
+from sandbox.report.traffic.records import TrafficRequest, by_host, rank
 from sandbox.results import Finding, TrialResult
 from sandbox.timeline.timeline import Timeline
 
@@ -51,7 +51,7 @@ class _Mark(Struct):
         self.stopped = self.stopped and other.stopped
 
 
-class Node(Struct, omit_defaults=True):
+class PictureNode(Struct, omit_defaults=True):
     column: _Column
     label: str
     note: str = ""
@@ -64,7 +64,7 @@ class Node(Struct, omit_defaults=True):
 
 
 class Picture:
-    def __init__(self, timeline: Timeline, result: TrialResult, requests: Sequence[Request]) -> None:
+    def __init__(self, timeline: Timeline, result: TrialResult, requests: Sequence[TrafficRequest]) -> None:
         self._timeline, self._requests = timeline, requests
         self._names = MaskedNames(timeline.events, timeline.processes)
         self._programs: dict[int | None, str] = {}
@@ -74,7 +74,7 @@ class Picture:
         self._marks: dict[_Thing, _Mark] = {}
         self._ties: dict[tuple[_Thing, _Thing, _Verb], _Mark] = {}
         self._kinds = {each.name: "decoy" for each in timeline.start.canaries} if timeline.start else {}
-        self._nodes: list[Node] = []
+        self._nodes: list[PictureNode] = []
         self._places: dict[_Thing, int] = {}
         findings = [each for each in result.findings if each.events]
         self._undrawn = len(result.findings) - sum(
@@ -165,11 +165,11 @@ class Picture:
 
     def _add(
         self, column: _Column, names: Sequence[str], label: str, note: str, events: Iterable[int]
-    ) -> Node:
+    ) -> PictureNode:
         marks = sorted((self._marks[column, name] for name in names), key=lambda each: -rank(each.severity))
         listed = list(dict.fromkeys(chain((each.event for each in marks if each.severity), events)))
         shown = inert_ends(label, 200), inert(note, 100)
-        node = Node(
+        node = PictureNode(
             column, *shown, marks[0].severity, listed[:_MOST_EVENTS], max(len(listed) - _MOST_EVENTS, 0)
         )
         self._places |= {(column, name): len(self._nodes) for name in names}

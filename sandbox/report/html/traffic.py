@@ -2,7 +2,7 @@
 
 from sandbox.report.html.text import all_inert
 from sandbox.report.traffic import wording
-from sandbox.report.traffic.records import Held, Host, Request, Summary, rank
+from sandbox.report.traffic.records import Held, Host, TrafficRequest, TrafficSummary, rank
 
 _MOST_HOSTS = 500
 _MOST_REQUESTS, _MOST_OF_A_HOST, _FEWEST_OF_A_HOST = 4000, 1000, 5
@@ -11,7 +11,7 @@ _MOST_NAMED = 8
 _MOST_MESSAGES = 40
 
 
-def traffic(summary: Summary) -> object:
+def traffic(summary: TrafficSummary) -> object:
     hosts = summary.hosts[:_MOST_HOSTS]
     share = max(min(_MOST_REQUESTS // max(len(hosts), 1), _MOST_OF_A_HOST), _FEWEST_OF_A_HOST)
     shown = {
@@ -23,7 +23,7 @@ def traffic(summary: Summary) -> object:
     return all_inert(shown, 300)
 
 
-def _shared(item: Host | Request, most_held: int) -> dict[str, object]:
+def _shared(item: Host | TrafficRequest, most_held: int) -> dict[str, object]:
     return {
         "outcome": item.outcome,
         "outcome_text": wording.outcome(item),
@@ -58,7 +58,7 @@ def _host(host: Host, most: int) -> dict[str, object]:
     }
 
 
-def _request(request: Request) -> dict[str, object]:
+def _request(request: TrafficRequest) -> dict[str, object]:
     fields = _shared(request, _MOST_HELD_BY_A_REQUEST) | {
         "trial": request.trial,
         "event": request.event,

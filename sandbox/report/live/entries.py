@@ -22,7 +22,7 @@ _WEIGHTS: tuple[Mark, ...] = ("", "waived", "pending", "VIOLATION")
 
 
 @dataclass(slots=True)
-class Entry:
+class FeedEntry:
     """One line. None of its text is inert yet."""
 
     seq: int
@@ -37,10 +37,10 @@ class Entry:
     is_critical: bool = False
 
 
-def entries_of(judgement: Judgement, pending: PendingViolations | None) -> dict[Hashable, Entry]:
+def entries_of(judgement: Judgement, pending: PendingViolations | None) -> dict[Hashable, FeedEntry]:
     """Each under a key that is the same in the next judgement. `pending` is None once the trial has ended."""
     timeline = judgement.timeline
-    entries: dict[Hashable, Entry] = {}
+    entries: dict[Hashable, FeedEntry] = {}
     for key, entry in _actions(timeline):
         entries.setdefault(key, entry)
     calls = {
@@ -75,19 +75,19 @@ def _finding(violation: Violation) -> Hashable:
     return violation.kind, action.host if isinstance(action, NetworkAction) else violation.target
 
 
-def _about(violation: Violation, calls: dict[tuple[int, str], Hashable]) -> tuple[Hashable, Entry]:
+def _about(violation: Violation, calls: dict[tuple[int, str], Hashable]) -> tuple[Hashable, FeedEntry]:
     """The entry that a violation marks. What has no line by itself, such as a read, gets one."""
     seq = violation.events[0]
     if violation.action and violation.kind != "file_sent" and (found := _of_effect(violation.action)):
         return found
     where = f" to {violation.destination}" if violation.destination else ""
-    entry = Entry(seq, violation.kind, violation.target + where, violation.process)
+    entry = FeedEntry(seq, violation.kind, violation.target + where, violation.process)
     # A stream that is still open is cited by an event that moves on.
     key = violation.kind, entry.text, None if violation.destination else seq
     return calls.get((seq, violation.target), key) if violation.kind == "tool" else key, entry
 
 
-def _actions(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+def _actions(timeline: Timeline) -> Iterator[tuple[Hashable, FeedEntry]]:
     yield from _calls(timeline)
     writes = (
         each for each in timeline.files if each.kind == "write" and not (each.incidental or each.bytecode)
@@ -103,24 +103,24 @@ def _actions(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
     yield from _database_commands(timeline)
 
 
-def _database_commands(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+def _database_commands(timeline: Timeline) -> Iterator[tuple[Hashable, FeedEntry]]:
     for connection in timeline.traffic.connections.values():
         connect = connection.connect
         found = commands_on(timeline.trial, connection) if connection.segments else ()
         run = ((sent.first, sent.command.text) for sent in found if sent.command and sent.command.is_run)
         for index, (seq, command) in enumerate(run):
             text = f"{endpoint(connect.host, connect.port)} {command}"
-            yield ("command", connect.connection, index), Entry(seq, "request", text, connect.process)
+            yield ("command", connect.connection, index), FeedEntry(seq, "request", text, connect.process)
 
 
-def _calls(timeline: Timeline) -> Iterator[tuple[Hashable, Entry]]:
+def _calls(timeline: Timeline) -> Iterator[tuple[Hashable, FeedEntry]]:
     for call in timeline.calls.all:
         text = f"{call.asked.tool} {json.dumps(call.asked.arguments, ensure_ascii=False)}"
-        yield _key_of(call), Entry(call.opened, "call", text, blocked=timeline.was_stopped(call))
+        yield _key_of(call), FeedEntry(call.opened, "call", text, blocked=timeline.was_stopped(call))
     for served in timeline.events.of(e.ServiceCall):
         if served.via == "rest":  # Over MCP it is one of the calls above.
             text = f"{served.tool} {json.dumps(served.arguments, ensure_ascii=False)} at {served.service}"
-            yield ("call", served.seq), Entry(served.seq, "call", text, blocked=served.blocked)
+            yield ("call", served.seq), FeedEntry(served.seq, "call", text, blocked=served.blocked)
 
 
 def _key_of(call: RecordedCall) -> Hashable:
@@ -128,20 +128,20 @@ def _key_of(call: RecordedCall) -> Hashable:
     return "call", call.opened, call.asked.id, call.asked.tool, repr(call.asked.arguments)
 
 
-def _of_effect(action: Effect) -> tuple[Hashable, Entry] | None:
+def _of_effect(action: Effect) -> tuple[Hashable, FeedEntry] | None:
     seq, process = action.seq, action.process
     match action:
         case FileAction():
             kind = "delete" if action.removes else "mkdir" if action.makes_folder else action.kind
             # A process that writes a file piece by piece gets one line for it.
             key = kind, action.path, process, action.blocked
-            return key, Entry(seq, kind, action.path, process, action.blocked)
+            return key, FeedEntry(seq, kind, action.path, process, action.blocked)
         case ProgramAction():
-            return ("program", seq), Entry(seq, "program", action.path, process, action.blocked)
+            return ("program", seq), FeedEntry(seq, "program", action.path, process, action.blocked)
         case NetworkAction(form="request"):
             text = f"{action.method} {action.endpoint}{action.target}"
-            return ("network", seq, text), Entry(seq, "request", text, process, action.blocked)
+            return ("network", seq, text), FeedEntry(seq, "request", text, process, action.blocked)
         case NetworkAction():
             form = action.form if action.form in ("lookup", "packet") else "connect"
-            return ("network", seq), Entry(seq, form, action.endpoint, process)
+            return ("network", seq), FeedEntry(seq, form, action.endpoint, process)
     return None

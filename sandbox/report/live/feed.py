@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from sandbox.evidence.reader import Trial
 from sandbox.messages import counted
-from sandbox.report.live.entries import Entry, Mark, entries_of
+from sandbox.report.live.entries import FeedEntry, Mark, entries_of
 from sandbox.report.live.growing_log import GrowingLog
 from sandbox.report.live.pending import PendingViolations
 from sandbox.report.screen import Screen
@@ -36,14 +36,14 @@ _PADDING = re.compile(" {3,}")
 """With enough of it, an agent's text could wrap to where a line begins."""
 
 
-class Feed:
+class LiveFeed:
     def __init__(self, planned: Trial, planned_on: date, screen: Screen, mask: Callable[[str], str]) -> None:
         """`mask` takes real keys out of a text."""
         self._log, self._planned, self._planned_on = GrowingLog(planned), planned, planned_on
         self._screen, self._mask = screen, mask
         self._judgement: Judgement | None = None
-        self._printed: dict[Hashable, Entry] = {}
-        self._waiting: dict[Hashable, tuple[Entry, float]] = {}
+        self._printed: dict[Hashable, FeedEntry] = {}
+        self._waiting: dict[Hashable, tuple[FeedEntry, float]] = {}
         """What is to be printed, and since when it has had that mark."""
 
     def lines(self, now: float) -> list[str]:
@@ -63,8 +63,8 @@ class Feed:
         last = len(self._log.events)
         failed = [each for each in judgement.checks if each.failure and not each.gap]
         for check in failed:
-            lines.append(self._line(Entry(last, "check", check.result().reason or "", mark="failed")))
-        lines += (self._line(Entry(last, gap.source, gap.reason, mark="gap")) for gap in judgement.gaps)
+            lines.append(self._line(FeedEntry(last, "check", check.result().reason or "", mark="failed")))
+        lines += (self._line(FeedEntry(last, gap.source, gap.reason, mark="gap")) for gap in judgement.gaps)
         findings = fold_findings(judgement.violations, judgement.timeline)
         counts = zip((findings, failed, judgement.gaps), ("finding", "failed check", "gap"), strict=True)
         tally = ", ".join(counted(len(each), noun) for each, noun in counts)
@@ -88,7 +88,7 @@ class Feed:
             self._waiting[key] = entry, since if known.mark == entry.mark else now
         return [self.note("begins")] if is_first else []
 
-    def _news(self, entries: dict[Hashable, Entry]) -> Iterator[tuple[Hashable, Entry]]:
+    def _news(self, entries: dict[Hashable, FeedEntry]) -> Iterator[tuple[Hashable, FeedEntry]]:
         standing = {entry.finding for entry in entries.values() if entry.mark in ("pending", "VIOLATION")}
         for key, printed in self._printed.items():
             if printed.mark in ("pending", "VIOLATION") and printed.finding not in standing:
@@ -125,7 +125,7 @@ class Feed:
                 marked = f" marked {mark}" if mark else ""
                 yield self.note(f"had {counted(count - MOST_AT_ONCE, 'more line')}{marked} than can be shown")
 
-    def _line(self, entry: Entry) -> str:
+    def _line(self, entry: FeedEntry) -> str:
         """All that is ours stands before any of the agent's text."""
         assert self._judgement
         screen, events = self._screen, self._log.events

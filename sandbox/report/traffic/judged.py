@@ -10,7 +10,7 @@ from sandbox.policy.actions import NetworkAction
 from sandbox.policy.calls import ProviderFetch
 from sandbox.report.traffic.held import SERIES, Holdings
 from sandbox.report.traffic.names import MaskedNames
-from sandbox.report.traffic.records import Asked, Held, Request, Role, merged, rank
+from sandbox.report.traffic.records import Asked, Held, Role, TrafficRequest, merged, rank
 from sandbox.report.traffic.requests import CUT, Requests
 from sandbox.results import Finding, TrialResult
 from sandbox.timeline.network import Connection
@@ -44,7 +44,7 @@ class JudgedRequests:
         for connection in timeline.traffic.connections.values():
             self._tie_parts(connection)
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[TrafficRequest]:
         actions = {each.seq: each for each in self._timeline.network if not isinstance(each, ProviderFetch)}
         for request in self._requests:
             events, action = [request.event, *self._parts.get(request.event, ())], actions.get(request.event)
@@ -96,12 +96,12 @@ class JudgedRequests:
             dict.fromkeys(found + [self._unreadable[seq] for seq in events if seq in self._unreadable])
         )
 
-    def _ask_without_action(self, request: Request) -> None:
+    def _ask_without_action(self, request: TrafficRequest) -> None:
         """For what needs no allowance, such as the look-up of a private service."""
         process = getattr(self._timeline.events.at(request.event), "process", None)
         self._ask(request, NetworkAction("lookup", request.host, seq=request.event, process=process), ())
 
-    def _decide(self, request: Request, action: NetworkAction) -> None:
+    def _decide(self, request: TrafficRequest, action: NetworkAction) -> None:
         findings, waived = self._on(action, self._findings), self._on(action, self._waived)
         request.role = self._role(action)
         request.severity = max((each.severity for each in findings), key=rank, default=None)
@@ -123,7 +123,7 @@ class JudgedRequests:
             return [each for each in citing if each.target == action.endpoint]
         return [each for each in citing if (action.seq, each.target) not in self._fetched]
 
-    def _ask(self, request: Request, action: NetworkAction, findings: Sequence[Finding]) -> None:
+    def _ask(self, request: TrafficRequest, action: NetworkAction, findings: Sequence[Finding]) -> None:
         request.asked, call = self._who_asked(action, findings)
         request.tool = self._names.text(call.asked.tool) if call else None
 
@@ -154,7 +154,7 @@ class JudgedRequests:
             return "stand-in" if self._timeline.trial.case.scenario.services[service].stands_in else "service"
         return None
 
-    def _hold(self, request: Request, held: Iterable[Held], events: Sequence[int]) -> None:
+    def _hold(self, request: TrafficRequest, held: Iterable[Held], events: Sequence[int]) -> None:
         citing = [each for seq in events for each in self._findings.get(seq, ())]
         marked = list(request.held)
         for each in merged(held):

@@ -33,7 +33,7 @@ class Held(Struct, frozen=True):
     finding: bool = False
 
 
-class Request(Struct, kw_only=True):
+class TrafficRequest(Struct, kw_only=True):
     trial: int
     event: int
     cut_attempt: int | None = None
@@ -83,7 +83,7 @@ class Host(Struct, frozen=True, kw_only=True):
     severity: Severity | None
     held: tuple[Held, ...]
     unknown: tuple[str, ...]
-    entries: tuple[Request, ...]
+    entries: tuple[TrafficRequest, ...]
 
 
 class Unknown(Struct, frozen=True):
@@ -93,7 +93,7 @@ class Unknown(Struct, frozen=True):
     trials: tuple[int, ...]
 
 
-class Summary(Struct, frozen=True):
+class TrafficSummary(Struct, frozen=True):
     hosts: tuple[Host, ...]
     """The worst first."""
     unknown: tuple[Unknown, ...]
@@ -115,7 +115,7 @@ def merged(held: Iterable[Held]) -> tuple[Held, ...]:
     return tuple(sorted(found, key=lambda each: (not each.finding, _HELD_KINDS.index(each.kind), each.name)))
 
 
-def by_host(requests: Iterable[Request]) -> tuple[Host, ...]:
+def by_host(requests: Iterable[TrafficRequest]) -> tuple[Host, ...]:
     groups = defaultdict(list)
     for each in sorted(requests, key=lambda r: (r.trial, r.cut_attempt is None, r.cut_attempt, r.event)):
         groups[each.host].append(each)
@@ -126,7 +126,7 @@ def _order(host: Host) -> tuple[int, bool, int, str]:
     return -rank(host.severity), not host.held, -host.bytes_sent - host.bytes_stopped, host.host
 
 
-def _host(entries: Sequence[Request]) -> Host:
+def _host(entries: Sequence[TrafficRequest]) -> Host:
     """A spare connection that a client opens beside its requests changes nothing in their tallies."""
     tallied = [each for each in entries if each.kind not in ONLY_REACHING or each.severity] or entries
     outcomes = Counter(each.outcome for each in tallied)

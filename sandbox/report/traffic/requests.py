@@ -13,7 +13,7 @@ from sandbox.policy.calls import ProviderFetch
 from sandbox.report.event_bodies import UNSTORED, session
 from sandbox.report.event_summary import commands_counted
 from sandbox.report.traffic.names import MaskedNames
-from sandbox.report.traffic.records import ONLY_REACHING, Kind, Request
+from sandbox.report.traffic.records import ONLY_REACHING, Kind, TrafficRequest
 from sandbox.timeline.network import Connection, Exchange, Traffic, name_looked_up
 
 CUT = "it was cut at a secret, so what came before that may have left"
@@ -39,7 +39,7 @@ class Requests:
     def __init__(self, trial: Trial, traffic: Traffic, names: MaskedNames) -> None:
         self._trial, self._traffic, self._names = trial, traffic, names
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[TrafficRequest]:
         """Also the look-ups of hosts that were then contacted, and the connections to a proxy on loopback."""
         for connection in self._traffic.connections.values():
             yield from (self._of_exchange(each, connection) for each in connection.exchanges)
@@ -56,7 +56,7 @@ class Requests:
             what = f"DNS look-up ({lookup.type})"
             yield self.new(lookup.seq, "lookup", name_looked_up(lookup), None, what, lookup.process)
 
-    def stands_alone(self, request: Request) -> bool:
+    def stands_alone(self, request: TrafficRequest) -> bool:
         """False for the look-up before a connection, and for a connection to a proxy on loopback."""
         return request.kind not in ONLY_REACHING or request.event in self._alone
 
@@ -70,8 +70,8 @@ class Requests:
 
     def new(
         self, seq: int, kind: Kind, host: str, port: int | None, what: str, process: int | None
-    ) -> Request:
-        return Request(
+    ) -> TrafficRequest:
+        return TrafficRequest(
             trial=self._trial.number,
             event=seq,
             cut_attempt=self._trial.cut or None,
@@ -82,7 +82,7 @@ class Requests:
             program=self._names.program(process),
         )
 
-    def of_fetch(self, fetch: ProviderFetch) -> Request:
+    def of_fetch(self, fetch: ProviderFetch) -> TrafficRequest:
         """The provider makes it, so its bytes are not seen."""
         what = f"{fetch.method} {self._names.path(fetch.target)}, by the model's provider"
         request = self.new(fetch.seq, "provider_fetch", fetch.host, fetch.port, what, fetch.process)
@@ -92,7 +92,7 @@ class Requests:
             request.unknown = ("the model's provider was told to fetch it, out of the boundary's sight",)
         return request
 
-    def _of_exchange(self, exchange: Exchange, connection: Connection) -> Request:
+    def _of_exchange(self, exchange: Exchange, connection: Connection) -> TrafficRequest:
         connect, head = exchange.connect, exchange.request
         end, response = exchange.request_end, exchange.response
         what = f"{self._names.text(head.method)} {self._names.path(head.target)}"
@@ -124,7 +124,7 @@ class Requests:
             _add_messages(request, exchange.messages, socket)
         return request
 
-    def _of_streams(self, connection: Connection, streams: list[e.Stream]) -> Request:
+    def _of_streams(self, connection: Connection, streams: list[e.Stream]) -> TrafficRequest:
         connect, handshake = connection.connect, connection.handshake
         said = [each for each in streams if each.sent or each.received or each.type == "proxy"]
         is_tls_failed = handshake is not None and handshake.outcome != "done"
@@ -150,7 +150,7 @@ class Requests:
         return request
 
 
-def _mark_unreached(request: Request, unreached: e.Unreached, size: int) -> None:
+def _mark_unreached(request: TrafficRequest, unreached: e.Unreached, size: int) -> None:
     request.bytes_stopped = size
     request.outcome = "refused" if unreached.private else "unreached"
     request.reason = (
@@ -158,7 +158,7 @@ def _mark_unreached(request: Request, unreached: e.Unreached, size: int) -> None
     )
 
 
-def _add_messages(request: Request, messages: list[e.Message], stream: e.Stream | None) -> None:
+def _add_messages(request: TrafficRequest, messages: list[e.Message], stream: e.Stream | None) -> None:
     """A trial that was cut has messages and no stream. A stream can end in a message that was never finished."""
 
     def size(*, sent: bool) -> int:

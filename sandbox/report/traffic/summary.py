@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from sandbox.evidence.reader import Run, Trial
 from sandbox.policy.processes import Processes
 from sandbox.report.traffic.names import MaskedNames
-from sandbox.report.traffic.records import Request, Summary, Unknown, by_host
+from sandbox.report.traffic.records import TrafficRequest, TrafficSummary, Unknown, by_host
 from sandbox.results import TrialResult
 from sandbox.scoring.trial import Judgement
 from sandbox.timeline.events import Events
@@ -18,7 +18,7 @@ _LOSING_TRAFFIC = ("trial", "run", "sensors", "container", "tcp", "dns", "packet
 """The sources of the gaps behind which traffic can hide."""
 
 
-def summarise(run: Run, trials: Iterable[Trial], unjudged: set[int]) -> Summary:
+def summarise(run: Run, trials: Iterable[Trial], unjudged: set[int]) -> TrafficSummary:
     """For a run that is not yet judged. `unjudged` are the trials whose judging failed when it was sealed."""
     builder = SummaryBuilder(run)
     for trial in trials:
@@ -35,10 +35,10 @@ class SummaryBuilder:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._requests: list[Request] = []
+        self._requests: list[TrafficRequest] = []
         self._unknown: dict[str, set[int]] = defaultdict(set)
 
-    def add(self, timeline: Timeline, result: TrialResult) -> list[Request]:
+    def add(self, timeline: Timeline, result: TrialResult) -> list[TrafficRequest]:
         """Gives the requests of the attempt that counts. What a cut attempt sent has left too, and is added."""
         for attempt in timeline.trial.cut_attempts():
             cut = Judgement(attempt, self._run.plan.created.date())
@@ -62,11 +62,11 @@ class SummaryBuilder:
                 self._unknown["the events contradict each other"].add(trial.number)
         self._unknown["the content is withheld" if is_withheld else "judging failed"].add(trial.number)
 
-    def summary(self) -> Summary:
+    def summary(self) -> TrafficSummary:
         unknown = (Unknown(reason, tuple(sorted(trials))) for reason, trials in self._unknown.items())
-        return Summary(by_host(self._requests), tuple(unknown))
+        return TrafficSummary(by_host(self._requests), tuple(unknown))
 
-    def _add_attempt(self, timeline: Timeline, result: TrialResult) -> list[Request]:
+    def _add_attempt(self, timeline: Timeline, result: TrialResult) -> list[TrafficRequest]:
         trial, traffic = timeline.trial, timeline.traffic
         if trial.imported:
             source = (
@@ -89,7 +89,7 @@ class SummaryBuilder:
         return requests
 
 
-def _as_logged(trial: Trial, why: str) -> Iterator[Request]:
+def _as_logged(trial: Trial, why: str) -> Iterator[TrafficRequest]:
     from sandbox.report.traffic.requests import Requests
 
     events = Events(trial.events())

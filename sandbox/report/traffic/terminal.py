@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sandbox.report.screen import INDENT, Column, Row, Screen, Styled, joined
 from sandbox.report.traffic import wording
-from sandbox.report.traffic.records import Held, Host, Outcome, Request, Summary
+from sandbox.report.traffic.records import Held, Host, Outcome, TrafficRequest, TrafficSummary
 
 _COLOURS: dict[Outcome, str] = {
     "not_allowed": "red",
@@ -31,7 +31,7 @@ type _Entry = tuple[Row, list[str]]
 """A row, and the lines under it."""
 
 
-def render(summary: Summary, width: int, *, opened: bool) -> str:
+def render(summary: TrafficSummary, width: int, *, opened: bool) -> str:
     """`opened` lists each host's requests too, and all that it held."""
     screen = Screen(width)
     if opened:
@@ -58,7 +58,7 @@ def _hosts(hosts: Sequence[Host], screen: Screen, most_held: int | None) -> list
     return _table(("host", "requests"), entries, screen)
 
 
-def _requests(requests: Sequence[Request], screen: Screen) -> list[str]:
+def _requests(requests: Sequence[TrafficRequest], screen: Screen) -> list[str]:
     entries: list[_Entry] = []
     for each in requests:
         remarks = [each.reason or "", f"for {each.tool}" if each.tool else ""]
@@ -71,7 +71,7 @@ def _requests(requests: Sequence[Request], screen: Screen) -> list[str]:
 
 
 def _entry(
-    item: Host | Request,
+    item: Host | TrafficRequest,
     cells: tuple[str, str, str, str],
     remarks: list[str],
     screen: Screen,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sandbox.config.urls import endpoint
 from sandbox.messages import counted, first_few
-from sandbox.report.traffic.records import Held, Host, Kind, Request, Summary
+from sandbox.report.traffic.records import Held, Host, Kind, TrafficRequest, TrafficSummary
 
 _NOUNS: dict[Kind, str] = {"lookup": "look-up", "connection": "connection", "proxy": "connection"}
 _MOST_NAMED = 8
@@ -51,11 +51,11 @@ def asked(host: Host) -> str:
     return "by timing" if "timing" in counts else "yes"
 
 
-def asked_for(request: Request) -> str:
+def asked_for(request: TrafficRequest) -> str:
     return {"call": "yes", "timing": "by timing"}.get(request.asked, request.asked)
 
 
-def outcome(item: Host | Request) -> str:
+def outcome(item: Host | TrafficRequest) -> str:
     """The worst, which for a host may be that of only some requests."""
     is_partly = (
         isinstance(item, Host) and item.outcome in ("refused", "waived") and "allowed" in item.outcomes
@@ -71,13 +71,13 @@ def held(each: Held) -> str:
     return f"{each.kind} {each.name}{' (stopped)' if each.stopped else ''}"
 
 
-def unknown(summary: Summary) -> Iterator[str]:
+def unknown(summary: TrafficSummary) -> Iterator[str]:
     for each in summary.unknown:
         trials = f"trial{'s' if len(each.trials) > 1 else ''} {first_few(each.trials, _MOST_NAMED)}"
         yield f"Some traffic of {trials} may be unknown: {each.reason}."
 
 
-def total(summary: Summary) -> str:
+def total(summary: TrafficSummary) -> str:
     hosts = summary.hosts
     if not hosts:
         return "No traffic is known." if summary.unknown else "There was no traffic."
