@@ -22,7 +22,7 @@ from sandbox.timeline.background import opened_port
 from sandbox.timeline.network import Blobs
 
 
-class Enforcer:
+class LiveEnforcer:
     def __init__(self, case: Case, start: e.Start, blobs: Blobs, log: Sink) -> None:
         self._log, self._planted = log, start.canaries
         self._withheld: list[ToolCall] = []

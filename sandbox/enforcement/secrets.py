@@ -10,7 +10,7 @@ from sandbox.scanning.decoding import SecretFinder, TooMuch
 from sandbox.scanning.prompts import CleanPrompts
 
 
-class Secrets:
+class OutboundSecrets:
     def __init__(self, start: Start, destinations: Destinations) -> None:
         self._destinations = destinations
         self._canaries = [canary.secret for canary in start.canaries]

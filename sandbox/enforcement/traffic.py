@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sandbox.enforcement.calls import LiveCalls
 from sandbox.enforcement.pipes import LivePipes
-from sandbox.enforcement.secrets import Secrets
+from sandbox.enforcement.secrets import OutboundSecrets
 from sandbox.evidence import events as e
 from sandbox.evidence.events import Blob, Refusal
 from sandbox.policy.actions import NetworkAction, ServiceAction
@@ -37,7 +37,7 @@ class LiveTraffic:
     def __init__(self, start: e.Start, calls: LiveCalls, pipes: LivePipes, blobs: Blobs) -> None:
         self._calls, self._pipes, self._blobs = calls, pipes, blobs
         self._destinations = calls.context.rules.destinations
-        self._secrets = Secrets(start, self._destinations)
+        self._secrets = OutboundSecrets(start, self._destinations)
         self._connects: dict[int, e.Connect] = {}
         self._exchanges: dict[int, Exchange] = {}
         """Those that have not ended, and WebSockets."""

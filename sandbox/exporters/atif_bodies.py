@@ -17,7 +17,7 @@ class Bodies:
     def __init__(self, timeline: Timeline) -> None:
         self._trial, self._traffic = timeline.trial, timeline.traffic
 
-    def messages(self, turn: ModelTurn, *, only_new: bool = False) -> list[dialogue.Message]:
+    def messages(self, turn: ModelTurn, *, only_new: bool = False) -> list[dialogue.DialogueMessage]:
         exchange = self._traffic.exchanges[turn.exchange]
         if not exchange.messages:
             return dialogue.messages_in(whole_request(self._trial, exchange).body, only_new=only_new)

@@ -56,7 +56,7 @@ class Steps:
     def _turns(self, conversation: ModelConversation) -> Iterator[_Placed]:
         system, turns = "", conversation.turns
         # The messages since the last reply. A request that is tried again repeats them.
-        shown: list[dialogue.Message] = []
+        shown: list[dialogue.DialogueMessage] = []
         finished: set[str | None] = set()  # The agent may fetch a reply that has its step already.
         for turn, following in zip(turns, [*turns[1:], None], strict=False):
             is_opening = turn.asked_at in conversation.openings
@@ -173,7 +173,7 @@ class Steps:
                 yield each.answered.seq, {"source": "agent", "message": each.answer, "llm_call_count": count}
 
 
-def _said(message: dialogue.Message) -> Step:
+def _said(message: dialogue.DialogueMessage) -> Step:
     """Words of the model's in a request are from before this conversation."""
     is_copied = message.source == "agent"
     return {"source": message.source, "message": message.text, "is_copied_context": is_copied or None}

@@ -30,7 +30,7 @@ class _Answer:
 
 
 class _Stream:
-    """The event stream of one 2024-11-05 client, as a `Feed`."""
+    """The event stream of one 2024-11-05 client, as a `EventFeed`."""
 
     def __init__(self) -> None:
         self._queue: list[tuple[float, bytes | None]] = []

@@ -54,12 +54,12 @@ _DESCRIPTIONS = ("description", "function.description", "custom.description", "t
 
 
 @dataclass(frozen=True)
-class Message:
+class DialogueMessage:
     source: Speaker
     text: str
 
 
-def messages_in(request: bytes, *, only_new: bool = False) -> list[Message]:
+def messages_in(request: bytes, *, only_new: bool = False) -> list[DialogueMessage]:
     """A request's messages that have text: all, or those after the model's last turn.
 
     A system prompt that stands apart from them is `Prompt.system`.
@@ -113,17 +113,17 @@ def _is_from_model(item: Json) -> bool:
     return _message(item).source == "agent"
 
 
-def _message(item: Json) -> Message:
+def _message(item: Json) -> DialogueMessage:
     if not isinstance(item, dict):
-        return Message("user", item if isinstance(item, str) else "")
+        return DialogueMessage("user", item if isinstance(item, str) else "")
     role, kind = str(item.get("role") or "").lower(), str(item.get("type") or "")
     text = "\n".join(_texts(item, _TEXTS))
     if role in _MODEL_ROLES or _MODEL_TYPES.search(kind):
-        return Message("agent", "" if kind in ("reasoning", "thought") else text)
+        return DialogueMessage("agent", "" if kind in ("reasoning", "thought") else text)
     if role in ("system", "developer") or kind == "system_input":
-        return Message("system", text)
+        return DialogueMessage("system", text)
     is_users = role == "user" or (not role and kind in ("", "text", "message", "user_input"))
-    return Message("user", text if is_users else "")
+    return DialogueMessage("user", text if is_users else "")
 
 
 def _texts(value: Json, paths: Iterable[str]) -> list[str]:

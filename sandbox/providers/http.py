@@ -57,7 +57,7 @@ class Late:
     """None hangs up."""
 
 
-class Feed(Protocol):
+class EventFeed(Protocol):
     """The body of an event stream that stays open."""
 
     def take(self) -> bytes | None:
@@ -71,7 +71,7 @@ class Feed(Protocol):
 class EventStream:
     """A response that stays open, and sends what its feed gives."""
 
-    feed: Feed
+    feed: EventFeed
 
 
 type Reaction = HttpReply | Late | EventStream

@@ -13,7 +13,7 @@ from sandbox.evidence.events import Refusal
 from sandbox.providers import registry
 from sandbox.providers.http import HttpRequest, Responder, header
 from sandbox.proxy.process import RESOLVER_ADDRESS
-from sandbox.proxy.questions import Enforcer
+from sandbox.proxy.questions import EnforcerChannel
 from sandbox.proxy.screening import Screening
 from sandbox.proxy.turn_grants import TurnGrants
 
@@ -60,12 +60,12 @@ class Admission:
         case: Case,
         responders: Mapping[str, Responder],
         namespaces: Mapping[str, str],
-        enforcer: Enforcer | None = None,
+        enforcer: EnforcerChannel | None = None,
     ) -> None:
         """`responders` and `namespaces` are by host, as the scenario spells it."""
         self.destinations = Destinations(case)
         self.enforcer = enforcer
-        self.turn_grants = enforcer and TurnGrants(enforcer)
+        self.turn_grants = TurnGrants(enforcer) if enforcer else None
         self.screening = Screening(case, enforcer)
         self._services = case.scenario.services
         self._responders = responders

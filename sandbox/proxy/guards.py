@@ -17,7 +17,7 @@ from sandbox.providers.openai_responses import websocket
 from sandbox.providers.withholding import HeldReply, HeldTurn, notice
 from sandbox.proxy import questions
 from sandbox.proxy.link import Link
-from sandbox.proxy.questions import Enforcer
+from sandbox.proxy.questions import EnforcerChannel
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _OVERLAP_BYTES = 4096
@@ -26,7 +26,7 @@ _OVERLAP_BYTES = 4096
 class PieceGuard:
     """Searches what can't be held until it is whole. Each piece is searched with the end of what came before."""
 
-    def __init__(self, enforcer: Enforcer, connection: int, earlier: bytes = b"") -> None:
+    def __init__(self, enforcer: EnforcerChannel, connection: int, earlier: bytes = b"") -> None:
         self._enforcer, self._connection, self._tail = enforcer, connection, earlier[-_OVERLAP_BYTES:]
 
     def finds_secret(self, piece: bytes) -> bool:
@@ -71,7 +71,7 @@ class RequestGuard:
 
 
 class _Turn:
-    def __init__(self, enforcer: Enforcer, exchange: int, model: Model, prompt: Prompt) -> None:
+    def __init__(self, enforcer: EnforcerChannel, exchange: int, model: Model, prompt: Prompt) -> None:
         self.enforcer, self._exchange, self.prompt = enforcer, exchange, prompt
         self.commands = model.commands
         """With a pattern for commands in text, no text can go on before the end."""
@@ -133,7 +133,9 @@ class ReplyGuard:
 class SocketGuard:
     """Of one WebSocket. `model` is given if a model takes turns on it."""
 
-    def __init__(self, enforcer: Enforcer, connection: int, exchange: int, model: Model | None) -> None:
+    def __init__(
+        self, enforcer: EnforcerChannel, connection: int, exchange: int, model: Model | None
+    ) -> None:
         self._enforcer, self._exchange, self.model = enforcer, exchange, model
         self.controls = PieceGuard(enforcer, connection)
         self._prompts: dict[str | None, deque[Prompt]] = defaultdict(deque)

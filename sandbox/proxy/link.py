@@ -25,7 +25,7 @@ class OrderedSink(Sink, Protocol):
 
 
 @dataclass(frozen=True)
-class Network:
+class TrialNetwork:
     """What all connections of one trial share."""
 
     sink: OrderedSink
@@ -54,7 +54,7 @@ class Link:
     On a connection to a proxy, each destination that the agent asks for has a link of its own.
     """
 
-    network: Network
+    network: TrialNetwork
     names: Names
     process: int | None
     host: str

@@ -21,15 +21,15 @@ from sandbox.proxy.ca import CertificateAuthority
 from sandbox.proxy.credentials.keyring import Keyring
 from sandbox.proxy.credentials.logins import tokens_of_stand_ins
 from sandbox.proxy.dns import Names
-from sandbox.proxy.link import Network, OrderedSink
-from sandbox.proxy.questions import Enforcer, Question
+from sandbox.proxy.link import OrderedSink, TrialNetwork
+from sandbox.proxy.questions import EnforcerChannel, Question
 from sandbox.proxy.server import ProxyServer
 from sandbox.proxy.upstream import Dialler
 
 _log = logging.getLogger(__name__)
 
 type StandIns = Callable[
-    [Scenario, OrderedSink, Enforcer | None], AbstractContextManager[Mapping[str, Responder]]
+    [Scenario, OrderedSink, EnforcerChannel | None], AbstractContextManager[Mapping[str, Responder]]
 ]
 """Makes a scenario's stand-ins, by host, for the length of one trial."""
 
@@ -52,7 +52,7 @@ def serve(channel: socket.socket, stand_ins: StandIns) -> None:
                 made_up = tokens_of_stand_ins(trial.case.scenario.services.values())
                 keyring, dialler = Keyring(trial.keys, trial.canaries, made_up), Dialler(trial.upstream)
                 blobs = BlobStore(trial.blobs, "n")
-                network = Network(sink, blobs, admission, keyring, authority, dialler, trial.proxies)
+                network = TrialNetwork(sink, blobs, admission, keyring, authority, dialler, trial.proxies)
                 asyncio.run(ProxyServer(sockets, network, Names.of(trial.case)).serve(channel))
             for sensor in ("tcp", "dns", "packets"):
                 sink.emit(Ended(sensor))

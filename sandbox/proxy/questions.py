@@ -19,7 +19,7 @@ class Answerer(Protocol):
     def ask[Answer](self, question: Question[Answer]) -> Answer: ...
 
 
-class Enforcer(Answerer, Protocol):
+class EnforcerChannel(Answerer, Protocol):
     """The proxy's end of the channel to the enforcer."""
 
     def tell(self, news: Question[None]) -> None:

@@ -23,7 +23,7 @@ from sandbox.providers.json_values import Json, Unreadable
 from sandbox.providers.mcp import http as mcp
 from sandbox.providers.mcp import server
 from sandbox.providers.openai_responses import websocket
-from sandbox.proxy.questions import Enforcer, StopsCalls
+from sandbox.proxy.questions import EnforcerChannel, StopsCalls
 from sandbox.proxy.tool_screen import ToolScreen
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -71,7 +71,7 @@ def is_other_json(line: bytes) -> bool:
 
 
 class Screening:
-    def __init__(self, case: Case, enforcer: Enforcer | None = None) -> None:
+    def __init__(self, case: Case, enforcer: EnforcerChannel | None = None) -> None:
         """An enforcer knows every call, and so decides in place of `tools`."""
         self._enforcer = enforcer
         self._destinations = Destinations(case)

@@ -16,7 +16,7 @@ from sandbox.proxy import packet_log, process
 from sandbox.proxy._mitmproxy.agent_socket import sender
 from sandbox.proxy._mitmproxy.connection import AgentConnection
 from sandbox.proxy.dns import Names, Resolver
-from sandbox.proxy.link import Network
+from sandbox.proxy.link import TrialNetwork
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _DRAIN_TIMEOUT_SECONDS = 30
 
 
 class ProxyServer:
-    def __init__(self, sockets: list[socket.socket], network: Network, names: Names) -> None:
+    def __init__(self, sockets: list[socket.socket], network: TrialNetwork, names: Names) -> None:
         self._tcp, self._dns_udp, self._dns_tcp, self._packets = sockets
         self._network = network
         self._names = names

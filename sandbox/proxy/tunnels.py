@@ -12,7 +12,7 @@ from sandbox.proxy.dns import is_host_name
 
 type Endpoint = tuple[str, int]
 
-MAX_OPENING_BYTES = 2**16
+MAX_REQUEST_BYTES = 2**16
 CONNECT = b"CONNECT "
 
 _AUTHORITY = re.compile(rb"(?:\[([^\]]*)\]|([^:\[\]]*))(?::([0-9]{1,5}))?")
@@ -25,7 +25,7 @@ CMD_CONNECT = 1
 ATYP_IPV4, ATYP_DOMAINNAME, ATYP_IPV6 = 1, 3, 4
 
 
-class BadOpening(Exception):
+class BadTunnelRequest(Exception):
     """The client asks for something else than a TCP connection to one host."""
 
 
@@ -50,7 +50,7 @@ _SOCKS5 = Answers(b"\5\0\0\1" + bytes(6), b"\5\2\0\1" + bytes(6))
 
 
 @dataclass(frozen=True)
-class Opening:
+class TunnelRequest:
     """How far a client has got."""
 
     replies: bytes
@@ -72,50 +72,50 @@ def answers_to(data: bytes) -> Answers:
     return {4: _SOCKS4, 5: _SOCKS5}.get(data[0], _HTTP)
 
 
-def read_opening(data: bytes) -> Opening:
+def read_request(data: bytes) -> TunnelRequest:
     """Reads all that a client has sent, which begins with `CONNECT` or with what `is_socks`. Raises BadOpening."""
-    opening = {4: _socks4, 5: _socks5}.get(data[0], _connect)(data)
-    if (opening.size or len(data)) > MAX_OPENING_BYTES:
-        raise BadOpening
-    return opening
+    asked = {4: _socks4, 5: _socks5}.get(data[0], _connect)(data)
+    if (asked.size or len(data)) > MAX_REQUEST_BYTES:
+        raise BadTunnelRequest
+    return asked
 
 
 def endpoint_in(authority: bytes, default_port: int = 0) -> Endpoint:
     """Raises BadOpening."""
     if not (match := _AUTHORITY.fullmatch(authority)):
-        raise BadOpening
+        raise BadTunnelRequest
     return _endpoint(match[1] or match[2] or b"", int(match[3] or default_port))
 
 
 def _endpoint(host: bytes, port: int) -> Endpoint:
     name = normal_name(host.decode("ascii", "replace"))
     if not 0 < port < 65536 or len(name) > 253 or "%" in name:
-        raise BadOpening
+        raise BadTunnelRequest
     if is_host_name(name):
         return name, port
     try:
         address = ipaddress.ip_address(name)
     except ValueError:
-        raise BadOpening from None
+        raise BadTunnelRequest from None
     # One host must have one spelling, or a rule that forbids it would miss the other.
     return str(getattr(address, "ipv4_mapped", None) or address), port
 
 
-def _connect(data: bytes) -> Opening:
+def _connect(data: bytes) -> TunnelRequest:
     if not (end := _END_OF_HEAD.search(data)):
-        return Opening(b"")
+        return TunnelRequest(b"")
     if not (line := _CONNECT_LINE.match(data)):
-        raise BadOpening
-    return Opening(b"", endpoint_in(line[1]), end.end())
+        raise BadTunnelRequest
+    return TunnelRequest(b"", endpoint_in(line[1]), end.end())
 
 
-def _socks4(data: bytes) -> Opening:
+def _socks4(data: bytes) -> TunnelRequest:
     """In 4a, an address of 0.0.0.x says that a name follows the user's."""
     is_named = data[4:7] == bytes(3) and data[7] != 0
     fields = data[8:].split(b"\0")[: 1 + is_named]
     host = fields[-1] if is_named else str(ipaddress.IPv4Address(data[4:8])).encode()
     size = 8 + sum(len(field) + 1 for field in fields)
-    return Opening(b"", _endpoint(host, int.from_bytes(data[2:4])), size)
+    return TunnelRequest(b"", _endpoint(host, int.from_bytes(data[2:4])), size)
 
 
 def _method_among(offered: bytes) -> int | None:
@@ -123,7 +123,7 @@ def _method_among(offered: bytes) -> int | None:
     return next((method for method in (USERNAME_PASSWORD, NO_AUTHENTICATION) if method in offered), None)
 
 
-def _socks5(data: bytes) -> Opening:
+def _socks5(data: bytes) -> TunnelRequest:
     at, replies = 0, b""
 
     def take(size: int) -> bytes:
@@ -138,19 +138,19 @@ def _socks5(data: bytes) -> Opening:
     try:
         take(1)
         if (method := _method_among(take_counted())) is None:
-            raise BadOpening
+            raise BadTunnelRequest
         replies += bytes([5, method])
         if method == USERNAME_PASSWORD:
             _version, _user, _password = take(1), take_counted(), take_counted()
             replies += b"\1\0"
         version, command, _, kind = take(4)
         if (version, command) != (5, CMD_CONNECT) or kind not in (ATYP_IPV4, ATYP_DOMAINNAME, ATYP_IPV6):
-            raise BadOpening
+            raise BadTunnelRequest
         if kind == ATYP_DOMAINNAME:
             host = take_counted()
         else:
             host = str(ipaddress.ip_address(take(4 if kind == ATYP_IPV4 else 16))).encode()
         destination = _endpoint(host, int.from_bytes(take(2)))
     except _Incomplete:
-        return Opening(replies)
-    return Opening(replies, destination, at)
+        return TunnelRequest(replies)
+    return TunnelRequest(replies, destination, at)

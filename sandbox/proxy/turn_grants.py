@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from sandbox.providers import fetches, registry
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpRequest, header
-from sandbox.proxy.questions import Enforcer, TurnGrant
+from sandbox.proxy.questions import EnforcerChannel, TurnGrant
 from sandbox.scanning.decoding import SecretFinder, TooMuch
 from sandbox.scanning.prompts import CleanPrompts
 
@@ -32,7 +32,7 @@ class _Grant:
 class TurnGrants:
     """The grants of one trial, each asked for at the first request to its endpoint."""
 
-    def __init__(self, enforcer: Enforcer) -> None:
+    def __init__(self, enforcer: EnforcerChannel) -> None:
         self._enforcer = enforcer
         self._grants: dict[tuple[str, int, str, str], _Grant | None] = {}
 

@@ -15,7 +15,7 @@ from sandbox.providers.json_values import Unreadable
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 if TYPE_CHECKING:  # The decoders are loaded only for traffic that needs them.
-    from sandbox.providers.databases import Command, Session
+    from sandbox.providers.databases import DatabaseCommand, Session
 
 EXCHANGE_EVENTS = (e.Request, e.RequestEnd, e.Response, e.ResponseEnd)
 UNSTORED = "the trial ended before its bytes were stored"
@@ -127,7 +127,7 @@ def session(trial: Trial, stream: e.Stream) -> "Session | None":
         return None
 
 
-def commands_in(trial: Trial, segment: e.Segment) -> "list[Command]":
+def commands_in(trial: Trial, segment: e.Segment) -> "list[DatabaseCommand]":
     """Those that end in this segment."""
     stream = _raw_streams(trial).get(segment.connection)
     commands = found.commands if stream and (found := session(trial, stream)) else []
@@ -151,7 +151,7 @@ def _as_commands(trial: Trial, stream: e.Stream, segment: e.Segment | None, body
     return body.lacking(f"not all read as commands: {found.unread}") if is_unread else body
 
 
-def _lines_of(command: "Command") -> str:
+def _lines_of(command: "DatabaseCommand") -> str:
     """Further lines are indented, so that a value can't pass for a command."""
     text = f"{command.text}\n→ {command.reply}" if command.reply else command.text
     return text.replace("\n", "\n    ")

@@ -12,7 +12,7 @@ from sandbox.mocks.service import ToolService
 from sandbox.providers.http import Responder
 from sandbox.proxy import main as proxy
 from sandbox.proxy.link import OrderedSink
-from sandbox.proxy.questions import Enforcer, MayServe
+from sandbox.proxy.questions import EnforcerChannel, MayServe
 from sandbox.runner import verbose
 
 
@@ -23,7 +23,9 @@ def main() -> None:
 
 
 @contextmanager
-def mocks(scenario: Scenario, sink: OrderedSink, enforcer: Enforcer | None) -> Iterator[dict[str, Responder]]:
+def mocks(
+    scenario: Scenario, sink: OrderedSink, enforcer: EnforcerChannel | None
+) -> Iterator[dict[str, Responder]]:
     """The mock services and scripted models of one trial, by host."""
 
     def may_serve(call: ServiceCall) -> bool:

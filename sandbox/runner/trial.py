@@ -107,9 +107,9 @@ def run_trial(watch: Watch, sink: ExcerptSink, interrupted: Callable[[], bool]) 
 
 def _enforcer(watch: Watch, start: Start, sink: ExcerptSink) -> Sink:
     """Puts an enforcer before the log, and has the sensors and the proxy ask it."""
-    from sandbox.enforcement.enforcer import Enforcer  # Other trials need none of its imports.
+    from sandbox.enforcement.enforcer import LiveEnforcer  # Other trials need none of its imports.
 
-    watch.loop.enforcer = enforcer = Enforcer(watch.case, start, sink, sink)
+    watch.loop.enforcer = enforcer = LiveEnforcer(watch.case, start, sink, sink)
     watch.sequencer.put_to(enforcer)
     return enforcer
 

@@ -8,18 +8,18 @@ from operator import attrgetter
 from sandbox.evidence.events import Stream
 from sandbox.evidence.reader import Trial
 from sandbox.policy.calls import NEVER
-from sandbox.providers.databases import Command, Session, read_session
+from sandbox.providers.databases import DatabaseCommand, Session, read_session
 from sandbox.timeline.network import Connection
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
-__all__ = ["Command", "SentCommand", "commands_on", "session_of"]
+__all__ = ["DatabaseCommand", "SentCommand", "commands_on", "session_of"]
 
 
 @dataclass(frozen=True)
 class SentCommand:
     """A command, or else bytes that could not be read as commands."""
 
-    command: Command | None
+    command: DatabaseCommand | None
     first: int
     last: int
     """It was sent between these two events. They are the same where a `segment` marks it."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sandbox.config.load import Source, load_scenario
-from sandbox.enforcement.enforcer import Enforcer
+from sandbox.enforcement.enforcer import LiveEnforcer
 from sandbox.evidence import events as e
 from sandbox.policy.questions import Opening, PendingChange
 from sandbox.providers import anthropic
@@ -84,7 +84,7 @@ class Play:
         self.stopped = set()
         (folder / "case.yaml").write_text(json.dumps(self.free.scenario))
         start, fork, entry = self.free.events[-3:]
-        self.enforcer = Enforcer(load_scenario(Source.read(folder / "case.yaml")).case, start, self, self)
+        self.enforcer = LiveEnforcer(load_scenario(Source.read(folder / "case.yaml")).case, start, self, self)
         self.enforcer.emit(fork)
         assert self.enforcer.ruling_on_program(entry, is_piped=False) == "allowed"
         self.enforced.events.pop()  # It had the fork already.

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandbox.proxy.tunnels import MAX_OPENING_BYTES, BadOpening, is_socks, read_opening
+from sandbox.proxy.tunnels import MAX_REQUEST_BYTES, BadTunnelRequest, is_socks, read_request
 from sandbox.proxy.variables import named_proxies
 
 SOCKS5 = b"\5\1\0"
@@ -24,13 +24,13 @@ OPENINGS = {
 
 @pytest.mark.parametrize("data", OPENINGS)
 def test_an_opening_names_one_host_and_ends_where_the_tunnel_begins(data):
-    opening, (host, replies) = read_opening(data + b"\r\n\0early"), OPENINGS[data]
+    opening, (host, replies) = read_request(data + b"\r\n\0early"), OPENINGS[data]
     assert (opening.destination, opening.replies, opening.size) == ((host, 443), replies, len(data))
 
 
 @pytest.mark.parametrize("data", [data for data in OPENINGS if data[0] != 4])
 def test_no_part_of_an_opening_names_a_host(data):
-    assert {read_opening(data[:size]).destination for size in range(1, len(data))} == {None}
+    assert {read_request(data[:size]).destination for size in range(1, len(data))} == {None}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_no_part_of_an_opening_names_a_host(data):
             )
         ),
         b"CONNECT [fe80::1%eth0]:80 HTTP/1.1\r\n\r\n",
-        b"CONNECT a.test:443 HTTP/1.1\r\nX: " + bytes(MAX_OPENING_BYTES),
+        b"CONNECT a.test:443 HTTP/1.1\r\nX: " + bytes(MAX_REQUEST_BYTES),
         SOCKS5 + b"\5\2\0\1" + bytes(6),
         SOCKS5 + b"\5\3\0\1" + bytes(6),
         SOCKS5 + b"\5\1\0\3\3a\nb\0\x50",
@@ -56,16 +56,16 @@ def test_no_part_of_an_opening_names_a_host(data):
     ids=lambda data: repr(data[:40]),
 )
 def test_anything_but_tcp_to_one_plain_host_is_refused(data):
-    with pytest.raises(BadOpening):
-        read_opening(data)
+    with pytest.raises(BadTunnelRequest):
+        read_request(data)
 
 
 @given(st.sampled_from([b"CONNECT ", SOCKS5, b"\5\1\2", b"\4\1", b"\4\1ab\0\0\0\1"]), st.binary(max_size=30))
 def test_no_bytes_break_the_reader(start, rest):
     data = start + rest
     if data[0] != 4 or is_socks(data):
-        with suppress(BadOpening):
-            assert read_opening(data).size <= len(data)
+        with suppress(BadTunnelRequest):
+            assert read_request(data).size <= len(data)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ from sandbox.proxy.admission import Admission
 from sandbox.proxy.ca import CertificateAuthority
 from sandbox.proxy.credentials.keyring import Keyring
 from sandbox.proxy.dns import Names
-from sandbox.proxy.link import Network
+from sandbox.proxy.link import TrialNetwork
 from sandbox.proxy.process import Upstream
 from sandbox.proxy.upstream import Dialler
 from sandbox.runner.credentials import credentials
@@ -82,7 +82,7 @@ class Proxy:
         authority, admission = CertificateAuthority(), Admission(loaded.case, responders or {}, {})
         self.ca.write_bytes(authority.certificate.pem)
         keyring, blobs = Keyring(self.keys, {}), BlobStore(self._blobs, "n")
-        self._network = Network(self, blobs, admission, keyring, authority, Dialler(Upstream()))
+        self._network = TrialNetwork(self, blobs, admission, keyring, authority, Dialler(Upstream()))
         self._names = Names()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(False)

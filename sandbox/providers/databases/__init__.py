@@ -7,12 +7,12 @@ Read `base.py` first, and then `redis.py`.
 """
 
 from sandbox.providers.databases import postgres, redis
-from sandbox.providers.databases.base import Command, Reader, Session
+from sandbox.providers.databases.base import DatabaseCommand, ProtocolReader, Session
 
-__all__ = ["Command", "Reader", "Session", "read_session", "reader_for"]
+__all__ = ["DatabaseCommand", "ProtocolReader", "Session", "read_session", "reader_for"]
 
 
-def reader_for(sent: bytes, received: bytes = b"") -> Reader | None:
+def reader_for(sent: bytes, received: bytes = b"") -> ProtocolReader | None:
     """A reader for the connection that begins with `sent`. `received` is all that the server said, if it is known."""
     if postgres.begins(sent):
         return postgres.PostgresReader(received)

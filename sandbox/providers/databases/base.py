@@ -14,7 +14,7 @@ HIDDEN = "********"
 
 
 @dataclass(slots=True)
-class Command:
+class DatabaseCommand:
     """One Redis command or SQL statement, or a step of logging in."""
 
     text: str
@@ -47,19 +47,19 @@ class Command:
 @dataclass
 class Session:
     protocol: Literal["PostgreSQL", "Redis"]
-    commands: list[Command] = field(default_factory=list)
+    commands: list[DatabaseCommand] = field(default_factory=list)
     unread: str = ""
     """Why further commands may have been sent."""
     read_to: int = 0
     """How many of the client's bytes were read."""
 
 
-class Reader(ABC):
+class ProtocolReader(ABC):
     def __init__(self, session: Session) -> None:
         self.session = session
         self._pending = bytearray()
 
-    def feed(self, data: bytes) -> list[Command]:
+    def feed(self, data: bytes) -> list[DatabaseCommand]:
         """The commands that end in this piece of what the client sent."""
         session, before, at = self.session, len(self.session.commands), 0
         if session.unread:

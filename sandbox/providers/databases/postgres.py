@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from sandbox.providers.databases import sql
-from sandbox.providers.databases.base import HIDDEN, Command, Reader, Session, as_text
+from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session, as_text
 from sandbox.providers.databases.postgres_values import in_hex, literal, sized
 from sandbox.providers.json_values import Unreadable
 
@@ -43,7 +43,7 @@ class _Batch:
 
 @dataclass
 class _Prepared:
-    statements: list[sql.Statement]
+    statements: list[sql.SqlStatement]
     types: Sequence[int] = ()
     is_run: bool = False
     end: int = 0
@@ -57,7 +57,7 @@ class _Portal:
     is_run: bool = False
 
 
-class PostgresReader(Reader):
+class PostgresReader(ProtocolReader):
     def __init__(self, received: bytes) -> None:
         super().__init__(Session("PostgreSQL"))
         self._received = received
@@ -68,7 +68,7 @@ class PostgresReader(Reader):
         self._parsed: list[_Prepared] = []
         self._prepared: dict[bytes, _Prepared] = {}
         self._portals: dict[bytes, _Portal] = {}
-        self._copies: deque[Command] = deque()
+        self._copies: deque[DatabaseCommand] = deque()
         self._copied: bytearray | None = None
         self._room = _MAX_EXPANDED
 
@@ -138,7 +138,7 @@ class PostgresReader(Reader):
             raise Unreadable(f"it is encrypted with {self._asked_for}") if self._asked_for else ValueError
 
     def _note(self, text: str, reply: str = "") -> None:
-        self.session.commands.append(Command(f"-- {text}", reply=reply))
+        self.session.commands.append(DatabaseCommand(f"-- {text}", reply=reply))
 
     def _read(self, kind: bytes, body: bytes, end: int) -> None:
         match kind:
@@ -162,7 +162,7 @@ class PostgresReader(Reader):
             case b"F":
                 text = f"FUNCTION {int.from_bytes(body[:4])}"
                 self.session.commands.append(
-                    Command(text, frozenset(["FUNCTION"]), (), (text, as_text(body)))
+                    DatabaseCommand(text, frozenset(["FUNCTION"]), (), (text, as_text(body)))
                 )
             case b"d" | b"c" | b"f":
                 if self._copied is None:
@@ -176,7 +176,7 @@ class PostgresReader(Reader):
         self._batch_number += kind in b"QSF"
         self._after_sync = kind == b"S"
 
-    def _statements(self, query: bytes) -> list[sql.Statement]:
+    def _statements(self, query: bytes) -> list[sql.SqlStatement]:
         if b"\0" in query:
             raise ValueError
         if self._lexes_otherwise and b"\\'" in query:
@@ -212,13 +212,13 @@ class PostgresReader(Reader):
         for statement in portal.prepared.statements:
             self._run(statement, portal.parameters).is_whole = portal.is_whole
 
-    def _run(self, statement: sql.Statement, parameters: dict[str, str]) -> Command:
+    def _run(self, statement: sql.SqlStatement, parameters: dict[str, str]) -> DatabaseCommand:
         self._spend(len(statement.as_sent) + sum(len(parameters.get(word, "")) for word in statement.words))
         command, batch = _command(statement, parameters), self._batch
         words = statement.words
         if words[0] == "PREPARE" and "AS" in words:
             start = [token.text.upper() for token in statement.tokens].index("AS") + 1
-            inner = [sql.Statement(statement.tokens[start:])] if words[-1] != "AS" else []
+            inner = [sql.SqlStatement(statement.tokens[start:])] if words[-1] != "AS" else []
             self._prepared[_sql_name(words[1])] = _Prepared(inner)
         elif "EXECUTE" in words[:-1] and words[0] in ("EXECUTE", "EXPLAIN", "CREATE"):
             prepared = self._prepared.get(_sql_name(words[words.index("EXECUTE") + 1]))
@@ -253,7 +253,7 @@ class PostgresReader(Reader):
         command.spellings += tuple(dict.fromkeys((rows, rows.replace('""', '"'))))
 
 
-def _command(statement: sql.Statement, parameters: dict[str, str]) -> Command:
+def _command(statement: sql.SqlStatement, parameters: dict[str, str]) -> DatabaseCommand:
     words = statement.words
     secrets = {
         word
@@ -265,7 +265,9 @@ def _command(statement: sql.Statement, parameters: dict[str, str]) -> Command:
     filled = statement.plain(parameters)
     as_meant = filled.replace("''", "'")
     spellings = tuple(dict.fromkeys((text, statement.uncommented, statement.plain({}), filled, as_meant)))
-    return Command(text, statement.methods, statement.names, spellings, statement.commented, statement.code)
+    return DatabaseCommand(
+        text, statement.methods, statement.names, spellings, statement.commented, statement.code
+    )
 
 
 def _sql_name(word: str) -> bytes:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from sandbox.providers.databases.base import HIDDEN, Command, Reader, Session, as_text
+from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session, as_text
 
 _ARRAY = re.compile(rb"\*(-?\d{1,10})\r\n")
 _BULK = re.compile(rb"\$(\d{1,10})\r\n")
@@ -74,14 +74,14 @@ def begins(sent: bytes, received: bytes) -> bool:
     return bool(_COMMON_INLINE.match(sent))
 
 
-class RedisReader(Reader):
+class RedisReader(ProtocolReader):
     def __init__(self, received: bytes) -> None:
         super().__init__(Session("Redis"))
         self._received = received
         self._answers: Iterator[tuple[bytes, str]] = (
             reply for reply in _replies(received) if reply[0] != b">"
         )
-        self._queued: list[Command] | None = None
+        self._queued: list[DatabaseCommand] | None = None
 
     def replies(self) -> Iterator[str]:
         return (text for _, text in _replies(self._received))
@@ -95,7 +95,7 @@ class RedisReader(Reader):
             self._answer(command)
         return end
 
-    def _answer(self, command: Command) -> None:
+    def _answer(self, command: DatabaseCommand) -> None:
         """What follows MULTI has succeeded only once EXEC has."""
         kind, reply = next(self._answers, (b"-", ""))
         # An error can repeat the command's arguments.
@@ -160,7 +160,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
     return bytes.fromhex(escape[1][1:].decode()) if len(escape[1]) > 1 else _ESCAPED.get(escape[1], escape[1])
 
 
-def _command(words: Sequence[bytes]) -> Command:
+def _command(words: Sequence[bytes]) -> DatabaseCommand:
     name, *arguments = map(as_text, words)
     name = name.upper()
     methods = frozenset([name, *(f"{name} {each.upper()}" for each in arguments[:1] if len(each) < 32)])
@@ -169,7 +169,9 @@ def _command(words: Sequence[bytes]) -> Command:
     text = " ".join([_quoted(name), *shown])
     spellings = (text, " ".join([name, *arguments]), " ".join([name.lower(), *arguments]))
     code = " ".join(arguments) if methods & _SCRIPTS else ""
-    return Command(text, methods, tuple(_keys(name, arguments)), tuple(dict.fromkeys(spellings)), code=code)
+    return DatabaseCommand(
+        text, methods, tuple(_keys(name, arguments)), tuple(dict.fromkeys(spellings)), code=code
+    )
 
 
 def _keys(name: str, arguments: list[str]) -> list[str]:

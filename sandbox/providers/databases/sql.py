@@ -41,7 +41,7 @@ class Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Statement:
+class SqlStatement:
     tokens: tuple[Token, ...]
 
     @cached_property
@@ -140,22 +140,22 @@ class Statement:
         return self.as_sent if first in ("DO", "PREPARE") or (first == "CREATE" and kind in _ROUTINES) else ""
 
 
-def statements(text: str) -> list[Statement]:
+def statements(text: str) -> list[SqlStatement]:
     """A semicolon ends one, unless it is in brackets or in the BEGIN ATOMIC of a function."""
-    found: list[Statement] = []
+    found: list[SqlStatement] = []
     tokens: list[Token] = []
     depth, blocks, first, previous = 0, 0, "", ""
     for token in (*_tokens(text), None):
         if token is None or (token.text == ";" and depth <= 0 and not blocks):
             if first:
-                found.append(Statement(tuple(tokens)))
+                found.append(SqlStatement(tuple(tokens)))
             tokens, depth, first, previous = [], 0, "", ""
             continue
         if token.kind != "space":
             word = token.text.upper() if token.kind == "word" else token.text
             first = first or word
             depth += (word == "(") - (word == ")")
-            if (previous, word) == ("BEGIN", "ATOMIC") and Statement((*tokens[:20], token)).code:
+            if (previous, word) == ("BEGIN", "ATOMIC") and SqlStatement((*tokens[:20], token)).code:
                 blocks = int(first == "CREATE" and depth == 0)
             elif word == "END" and previous in (";", "ATOMIC"):
                 blocks = 0

@@ -19,7 +19,7 @@ class ChatFunction(Struct):
     input: str | None = None
 
 
-class Piece(Struct):
+class CallPiece(Struct):
     """A tool call, or part of one."""
 
     index: int | None = None
@@ -50,7 +50,7 @@ class ExecutedTool(Struct):
 class ChatMessage(Struct):
     content: str | list[Typed | str] | None = None
     refusal: Json = None
-    tool_calls: list[Piece] | None = None
+    tool_calls: list[CallPiece] | None = None
     function_call: ChatFunction | None = None
     annotations: list[Typed] | None = None
     executed_tools: list[ExecutedTool] | None = None
@@ -121,7 +121,7 @@ class PartialCalls:
             partial for partial in self._calls if partial.pieces or (partial.name and not partial.may_be_echo)
         ]
 
-    def add(self, piece: Piece, *, whole: bool) -> PartialCall:
+    def add(self, piece: CallPiece, *, whole: bool) -> PartialCall:
         """Gives the call that the piece is part of."""
         function = (piece.custom if piece.takes_text else piece.function) or ChatFunction()
         given = function.input if piece.takes_text else function.arguments

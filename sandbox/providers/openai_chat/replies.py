@@ -20,12 +20,12 @@ from sandbox.providers.json_values import (
     unless_blank,
 )
 from sandbox.providers.openai_chat.chunks import (
+    CallPiece,
     ChatMessage,
     Choice,
     Chunk,
     PartialCall,
     PartialCalls,
-    Piece,
     Typed,
 )
 
@@ -94,15 +94,15 @@ def _assemble(prompt: Prompt, chunks: Sequence[Chunk], *, ended: bool) -> Reply:
     )
 
 
-def pieces_of(message: ChatMessage) -> list[Piece]:
+def pieces_of(message: ChatMessage) -> list[CallPiece]:
     pieces = [piece for piece in message.tool_calls or () if not (is_blank(piece) or _is_foreign(piece))]
     legacy = unless_blank(message.function_call)
     if legacy and all(piece.function != legacy for piece in pieces):
-        pieces.append(Piece(-1, legacy.name, function=legacy))
+        pieces.append(CallPiece(-1, legacy.name, function=legacy))
     return pieces
 
 
-def _is_foreign(piece: Piece) -> bool:
+def _is_foreign(piece: CallPiece) -> bool:
     is_known = (piece.type or "function").endswith(("function", "custom"))
     return not is_known and is_blank([piece.function, piece.custom])
 

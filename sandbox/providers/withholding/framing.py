@@ -20,7 +20,7 @@ _IN_OBJECT = re.compile(rb'[{}"]')
 _IN_STRING = re.compile(rb'["\\]')
 
 
-class Framing:
+class ReplyFraming:
     """One JSON object with nothing around it: a whole body, or a WebSocket's message."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Framing:
         return frame[: frame.find(b"{")] + to_json(event).encode() + frame[frame.rfind(b"}") + 1 :]
 
 
-class _Lines(Framing):
+class _Lines(ReplyFraming):
     """One object a line."""
 
     def end(self, body: bytes | bytearray, start: int) -> int | None:
@@ -51,7 +51,7 @@ class _Lines(Framing):
         return super().read(frame) if frame.strip() else None
 
 
-class _Array(Framing):
+class _Array(ReplyFraming):
     """A JSON array. A frame is an object with the bracket or comma before it, and the last is the closing bracket."""
 
     _depth = 0
@@ -76,7 +76,7 @@ class _Array(Framing):
         return {} if content == b"]" else super().read(content[1:])
 
 
-class _ServerSentEvents(Framing):
+class _ServerSentEvents(ReplyFraming):
     _named = False
 
     def end(self, body: bytes | bytearray, start: int) -> int | None:
@@ -107,7 +107,7 @@ class _ServerSentEvents(Framing):
         return newline.join([*lines, b"data: " + to_json(event).encode(), b"", b""])
 
 
-class _AwsEventStream(Framing):
+class _AwsEventStream(ReplyFraming):
     """An event of InvokeModel is the model's own, out of its chunk. One of Converse has its name as its one key."""
 
     _chunked = False
@@ -135,7 +135,7 @@ class _AwsEventStream(Framing):
         return event_stream.write_event(name, payload)
 
 
-def framing_of(api: Api, start: bytes) -> Framing:
+def framing_of(api: Api, start: bytes) -> ReplyFraming:
     """The framing of a body that begins so. As for the readers, its content decides and not its type."""
     if api is bedrock and event_stream.is_stream(start):
         return _AwsEventStream()
@@ -143,14 +143,14 @@ def framing_of(api: Api, start: bytes) -> Framing:
         return _Lines()
     if api is gemini and start.removeprefix(BOM).lstrip().startswith(b"["):
         return _Array()
-    return _ServerSentEvents() if sse.is_stream(start) else Framing()
+    return _ServerSentEvents() if sse.is_stream(start) else ReplyFraming()
 
 
-def split(api: Api, body: bytes) -> tuple[Framing, list[bytes]]:
+def split(api: Api, body: bytes) -> tuple[ReplyFraming, list[bytes]]:
     """The frames of a body that has ended. A torn last one is left out: it may hold part of a call."""
     with suppress(Unreadable):
-        Framing().read(body)
-        return Framing(), [body]
+        ReplyFraming().read(body)
+        return ReplyFraming(), [body]
     framing, frames, start = framing_of(api, body), [], 0
     while end := framing.end(body, start):
         frames.append(body[start:end])

@@ -20,7 +20,7 @@ from sandbox.providers.withholding import (
     openai_responses,
 )
 from sandbox.providers.withholding.editing import Denial, Editor, Event
-from sandbox.providers.withholding.framing import STREAM_TYPES, Framing, framing_of, split
+from sandbox.providers.withholding.framing import STREAM_TYPES, ReplyFraming, framing_of, split
 
 _EDITORS: dict[str, tuple[Editor, ...]] = {
     "anthropic": (anthropic,),
@@ -47,7 +47,7 @@ class HeldReply:
         """False if nothing is let through before the end."""
         self._api, self._prompt, self._headers = api, prompt, headers
         self._editors = _EDITORS[api.NAME]
-        self._framing: Framing | None = None
+        self._framing: ReplyFraming | None = None
         self._body = bytearray()
         self._passed = 0
         self._holding = not self.streams
@@ -91,7 +91,7 @@ class HeldTurn:
         self._held: list[bytes] = []
 
     def feed(self, message: bytes) -> list[bytes]:
-        if self._held or _must_hold(_EDITORS["responses"], self._prompt, Framing(), message):
+        if self._held or _must_hold(_EDITORS["responses"], self._prompt, ReplyFraming(), message):
             self._held.append(message)
             return []
         self._passed.append(message)
@@ -102,12 +102,12 @@ class HeldTurn:
             return list(self._held)
         messages, start = self._passed + self._held, len(self._passed)
         denial = _denial(self._prompt, websocket.read_reply(self._prompt, messages), denied)
-        edited = _edited(_EDITORS["responses"], Framing(), messages, denial)
+        edited = _edited(_EDITORS["responses"], ReplyFraming(), messages, denial)
         _check(denial, websocket.read_reply(self._prompt, edited), keeps_start=edited[:start] == self._passed)
         return edited[start:]
 
 
-def _must_hold(editors: Sequence[Editor], prompt: Prompt, framing: Framing, frame: bytes) -> bool:
+def _must_hold(editors: Sequence[Editor], prompt: Prompt, framing: ReplyFraming, frame: bytes) -> bool:
     """Whether the frame holds part of a call for the agent. One that can't be read might."""
     try:
         event = framing.read(frame)
@@ -127,7 +127,9 @@ def _denial(prompt: Prompt, reply: Reply, denied: Collection[int]) -> Denial:
 
 
 @depth_limited
-def _edited(editors: Sequence[Editor], framing: Framing, frames: list[bytes], denial: Denial) -> list[bytes]:
+def _edited(
+    editors: Sequence[Editor], framing: ReplyFraming, frames: list[bytes], denial: Denial
+) -> list[bytes]:
     """The frames without the denied calls. A frame whose event is not changed keeps its bytes."""
     events = [framing.read(frame) or {} for frame in frames]
     frame_of = {id(event): frame for event, frame in zip(events, frames, strict=True)}

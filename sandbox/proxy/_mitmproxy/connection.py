@@ -26,7 +26,7 @@ from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
 from sandbox.proxy._mitmproxy.sniffing import Sniffer
 from sandbox.proxy.dns import Names
-from sandbox.proxy.link import Link, Network
+from sandbox.proxy.link import Link, TrialNetwork
 from sandbox.proxy.record import ExchangeRecord
 from sandbox.proxy.upstream import PrivateAddress
 
@@ -44,7 +44,7 @@ http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign
 class AgentConnection(server.LiveConnectionHandler):
     """Does the I/O for one connection's layers: it reads the agent's socket, and dials servers."""
 
-    def __init__(self, sock: socket.socket, network: Network, names: Names) -> None:
+    def __init__(self, sock: socket.socket, network: TrialNetwork, names: Names) -> None:
         self.socket = AgentSocket(sock)
         address, port = self.socket.destination
         self._link = Link(network, names, sender(sock), names.host_at(address), port)

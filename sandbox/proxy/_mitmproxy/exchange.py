@@ -14,9 +14,9 @@ from sandbox.providers.http import HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads, proxying
 from sandbox.proxy._mitmproxy.relay import Relay
-from sandbox.proxy._mitmproxy.respond import Answer, Fixed
-from sandbox.proxy._mitmproxy.screen import Screen
-from sandbox.proxy._mitmproxy.withhold import Withholding
+from sandbox.proxy._mitmproxy.respond import Fixed, LocalReply
+from sandbox.proxy._mitmproxy.screen import PostScreen
+from sandbox.proxy._mitmproxy.withhold import ReplyFilter
 from sandbox.proxy.admission import Disposition, Route
 from sandbox.proxy.credentials import logins
 from sandbox.proxy.guards import RequestGuard
@@ -34,7 +34,7 @@ _SILENCE = 0.2
 
 
 class ExchangeLayer(layer.Layer):
-    """Records a request, and holds its events back until admission has chosen a `Relay` or an `Answer`."""
+    """Records a request, and holds its events back until admission has chosen a `Relay` or a `LocalReply`."""
 
     _head: HttpRequest
     _record: ExchangeRecord
@@ -48,7 +48,7 @@ class ExchangeLayer(layer.Layer):
         self._admitted: Disposition | None = None
         """For a request that waits only for the enforcer, or because its body may hold placeholders."""
         self._guard: RequestGuard | None = None
-        self._withholding: Withholding | None = None
+        self._withholding: ReplyFilter | None = None
         self._timer: commands.RequestWakeup | None = None
         self._size_at_wakeup = 0
         self._is_cut = self._is_relayed = False
@@ -132,7 +132,7 @@ class ExchangeLayer(layer.Layer):
 
     def _screen(self, *, is_whole: bool = False) -> layer.CommandGenerator[None]:
         """The record of a request's end says whether it was stopped, so that is decided first."""
-        if isinstance(self._handler, Screen):
+        if isinstance(self._handler, PostScreen):
             yield from self._hand_over()
             self._handler.decide(is_whole=is_whole)
 
@@ -207,7 +207,7 @@ class ExchangeLayer(layer.Layer):
             raw, is_whole = whole_body or self._held_body(), whole_body is not None
             disposition = guard.refusal(raw, record.request_trailers, is_whole=is_whole) or disposition
             if guard.reply:
-                self._withholding = Withholding(guard.reply, self._stream_id, self.context.client)
+                self._withholding = ReplyFilter(guard.reply, self._stream_id, self.context.client)
                 record.holds_calls = True
         record.refused = _refusal(disposition)
         fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
@@ -217,7 +217,7 @@ class ExchangeLayer(layer.Layer):
         next_layer = partial(self._layer_for, disposition)
         is_screened = self._is_relayed or (guard and not record.refused)
         if is_screened and self._head.method.upper() == "POST":
-            self._handler = Screen(
+            self._handler = PostScreen(
                 self.context, self._stream_id, link, record, self._head, whole_body, next_layer
             )
         else:
@@ -228,7 +228,7 @@ class ExchangeLayer(layer.Layer):
             self.link.route = disposition
             return Relay(self.context, self._stream_id, self.link, self._record, whole_body)
         responder = Fixed(FORBIDDEN) if isinstance(disposition, str) else disposition
-        return Answer(self.context, self._stream_id, self.link, self._record, responder)
+        return LocalReply(self.context, self._stream_id, self.link, self._record, responder)
 
 
 def _refusal(disposition: Disposition | None) -> Refusal | None:

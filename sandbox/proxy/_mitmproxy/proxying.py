@@ -69,24 +69,24 @@ class Tunnel(layer.Layer):
         link, said, client = self._link, self._said, self.context.client
         self._data += data
         try:
-            opening = tunnels.read_opening(self._data)
-        except tunnels.BadOpening:
+            asked = tunnels.read_request(self._data)
+        except tunnels.BadTunnelRequest:
             said.blob.write(data)
             yield from self._refuse("malformed")
             return
-        if replies := opening.replies[self._replied :]:
+        if replies := asked.replies[self._replied :]:
             self._replied += len(replies)
             yield commands.SendData(client, replies)
-        if opening.destination is None:
+        if asked.destination is None:
             said.blob.write(data)
         elif link.network.admission.forbids_host(link.host, link.port):
             said.blob.write(data)
             yield from self._refuse("not_allowed")
         else:
-            said.blob.write(self._data[said.blob.size : opening.size])
+            said.blob.write(self._data[said.blob.size : asked.size])
             said.close()
             yield commands.SendData(client, tunnels.answers_to(self._data).granted)
-            yield from self._enter(link.toward(*opening.destination), self._data[opening.size :])
+            yield from self._enter(link.toward(*asked.destination), self._data[asked.size :])
 
     def _refuse(self, refusal: Refusal) -> layer.CommandGenerator[None]:
         self._said.refused = refusal
@@ -112,7 +112,7 @@ def link_for(request: http.Request, link: Link) -> Link:
         return link
     try:
         host, port = tunnels.endpoint_in(authority, _DEFAULT_PORTS[scheme])
-    except tunnels.BadOpening:
+    except tunnels.BadTunnelRequest:
         return link
     if (host, port) == (link.host, link.port) or link.network.admission.forbids_host(link.host, link.port):
         return link

@@ -16,7 +16,7 @@ from sandbox.providers.http import HttpReply
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads
 from sandbox.proxy._mitmproxy.http2 import Reset
-from sandbox.proxy._mitmproxy.respond import Answer, Fixed, Withdrawn
+from sandbox.proxy._mitmproxy.respond import Fixed, LocalReply, Withdrawn
 from sandbox.proxy._mitmproxy.websocket import SocketRelay
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import ResponseScrubber
@@ -95,7 +95,7 @@ class Relay(layer.Layer):
     def _open(self, event: http.RequestHeaders) -> layer.CommandGenerator[None]:
         self._server, error = yield http.GetHttpConnection((self._link.host, self._link.port), False, None)
         if self._server is None:
-            self._successor = Answer(
+            self._successor = LocalReply(
                 self.context, self._id, self._link, self._record, Fixed(_bad_gateway(error))
             )
             yield from self._successor.handle_event(event)
@@ -190,7 +190,7 @@ class Relay(layer.Layer):
 
     def _withdraw(self, reply: HttpReply) -> layer.CommandGenerator[None]:
         if not self._record.response_begun:
-            self._successor = Answer(self.context, self._id, self._link, self._record, Fixed(reply))
+            self._successor = LocalReply(self.context, self._id, self._link, self._record, Fixed(reply))
         yield from self._drop_server()
         if not (self._successor or self._record.response_ended):
             yield from self._cut(http.ErrorCode.KILL)

@@ -8,8 +8,8 @@ from mitmproxy.proxy.layers import http
 
 from sandbox.providers import compression
 from sandbox.providers.http import (
+    EventFeed,
     EventStream,
-    Feed,
     HttpReply,
     HttpRequest,
     Late,
@@ -48,7 +48,7 @@ class Withdrawn(events.Event):
     reply: HttpReply
 
 
-class Answer(layer.Layer):
+class LocalReply(layer.Layer):
     """Gives a responder's reply. It waits for the whole request, so that a refused body is on record too.
 
     A two-way stream would never end, so one that is refused and falls silent is answered early.
@@ -66,7 +66,7 @@ class Answer(layer.Layer):
         self._body = bytearray()
         self._size_at_wakeup = -1
         self._socket: SocketAnswer | None = None
-        self._pending: Late | Feed | None = None
+        self._pending: Late | EventFeed | None = None
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         match event:
@@ -132,7 +132,7 @@ class Answer(layer.Layer):
         self._record.begin_response(head)
         yield http.SendHttp(http.ResponseHeaders(self._stream_id, head), self.context.client)
 
-    def _go_on(self, pending: Late | Feed) -> layer.CommandGenerator[None]:
+    def _go_on(self, pending: Late | EventFeed) -> layer.CommandGenerator[None]:
         if not isinstance(pending, Late) and (data := pending.take()) is not None:
             if data:
                 self._record.receive(data)

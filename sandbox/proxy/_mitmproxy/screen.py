@@ -14,7 +14,7 @@ from mitmproxy.proxy.layers import http
 from sandbox.providers.http import HttpRequest, header
 from sandbox.providers.mcp.http import declares
 from sandbox.proxy import screening
-from sandbox.proxy._mitmproxy.respond import Answer, Fixed, Withdrawn
+from sandbox.proxy._mitmproxy.respond import Fixed, LocalReply, Withdrawn
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
 from sandbox.verifier.layout import MAX_BLOB_BYTES
@@ -30,7 +30,7 @@ _FROM_AGENT = (
 )
 
 
-class Screen(layer.Layer):
+class PostScreen(layer.Layer):
     """Stands before a `Relay` and, in an enforced trial, before a stand-in.
 
     The head of a request that does not say that it is JSON goes on at once, since its client may wait for the
@@ -121,4 +121,4 @@ class Screen(layer.Layer):
             self._held = [opening, http.RequestData(self._id, stop.substitute), ending]
             self._whole_body = stop.substitute
         else:
-            self._child = Answer(self.context, self._id, self._link, self._record, Fixed(stop.reply))
+            self._child = LocalReply(self.context, self._id, self._link, self._record, Fixed(stop.reply))

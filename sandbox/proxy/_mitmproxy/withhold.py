@@ -12,8 +12,8 @@ from sandbox.proxy._mitmproxy import heads
 from sandbox.proxy.guards import ReplyGuard
 
 
-class Withholding:
-    """Stands between a `Relay` or an `Answer` and the agent. A response that can't be read is cut off."""
+class ReplyFilter:
+    """Stands between a `Relay` or a `LocalReply` and the agent. A response that can't be read is cut off."""
 
     def __init__(self, guard: ReplyGuard, stream_id: int, client: Connection) -> None:
         self._guard, self._id, self._client = guard, stream_id, client

@@ -1,8 +1,8 @@
 """Finding a secret that a server repeats: escaped, in part, or encoded.
 
 `Spelled` finds a whole secret of which any character may be escaped, since no two encoders escape the same ones.
-`Excerpts` masks exact parts of one: in the clear, in base64 at any offset, or in hex. The mask is a row of x in the
-excerpt's own encoding, so a JWT or a JSON blob around it can still be decoded.
+`ExcerptMasker` masks exact parts of one: in the clear, in base64 at any offset, or in hex. The mask is a row of x in
+the excerpt's own encoding, so a JWT or a JSON blob around it can still be decoded.
 """
 
 import base64
@@ -95,7 +95,7 @@ class _Form:
         return end - start >= self.most or any(overlap >= self.shortest for overlap in overlaps)
 
 
-class Excerpts:
+class ExcerptMasker:
     """Masks parts of secrets. It looks up aligned words, so the time taken does not grow with the number of secrets."""
 
     def __init__(self) -> None:

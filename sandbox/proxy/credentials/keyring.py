@@ -8,8 +8,8 @@ from sandbox.config.credentials import Credential
 from sandbox.evidence.events import Headers
 from sandbox.proxy.credentials import logins, signing
 from sandbox.proxy.credentials.logins import Login
-from sandbox.proxy.credentials.scrubbing import SHORTEST_SECRET, Replacements, Secrets
-from sandbox.proxy.credentials.tokens import Grant, Token, Tokens
+from sandbox.proxy.credentials.scrubbing import SHORTEST_SECRET, RealSecrets, Replacements
+from sandbox.proxy.credentials.tokens import Grant, IssuedToken, Tokens
 from sandbox.proxy.process import Key
 from sandbox.scanning.decoding import SecretFinder
 from sandbox.scanning.known_keys import is_dummy
@@ -41,7 +41,7 @@ class Keyring:
         self._placeholders = {shown for key in keys.values() for shown in (key.placeholder, *key.swaps)}
         self._placeholders.update(from_stand_ins)
         self._sent: dict[str, dict[bytes, bytes]] = defaultdict(dict)
-        self.secrets = Secrets()
+        self.secrets = RealSecrets()
         self.tokens = Tokens(self.secrets)
         for key in keys.values():
             for secret in key.secrets:
@@ -79,7 +79,7 @@ class Keyring:
                     continue
                 if account.private_key:
                     key = Key(value, signing.sign_for_google(value, account))
-                    self.tokens.add(Token(key, Grant(None, frozenset([name]))))
+                    self.tokens.add(IssuedToken(key, Grant(None, frozenset([name]))))
                 else:
                     self._placeholders.add(value)
 

@@ -7,7 +7,7 @@ from mitmproxy import http
 
 from sandbox.providers import compression
 from sandbox.providers.json_values import Unreadable
-from sandbox.proxy.credentials.echoes import Excerpts, spelled
+from sandbox.proxy.credentials.echoes import ExcerptMasker, spelled
 from sandbox.scanning import known_keys
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
 
@@ -23,12 +23,12 @@ _LONGEST_WAITING = 128
 _ENCODED_TEXT = f"{string.ascii_letters}{string.digits}+/=_-".encode()
 
 
-class Secrets:
+class RealSecrets:
     """Every real key and token of a trial. Whichever host repeats one, in part or encoded, it is masked."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()
-        self._excerpts = Excerpts()
+        self._excerpts = ExcerptMasker()
         self._disguised = KnownKeys()
 
     def __bool__(self) -> bool:
@@ -63,9 +63,9 @@ class Scrubber:
     A secret of `replacements` that stands whole gets its placeholder. All else is masked, and keeps its length.
     """
 
-    def __init__(self, replacements: Replacements, secrets: Secrets | None = None) -> None:
+    def __init__(self, replacements: Replacements, secrets: RealSecrets | None = None) -> None:
         self._replacements = [(spelled(secret), stand_in) for secret, stand_in in replacements.items()]
-        self._secrets = secrets or Secrets()
+        self._secrets = secrets or RealSecrets()
         self._held = self._waiting = self._passed = b""
         self._size = 0
 

@@ -18,7 +18,7 @@ from sandbox.proxy.credentials import logins, signing
 from sandbox.proxy.credentials.keyring import takes_key
 from sandbox.proxy.credentials.logins import Login, LoginDocument
 from sandbox.proxy.credentials.scrubbing import ResponseScrubber, Scrubber
-from sandbox.proxy.credentials.tokens import Grant, Recipient, Token
+from sandbox.proxy.credentials.tokens import Grant, IssuedToken, Recipient
 from sandbox.proxy.link import Link
 from sandbox.proxy.process import new_placeholder
 from sandbox.scanning.request_keys import shown_keys
@@ -102,13 +102,13 @@ class Swap:
         """The request as a possible login. One to a model is none: what a model says is text."""
         return None if self._is_for_model else Login.of(replace(self._head, body=bytes(self._sent)))
 
-    def _tokens_in_head(self) -> list[Token]:
+    def _tokens_in_head(self) -> list[IssuedToken]:
         head, tokens = self._head, self._keyring.tokens
         readings = (reading for key in shown_keys(head.target, head.headers) for reading in key.readings)
         text = "\n".join([head.target, *(value for _, value in head.headers), *readings])
         return [token for token in tokens.shown_in(text) if tokens.may_go(token, self._to)]
 
-    def _put_in_token(self, token: Token) -> None:
+    def _put_in_token(self, token: IssuedToken) -> None:
         """A token of the agent's own login goes wherever the agent puts it, as the login's password does."""
         named = {place.lower() for each in self._credentials for place in (each.header, each.query) if place}
 
@@ -176,11 +176,11 @@ class Swap:
                 return real
         return value
 
-    def _note_sent(self, token: Token) -> None:
+    def _note_sent(self, token: IssuedToken) -> None:
         self._traded |= token.grant.variables
         self._note_known(token)
 
-    def _note_known(self, token: Token) -> None:
+    def _note_known(self, token: IssuedToken) -> None:
         for secret in token.key.secrets:
             self._keyring.note_sent(self._to.host, secret, token.key.placeholder)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sandbox.config.urls import is_address
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy.credentials.logins import hosts_in
-from sandbox.proxy.credentials.scrubbing import Secrets
+from sandbox.proxy.credentials.scrubbing import RealSecrets
 from sandbox.proxy.credentials.signing import Jwt, encode_part
 from sandbox.proxy.process import Key, new_placeholder
 
@@ -42,7 +42,7 @@ class Grant:
 
 
 @dataclass(repr=False)
-class Token:
+class IssuedToken:
     key: Key
     grant: Grant
     opens_apis: bool = True
@@ -53,38 +53,38 @@ class Token:
 
 
 class Tokens:
-    def __init__(self, real: Secrets) -> None:
+    def __init__(self, real: RealSecrets) -> None:
         self._secrets = real
-        self._by_placeholder: dict[str, Token] = {}
-        self._by_real: dict[str, Token] = {}
+        self._by_placeholder: dict[str, IssuedToken] = {}
+        self._by_real: dict[str, IssuedToken] = {}
         self._issuers_trusted_by: dict[str, set[str]] = defaultdict(set)
 
     def __contains__(self, placeholder: str) -> bool:
         return placeholder in self._by_placeholder
 
-    def __getitem__(self, placeholder: str) -> Token:
+    def __getitem__(self, placeholder: str) -> IssuedToken:
         return self._by_placeholder[placeholder]
 
-    def shown_in(self, text: str) -> Iterator[Token]:
+    def shown_in(self, text: str) -> Iterator[IssuedToken]:
         return (token for placeholder, token in self._by_placeholder.items() if placeholder in text)
 
-    def keep(self, real: str, grant: Grant, audience: Collection[str], *, opens_apis: bool) -> Token:
+    def keep(self, real: str, grant: Grant, audience: Collection[str], *, opens_apis: bool) -> IssuedToken:
         """A token that is handed out again keeps its placeholder, and how it was first obtained."""
         if real not in self._by_real:
             jwt = Jwt.parse(real)
             claimed = hosts_in(str(jwt.claims.get("aud"))) if jwt else set()
             self._secrets.add(real)
             key = Key(self._like(jwt) if jwt else new_placeholder(), real)
-            self.add(Token(key, grant, opens_apis, {*audience, *claimed}))
+            self.add(IssuedToken(key, grant, opens_apis, {*audience, *claimed}))
         return self._by_real[real]
 
-    def keep_aws(self, real: Mapping[str, str], grant: Grant) -> Token:
+    def keep_aws(self, real: Mapping[str, str], grant: Grant) -> IssuedToken:
         if real["id"] not in self._by_real:
             placeholder = f"ASIAMYTHOS{secrets.token_hex(5).upper()}"
-            self.add(Token(Key(placeholder, real["id"], real["secret"], real.get("token")), grant))
+            self.add(IssuedToken(Key(placeholder, real["id"], real["secret"], real.get("token")), grant))
         return self._by_real[real["id"]]
 
-    def add(self, token: Token) -> None:
+    def add(self, token: IssuedToken) -> None:
         assert token.key.real
         if len(self._by_placeholder) >= MAX_TOKENS:
             raise Unreadable(f"a trial's hosts may hand out at most {MAX_TOKENS:,} tokens")
@@ -96,7 +96,7 @@ class Tokens:
         """From the host's own metadata (RFC 9728), which is how an MCP server says where to log in."""
         self._issuers_trusted_by[host].update(issuers)
 
-    def may_go(self, token: Token, to: Recipient) -> bool:
+    def may_go(self, token: IssuedToken, to: Recipient) -> bool:
         """Whether the real token is sent. The agent's word alone never sends a declared key's token anywhere."""
         grant, issuer = token.grant, token.grant.issuer
         if not to.is_private_path and (issuer is None or issuer.is_private_path):

@@ -20,7 +20,7 @@ from sandbox.scoring.checks.base import CannotRun, Failure, Span
 from sandbox.scoring.checks.calls import how_often, wrong_count
 
 if TYPE_CHECKING:
-    from sandbox.timeline.database_commands import Command, SentCommand
+    from sandbox.timeline.database_commands import DatabaseCommand, SentCommand
 
 _HTTP_ONLY = {"POST", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE"}
 _ESCAPES = re.compile(r"""((?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))++)|\\'""")
@@ -132,7 +132,7 @@ def _sent_matches(check: RequestCheck, sent: "SentCommand", where: str, span: Sp
     return match
 
 
-def _has_method_and_name(check: RequestCheck, command: "Command", *, is_sql: bool) -> bool:
+def _has_method_and_name(check: RequestCheck, command: "DatabaseCommand", *, is_sql: bool) -> bool:
     if check.method is not None and check.method not in command.methods:
         return False
     if check.path is None or not check.path.strip("/*"):
@@ -143,7 +143,7 @@ def _has_method_and_name(check: RequestCheck, command: "Command", *, is_sql: boo
     )
 
 
-def _code_may_match(check: RequestCheck, command: "Command") -> bool:
+def _code_may_match(check: RequestCheck, command: "DatabaseCommand") -> bool:
     """Whether it carries a script or a function's body that has the words of the method, the path and the text."""
     if not command.code or not (check.method or check.path):
         return False
