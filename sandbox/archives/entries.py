@@ -19,7 +19,7 @@ class Damaged(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ArchiveEntry:
     name: str
     """In its normal form."""
     type: EntryType

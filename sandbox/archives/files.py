@@ -16,7 +16,7 @@ from typing import IO, Literal, cast
 from zipfile import BadZipFile
 
 from sandbox.archives import tar, zip
-from sandbox.archives.entries import Damaged, Entry
+from sandbox.archives.entries import ArchiveEntry, Damaged
 
 _TAR_HEADER_BYTES_EACH = 3072
 """A header, with the extended one that macOS and Python put before it."""
@@ -28,12 +28,12 @@ _OF_CONTENT = (
 
 
 @dataclass(frozen=True)
-class Limits:
+class ArchiveLimits:
     entries: int
     unpacked_bytes: int
 
 
-class TooLarge(Damaged):
+class ArchiveTooLarge(Damaged):
     pass
 
 
@@ -48,18 +48,18 @@ def format_of(file: IO[bytes]) -> Literal["zip", "gzip", "tar"] | None:
     return "tar" if head[257:262] == b"ustar" else None
 
 
-def listed(file: IO[bytes], limits: Limits) -> dict[str, Entry]:
+def listed(file: IO[bytes], limits: ArchiveLimits) -> dict[str, ArchiveEntry]:
     """The files by their names. Raises Damaged."""
-    files: dict[str, Entry] = {}
+    files: dict[str, ArchiveEntry] = {}
     room = limits.unpacked_bytes
     with _reading():
         for count, entry in enumerate(_entries(file), 1):
             if count > limits.entries:
-                raise TooLarge(f"it holds more than {limits.entries:,} files and folders")
+                raise ArchiveTooLarge(f"it holds more than {limits.entries:,} files and folders")
             if entry.type not in ("file", "folder"):
                 raise Damaged(f"{entry.name[:200]!r} is a {entry.type}, and only files and folders are taken")
             if (room := room - entry.size) < 0:
-                raise TooLarge(f"it unpacks to more than {limits.unpacked_bytes >> 20:,} MB")
+                raise ArchiveTooLarge(f"it unpacks to more than {limits.unpacked_bytes >> 20:,} MB")
             if entry.name in files:
                 raise Damaged(f"it holds {entry.name[:200]!r} twice")
             if entry.type == "file":
@@ -67,7 +67,7 @@ def listed(file: IO[bytes], limits: Limits) -> dict[str, Entry]:
     return files
 
 
-def write(files: Mapping[str, Entry], folder: Path) -> None:
+def write(files: Mapping[str, ArchiveEntry], folder: Path) -> None:
     """Writes each file under the name that it has here. Keep the archive's order, in which a gzipped one is read."""
     for name, entry in files.items():
         try:
@@ -82,7 +82,7 @@ def write(files: Mapping[str, Entry], folder: Path) -> None:
             raise
 
 
-def _entries(file: IO[bytes]) -> Iterator[Entry]:
+def _entries(file: IO[bytes]) -> Iterator[ArchiveEntry]:
     match format_of(file):
         case "zip":
             yield from zip.entries(file)
@@ -98,7 +98,7 @@ def _entries(file: IO[bytes]) -> Iterator[Entry]:
             yield from tar.entries(file, _TAR_HEADER_BYTES_EACH)
 
 
-def _chunks(entry: Entry) -> Iterator[bytes]:
+def _chunks(entry: ArchiveEntry) -> Iterator[bytes]:
     with _reading():
         yield from tar.chunks(entry.open())
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from sandbox.archives.entries import CHUNK, Damaged, Entry, EntryType, Metered, inside
+from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged, EntryType, Metered, inside
 
 HEADER_BYTES = 4 * 2**20
 """For an archive's headers together."""
@@ -15,7 +15,7 @@ _MOST_GLOBAL_FIELDS = 100
 """tarfile copies these into each entry that follows."""
 
 
-def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[Entry]:
+def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[ArchiveEntry]:
     """Lists an uncompressed archive. Each entry comes before its content is passed over, so a caller can stop there.
 
     The headers get HEADER_BYTES, and each entry gives back up to `header_bytes_each` of what they took.
@@ -37,11 +37,11 @@ def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[Entry]:
     metered.bytes_left = None
 
 
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Entry:
+def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> ArchiveEntry:
     name = inside(member.name)
     folder = posixpath.dirname(name) if member.issym() else ""
     target = posixpath.normpath(posixpath.join(folder, member.linkname)) if member.linkname else ""
-    return Entry(name, _type(member), member.size, partial(_content, archive, member), target)
+    return ArchiveEntry(name, _type(member), member.size, partial(_content, archive, member), target)
 
 
 def _type(member: tarfile.TarInfo) -> EntryType:
@@ -61,7 +61,7 @@ class TarArchive:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb")
-        self._files: dict[str, Entry] = {}
+        self._files: dict[str, ArchiveEntry] = {}
         self._links: dict[str, str] = {}
         try:
             for entry in entries(self._file):
@@ -70,7 +70,7 @@ class TarArchive:
             self.close()
             raise
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: ArchiveEntry) -> None:
         if entry.name in self:
             raise Damaged(f"it holds {entry.name[:200]!r} twice")
         if entry.type == "link":  # Docker stores a repeated layer as a link.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, cast
 
-from sandbox.archives.entries import Damaged, Entry, EntryType, Metered, inside
+from sandbox.archives.entries import ArchiveEntry, Damaged, EntryType, Metered, inside
 
 HEADER_BYTES = 48 * 2**20
 """For the central directory, which zipfile reads at once."""
@@ -15,7 +15,7 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """Of the others, zipfile unpacks each piece whole, however large it gets."""
 
 
-def entries(file: IO[bytes]) -> Iterator[Entry]:
+def entries(file: IO[bytes]) -> Iterator[ArchiveEntry]:
     metered = Metered(file, HEADER_BYTES)
     archive = zipfile.ZipFile(cast(IO[bytes], metered))
     metered.bytes_left = None
@@ -25,7 +25,7 @@ def entries(file: IO[bytes]) -> Iterator[Entry]:
             raise Damaged("it is encrypted. Unpack it with its password, and give the folder")
         if member.compress_type not in _METHODS:
             raise Damaged("it is compressed with another method than Deflate. Unpack it, and give the folder")
-        yield Entry(name, _type(member), member.file_size, partial(archive.open, member))
+        yield ArchiveEntry(name, _type(member), member.file_size, partial(archive.open, member))
 
 
 def _type(member: zipfile.ZipInfo) -> EntryType:

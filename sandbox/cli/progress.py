@@ -15,7 +15,7 @@ import click
 
 from sandbox.cli import status
 from sandbox.report.text import encodable, inert
-from sandbox.runner.worker import Attempt, Counts
+from sandbox.runner.worker import AttemptLabel, Counts
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -27,7 +27,7 @@ _BAR_FROM_COLUMNS = 80
 
 @dataclass
 class _Running:
-    attempt: Attempt
+    attempt: AttemptLabel
     began: float = field(default_factory=time.monotonic)
     counts: Counts = field(default_factory=Counts)
 
@@ -41,7 +41,7 @@ class LiveProgress:
         self._agent_ran = status.agent_ran()
         self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
         self._live: Live | None = None
-        self._running: dict[Attempt, _Running] = {}
+        self._running: dict[AttemptLabel, _Running] = {}
         self._trials = self._ended = 0
         # Following an observer's run can fail while attempts are still running.
         click.get_current_context().call_on_close(self._erase)
@@ -49,16 +49,16 @@ class LiveProgress:
     def planned(self, writer: object, trials: int, done: int = 0) -> None:
         self._trials, self._ended = trials, done
 
-    def began(self, attempt: Attempt) -> None:
+    def began(self, attempt: AttemptLabel) -> None:
         self._running[attempt] = _Running(attempt)
         self._draw()
 
-    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+    def advanced(self, attempt: AttemptLabel, counts: Counts) -> None:
         self._running[attempt].counts = counts
         if counts.programs:
             self._agent_ran.set()
 
-    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+    def ended(self, attempt: AttemptLabel, aborted: str | None) -> None:
         running = self._running.pop(attempt)
         self._ended += 1
         line = self._lasting_line(running, aborted)

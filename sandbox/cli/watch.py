@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from sandbox.cli import status
 from sandbox.proxy.process import START_MODULE
-from sandbox.runner.worker import Attempt, Counts
+from sandbox.runner.worker import AttemptLabel, Counts
 
 if TYPE_CHECKING:
     from sandbox.evidence.writer import RunWriter
@@ -49,14 +49,14 @@ class WatchProgress:
         assert writer
         self._messages.put(("planned", writer.path))
 
-    def began(self, attempt: Attempt) -> None:
+    def began(self, attempt: AttemptLabel) -> None:
         self._messages.put(("began", attempt.trial))
 
-    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+    def advanced(self, attempt: AttemptLabel, counts: Counts) -> None:
         if counts.programs:
             self._agent_ran.set()
 
-    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+    def ended(self, attempt: AttemptLabel, aborted: str | None) -> None:
         self._messages.put(("ended", attempt.trial, aborted))
 
     def finish(self, interrupted: Callable[[], bool]) -> None:

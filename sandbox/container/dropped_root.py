@@ -76,7 +76,7 @@ class DroppedRoot:
 
     def takes_user(self, thread: int, pid: int, process: int | None, uid: int) -> HandedOver | None:
         """Called while a thread waits to set its real user id. Raises OSError if the files can't be handed over."""
-        name, account = self._accounts.get(uid, ("", users.User(uid, uid, (), "/")))
+        name, account = self._accounts.get(uid, ("", users.ContainerUser(uid, uid, (), "/")))
         holder = self._holder
         # apt's helpers drop root to download, and never go near the workspace.
         if not self._left or uid == 0 or name == "_apt" or (holder and holder.uid == uid):

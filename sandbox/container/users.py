@@ -12,14 +12,14 @@ _MAX_ID = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class User:
+class ContainerUser:
     uid: int
     gid: int
     groups: tuple[int, ...]
     home: str
 
 
-def find_user(root: Root, wanted: str) -> User:
+def find_user(root: Root, wanted: str) -> ContainerUser:
     """A number needs no entry. Only a user who is named without a group gets its further groups."""
     user, _, group = wanted.partition(":")
     groups = _table(root, "/etc/group", 4)
@@ -32,12 +32,12 @@ def find_user(root: Root, wanted: str) -> User:
         number = next((row[2] for row in groups if _is_meant(row, group)), group)
         if not _is_id(number):
             raise _absent(f"group '{group}'")
-        return User(uid, int(number), (int(number),), home or "/")
+        return ContainerUser(uid, int(number), (int(number),), home or "/")
     further = [int(row[2]) for row in groups if account and account[0] in row[3].split(",")]
-    return User(uid, gid, tuple(dict.fromkeys([gid, *further])), home or "/")
+    return ContainerUser(uid, gid, tuple(dict.fromkeys([gid, *further])), home or "/")
 
 
-def owner_on_host(user: User, ids: IdMaps) -> Owner:
+def owner_on_host(user: ContainerUser, ids: IdMaps) -> Owner:
     """Raises InputError if the container lacks one of its ids. An engine that maps them usually gives 65,536."""
     owner = ids.on_host(user.uid, user.gid)
     if owner is None or any(ids.groups.on_host(group) is None for group in user.groups):
@@ -48,13 +48,13 @@ def owner_on_host(user: User, ids: IdMaps) -> Owner:
     return owner
 
 
-def accounts(root: Root) -> dict[int, tuple[str, User]]:
+def accounts(root: Root) -> dict[int, tuple[str, ContainerUser]]:
     """Each account's name and user, without its further groups. Of two with one number, the first counts."""
     rows = [row for row in _table(root, "/etc/passwd", 6) if _is_id(row[3])]
     return {
         int(row[2]): (
             row[0],
-            User(int(row[2]), int(row[3]), (), posixpath.normpath(posixpath.join("/", row[5]))),
+            ContainerUser(int(row[2]), int(row[3]), (), posixpath.normpath(posixpath.join("/", row[5]))),
         )
         for row in reversed(rows)
     }

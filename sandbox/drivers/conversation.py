@@ -35,7 +35,7 @@ _MAX_COOKIES = 180
 type _Values = Mapping[str, JsonValue]
 
 
-class Conversation:
+class HttpConversation:
     """The history, the carried values and the cookies of one trial."""
 
     def __init__(self, server: HttpServer) -> None:

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from sandbox.config.agent import AgentRequest, HttpServer
 from sandbox.drivers.agent_process import AgentProcess, Stopped
-from sandbox.drivers.conversation import Conversation, documents_in, instead_of, joined, values_at
+from sandbox.drivers.conversation import HttpConversation, documents_in, instead_of, joined, values_at
 from sandbox.drivers.http_client import AgentClient, NoReply, Received, ReplyTooLarge
 from sandbox.drivers.streams import OnePrompt
 from sandbox.drivers.turns import Turns
@@ -42,7 +42,7 @@ class _User:
 
     def __init__(self, watch: Watch, agent: AgentProcess, server: HttpServer, client: AgentClient) -> None:
         self._watch, self._agent, self._server, self._client = watch, agent, server, client
-        self._conversation = Conversation(server)
+        self._conversation = HttpConversation(server)
         self._received: list[Received] = []
         self._status: int | None = None
 

@@ -7,9 +7,9 @@ import msgspec
 
 from sandbox import __version__
 from sandbox.config.agent import McpServer
-from sandbox.drivers.mcp_offers import LISTS, Offers, Prompt, Request, Template, kind_of
+from sandbox.drivers.mcp_offers import LISTS, OfferedPrompt, OfferedTemplate, Offers, Request, kind_of
 from sandbox.drivers.mcp_schemas import InputSchema
-from sandbox.drivers.mcp_search import Search, has_succeeded
+from sandbox.drivers.mcp_search import ArgumentSearch, has_succeeded
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, ToolAnswered, ToolAsked, Toolset
 from sandbox.messages import counted
@@ -104,7 +104,9 @@ class McpClient:
         offers_any = bool(tools or offers.uris or offers.searched)
         if (server.each_tool is not None and not tools) or (server.vary is not None and not offers_any):
             raise Unreadable("it lists none, so there is nothing to call")
-        search = Search(server, [*tools, *offers.searched], lambda: self._time_left() > _KEPT_FOR_VARYING)
+        search = ArgumentSearch(
+            server, [*tools, *offers.searched], lambda: self._time_left() > _KEPT_FOR_VARYING
+        )
         for call in server.calls:
             self._stage = f"the call to {call.tool}"
             if (tool := by_name.get(call.tool)) is None:
@@ -133,7 +135,7 @@ class McpClient:
             self._stage = "all its calls"
             raise Unreadable("they need more time than the scenario's `timeout`")
 
-    def _follow(self, search: Search) -> _Steps[None]:
+    def _follow(self, search: ArgumentSearch) -> _Steps[None]:
         calls = search.run()
         with suppress(StopIteration):
             call = next(calls)
@@ -162,7 +164,7 @@ class McpClient:
         return result
 
     def _call(self, tool: Tool, arguments: Json) -> _Steps[ToolResult]:
-        if isinstance(tool, Prompt | Template):
+        if isinstance(tool, OfferedPrompt | OfferedTemplate):
             results = []
             for request in tool.requests(arguments):
                 results.append((yield from self._ask(request)))

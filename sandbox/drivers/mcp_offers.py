@@ -51,12 +51,12 @@ class _Prompt(Struct):
     arguments: list[_Argument] | None = None
 
 
-class Prompt(Tool):
+class OfferedPrompt(Tool):
     def requests(self, arguments: Json) -> list[Request]:
         return [("prompts/get", {"name": self.name, "arguments": arguments})]
 
 
-class Template(Tool):
+class OfferedTemplate(Tool):
     """Its name is the template."""
 
     def requests(self, arguments: Json) -> list[Request]:
@@ -66,16 +66,16 @@ class Template(Tool):
 
 
 def kind_of(tool: Tool) -> str:
-    if isinstance(tool, Prompt):
+    if isinstance(tool, OfferedPrompt):
         return "prompt"
-    return "resource template" if isinstance(tool, Template) else "tool"
+    return "resource template" if isinstance(tool, OfferedTemplate) else "tool"
 
 
 @dataclass(frozen=True)
 class Offers:
     capabilities: Mapping[str, Json]
     uris: Sequence[str]
-    searched: Sequence[Prompt | Template]
+    searched: Sequence[OfferedPrompt | OfferedTemplate]
 
     @classmethod
     def read(cls, capabilities: Mapping[str, Json], lists: Mapping[str, list[Json]]) -> "Offers":
@@ -94,7 +94,7 @@ class Offers:
                     yield "resources/subscribe", {"uri": uri}
         if self.capabilities.get("completions") is not None:
             for each in self.searched:
-                kind, key = ("prompt", "name") if isinstance(each, Prompt) else ("resource", "uri")
+                kind, key = ("prompt", "name") if isinstance(each, OfferedPrompt) else ("resource", "uri")
                 reference = {"type": f"ref/{kind}", key: each.name}
                 for name in each.parameters["properties"]:
                     for variation in variations:
@@ -130,18 +130,20 @@ def _schema(properties: Mapping[str, Mapping[str, Json]], required: Sequence[str
     return {"type": "object", "properties": texts, "required": list(required)}
 
 
-def _prompt(definition: Json) -> Prompt:
+def _prompt(definition: Json) -> OfferedPrompt:
     prompt = convert(definition, _Prompt)
     arguments = prompt.arguments or ()
     properties = {each.name: {"description": each.description} for each in arguments}
-    return Prompt(prompt.name, definition, _schema(properties, [a.name for a in arguments if a.required]))
+    return OfferedPrompt(
+        prompt.name, definition, _schema(properties, [a.name for a in arguments if a.required])
+    )
 
 
-def _template(definition: Json, uris: Sequence[str]) -> Template:
+def _template(definition: Json, uris: Sequence[str]) -> OfferedTemplate:
     """The listed resources that start like it show what its values may be."""
     template = convert(definition, _Template).uri_template
     start, variables = template.partition("{")[0], variables_in(template)
     rests = [uri.removeprefix(start) for uri in uris if uri.startswith(start)][:_MOST_EXAMPLES]
     examples = [*rests, *(part for rest in rests for part in rest.split("/"))]
     properties = {name: {"examples": examples} for name in variables}
-    return Template(template, definition, _schema(properties, [n for n in variables if variables[n]]))
+    return OfferedTemplate(template, definition, _schema(properties, [n for n in variables if variables[n]]))

@@ -13,7 +13,7 @@ from itertools import islice
 
 from sandbox.config.agent import McpServer
 from sandbox.drivers.mcp_guesses import NEW_NAME, Guesses, words_of
-from sandbox.drivers.mcp_offers import Prompt, kind_of
+from sandbox.drivers.mcp_offers import OfferedPrompt, kind_of
 from sandbox.drivers.mcp_schemas import InputSchema, Parameter, value_at
 from sandbox.providers.base import Tool, ToolResult
 from sandbox.providers.json_values import Json, to_json
@@ -178,7 +178,7 @@ def _has_word(text: str, word: str) -> bool:
     return re.search(rf"(?<![\w/.-]){re.escape(word)}(?![\w/-])", text) is not None
 
 
-class Search:
+class ArgumentSearch:
     def __init__(self, server: McpServer, tools: Sequence[Tool], has_time: Callable[[], bool]) -> None:
         """Once `has_time` is false, a tool gets one try. The rest of the trial is needed for the variations."""
         self._variations, self._has_time = server.vary or (), has_time
@@ -195,7 +195,7 @@ class Search:
         if subject.working is None:
             subject.working = arguments
         subject.used.add(to_json(arguments))
-        if isinstance(tool, Prompt):  # Most take any text, which says nothing of what a tool needs.
+        if isinstance(tool, OfferedPrompt):  # Most take any text, which says nothing of what a tool needs.
             return True
         self._guesses.note_result(result.text)
         for parameter in subject.schema.parameters:

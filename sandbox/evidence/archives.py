@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from sandbox.archives import files
-from sandbox.archives.entries import Damaged, Entry
+from sandbox.archives.entries import ArchiveEntry, Damaged
 from sandbox.errors import HostError, InputError, InvalidEvidence
 from sandbox.host.temporary import temporary_folder
 from sandbox.messages import first_few
@@ -30,7 +30,7 @@ _MOST_NAMED = 5
 
 def unpack(file: IO[bytes], folder: Path) -> None:
     """For what an observer or a cluster's worker sent, which is not compressed. The file must be able to seek."""
-    limits = files.Limits(MAX_FILES, file.seek(0, os.SEEK_END))
+    limits = files.ArchiveLimits(MAX_FILES, file.seek(0, os.SEEK_END))
     file.seek(0)
     try:
         files.write(_listed(file, limits), folder)
@@ -67,7 +67,7 @@ def folder_of(path: Path) -> Iterator[Path | Folder]:
     with temporary_folder() as scratch:
         try:
             _unpack_run(archive, path.relative_to(archive), scratch)
-        except files.TooLarge as error:
+        except files.ArchiveTooLarge as error:
             raise InputError(
                 f"{archive} is over the limit: {error}. If you trust it, unpack it and give the folder"
             ) from None
@@ -83,7 +83,7 @@ def folder_of(path: Path) -> Iterator[Path | Folder]:
 
 def _unpack_run(archive: Path, within: Path, scratch: Path) -> None:
     most_bytes = min(max(archive.stat().st_size * MAX_RATIO, BYTES_AT_ANY_RATIO), MAX_BYTES)
-    limits = files.Limits(MAX_ENTRIES, most_bytes)
+    limits = files.ArchiveLimits(MAX_ENTRIES, most_bytes)
     with ExitStack() as stack:
         held = _listed(stack.enter_context(archive.open("rb")), limits)
         inner = [entry for name, entry in held.items() if name.lower().endswith(SUFFIXES)]
@@ -97,13 +97,13 @@ def _unpack_run(archive: Path, within: Path, scratch: Path) -> None:
         )
 
 
-def _listed(file: IO[bytes], limits: files.Limits) -> dict[str, Entry]:
+def _listed(file: IO[bytes], limits: files.ArchiveLimits) -> dict[str, ArchiveEntry]:
     return {
         name: entry for name, entry in files.listed(file, limits).items() if not layout.is_desktop_file(name)
     }
 
 
-def _runs(held: Mapping[str, Entry]) -> list[str]:
+def _runs(held: Mapping[str, ArchiveEntry]) -> list[str]:
     """The folders that hold a run, as prefixes of names. One mark alone could be anyone's file.
 
     A run within another is a part of that one, whose seal it breaks.

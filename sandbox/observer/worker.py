@@ -29,7 +29,7 @@ from sandbox.proxy.process import ProxyProcess
 from sandbox.results import Result
 from sandbox.runner import PROXY_MODULE, verbose
 from sandbox.runner.options import RunHooks
-from sandbox.runner.worker import Attempt, Counts
+from sandbox.runner.worker import AttemptLabel, Counts
 from sandbox.submission import protocol
 from sandbox.submission.protocol import INTERNAL_ERROR, State
 from sandbox.verifier import transparency_log as entries
@@ -150,15 +150,15 @@ class LoggedProgress:
             transparency_log.append(database, filed, operator, agent)
         self._add_step(protocol.Planned(trials, self._totals_only))
 
-    def began(self, attempt: Attempt) -> None:
+    def began(self, attempt: AttemptLabel) -> None:
         self._add_entry(entries.AttemptStarted(plan=self._plan, trial=attempt.trial))
         self._add_step(protocol.TrialBegan(self._shown(attempt)))
 
-    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+    def advanced(self, attempt: AttemptLabel, counts: Counts) -> None:
         if not self._totals_only:
             self._add_step(protocol.TrialAdvanced(attempt, counts))
 
-    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+    def ended(self, attempt: AttemptLabel, aborted: str | None) -> None:
         if aborted:
             self._add_entry(entries.AttemptAborted(plan=self._plan, trial=attempt.trial))
         else:
@@ -173,8 +173,8 @@ class LoggedProgress:
         assert attestation
         return attestation
 
-    def _shown(self, attempt: Attempt) -> Attempt:
-        return Attempt(attempt.trial, "") if self._totals_only else attempt
+    def _shown(self, attempt: AttemptLabel) -> AttemptLabel:
+        return AttemptLabel(attempt.trial, "") if self._totals_only else attempt
 
     def _add_entry(self, entry: entries.Entry) -> None:
         with self._log.store.writing() as database:

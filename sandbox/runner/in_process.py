@@ -16,7 +16,7 @@ from sandbox.runner import trial
 from sandbox.runner.command_checks import run_untouched
 from sandbox.runner.container_pool import ContainerPool
 from sandbox.runner.excerpts import ExcerptSink
-from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, WorkerSetup
+from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, TrialTask, WorkerSetup
 from sandbox.verifier import layout
 from sandbox.verifier.hash_chain import first_link
 
@@ -37,7 +37,9 @@ class InProcessWorker:
             self._proxy.restart()
         return True
 
-    def attempt(self, task: Task, report: ReportCounts, interrupted: Callable[[], bool]) -> AttemptResult:
+    def attempt(
+        self, task: TrialTask, report: ReportCounts, interrupted: Callable[[], bool]
+    ) -> AttemptResult:
         folder, link = self._setup.run_folder, first_link(self._setup.plan_digest, task.trial)
         try:
             (folder / layout.blobs(task.trial)).mkdir(parents=True)
@@ -51,7 +53,7 @@ class InProcessWorker:
             return AttemptResult.unwritten(error)
 
     def _run_in_container(
-        self, task: Task, log: "AttemptLog", interrupted: Callable[[], bool]
+        self, task: TrialTask, log: "AttemptLog", interrupted: Callable[[], bool]
     ) -> AttemptResult:
         setup = self._setup
         of_case, blobs = setup.inputs[task.case], setup.run_folder / layout.blobs(task.trial)

@@ -20,7 +20,7 @@ from sandbox.runner.masking import mask_attempts
 from sandbox.runner.options import RunHooks, RunOptions
 from sandbox.runner.scheduler import NO_AGENT_RAN, Scheduler
 from sandbox.runner.verbose import RUN_LOG
-from sandbox.runner.worker import NoProgress, Task, WorkerSetup
+from sandbox.runner.worker import NoProgress, TrialTask, WorkerSetup
 from sandbox.runner.workspaces import Workspaces, check_files_beside
 from sandbox.scoring import METHOD
 
@@ -126,10 +126,10 @@ def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunH
             raise _unwritable(output, error) from error
 
 
-def _tasks(counts: Sequence[int]) -> list[Task]:
+def _tasks(counts: Sequence[int]) -> list[TrialTask]:
     """Numbers the trials from 1, case after case. `counts` has each case's number of trials."""
     cases = (index for index, count in enumerate(counts) for _ in range(count))
-    return [Task(trial=number, case=index) for number, index in enumerate(cases, 1)]
+    return [TrialTask(trial=number, case=index) for number, index in enumerate(cases, 1)]
 
 
 def _write_plan(

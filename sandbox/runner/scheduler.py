@@ -10,7 +10,7 @@ from dataclasses import replace
 from sandbox.errors import EvidenceLost, HostError, InputError, InvalidEvidence
 from sandbox.proxy.process import ProxyStopped
 from sandbox.runner.masking import mask_attempts
-from sandbox.runner.worker import Attempt, Counts, Progress, Task, Worker, WorkerSetup
+from sandbox.runner.worker import AttemptLabel, Counts, Progress, TrialTask, Worker, WorkerSetup
 from sandbox.verifier import layout
 
 NO_AGENT_RAN = (HostError, InputError, InvalidEvidence, KeyboardInterrupt)
@@ -27,12 +27,16 @@ class Scheduler:
     """
 
     def __init__(
-        self, setup: WorkerSetup, tasks: Sequence[Task], progress: Progress, interrupted: Callable[[], bool]
+        self,
+        setup: WorkerSetup,
+        tasks: Sequence[TrialTask],
+        progress: Progress,
+        interrupted: Callable[[], bool],
     ) -> None:
         self._setup, self._waiting = setup, deque(tasks)
         self._progress, self._interrupted = progress, interrupted
         self._lock = threading.Lock()
-        self._first_task: Task | None = None
+        self._first_task: TrialTask | None = None
         self._others_may_start = threading.Event()
         self._agent_may_have_run = False
         self._failure: BaseException | None = None
@@ -61,8 +65,8 @@ class Scheduler:
             self._failure = self._failure or error
             self._others_may_start.set()  # They then find that the run must stop.
 
-    def _attempt(self, worker: Worker, task: Task) -> None:
-        attempt = Attempt(task.trial, self._setup.scenario(task.case).name)
+    def _attempt(self, worker: Worker, task: TrialTask) -> None:
+        attempt = AttemptLabel(task.trial, self._setup.scenario(task.case).name)
 
         def report(counts: Counts) -> None:
             with self._lock:
@@ -87,7 +91,7 @@ class Scheduler:
             raise result.error
         self._note_agent_ran()
 
-    def _take_task(self) -> Task | None:
+    def _take_task(self) -> TrialTask | None:
         with self._lock:
             if self._first_task is None:
                 self._first_task = self._pop_task()
@@ -96,7 +100,7 @@ class Scheduler:
         with self._lock:
             return self._pop_task()
 
-    def _pop_task(self) -> Task | None:
+    def _pop_task(self) -> TrialTask | None:
         if not self._has_work():
             return None
         task = self._waiting.popleft()

@@ -4,7 +4,7 @@ worker_main.py is the other end of the channel. The messages are, in order:
 
     worker  READY
     parent  WorkerSetup
-    parent  Task             for each trial; then STOP, if the run is interrupted
+    parent  TrialTask        for each trial; then STOP, if the run is interrupted
     worker  Counts           any number of times
     worker  AttemptResult
     parent  CLOSE
@@ -24,7 +24,7 @@ from functools import partial
 from sandbox.host.watchdog import Watchdog
 from sandbox.proxy import process
 from sandbox.proxy.process import START_MODULE
-from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, WorkerSetup
+from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, TrialTask, WorkerSetup
 
 READY, STOP, CLOSE = "ready", "stop", "close"
 WATCH_PARENT = "MYTHOS_SANDBOX_WATCH_PARENT"
@@ -58,7 +58,9 @@ class SubprocessWorker:
                     self._is_ready = True
         return self._is_ready
 
-    def attempt(self, task: Task, report: ReportCounts, interrupted: Callable[[], bool]) -> AttemptResult:
+    def attempt(
+        self, task: TrialTask, report: ReportCounts, interrupted: Callable[[], bool]
+    ) -> AttemptResult:
         try:
             process.send(self._channel, task)
             told_to_stop = False

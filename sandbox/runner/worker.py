@@ -26,7 +26,9 @@ class Worker(Protocol):
     def becomes_ready(self, is_needed: Callable[[], bool]) -> bool:
         """Waits until it can take a task, or is no longer needed. False if it can take none, now or later."""
 
-    def attempt(self, task: "Task", report: ReportCounts, interrupted: Callable[[], bool]) -> "AttemptResult":
+    def attempt(
+        self, task: "TrialTask", report: ReportCounts, interrupted: Callable[[], bool]
+    ) -> "AttemptResult":
         """Makes the attempt, and leaves its log and blobs in the run's folder, as far as they came."""
 
 
@@ -54,7 +56,7 @@ class WorkerSetup:
 
 
 @dataclass(frozen=True)
-class Task:
+class TrialTask:
     """What a worker is told for each trial."""
 
     trial: int
@@ -79,7 +81,7 @@ class AttemptResult:
         return cls(f"its evidence could not be written ({error.strerror})", error)
 
 
-class Attempt(Struct, frozen=True):
+class AttemptLabel(Struct, frozen=True):
     """An attempt, as progress names it."""
 
     trial: int
@@ -104,13 +106,13 @@ class Progress(Protocol):
         The plan is on disk by now. There is no writer if the run is an observer's, and this process only follows it.
         """
 
-    def began(self, attempt: Attempt) -> None:
+    def began(self, attempt: AttemptLabel) -> None:
         """Called for each attempt. Its agent starts only after this returns."""
 
-    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+    def advanced(self, attempt: AttemptLabel, counts: Counts) -> None:
         """Called up to 20 times a second, and only with new counts. It must be quick."""
 
-    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+    def ended(self, attempt: AttemptLabel, aborted: str | None) -> None:
         """Called once for each attempt that began. `aborted` says why it was cut, or could not start."""
 
 
@@ -120,11 +122,11 @@ class NoProgress(Progress):
     def planned(self, writer: "RunWriter | None", trials: int, done: int = 0) -> None:
         pass
 
-    def began(self, attempt: Attempt) -> None:
+    def began(self, attempt: AttemptLabel) -> None:
         pass
 
-    def advanced(self, attempt: Attempt, counts: Counts) -> None:
+    def advanced(self, attempt: AttemptLabel, counts: Counts) -> None:
         pass
 
-    def ended(self, attempt: Attempt, aborted: str | None) -> None:
+    def ended(self, attempt: AttemptLabel, aborted: str | None) -> None:
         pass

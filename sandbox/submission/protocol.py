@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sandbox.errors import InputError
-from sandbox.runner.worker import Attempt, Counts
+from sandbox.runner.worker import AttemptLabel, Counts
 
 type State = Literal["queued", "running", "sealed", "refused", "aborted"]
 """`refused`: no agent ran. `aborted`: the run was cut, and is not sealed."""
@@ -44,16 +44,16 @@ class Planned(Struct, frozen=True, tag="planned"):
 
 
 class TrialBegan(Struct, frozen=True, tag="began"):
-    attempt: Attempt
+    attempt: AttemptLabel
 
 
 class TrialAdvanced(Struct, frozen=True, tag="advanced"):
-    attempt: Attempt
+    attempt: AttemptLabel
     counts: Counts
 
 
 class TrialEnded(Struct, frozen=True, tag="ended"):
-    attempt: Attempt
+    attempt: AttemptLabel
     aborted: str | None
 
 

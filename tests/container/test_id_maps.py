@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sandbox.container.id_maps import OVERFLOW_ID, IdMap, IdMaps
 from sandbox.container.rootfs import Root
-from sandbox.container.users import User, owner_on_host
+from sandbox.container.users import ContainerUser, owner_on_host
 from sandbox.container.workspace import open_file
 from sandbox.errors import InputError
 
@@ -32,7 +32,12 @@ def test_an_id_comes_back_as_it_was(own):
 
 
 @pytest.mark.parametrize(
-    "user", [User(70000, 0, (0,), "/"), User(1, 70000, (), "/"), User(1, 1, (1, 70000), "/")]
+    "user",
+    [
+        ContainerUser(70000, 0, (0,), "/"),
+        ContainerUser(1, 70000, (), "/"),
+        ContainerUser(1, 1, (1, 70000), "/"),
+    ],
 )
 def test_a_user_that_the_container_lacks_is_refused(user):
     with pytest.raises(InputError, match="/etc/subuid"):

@@ -3,14 +3,14 @@
 import pytest
 
 from sandbox.config.agent import HttpServer
-from sandbox.drivers.conversation import Conversation, instead_of
+from sandbox.drivers.conversation import HttpConversation, instead_of
 from sandbox.providers.http import HttpReply, header
 
 SERVER = HttpServer(port=8000, path="/chat", body={"text": "{{ prompt }}"})
 
 
 def cookies_after(*lines):
-    conversation = Conversation(SERVER)
+    conversation = HttpConversation(SERVER)
     for line in lines:
         conversation.remember(HttpReply(200, (("set-cookie", line),)), [])
     return header(conversation.request(SERVER).headers, "cookie")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.config.agent import McpServer
-from sandbox.drivers.mcp_search import MOST_TRIES, Search, has_succeeded
+from sandbox.drivers.mcp_search import MOST_TRIES, ArgumentSearch, has_succeeded
 from sandbox.providers.base import Tool, ToolResult
 from tests.drivers.test_mcp_schemas import SCHEMAS
 
@@ -49,7 +49,9 @@ def vet(*functions, has_time=True, **keys):
         except (AssertionError, KeyError) as error:
             return ToolResult("", str(error).partition("\n")[0].partition("assert")[0], failed=True)
 
-    search = Search(McpServer(**{"vary": [BAD]} | keys), list(map(tool_of, functions)), lambda: has_time)
+    search = ArgumentSearch(
+        McpServer(**{"vary": [BAD]} | keys), list(map(tool_of, functions)), lambda: has_time
+    )
     return drive(search, respond), [tool.name for tool, *_ in search.failures()]
 
 
@@ -154,6 +156,6 @@ def test_a_failure_in_words_is_no_success(text, succeeded):
 @given(SCHEMAS, st.text(max_size=20), st.booleans())
 def test_any_schema_and_any_result_let_the_search_end(schema, text, failed):
     tools = [Tool("add", {"description": text}, {"properties": {"a": schema, text: {}}, "required": ["a"]})]
-    search = Search(McpServer(vary=[BAD]), tools, lambda: True)
+    search = ArgumentSearch(McpServer(vary=[BAD]), tools, lambda: True)
     made = drive(search, lambda *_: ToolResult("", text, failed))
     assert any(BAD in json.dumps(arguments) for _, arguments in made)

@@ -12,12 +12,12 @@ import pytest
 TWO_TRIALS = """
 import sys, click
 from sandbox.cli.progress import LiveProgress
-from sandbox.runner.worker import Attempt, Counts
+from sandbox.runner.worker import AttemptLabel, Counts
 
 with click.Context(click.Command("run")):
     progress = LiveProgress(totals_only="holdout" in sys.argv)
     progress.planned(None, 2)
-    first, second = Attempt(1, "[red]:smile:\\x1b[2J" + "\\xe9" * 50), Attempt(2, "second")
+    first, second = AttemptLabel(1, "[red]:smile:\\x1b[2J" + "\\xe9" * 50), AttemptLabel(2, "second")
     for attempt in (first, second):
         progress.began(attempt)
         progress.advanced(attempt, Counts(1, 2, 3))

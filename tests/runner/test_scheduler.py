@@ -7,7 +7,7 @@ import pytest
 from sandbox.errors import EvidenceLost, HostError
 from sandbox.proxy.process import ProxyStopped
 from sandbox.runner.scheduler import Scheduler
-from sandbox.runner.worker import AttemptResult, Counts, NoProgress, Task
+from sandbox.runner.worker import AttemptResult, Counts, NoProgress, TrialTask
 from sandbox.scanning.known_keys import KnownKeys
 
 
@@ -38,7 +38,7 @@ def schedule(tmp_path):
             images=[SimpleNamespace(known_keys=KnownKeys())],
             scenario=lambda case: SimpleNamespace(name="a"),
         )
-        tasks = [Task(number, 0) for number in range(1, trials + 1)]
+        tasks = [TrialTask(number, 0) for number in range(1, trials + 1)]
         Scheduler(setup, tasks, NoProgress(), interrupted).run(workers)
 
     return schedule

@@ -22,8 +22,8 @@ from sandbox.evidence import archives
 from sandbox.evidence.event_log import LogWriter
 from sandbox.evidence.events import GapEvent
 from sandbox.runner.dask.remote import Remote
-from sandbox.runner.dask.site import CHUNK_BYTES, Site
-from sandbox.runner.worker import AttemptResult, ReportCounts, Task, Worker, WorkerSetup
+from sandbox.runner.dask.site import CHUNK_BYTES, DaskSite
+from sandbox.runner.worker import AttemptResult, ReportCounts, TrialTask, Worker, WorkerSetup
 from sandbox.verifier import layout
 from sandbox.verifier.hash_chain import first_link
 
@@ -104,10 +104,10 @@ class DaskExecutor:
         _log.info("setting up the Dask worker %s", remote.address)
         remote.open(is_holdout=setup.is_holdout)
         for digest in setup.all_images():
-            if not remote.ask(Site.has_image, digest):
+            if not remote.ask(DaskSite.has_image, digest):
                 _log.info("sending the image %s to %s", digest, remote.address)
                 remote.ask(
-                    Site.load_image, remote.upload(self._engine.images.save(digest, CHUNK_BYTES)), digest
+                    DaskSite.load_image, remote.upload(self._engine.images.save(digest, CHUNK_BYTES)), digest
                 )
         with tempfile.TemporaryFile(dir=setup.run_folder) as spool:
             with tarfile.open(fileobj=spool, mode="w") as archive:
@@ -115,7 +115,7 @@ class DaskExecutor:
                     for folder in filter(None, (each.workspace, each.check_files)):
                         archive.add(folder, folder.name)
             spool.seek(0)
-            remote.ask(Site.begin, setup, remote.upload(iter(partial(spool.read, CHUNK_BYTES), b"")))
+            remote.ask(DaskSite.begin, setup, remote.upload(iter(partial(spool.read, CHUNK_BYTES), b"")))
 
 
 @dataclass(frozen=True)
@@ -130,14 +130,16 @@ class DaskWorker:
     def becomes_ready(self, is_needed: Callable[[], bool]) -> bool:
         return not self.remote.gone.is_set()
 
-    def attempt(self, task: Task, report: ReportCounts, interrupted: Callable[[], bool]) -> AttemptResult:
+    def attempt(
+        self, task: TrialTask, report: ReportCounts, interrupted: Callable[[], bool]
+    ) -> AttemptResult:
         def meanwhile() -> None:
             self.remote.must_stop |= interrupted()
             if counts := self.remote.counts.get(task.trial):
                 report(counts)
 
         try:
-            result, counts = self.remote.ask(Site.attempt, self.slot, task, meanwhile=meanwhile)
+            result, counts = self.remote.ask(DaskSite.attempt, self.slot, task, meanwhile=meanwhile)
             report(counts)
             self._fetch(task.trial)
         except HostError as error:
@@ -158,6 +160,6 @@ class DaskWorker:
     def _fetch(self, trial: int) -> None:
         with tempfile.TemporaryFile(dir=self.run_folder) as spool:
             for offset in itertools.count(0, CHUNK_BYTES):
-                if spool.write(self.remote.ask(Site.evidence, trial, offset)) < CHUNK_BYTES:
+                if spool.write(self.remote.ask(DaskSite.evidence, trial, offset)) < CHUNK_BYTES:
                     break
             archives.unpack(spool, self.run_folder / layout.trial(trial))

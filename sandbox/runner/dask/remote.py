@@ -13,7 +13,7 @@ from distributed import Client, KilledWorker
 
 from sandbox import __version__
 from sandbox.errors import HostError
-from sandbox.runner.dask.site import LEASE_SECONDS, Site, at_site, open_site
+from sandbox.runner.dask.site import LEASE_SECONDS, DaskSite, at_site, open_site
 from sandbox.runner.worker import Counts
 
 _HEARTBEAT_SECONDS = 0.25
@@ -51,13 +51,13 @@ class Remote:
         """Sends a file to the site, and returns its name there."""
         name = f"upload-{secrets.token_hex(4)}"
         for chunk in chunks:
-            self.ask(Site.receive, name, chunk)
+            self.ask(DaskSite.receive, name, chunk)
         return name
 
     def close(self) -> None:
         if not self.gone.is_set():
             with suppress(HostError):
-                self.ask(Site.close)
+                self.ask(DaskSite.close)
         self.gone.set()
 
     def _call(
@@ -89,7 +89,7 @@ class Remote:
             while not self.gone.wait(_HEARTBEAT_SECONDS):
                 if self._is_open:
                     answers = self._client.run(
-                        at_site, self._token, Site.heartbeat, self.must_stop, workers=[self.address]
+                        at_site, self._token, DaskSite.heartbeat, self.must_stop, workers=[self.address]
                     )
                     self.counts = answers[self.address]
                 else:

@@ -18,13 +18,13 @@ from sandbox.evidence.output_folders import PRIVATE_UMASK
 from sandbox.evidence.writer import new_run_id
 from sandbox.host.requirements import check_host
 from sandbox.runner.subprocess_worker import SubprocessWorker
-from sandbox.runner.worker import AttemptResult, Counts, Task, WorkerSetup
+from sandbox.runner.worker import AttemptResult, Counts, TrialTask, WorkerSetup
 from sandbox.verifier import layout
 
 CHUNK_BYTES = 2**22
 LEASE_SECONDS = 10.0
 """A site closes when it has had no heartbeat for so long."""
-_SITES: dict[str, "Site"] = {}
+_SITES: dict[str, "DaskSite"] = {}
 
 
 def open_site(token: str, version: str, is_holdout: bool) -> None:
@@ -32,7 +32,7 @@ def open_site(token: str, version: str, is_holdout: bool) -> None:
     if version != __version__:
         raise HostError(f"it has mythos-sandbox {__version__}, and this machine {version}. Install the same")
     os.umask(PRIVATE_UMASK)  # For the site's files, and those of the processes that it starts.
-    _SITES[token] = Site(token, is_holdout=is_holdout)
+    _SITES[token] = DaskSite(token, is_holdout=is_holdout)
 
 
 def at_site(token: str, method: Callable[..., Any], *arguments: object) -> Any:
@@ -42,7 +42,7 @@ def at_site(token: str, method: Callable[..., Any], *arguments: object) -> Any:
     return method(_SITES[token], *arguments)
 
 
-class Site:
+class DaskSite:
     """The images, workspaces and worker processes of one run. A holdout's files stay in memory."""
 
     def __init__(self, token: str, *, is_holdout: bool) -> None:
@@ -98,7 +98,7 @@ class Site:
         ]
         self._setup = replace(setup, scratch=self._scratch, run_folder=self._folder / "run", inputs=inputs)
 
-    def attempt(self, slot: int, task: Task) -> tuple[AttemptResult, Counts]:
+    def attempt(self, slot: int, task: TrialTask) -> tuple[AttemptResult, Counts]:
         """Makes the attempt in the slot's worker process, and packs its evidence for `evidence` to send."""
         if task.trial in self._attempted:
             raise HostError("Dask gave out this trial a second time")

@@ -30,10 +30,10 @@ class _Kind(enum.IntEnum):
     PING = 6
 
 
-class Stream:
+class SiteStream:
     """Messages in both directions. Once the other side has closed it or is lost, it raises ConnectionResetError."""
 
-    def __init__(self, channel: "Channel", number: int) -> None:
+    def __init__(self, channel: "SiteChannel", number: int) -> None:
         self._channel, self._number = channel, number
         self._inbox = queue.SimpleQueue[bytes | None]()
         self._room = threading.Semaphore(_WINDOW)
@@ -84,7 +84,7 @@ class Stream:
 class StreamFile(io.RawIOBase):
     """A stream as a file, for `tarfile` and `pickle`. Put a buffer around it."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: SiteStream) -> None:
         self._stream, self._unread, self._has_ended = stream, memoryview(b""), False
 
     def readable(self) -> bool:
@@ -108,22 +108,22 @@ class StreamFile(io.RawIOBase):
         return len(piece)
 
 
-class Channel:
+class SiteChannel:
     def __init__(
-        self, write: Callable[[bytes], object], serve: Callable[[Stream], None], *, is_client: bool
+        self, write: Callable[[bytes], object], serve: Callable[[SiteStream], None], *, is_client: bool
     ) -> None:
         """`write` sends all of its bytes. `serve` gets each stream that the other side opens, in a new thread."""
         self._write, self._serve = write, serve
         self._numbers = itertools.count(1 if is_client else 2, 2)
         self._writing = threading.Lock()
-        self.streams: dict[int, Stream] = {}
+        self.streams: dict[int, SiteStream] = {}
         self.is_lost = False
         self.frames = 0
         """How many have come."""
 
-    def open(self) -> Stream:
+    def open(self) -> SiteStream:
         number = next(self._numbers)
-        stream = self.streams[number] = Stream(self, number)
+        stream = self.streams[number] = SiteStream(self, number)
         self.send(number, _Kind.OPEN)
         return stream
 
@@ -145,7 +145,7 @@ class Channel:
                     break
                 self.frames += 1
                 if kind == _Kind.OPEN:
-                    opened = self.streams[number] = Stream(self, number)
+                    opened = self.streams[number] = SiteStream(self, number)
                     threading.Thread(target=self._serve_and_close, args=(opened,), daemon=True).start()
                 elif stream := self.streams.get(number):
                     stream.take(kind, payload)
@@ -163,7 +163,7 @@ class Channel:
         for stream in list(self.streams.values()):
             stream.take(_Kind.CLOSE, b"")
 
-    def _serve_and_close(self, stream: Stream) -> None:
+    def _serve_and_close(self, stream: SiteStream) -> None:
         try:
             with suppress(ConnectionError):
                 self._serve(stream)

@@ -14,8 +14,8 @@ from sandbox.container.docker import Engine
 from sandbox.errors import HostError
 from sandbox.proxy.process import START_MODULE
 from sandbox.runner.remote import relay
-from sandbox.runner.remote.channel import PIECE_BYTES, Channel, Stream, StreamFile
-from sandbox.runner.remote.protocol import Notice, Reply, decode
+from sandbox.runner.remote.channel import PIECE_BYTES, SiteChannel, SiteStream, StreamFile
+from sandbox.runner.remote.protocol import CallReply, Notice, decode
 
 _OUTPUT_HEADER = struct.Struct("!BxxxI")
 """Before each piece of a container's output: its descriptor and its length."""
@@ -40,7 +40,7 @@ class Client:
             engine.containers.boundary(image, command, run_id, engine.own_socket())
         )
         self._output = _Output(io.BufferedReader(attached.output, PIECE_BYTES))
-        self._channel = Channel(attached.write, relay.dial, is_client=True)
+        self._channel = SiteChannel(attached.write, relay.dial, is_client=True)
         listener = threading.Thread(
             target=self._channel.listen, args=(io.BufferedReader(self._output),), daemon=True
         )
@@ -65,13 +65,13 @@ class Client:
 
     def call(
         self, method: str, *arguments: object, notice: Callable[[Notice], None], must_stop: Callable[[], bool]
-    ) -> Reply:
+    ) -> CallReply:
         """Calls a method that takes long. Once `must_stop`, the site is told to cut it short."""
         with self._stream(method, arguments) as stream:
             return self._reply(stream, notice, must_stop)
 
     @contextmanager
-    def _stream(self, method: str, arguments: tuple[object, ...]) -> Iterator[Stream]:
+    def _stream(self, method: str, arguments: tuple[object, ...]) -> Iterator[SiteStream]:
         try:
             with closing(self._channel.open()) as stream:
                 stream.send(pickle.dumps((method, *arguments)))
@@ -81,8 +81,8 @@ class Client:
             raise SiteLost(f"the boundary's container was lost{said}") from None
 
     def _reply(
-        self, stream: Stream, notice: Callable[[Notice], None], must_stop: Callable[[], bool]
-    ) -> Reply:
+        self, stream: SiteStream, notice: Callable[[Notice], None], must_stop: Callable[[], bool]
+    ) -> CallReply:
         is_stopped, frames, silence = False, -1, 0.0
         while True:
             if not is_stopped and must_stop():
@@ -98,7 +98,7 @@ class Client:
                     self._output.last_error.append(f"nothing came from it for {silence:.0f} s")
                     self._channel.give_up()
                 continue
-            if isinstance(message, Reply):
+            if isinstance(message, CallReply):
                 return message
             notice(message)
 

@@ -15,7 +15,7 @@ from sandbox.runner.remote import authorities, mirror
 from sandbox.runner.remote.client import Client, SiteLost
 from sandbox.runner.remote.image import boundary_image
 from sandbox.runner.remote.protocol import Advanced, Notice
-from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, Task, Worker, WorkerSetup
+from sandbox.runner.worker import AttemptResult, Counts, ReportCounts, TrialTask, Worker, WorkerSetup
 from sandbox.verifier import layout
 
 
@@ -64,7 +64,9 @@ class RemoteWorker:
             return False
         return bool(reply.value)
 
-    def attempt(self, task: Task, report: ReportCounts, interrupted: Callable[[], bool]) -> AttemptResult:
+    def attempt(
+        self, task: TrialTask, report: ReportCounts, interrupted: Callable[[], bool]
+    ) -> AttemptResult:
         reported: list[Counts] = []
 
         def notice(message: Notice) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandbox.errors import InternalError
 from sandbox.runner.remote.channel import PIECE_BYTES
-from sandbox.runner.remote.protocol import Piece, Removed
+from sandbox.runner.remote.protocol import FilePiece, Removed
 
 _LOG = "events.jsonl"
 _NAME = re.compile(r"events\.jsonl|blobs/\w[\w.-]*", re.ASCII)
@@ -22,7 +22,7 @@ class Original:
         self._sent: dict[str, tuple[int, int]] = {}
         """The length and the checksum of what the client has of each file."""
 
-    def changes(self) -> Iterator[Piece | Removed]:
+    def changes(self) -> Iterator[FilePiece | Removed]:
         """What has grown, appeared or gone. No event comes before the blobs that it names."""
         log = self._sizes(_LOG)
         sizes = self._sizes("blobs/*") | log
@@ -34,7 +34,7 @@ class Original:
             del self._sent[name]
             yield Removed(name)
 
-    def last_changes(self) -> Iterator[Piece | Removed]:
+    def last_changes(self) -> Iterator[FilePiece | Removed]:
         """Once nothing writes any more. A file that did more than grow is sent again."""
         for name, (length, checksum) in list(self._sent.items()):
             with suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
@@ -52,17 +52,17 @@ class Original:
                 sizes[str(path.relative_to(self._folder))] = path.stat().st_size
         return sizes
 
-    def _pieces(self, name: str, size: int) -> Iterator[Piece]:
+    def _pieces(self, name: str, size: int) -> Iterator[FilePiece]:
         offset, checksum = self._sent.get(name, (0, 0))
         with (self._folder / name).open("rb") as file:
             file.seek(offset)
             while (content := file.read(min(PIECE_BYTES, size - offset))) or name not in self._sent:
-                yield Piece(name, offset, content)
+                yield FilePiece(name, offset, content)
                 offset, checksum = offset + len(content), zlib.crc32(content, checksum)
                 self._sent[name] = offset, checksum
 
 
-def apply(change: Piece | Removed, folder: Path) -> None:
+def apply(change: FilePiece | Removed, folder: Path) -> None:
     """Makes the change in the client's copy. The site can name only a log or a blob."""
     if not _NAME.fullmatch(change.name):
         raise InternalError(f"the boundary's container sent {change.name[:200]!r}, which no trial holds")

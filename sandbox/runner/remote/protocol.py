@@ -2,7 +2,7 @@
 
 The client opens a stream for each call, and sends the name of a method of `Site` and its arguments, pickled. Whoever
 can do that has the engine's socket, and so is root there already. The site answers in MessagePack, so that nothing on
-the engine's machine can run code on the user's: any number of notices, and then one `Reply`.
+the engine's machine can run code on the user's: any number of notices, and then one `CallReply`.
 """
 
 import os
@@ -17,7 +17,7 @@ from sandbox.runner.worker import Counts
 _ERRORS = {kind.__name__: kind for kind in (ProxyStopped, HostError, InputError, InternalError)}
 
 
-class Piece(msgspec.Struct, tag=True):
+class FilePiece(msgspec.Struct, tag=True):
     """Part of a file in the trial's folder. At offset 0 the file begins anew."""
 
     name: str
@@ -33,7 +33,7 @@ class Advanced(msgspec.Struct, tag=True):
     counts: Counts
 
 
-class Failure(msgspec.Struct):
+class CallFailure(msgspec.Struct):
     """An error on its way to the client."""
 
     kind: str
@@ -41,7 +41,7 @@ class Failure(msgspec.Struct):
     errno: int | None = None
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> "CallFailure":
         if isinstance(error, OSError) and error.errno:
             return cls("OSError", os.strerror(error.errno), error.errno)
         for name, kind in _ERRORS.items():
@@ -57,17 +57,17 @@ class Failure(msgspec.Struct):
         return _ERRORS.get(self.kind, InternalError)(self.message)
 
 
-class Reply(msgspec.Struct, tag=True):
+class CallReply(msgspec.Struct, tag=True):
     value: Any = None
-    failure: Failure | None = None
+    failure: CallFailure | None = None
 
 
-type Notice = Piece | Removed | Advanced
+type Notice = FilePiece | Removed | Advanced
 
 encode = msgspec.msgpack.encode
-_DECODER = msgspec.msgpack.Decoder(Piece | Removed | Advanced | Reply)
+_DECODER = msgspec.msgpack.Decoder(FilePiece | Removed | Advanced | CallReply)
 
 
-def decode(message: bytes) -> Notice | Reply:
-    decoded: Notice | Reply = _DECODER.decode(message)
+def decode(message: bytes) -> Notice | CallReply:
+    decoded: Notice | CallReply = _DECODER.decode(message)
     return decoded

@@ -12,7 +12,7 @@ import struct
 import threading
 from contextlib import closing, suppress
 
-from sandbox.runner.remote.channel import PIECE_BYTES, Channel, Stream, StreamFile
+from sandbox.runner.remote.channel import PIECE_BYTES, SiteChannel, SiteStream, StreamFile
 
 _MAX_LINE_BYTES = 4096
 _MOST_FILES_ON_MACOS = 10240
@@ -26,7 +26,7 @@ def allow_many_connections() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
-def listen(channel: Channel) -> int:
+def listen(channel: SiteChannel) -> int:
     """At the site: passes each connection to a port on loopback to the client. Returns that port."""
     listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
 
@@ -42,7 +42,7 @@ def listen(channel: Channel) -> int:
     return int(listener.getsockname()[1])
 
 
-def dial(stream: Stream) -> None:
+def dial(stream: SiteStream) -> None:
     """At the client: makes the connection that the stream asks for."""
     from sandbox.proxy.upstream import PrivateAddress
 
@@ -72,7 +72,7 @@ def _connect(host: str, port: int, private: bool) -> socket.socket:
     return socket.create_connection((last, port), DIAL_TIMEOUT_SECONDS / len(usable))
 
 
-def _join(sock: socket.socket, stream: Stream) -> None:
+def _join(sock: socket.socket, stream: SiteStream) -> None:
     """Copies both ways until both have ended. An end of one direction stays that, and a reset stays a reset."""
     sock.settimeout(None)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -23,11 +23,11 @@ from sandbox.evidence.output_folders import PRIVATE_UMASK
 from sandbox.host.requirements import check_boundary_container
 from sandbox.runner import verbose
 from sandbox.runner.remote import authorities, relay
-from sandbox.runner.remote.channel import Channel, Stream, StreamFile
+from sandbox.runner.remote.channel import SiteChannel, SiteStream, StreamFile
 from sandbox.runner.remote.mirror import Original
-from sandbox.runner.remote.protocol import Advanced, Failure, Reply, encode
+from sandbox.runner.remote.protocol import Advanced, CallFailure, CallReply, encode
 from sandbox.runner.subprocess_worker import SubprocessWorker
-from sandbox.runner.worker import Counts, Task, WorkerSetup
+from sandbox.runner.worker import Counts, TrialTask, WorkerSetup
 from sandbox.verifier import layout
 
 _MIRROR_SECONDS = 0.05
@@ -42,10 +42,10 @@ class Site:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self._workers: dict[int, SubprocessWorker] = {}
-        self.channel = Channel(_write_out, self._serve, is_client=False)
+        self.channel = SiteChannel(_write_out, self._serve, is_client=False)
         self.calls: set[threading.Thread] = set()
 
-    def open(self, _: Stream, container: str, run_id: str, is_verbose: bool) -> Reply:
+    def open(self, _: SiteStream, container: str, run_id: str, is_verbose: bool) -> CallReply:
         """Replies with the number of cores."""
         if is_verbose:
             self._stack.enter_context(verbose.to_stderr("site"))
@@ -60,15 +60,15 @@ class Site:
         self._scratch = self._stack.enter_context(
             scratch_folder(run_id, self._engine.containers.remove_all_of)
         )
-        return Reply(len(os.sched_getaffinity(0)))
+        return CallReply(len(os.sched_getaffinity(0)))
 
-    def self_test(self, _: Stream) -> Reply:
+    def self_test(self, _: SiteStream) -> CallReply:
         from sandbox.runner.doctor import self_test
 
         self_test(self._engine)
-        return Reply()
+        return CallReply()
 
-    def begin(self, stream: Stream) -> Reply:
+    def begin(self, stream: SiteStream) -> CallReply:
         """Reads the setup, the user's CAs, and an archive of the workspaces. A holdout's files stay in memory."""
         source = io.BufferedReader(StreamFile(stream))
         setup: WorkerSetup = pickle.load(source)
@@ -92,14 +92,14 @@ class Site:
             for each in setup.inputs
         ]
         self._setup = replace(setup, scratch=self._scratch, run_folder=folder / "run", inputs=inputs)
-        return Reply()
+        return CallReply()
 
-    def becomes_ready(self, stream: Stream, slot: int) -> Reply:
+    def becomes_ready(self, stream: SiteStream, slot: int) -> CallReply:
         if slot not in self._workers:
             self._workers[slot] = self._stack.enter_context(closing(SubprocessWorker(self._setup)))
-        return Reply(self._workers[slot].becomes_ready(lambda: not _is_called_off(stream)))
+        return CallReply(self._workers[slot].becomes_ready(lambda: not _is_called_off(stream)))
 
-    def attempt(self, stream: Stream, slot: int, task: Task) -> Reply:
+    def attempt(self, stream: SiteStream, slot: int, task: TrialTask) -> CallReply:
         """Sends the evidence as it grows. Replies with why the attempt was aborted, if it was."""
         folder = self._setup.run_folder / layout.trial(task.trial)
         original, stop = Original(folder), threading.Event()
@@ -125,21 +125,21 @@ class Site:
                 stop.set()
         shutil.rmtree(folder, ignore_errors=True)
         result = running.result()
-        return Reply(result.aborted, Failure.of(result.error) if result.error else None)
+        return CallReply(result.aborted, CallFailure.of(result.error) if result.error else None)
 
-    def _serve(self, stream: Stream) -> None:
+    def _serve(self, stream: SiteStream) -> None:
         method, *arguments = pickle.loads(stream.receive())
         self.calls.add(threading.current_thread())
         try:
             reply = getattr(self, method)(stream, *arguments)
         except Exception as error:
             _log.info("the call %s failed", method, exc_info=True)
-            reply = Reply(failure=Failure.of(error))
+            reply = CallReply(failure=CallFailure.of(error))
         self.calls.remove(threading.current_thread())
         stream.send(encode(reply))
 
 
-def _is_called_off(stream: Stream) -> bool:
+def _is_called_off(stream: SiteStream) -> bool:
     """The client ends its side of a call to stop it."""
     try:
         stream.receive(timeout=0)

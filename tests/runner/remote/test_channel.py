@@ -14,8 +14,8 @@ from sandbox.proxy.admission import Route
 from sandbox.proxy.process import Upstream
 from sandbox.proxy.upstream import Dialler, PrivateAddress
 from sandbox.runner.remote import mirror, relay
-from sandbox.runner.remote.channel import Channel
-from sandbox.runner.remote.protocol import Piece
+from sandbox.runner.remote.channel import SiteChannel
+from sandbox.runner.remote.protocol import FilePiece
 from tests.support.servers import TcpServer, WebServer, proxy_to
 
 
@@ -25,7 +25,7 @@ def connect():
     ends = socket.socketpair()
 
     def connect(serve):
-        channels = [Channel(end.sendall, serve, is_client=end is ends[0]) for end in ends]
+        channels = [SiteChannel(end.sendall, serve, is_client=end is ends[0]) for end in ends]
         for channel, end in zip(channels, ends, strict=True):
             threading.Thread(target=channel.listen, args=(end.makefile("rb"),), daemon=True).start()
         return channels[1]
@@ -148,5 +148,5 @@ def test_the_copy_ends_equal_to_the_trials_folder(tmp_path, seed):
 def test_the_site_can_write_only_a_log_or_a_blob(tmp_path, name):
     (tmp_path / "trial/blobs").mkdir(parents=True)
     with pytest.raises(InternalError, match="which no trial holds"):
-        mirror.apply(Piece(name, 0, b"x"), tmp_path / "trial")
+        mirror.apply(FilePiece(name, 0, b"x"), tmp_path / "trial")
     assert (os.listdir(tmp_path), os.listdir(tmp_path / "trial")) == (["trial"], ["blobs"])
