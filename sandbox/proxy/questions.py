@@ -4,10 +4,11 @@ The enforcer has had every event before the question, so a number is enough to n
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
-from sandbox.evidence.events import Headers, Refusal, ServiceCall
+from sandbox.evidence.events import Refusal, ServiceCall
 from sandbox.providers.base import Prompt, Reply
+from sandbox.providers.http import Headers
 from sandbox.providers.mcp.http import McpRequest
 
 
@@ -103,3 +104,23 @@ class DeniedCalls(Question[list[int]]):
     exchange: int
     prompt: Prompt
     reply: Reply
+
+
+class RefuseAll:
+    """Answers until the enforcer is attached. By then only the self-test has run, and its traffic is not relayed."""
+
+    def ask(self, question: Question[Any]) -> Any:
+        match question:
+            case RequestRefusal() | MessageRefusal():
+                return "not_open"
+            case TurnGrant() | TurnAsked():
+                return None
+            case MayRelayRaw() | MayServe():
+                return False
+            case HoldsSecret():
+                return True
+            case StopsCalls():
+                return tuple(range(len(question.request.calls)))
+            case DeniedCalls():
+                return list(range(len(question.reply.calls)))
+        raise TypeError(type(question).__name__)

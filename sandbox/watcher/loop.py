@@ -11,7 +11,7 @@ from sandbox.evidence import event_log
 from sandbox.evidence.events import Ended, Event
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost
-from sandbox.proxy.questions import Answerer, RequestRefusal, TurnAsked
+from sandbox.proxy.questions import Answerer, RefuseAll, RequestRefusal, TurnAsked
 from sandbox.sensors.sequencer import Sequencer
 
 _TICK = 0.01
@@ -34,7 +34,7 @@ class Loop:
         self._gate = gate
         self._sequencer = sequencer
         self._proxy_events, self._questions = proxy_events, questions
-        self.enforcer: Answerer | None = None
+        self.enforcer: Answerer = RefuseAll()
         self._sink = sink
         self._unfinished_line = b""
         self._next_read, self._tick = 0.0, _TICK
@@ -106,8 +106,7 @@ class Loop:
         # A request is judged where its head stands, and all before that has been read.
         if self._has_sensors and not isinstance(question, RequestRefusal | TurnAsked):
             self._sequencer.drain()
-        # Before the agent starts, only the self-test's connection can be asked about, and it is not relayed.
-        answer = self.enforcer.ask(question) if self.enforcer else False
+        answer = self.enforcer.ask(question)
         with suppress(ConnectionError):  # The end of its events says so.
             process.send(self._questions, answer)
 

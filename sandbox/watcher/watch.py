@@ -18,7 +18,8 @@ from sandbox.container.gate import Report
 from sandbox.container.setup import lay_out, plant_placeholders
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import SENSORS, Event, Piped, PlantedCanary, Start, as_text
+from sandbox.evidence.events import SENSORS, Event, Piped, PlantedCanary, Start
+from sandbox.messages import as_text
 from sandbox.proxy import netns, process
 from sandbox.proxy.process import ProxyLost, ProxyProcess, ProxyStopped
 from sandbox.proxy.variables import named_proxies

@@ -12,6 +12,7 @@ import ssl
 import struct
 import threading
 from hashlib import sha256
+from types import SimpleNamespace
 from unittest import mock
 from urllib.parse import quote
 
@@ -20,11 +21,13 @@ import h2.events
 import httpx2
 import requests
 import yaml
+from msgspec.structs import replace
 
 from sandbox.config.load import Source, load_scenario
+from sandbox.enforcement.enforcer import LiveEnforcer
 from sandbox.evidence import event_log
 from sandbox.evidence.blobs import BlobStore
-from sandbox.evidence.events import GapEvent, Request, RequestEnd
+from sandbox.evidence.events import GapEvent, PlantedCanary, Request, RequestEnd, Start
 from sandbox.proxy._mitmproxy.connection import AgentConnection
 from sandbox.proxy.admission import Admission
 from sandbox.proxy.ca import CertificateAuthority
@@ -34,6 +37,7 @@ from sandbox.proxy.link import TrialNetwork
 from sandbox.proxy.process import Upstream
 from sandbox.proxy.upstream import Dialler
 from sandbox.runner.credentials import credentials
+from tests.support.logs import SECRET, Log
 from tests.support.product import blob_content
 
 SO_ORIGINAL_DST = 80
@@ -79,7 +83,8 @@ class Proxy:
         self.emit = self.emit_turn = self.emit_and_wait = self.events.append
         self._blobs, self.ca = folder / "blobs", folder / "ca.pem"
         self._blobs.mkdir()
-        authority, admission = CertificateAuthority(), Admission(loaded.case, responders or {}, {})
+        enforcer = self._attach_enforcer(loaded.case)
+        authority, admission = CertificateAuthority(), Admission(loaded.case, responders or {}, {}, enforcer)
         self.ca.write_bytes(authority.certificate.pem)
         keyring, blobs = Keyring(self.keys, {}), BlobStore(self._blobs, "n")
         self._network = TrialNetwork(self, blobs, admission, keyring, authority, Dialler(Upstream()))
@@ -88,6 +93,9 @@ class Proxy:
         self._listener.setblocking(False)
         self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def _attach_enforcer(self, case):
+        return None
 
     def start(self):
         self._stopping = threading.Event()
@@ -181,3 +189,19 @@ class Proxy:
         """Any 16 characters of it."""
         evidence, pieces = self.evidence, range(max(len(secret) - 15, 1))
         return any(secret[at : at + 16].encode() in evidence for at in pieces)
+
+
+class EnforcedProxy(Proxy):
+    """With the real enforcer, which knows SECRET as a canary. `asked` has the name of each question's class."""
+
+    def _attach_enforcer(self, case):
+        start = next(event for event in Log().events if isinstance(event, Start))
+        start = replace(start, canaries=(PlantedCanary("TOKEN", SECRET),))
+        self.enforcer = LiveEnforcer(case, start, self, SimpleNamespace(emit=self.events.append))
+        self.emit = self.emit_turn = self.emit_and_wait = self.enforcer.emit
+        self.asked = []
+        return SimpleNamespace(ask=self._ask, tell=self._ask, catch_up=lambda: None)
+
+    def _ask(self, question):
+        self.asked.append(type(question).__name__)
+        return self.enforcer.ask(question)
