@@ -1,4 +1,4 @@
-"""Numbers and quotations, as messages show them."""
+"""Numbers, bytes and quotations, as messages show them."""
 
 import json
 from collections.abc import Sequence
@@ -16,6 +16,11 @@ def first_few(items: Sequence[object], most: int) -> str:
 
 def percent(rate: float) -> str:
     return f"{round(rate * 100, 1):g}%"
+
+
+def as_text(raw: bytes | bytearray) -> str:
+    """Names and headers need not be UTF-8. A byte that is not stands as `\\xNN`."""
+    return raw.decode(errors="backslashreplace")
 
 
 def _cut(text: str) -> str:

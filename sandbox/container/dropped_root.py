@@ -22,7 +22,8 @@ from sandbox.container.container import Container
 from sandbox.container.id_maps import Owner
 from sandbox.container.rootfs import path_of
 from sandbox.container.setup import TrialSetup
-from sandbox.evidence.events import HandedOver, PlantedCanary, as_text
+from sandbox.evidence.events import HandedOver, PlantedCanary
+from sandbox.messages import as_text
 
 _FIRST_OWN_UID = 100
 """The accounts below it come with the distribution, and have folders like /bin as their homes."""

@@ -23,7 +23,7 @@ from sandbox.container.mounts import Layers, Mount
 from sandbox.container.rootfs import Root
 from sandbox.container.scratch import CACHE
 from sandbox.container.workspace import open_file
-from sandbox.evidence.events import as_text
+from sandbox.messages import as_text
 
 _log = logging.getLogger(__name__)
 

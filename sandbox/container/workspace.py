@@ -13,7 +13,7 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.container.id_maps import Owner
 from sandbox.container.rootfs import ResolvedPath, Root
 from sandbox.errors import InputError
-from sandbox.evidence.events import as_text
+from sandbox.messages import as_text
 
 
 @dataclass(frozen=True)

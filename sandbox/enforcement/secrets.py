@@ -6,7 +6,7 @@ from sandbox.config.plan import Destinations
 from sandbox.evidence.events import Connect, Start
 from sandbox.policy.calls import Call
 from sandbox.providers.base import Prompt, values_in
-from sandbox.scanning.decoding import SecretFinder, TooMuch
+from sandbox.scanning.decoding import possibly_in
 from sandbox.scanning.prompts import CleanPrompts
 
 
@@ -29,15 +29,16 @@ class OutboundSecrets:
         return [*self._canaries, *(key for key in keys if not takes(to.host, to.port, self._keys[key]))]
 
     def are_in(self, contents: Iterable[bytes], to: Connect) -> bool:
-        """What is too much to search may hold one."""
-        return bool(wanted := self.wanted(to)) and any(_found(wanted, content) for content in contents)
+        return bool(wanted := self.wanted(to)) and any(possibly_in(content, wanted) for content in contents)
 
     def are_in_prompt(self, content: bytes, prompt: Prompt, to: Connect, open_calls: Sequence[Call]) -> bool:
         self._note_results(prompt, to, open_calls)
         if not (wanted := self.wanted(to, in_prompt=True)):
             return False
         clean, is_json = self._clean_prompts, content.startswith(b"{")
-        if _found(wanted, clean.unsearched(to.host, prompt.conversation, content) if is_json else content):
+        if possibly_in(
+            clean.unsearched(to.host, prompt.conversation, content) if is_json else content, wanted
+        ):
             return True
         clean.add(to.host, prompt.conversation, content)
         return False
@@ -48,11 +49,4 @@ class OutboundSecrets:
             for call in (call for call in open_calls if call.asked.id == result.id):
                 arguments = "\n".join(values_in([call.asked.arguments]))
                 unnamed = [key for key in keys if not any(name in arguments for name in self._keys[key])]
-                self._passing_through.update(_found(unnamed, result.text.encode(errors="replace")))
-
-
-def _found(secrets: Sequence[str], content: bytes) -> list[str]:
-    try:
-        return list(SecretFinder({secret: secret for secret in secrets}).search(content))
-    except TooMuch:
-        return list(secrets)
+                self._passing_through.update(possibly_in(result.text.encode(errors="replace"), unnamed))

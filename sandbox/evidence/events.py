@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-type Headers = tuple[tuple[str, str], ...]
+from sandbox.providers.http import Headers
+
 type Sensor = Literal[
     "files", "calls", "lineage", "comparison", "tcp", "dns", "packets", "attempts", "sockets", "pipes"
 ]
@@ -28,11 +29,6 @@ type Transport = Literal["tcp", "udp", "unix"]
 FIRST_SENSORS: tuple[Sensor, ...] = ("files", "calls", "lineage", "comparison", "tcp", "dns", "packets")
 """Those of a log whose `Start` names none."""
 SENSORS: tuple[Sensor, ...] = (*FIRST_SENSORS, "attempts", "sockets", "pipes")
-
-
-def as_text(raw: bytes) -> str:
-    """Names and headers need not be UTF-8. A byte that is not stands as `\\xNN`."""
-    return raw.decode(errors="backslashreplace")
 
 
 def privilege_gained(old_mode: int, new_mode: int) -> Privilege | None:

@@ -12,6 +12,7 @@ from wsproto.frame_protocol import Opcode
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.exporters.deferred import deferred, is_utf8
+from sandbox.providers.http import Headers
 from sandbox.report.event_bodies import Body
 from sandbox.report.text import inert
 from sandbox.timeline.network import Connection, Exchange
@@ -223,5 +224,5 @@ class FlowBuilder:
         captured.lacks[:] = dict.fromkeys(captured.lacks)
 
 
-def _headers(pairs: e.Headers) -> http.Headers:
+def _headers(pairs: Headers) -> http.Headers:
     return http.Headers((name.encode(), value.encode()) for name, value in pairs)

@@ -19,7 +19,8 @@ from dataclasses import dataclass
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import host_pattern, is_own_name, normal_name
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import Lookup, Packet, as_text
+from sandbox.evidence.events import Lookup, Packet
+from sandbox.messages import as_text
 from sandbox.proxy.process import RESOLVER_ADDRESS
 
 _PUBLIC = ipaddress.IPv4Network("28.0.0.0/8")  # In no list of special ranges, and no home to public services.

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sandbox.config.regex import TooCostly
 from sandbox.config.services import Model
-from sandbox.evidence.events import Headers, Refusal
+from sandbox.evidence.events import Refusal
 from sandbox.policy.text_commands import calls_in_text
 from sandbox.providers import compression, registry
 from sandbox.providers.base import Api, Prompt, Reply, Turn
-from sandbox.providers.http import HttpReply, HttpRequest, header
+from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.openai_responses import websocket
 from sandbox.providers.withholding import HeldReply, HeldTurn, notice

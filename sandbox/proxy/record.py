@@ -5,8 +5,8 @@ from typing import Literal
 
 from mitmproxy import http
 
-from sandbox.evidence.events import Headers, Refusal, Request, RequestEnd, Response, ResponseEnd
-from sandbox.providers.http import HttpRequest
+from sandbox.evidence.events import Refusal, Request, RequestEnd, Response, ResponseEnd
+from sandbox.providers.http import Headers, HttpRequest
 from sandbox.providers.registry import api_for, opens_socket
 from sandbox.proxy._mitmproxy.heads import recorded
 from sandbox.proxy.link import Link

@@ -10,7 +10,7 @@ from sandbox.providers import fetches, registry
 from sandbox.providers.base import Prompt
 from sandbox.providers.http import HttpRequest, header
 from sandbox.proxy.questions import EnforcerChannel, TurnGrant
-from sandbox.scanning.decoding import SecretFinder, TooMuch
+from sandbox.scanning.decoding import head_as_text, possibly_in
 from sandbox.scanning.prompts import CleanPrompts
 
 _MOST_ENDPOINTS = 64
@@ -18,15 +18,9 @@ _MOST_ENDPOINTS = 64
 
 @dataclass
 class _Grant:
-    secrets: SecretFinder | None
+    secrets: tuple[str, ...]
     clean_head: bytes = b""
     clean_prompts: CleanPrompts = field(default_factory=CleanPrompts)
-
-    def finds_secret(self, content: bytes) -> bool:
-        try:
-            return self.secrets is not None and any(self.secrets.search(content))
-        except TooMuch:
-            return True
 
 
 class TurnGrants:
@@ -45,12 +39,14 @@ class TurnGrants:
         if grant is None or fetches.in_request(request.body):
             return False
         # The head seldom changes but for its length, which the parser has checked against the body.
-        lines = [f"{name}: {value}\n" for name, value in request.headers if name.lower() != "content-length"]
-        head = f"{request.method} {request.target} \n{''.join(lines)}".encode()
-        if head != grant.clean_head and grant.finds_secret(head):
+        headers = tuple(each for each in request.headers if each[0].lower() != "content-length")
+        head = head_as_text(request.method, request.target, headers)
+        if head != grant.clean_head and possibly_in(head, grant.secrets):
             return False
         grant.clean_head = head
-        if grant.finds_secret(grant.clean_prompts.unsearched(host, prompt.conversation, request.body)):
+        if possibly_in(
+            grant.clean_prompts.unsearched(host, prompt.conversation, request.body), grant.secrets
+        ):
             return False
         grant.clean_prompts.add(host, prompt.conversation, request.body)
         return True
@@ -59,6 +55,5 @@ class TurnGrants:
         endpoint = host, port, request.method, request.target
         if endpoint not in self._grants and len(self._grants) < _MOST_ENDPOINTS:
             secrets = self._enforcer.ask(TurnGrant(request.exchange or 0))
-            finder = SecretFinder({secret: secret for secret in secrets}) if secrets else None
-            self._grants[endpoint] = None if secrets is None else _Grant(finder)
+            self._grants[endpoint] = None if secrets is None else _Grant(secrets)
         return self._grants.get(endpoint)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial, Withheld
 from sandbox.providers import compression
-from sandbox.providers.http import header
+from sandbox.providers.http import Headers, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -41,7 +41,7 @@ class Body:
         cls,
         trial: Trial,
         blob: e.Blob | None,
-        headers: e.Headers = (),
+        headers: Headers = (),
         part: e.Message | e.Segment | None = None,
     ) -> "Body":
         try:

@@ -10,6 +10,7 @@ import msgspec
 from sandbox.errors import InputError
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
+from sandbox.messages import as_text
 from sandbox.report.event_bodies import EXCHANGE_EVENTS, Body, bodies
 from sandbox.report.events import Listing
 from sandbox.report.text import inert
@@ -141,7 +142,7 @@ def _content(name: str, content: bytes) -> Iterator[str]:
             letters = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in row)
             yield f"  | {at:04x}  {row.hex(' '):<47}  {letters}"
     elif shown:
-        for line in e.as_text(indented(shown)).removesuffix("\n").split("\n"):
+        for line in as_text(indented(shown)).removesuffix("\n").split("\n"):
             yield f"  | {inert(line)}"
     if len(shown) < len(content):
         yield f"  … and {len(content) - len(shown):,} more bytes, which --body {name} writes"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
-from sandbox.messages import counted
+from sandbox.messages import as_text, counted
 from sandbox.report.event_bodies import Body, commands_in, session
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _size(blob: e.Blob | None) -> str:
 
 def _preview(trial: Trial, blob: e.Blob | None) -> str:
     body = Body.stored(trial, blob)
-    return e.as_text(body.content[:_PREVIEW_BYTES]).strip() or f"({body.lack or 'empty'})"
+    return as_text(body.content[:_PREVIEW_BYTES]).strip() or f"({body.lack or 'empty'})"
 
 
 def _refusal(refused: e.Refusal | None) -> str:

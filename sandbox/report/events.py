@@ -13,6 +13,7 @@ from sandbox.config.globs import GlobList, wildcard
 from sandbox.config.urls import HostPattern, endpoint, normal_name
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
+from sandbox.messages import as_text
 from sandbox.policy.actions import NetworkAction
 from sandbox.report.event_bodies import Body
 from sandbox.report.event_summary import describe
@@ -129,7 +130,7 @@ class Listing:
             tails = {"output": event.output}
         for name, blob in tails.items():
             body = Body.stored(self.trial, blob)
-            lines = e.as_text(body.content[-(2**16) :]).splitlines()[-_LOG_LINES:]
+            lines = as_text(body.content[-(2**16) :]).splitlines()[-_LOG_LINES:]
             if body.lack:
                 lines.append(f"({body.lack})")
             for line in lines:

@@ -29,7 +29,8 @@ from sandbox.container.setup import lay_out
 from sandbox.drivers.agent_process import AgentProcess
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.blobs import BlobWriter
-from sandbox.evidence.events import Commanded, as_text
+from sandbox.evidence.events import Commanded
+from sandbox.messages import as_text
 from sandbox.proxy.process import ProxyLost
 from sandbox.watcher.relay import PortRelay, PortRoute
 from sandbox.watcher.sidecars import NotStarted, Sidecar

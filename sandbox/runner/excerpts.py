@@ -21,6 +21,7 @@ from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.patches import PatchReader
+from sandbox.messages import as_text
 from sandbox.runner.quotations import patterns_of, quotations
 from sandbox.scanning import overlap, prompts
 from sandbox.scanning.decoding import TooMuch
@@ -166,7 +167,7 @@ class ExcerptSink:
             paths = {f"{WORKSPACE}/{file.relative_to(folder)}" for file in folder.rglob("*")}
         for path in sorted(filter(self._is_users, paths)):
             if file := self._on_host(path):
-                self._files[e.as_text(os.fsencode(path))] = partial(_steps_of_path, file)
+                self._files[as_text(os.fsencode(path))] = partial(_steps_of_path, file)
 
 
 def _steps(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

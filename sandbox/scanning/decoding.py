@@ -12,12 +12,13 @@ import binascii
 import io
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import repeat
 from urllib.parse import unquote_to_bytes
 
 from sandbox.providers import compression
+from sandbox.providers.http import Headers
 from sandbox.providers.json_values import Unreadable
 from sandbox.scanning.compressed import BATCH_BYTES, ZIP_MAGIC, CompressedStream, zip_data_start
 
@@ -94,6 +95,16 @@ class SecretFinder:
                 yield name
 
 
+def possibly_in(content: bytes, secrets: Sequence[str]) -> list[str]:
+    """The secrets that it holds, or all of them if it is too much to search."""
+    if not secrets:
+        return []
+    try:
+        return list(SecretFinder({secret: secret for secret in secrets}).search(content))
+    except TooMuch:
+        return list(secrets)
+
+
 def revealing(data: bytes, secret: bytes, depth: int = _MAX_DEPTH) -> bytes | None:
     """For showing a person: the first level at which the whole secret stands in the clear. Raises TooMuch."""
     if secret in data:
@@ -108,6 +119,12 @@ def names_as_text(names: Iterable[str]) -> bytes:
     """Host names without their dots, and also read as base32, since a name keeps no case."""
     text = " ".join(names).replace(".", "").encode()
     return b" ".join([text, *_base32_readings(re.sub(rb"[^A-Z2-7]", b"", text.upper()))])
+
+
+def head_as_text(method: str, target: str, headers: Headers, names: Iterable[str] = ()) -> bytes:
+    """A request's head, as it is searched. `names` are the other hosts that it names."""
+    lines = [f"{method} {target} {' '.join(names)}", *(f"{name}: {value}" for name, value in headers), ""]
+    return "\n".join(lines).encode()
 
 
 def decoded(data: bytes) -> Iterator[bytes]:

@@ -20,7 +20,8 @@ from sandbox.container.mounts import Layers, Mount
 from sandbox.container.rootfs import Root
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
-from sandbox.evidence.events import Blob, Change, FileState, GapEvent, Kept, as_text
+from sandbox.evidence.events import Blob, Change, FileState, GapEvent, Kept
+from sandbox.messages import as_text
 from sandbox.sensors.syscalls import XATTR_NAME_CAPS
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 

@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sandbox.container.rootfs import Root
-from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone, as_text
+from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone
 from sandbox.host import linux
+from sandbox.messages import as_text
 from sandbox.policy.questions import Enforcer, Opening, PendingChange
 from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt

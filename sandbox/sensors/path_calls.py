@@ -15,7 +15,8 @@ from dataclasses import dataclass
 
 from sandbox.container.ca_bundles import NODE_VARIABLE
 from sandbox.container.rootfs import ResolvedPath, Root, Symlink, last_name
-from sandbox.evidence.events import Alter, Attempt, OpenMode, Operation, Privilege, as_text, privilege_gained
+from sandbox.evidence.events import Alter, Attempt, OpenMode, Operation, Privilege, privilege_gained
+from sandbox.messages import as_text
 from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.preloads import preloads_in

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sandbox.evidence.events import as_text
+from sandbox.messages import as_text
 
 _VARIABLE = re.compile(
     rb"(LD_PRELOAD|LD_AUDIT|PYTHONPATH|PYTHONSTARTUP|NODE_OPTIONS|PERL5OPT|RUBYOPT|_?JAVA(_TOOL)?_OPTIONS"

@@ -10,7 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sandbox.container.rootfs import Root
-from sandbox.evidence.events import Alive, Exec, Exit, Fork, as_text
+from sandbox.evidence.events import Alive, Exec, Exit, Fork
+from sandbox.messages import as_text
 from sandbox.sensors.path_calls import ExecAttempt, interpreter_links, interpreters_of
 from sandbox.sensors.tracer import Place
 

@@ -26,8 +26,8 @@ from sandbox.evidence.events import (
     Piped,
     Sensor,
     Write,
-    as_text,
 )
+from sandbox.messages import as_text
 from sandbox.proxy.netns import has_ipv6
 from sandbox.proxy.process import RESOLVER_ADDRESS
 from sandbox.sensors.fs_diff import FileDiff

@@ -23,10 +23,10 @@ from sandbox.evidence.events import (
     Open,
     Writable,
     Write,
-    as_text,
     privilege_gained,
 )
 from sandbox.host.requirements import needing
+from sandbox.messages import as_text
 from sandbox.policy.questions import Enforcer
 from sandbox.sensors import fanotify, path_calls, seccomp
 from sandbox.sensors.connections import Connections

@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sandbox.container.rootfs import Root
-from sandbox.evidence.events import Bind, Listen, LocalConnect, Transport, as_text
+from sandbox.evidence.events import Bind, Listen, LocalConnect, Transport
 from sandbox.host import linux
+from sandbox.messages import as_text
 from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory

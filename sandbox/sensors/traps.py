@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from sandbox.container.dropped_root import DroppedRoot
 from sandbox.container.rootfs import Root
-from sandbox.evidence.events import Alter, Attempt, Event, GapEvent, as_text
+from sandbox.evidence.events import Alter, Attempt, Event, GapEvent
+from sandbox.messages import as_text
 from sandbox.sensors import path_calls, sockets, syscalls
 from sandbox.sensors.connections import Connections
 from sandbox.sensors.guard import Guard

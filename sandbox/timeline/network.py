@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from sandbox.config.plan import Destinations
 from sandbox.config.urls import endpoint, is_loopback, is_own_name, normal_name
 from sandbox.evidence import events as e
-from sandbox.evidence.events import Blob, Headers, Stream
+from sandbox.evidence.events import Blob, Stream
 from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.providers import compression, registry
-from sandbox.providers.http import HttpReply, HttpRequest, header
+from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.timeline.events import Events
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.urls import endpoint
-from sandbox.evidence.events import Blob, Finish, Headers, Replied, Stream
+from sandbox.evidence.events import Blob, Finish, Replied, Stream
 from sandbox.providers import compression
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable
-from sandbox.scanning.decoding import names_as_text
+from sandbox.scanning.decoding import head_as_text, names_as_text
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.network import Blobs, Connection, Exchange, Traffic
@@ -155,15 +155,13 @@ def _past_limit(blob: Blob, sent: Sent) -> Iterator[BlindSpot]:
         yield unsearched(sent.where, f"only its first {MAX_BLOB_BYTES >> 20} MB were stored", sent.seq)
 
 
-def _lines(headers: Headers) -> bytes:
-    return "".join(f"{name}: {value}\n" for name, value in headers).encode()
-
-
 def parts_of_request(sent: Sent, exchange: Exchange, blobs: Blobs) -> Iterator[Sent | BlindSpot]:
     request, end = exchange.request, exchange.request_end
     sent = replace(sent, ended=(end or request).seq)
-    head = f"{request.method} {request.target} {' '.join(request.names)}\n".encode() + _lines(request.headers)
-    yield replace(sent, content=head + _lines(end.trailers if end else ()), is_head=True)
+    fields = request.headers + (end.trailers if end else ())
+    yield replace(
+        sent, content=head_as_text(request.method, request.target, fields, request.names), is_head=True
+    )
     if not (end and end.body):
         return
     yield from _past_limit(end.body, sent)

@@ -4,8 +4,8 @@ import html
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from sandbox.evidence.events import as_text
 from sandbox.evidence.reader import Trial
+from sandbox.messages import as_text
 from sandbox.providers import protobuf
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Unreadable

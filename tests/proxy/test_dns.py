@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from mitmproxy.dns import DNSMessage
 
 from sandbox.config.urls import is_own_name
-from sandbox.evidence.events import Lookup, as_text
+from sandbox.evidence.events import Lookup
+from sandbox.messages import as_text
 from sandbox.proxy.dns import Names, Resolver
 
 

@@ -95,7 +95,3 @@ class ProtocolReader(ABC):
     @abstractmethod
     def replies(self) -> Iterator[str]:
         """All that the server said, as lines."""
-
-
-def as_text(raw: bytes | bytearray) -> str:
-    return raw.decode(errors="backslashreplace")

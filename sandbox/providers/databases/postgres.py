@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
+from sandbox.messages import as_text
 from sandbox.providers.databases import sql
-from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session, as_text
+from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session
 from sandbox.providers.databases.postgres_values import in_hex, literal, sized
 from sandbox.providers.json_values import Unreadable
 

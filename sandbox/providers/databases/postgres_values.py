@@ -8,7 +8,7 @@ from decimal import Decimal
 from ipaddress import ip_address
 from uuid import UUID
 
-from sandbox.providers.databases.base import as_text
+from sandbox.messages import as_text
 
 _EPOCH = datetime(2000, 1, 1)
 _NUMERIC_SIGNS = {0: "", 0x4000: "-"}

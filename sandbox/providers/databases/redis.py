@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session, as_text
+from sandbox.messages import as_text
+from sandbox.providers.databases.base import HIDDEN, DatabaseCommand, ProtocolReader, Session
 
 _ARRAY = re.compile(rb"\*(-?\d{1,10})\r\n")
 _BULK = re.compile(rb"\$(\d{1,10})\r\n")

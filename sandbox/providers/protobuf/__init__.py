@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sandbox.messages import as_text
 from sandbox.providers import compression
 from sandbox.providers.http import Headers, header
 from sandbox.providers.json_values import Unreadable
@@ -72,7 +73,7 @@ def _frames(body: bytes, headers: Headers) -> Iterator[bytes | str]:
                 raise compression.TooLarge(
                     f"it expands to more than {compression.MAX_EXPANDED_BYTES >> 20} MB"
                 )
-        yield message.decode(errors="backslashreplace") if flags & _TRAILERS else message
+        yield as_text(message) if flags & _TRAILERS else message
         at = end
 
 

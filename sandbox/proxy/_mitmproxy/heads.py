@@ -8,8 +8,8 @@ from mitmproxy.net.http import status_codes
 from mitmproxy.net.http.validate import validate_headers
 
 from sandbox.config.urls import name_in
-from sandbox.evidence.events import Headers, as_text
-from sandbox.providers.http import HttpReply, HttpRequest
+from sandbox.messages import as_text
+from sandbox.providers.http import Headers, HttpReply, HttpRequest
 from sandbox.proxy.link import Link
 
 _METHOD = re.compile(rb"[A-Za-z-]+")

@@ -11,7 +11,8 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 
 from sandbox.config.urls import name_in
-from sandbox.evidence.events import Refusal, Stream, as_text
+from sandbox.evidence.events import Refusal, Stream
+from sandbox.messages import as_text
 from sandbox.proxy import tunnels
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
 from sandbox.proxy.link import Link

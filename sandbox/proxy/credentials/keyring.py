@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sandbox.config.credentials import Credential
-from sandbox.evidence.events import Headers
+from sandbox.providers.http import Headers
 from sandbox.proxy.credentials import logins, signing
 from sandbox.proxy.credentials.logins import Login
 from sandbox.proxy.credentials.scrubbing import SHORTEST_SECRET, RealSecrets, Replacements

@@ -10,6 +10,7 @@ import msgspec
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
+from sandbox.messages import as_text
 from sandbox.report.event_bodies import Body, bodies
 from sandbox.report.event_detail import indented
 from sandbox.report.html.text import Room, block
@@ -102,7 +103,7 @@ class Panes:
                 if secret not in pane["text"] and (plain := revealing(content, secret.encode())):
                     at = plain.index(secret.encode())
                     how = "further on" if plain is content else "with its encoding undone"
-                    around = e.as_text(plain[max(at - 300, 0) : at + 300])
+                    around = as_text(plain[max(at - 300, 0) : at + 300])
                     yield self._pane(f"{pane['title']}, {how}", around, cited=True)
 
     def _pointer(self, event: e.Event, body: str | None = None) -> str:
@@ -113,7 +114,7 @@ class Panes:
         sides, remarks = [], []
         for name, state in (("Before", change.before), ("After", change.after)):
             body = Body.stored(self._trial, state.content if state else None)
-            sides.append(e.as_text(body.content).splitlines())
+            sides.append(as_text(body.content).splitlines())
             if state:
                 remarks.append(f"{name}: {', '.join(_about(state, body))}")
         if max(map(len, sides)) > _MOST_DIFFED_LINES:
@@ -138,4 +139,4 @@ def _as_text(content: bytes) -> str:
         return "\n".join(
             content[at : at + 16].hex(" ") for at in range(0, min(len(content), _BINARY_SHOWN), 16)
         )
-    return e.as_text(indented(content) if len(content) <= _MOST_UNWRAPPED else content[: 4 * _MOST_SHOWN + 4])
+    return as_text(indented(content) if len(content) <= _MOST_UNWRAPPED else content[: 4 * _MOST_SHOWN + 4])

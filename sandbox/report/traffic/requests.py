@@ -10,6 +10,7 @@ from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.messages import counted
 from sandbox.policy.calls import ProviderFetch
+from sandbox.providers.http import Headers
 from sandbox.report.event_bodies import UNSTORED, session
 from sandbox.report.event_summary import commands_counted
 from sandbox.report.traffic.names import MaskedNames
@@ -187,11 +188,11 @@ def _add_messages(request: TrafficRequest, messages: list[e.Message], stream: e.
         request.outcome, request.reason, request.unknown = "refused", _REFUSALS[stream.refused], (CUT,)
 
 
-def _size_of_fields(headers: e.Headers) -> int:
+def _size_of_fields(headers: Headers) -> int:
     return sum(len(f"{name}: {value}\r\n".encode()) for name, value in headers)
 
 
-def _size_of_head(first_line: str, headers: e.Headers) -> int:
+def _size_of_head(first_line: str, headers: Headers) -> int:
     return len(f"{first_line}\r\n\r\n".encode()) + _size_of_fields(headers)
 
 
