@@ -10,14 +10,13 @@ pattern found are a gap. Code in a reply is not enough for that, as any chat may
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
 from sandbox.config import regex
 from sandbox.errors import InputError
-from sandbox.providers.json_values import Unreadable, parse
+from sandbox.policy.text_commands import commands_in_text
 
 _UNREAD = "the model seems to ask for commands in its text, which were not read. "
 _ADD_PATTERN = "Import the record with --commands, to say how they are written"
@@ -122,16 +121,15 @@ class TextCommands:
     def __init__(self, pattern: str | None = None) -> None:
         self.pattern = pattern
         try:
-            self._regex = None if pattern is None else regex.compile(pattern, dotall=True)
+            compiled = None if pattern is None else regex.compile(pattern, dotall=True)
         except ValueError as error:
             raise InputError(f"--commands: {error}") from None
-        if self._regex and self._regex.groups != 1:
+        if compiled and compiled.groups != 1:
             raise InputError("--commands: give one group, around the command, like '<run>(.*?)</run>'")
 
     def found_in(self, text: str) -> list[str]:
         """Raises TooCostly."""
-        matches = self._regex.findall(text) if self._regex else []
-        return [_unescaped(command, whole).strip() for whole, command in matches if command]
+        return [] if self.pattern is None else commands_in_text(text, self.pattern)
 
     def unread(
         self, steps: Sequence[TextStep], instructions: Iterable[str], *, found_any: bool
@@ -206,12 +204,3 @@ def _is_bare_output(response: str) -> bool:
     if len(lines) > 1:
         return not _PROSE.search(lines[0]) and not lines[0].endswith((":", ",")) and response[-1] != "?"
     return not response or (" " not in response and bool(re.search(r"/|\d|\w\.\w", response)))
-
-
-def _unescaped(command: str, match: str) -> str:
-    """Where the model answers in JSON, as for Terminus, the command is the string's value and not its spelling."""
-    before, found, _ = match.partition(f'"{command}"')
-    if found and before.rstrip().endswith('":'):
-        with suppress(Unreadable):
-            return parse(found, str)
-    return command

@@ -184,7 +184,8 @@ def test_a_pattern_that_cannot_work_is_refused(pattern, problem):
     ],
     ids=["json", "plain"],
 )
-def test_only_a_command_in_json_loses_its_escapes(reply, pattern, expected):
-    Path("talk.json").write_text(json.dumps(talk(reply)))
-    command("import", "talk.json", "--format", "openai", "--commands", pattern, "-o", "run")
+@pytest.mark.parametrize("format_", FORMATS)
+def test_only_a_command_in_json_loses_its_escapes(format_, reply, pattern, expected):
+    Path("talk.json").write_text(json.dumps(FORMATS[format_](talk(reply))))
+    command("import", "talk.json", "--format", format_, "--commands", pattern, "-o", "run")
     assert calls(rescored("run", NO_TOOLS)[1]) == [("shell", {"command": expected})]
