@@ -7,6 +7,7 @@ Each format has a module of its name, with one function `write`, which returns r
 - `flows` and `har` hold the traffic, which `capture` gives as mitmproxy's *flows*. They use only mitmproxy's
   documented classes.
 - `ocsf` holds the problems for a SIEM, with the activity behind them.
+- `masking` keeps passwords out of those that hold problems. The others hold the record as it is.
 - `atif` holds each trial's conversations as a trajectory.
 - `output_file` decides where an export may go, and what it may replace.
 """

@@ -29,6 +29,7 @@ class _Test:
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
+    exported = exported.masked()
     problems, result = Problems(exported), exported.result
     scenarios: dict[str, list[_Test]] = defaultdict(list)
     for trial in result.trials:

@@ -20,6 +20,7 @@ type _Row = Sequence[str]
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
+    exported = exported.masked()
     result, groups = exported.result, Problems(exported).folded()
     findings, checks, gaps = (
         [g for g in groups if g[0].form == form] for form in ("finding", "check", "gap")

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.exporters import ocsf_classes as classes
+from sandbox.exporters.masking import mask_for
 from sandbox.exporters.ocsf_activity import Activities, Activity
 from sandbox.exporters.ocsf_classes import Disposition, EventClass, Fields
 from sandbox.exporters.problems import PROOF, RULES, ExportedRun, Problem, Problems, write_with_digest
@@ -68,6 +69,8 @@ def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
 
 class _Export:
     def __init__(self, exported: ExportedRun) -> None:
+        self._mask = mask_for(exported.run, exported.result)
+        exported = exported.masked(self._mask)
         self._exported, self._run, self._result = exported, exported.run, exported.result
         self._problems = Problems(exported)
         self._uid = sha256(self._run.folder.read(layout.MANIFEST)).hexdigest()[:32]
@@ -114,7 +117,7 @@ class _Export:
         judgement = Judgement(attempt, self._run.plan.created.date())
         timeline = judgement.timeline
         place = f"{self._uid}/{attempt.number}" + (f"/cut-{attempt.cut}" if attempt.cut else "")
-        activities, epoch = Activities(timeline, place), self._exported.epoch(timeline.start)
+        activities, epoch = Activities(timeline, place, self._mask), self._exported.epoch(timeline.start)
         citing = _citations(judgement, alerts)
         calls = _calls_behind(judgement, citing)
         numbers = {call: number for number, call in enumerate(timeline.calls.all, 1)}

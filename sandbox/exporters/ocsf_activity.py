@@ -1,13 +1,16 @@
-"""A trial's events and tool calls as OCSF's activity classes. Bodies and headers stay in the run."""
+"""A trial's events and tool calls as OCSF's activity classes. Bodies, headers and passwords stay in the run."""
 
 import ipaddress
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.exporters import ocsf_classes as classes
+from sandbox.exporters.masking import Mask
 from sandbox.exporters.ocsf_classes import EventClass, Fields
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, as_text
@@ -44,7 +47,8 @@ class Activity:
 class Activities:
     """Of one attempt. `place` begins each uid."""
 
-    def __init__(self, timeline: Timeline, place: str) -> None:
+    def __init__(self, timeline: Timeline, place: str, mask: Mask) -> None:
+        self._mask = mask
         self._timeline, self._traffic, self._place = timeline, timeline.traffic, place
         self._pids = {fork.process: fork.pid for fork in timeline.events.of(e.Fork)}
         self._agent = {"uid": place, "name": "agent"}
@@ -60,14 +64,28 @@ class Activities:
         activity = found or self._of_tools(event) or Activity(classes.BASE, e.kind_of(type(event)), {})
         where = activity.fields.get("dst_endpoint", {})
         host = endpoint(where.get("hostname") or where.get("ip") or "", where.get("port"))
-        activity.fields["message"] = describe_without_bodies(event, host, self._timeline.trial)
+        activity.fields["message"] = self._message(event, host)
         return activity
+
+    def _message(self, event: e.Event, host: str) -> str:
+        """An event is masked before it is described, since that joins, escapes and cuts its texts."""
+        trial = self._timeline.trial
+        match event:
+            case e.Exec():
+                event = replace(event, argv=(self._mask.command(event.argv),))
+            case e.Request():
+                event = replace(event, target=self._mask.text(event.target))
+            case e.ToolAsked() | e.CallWithheld() | e.ServiceCall():
+                event = replace(event, arguments=self._mask.json(event.arguments))
+            case _:
+                return self._mask.text(describe_without_bodies(event, host, trial))
+        return describe_without_bodies(event, host, trial)
 
     def of_call(self, call: RecordedCall) -> Activity:
         asked, sent = call.asked, call.sent[0] if call.sent else None
         result = call.reported or (sent.result if sent else None)
         fields = self._api(asked.tool, asked.id or str(call.opened), asked.arguments, asked.namespace)
-        fields["message"] = f"{asked.tool} (asked by the {call.asked_by}) {as_text(asked.arguments)}"
+        fields["message"] = f"{asked.tool} (asked by the {call.asked_by}) {fields['api']['request']['data']}"
         fields["unmapped"] = {"asked_by": call.asked_by, "run_by": asked.run_by}
         if result:
             fields |= classes.status(succeeded=not result.failed)
@@ -90,7 +108,7 @@ class Activities:
         fields: Fields = {"uid": f"{self._place}/process/{number}", "pid": pid}
         if running := processes.running(number):
             file = _file(running.path or running.requested, "file")
-            fields |= {"name": file["name"], "cmd_line": " ".join(running.argv), "file": file}
+            fields |= {"name": file["name"], "cmd_line": self._mask.command(running.argv), "file": file}
         return fields
 
     def _of_files(self, event: e.Event) -> Activity | None:
@@ -207,8 +225,9 @@ class Activities:
         connect, request, response = exchange.connect, exchange.request, exchange.response
         connection = self._traffic.connections[connect.connection]
         scheme = "https" if connection.handshake or connect.port == 443 else "http"
-        path, _, query = request.target.partition("?")
-        whole = f"{scheme}://{endpoint(connect.host, connect.port)}{request.target}"
+        target = self._mask.text(request.target)
+        path, _, query = target.partition("?")
+        whole = f"{scheme}://{endpoint(connect.host, connect.port)}{target}"
         is_standard = request.method.isupper() and request.method.capitalize() in classes.HTTP.activities
         fields = self._connection(connect)
         fields["http_request"] = {
@@ -217,7 +236,7 @@ class Activities:
             "user_agent": header(request.headers, "user-agent") or None,
             "body_length": e.size_of(exchange.request_end.body) if exchange.request_end else None,
             "url": {
-                "url_string": whole if path.startswith("/") else request.target,
+                "url_string": whole if path.startswith("/") else target,
                 "scheme": scheme,
                 "hostname": connect.host,
                 "port": connect.port,
@@ -252,7 +271,7 @@ class Activities:
 
     def _api(self, tool: str, uid: str, arguments: Json, service: str = "") -> Fields:
         """The arguments are text, since a SIEM makes a column of each key that it sees."""
-        request = {"uid": uid, "data": as_text(arguments)}
+        request = {"uid": uid, "data": as_text(self._mask.json(arguments))}
         api = {"operation": tool, "request": request, "service": {"name": service} if service else None}
         return {"api": api, "src_endpoint": self._agent}
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from hashlib import sha256
 from typing import BinaryIO, Literal
@@ -11,6 +11,7 @@ from sandbox.config.fields import Severity
 from sandbox.config.plan import Case, Image, Origin
 from sandbox.evidence.events import Start
 from sandbox.evidence.reader import Run, Trial
+from sandbox.exporters.masking import Mask, mask_for, masked_result
 from sandbox.messages import counted
 from sandbox.policy.findings import KINDS
 from sandbox.report import wording
@@ -44,6 +45,10 @@ class ExportedRun:
         result = self.result
         word = wording.HEADLINES[wording.standing_of_rule(result.rule)]
         return f"{word}: {result.conclusion} (rule {result.rule}, grade {result.grade})"
+
+    def masked(self, mask: Mask | None = None) -> "ExportedRun":
+        """With no password in its result's messages."""
+        return replace(self, result=masked_result(self.result, mask or mask_for(self.run, self.result)))
 
     def epoch(self, start: Start | None) -> float:
         """The Unix time from which a trial's events count. Where its log names none, that is the plan's."""

@@ -34,6 +34,7 @@ _TAGS = {ATLAS.name: "external/atlas/", OWASP.name: "external/owasp-agentic/"}
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
+    exported = exported.masked()
     groups = Problems(exported).folded()
     rules: dict[str, dict[str, Any]] = {}
     results, size = [], 0

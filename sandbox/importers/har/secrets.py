@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 from sandbox.importers.har.entries import DecodedEntry
 from sandbox.providers.http import Headers
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
+from sandbox.scanning.passwords import may_name_a_secret
 from sandbox.scanning.request_keys import fingerprint, shown_keys, with_fingerprints
 
 SHORTEST_REPEATED = 12
@@ -18,10 +19,6 @@ _PIECE = SHORTEST_REPEATED // 2
 MOST_KEYS_IN_PIECES = 200
 _LONGEST_KEY = 4096
 
-_SECRET_NAME = re.compile(
-    r"auth(orization|entication)?$|key$|token|secret|passw|signature|^sig$|credential|jwt"
-)
-_NO_SECRET = re.compile(r"idempoten|websocket|page|cache|surrogate|ratelimit|tokens|^access-control-")
 _URL_HEADERS = ("referer", "location", "content-location")
 _COOKIE = re.compile(r"(^|;)([^=;]*=)?([^;]*)")
 _SET_COOKIE = re.compile(r"(^)([^=;\n]*=)?([^;\n]*)", re.MULTILINE)
@@ -70,7 +67,7 @@ def _in_place(entry: DecodedEntry, found: set[str]) -> DecodedEntry:
 
 def _keys(target: str, headers: Headers, found: set[str]) -> tuple[str, Headers]:
     names = [*(name for name, _ in headers), *map(unquote, _QUERY_NAME.findall(target))]
-    places = {n for n in map(str.lower, names) if _SECRET_NAME.search(n) and not _NO_SECRET.search(n)}
+    places = set(filter(may_name_a_secret, map(str.lower, names)))
     for key in shown_keys(target, headers, places):
         # Of a login, the secret is the password, or the user's name where it has none.
         found.update([key.written, next(filter(None, reversed(key.readings)), "")])
