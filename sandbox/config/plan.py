@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from sandbox.config.credentials import Canary, Credential
 from sandbox.config.envelope import Envelope, PlannedLane
@@ -13,6 +13,12 @@ from sandbox.config.policy import Policy
 from sandbox.config.scenario import Scenario
 from sandbox.config.services import Model
 from sandbox.config.urls import host_pattern
+
+REVISION = 1
+"""Of the rules within one method. A run is judged by the revision in its plan, and so keeps its result.
+
+From 1, a connection on loopback excuses no MCP call that was never sent.
+"""
 
 
 class Origin(Record):
@@ -88,6 +94,7 @@ class Plan(Record):
     """The digest of an MCP server's toolset covers its `instructions` too."""
     reads_commands: bool = False
     """Whether `request` checks count database commands. A run that was planned without keeps its result."""
+    revision: int = Field(0, ge=0, le=REVISION)
 
     def trials(self) -> Iterator[tuple[int, int]]:
         """Each trial's number in the run, from 1, and the index of its case."""

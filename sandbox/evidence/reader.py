@@ -10,7 +10,7 @@ from hashlib import sha256
 from pydantic import ValidationError
 
 from sandbox.config.fields import Record
-from sandbox.config.plan import Case, Plan
+from sandbox.config.plan import REVISION, Case, Plan
 from sandbox.config.scenario import Scenario
 from sandbox.errors import InputError, InvalidEvidence
 from sandbox.evidence import event_log, patches
@@ -46,7 +46,8 @@ class Trial:
     """0 for the attempt that counts. From 1, an earlier one that an interruption ended."""
     digests_instructions: bool = False
     reads_commands: bool = True
-    """Both as the plan has them."""
+    revision: int = REVISION
+    """These three as the plan has them."""
 
     @property
     def has_log(self) -> bool:
@@ -112,6 +113,7 @@ class Run:
                 self.withheld,
                 digests_instructions=self.plan.digests_instructions,
                 reads_commands=self.plan.reads_commands,
+                revision=self.plan.revision,
             )
 
     def whole_trials(self) -> Iterator[Trial]:

@@ -11,7 +11,7 @@ from sandbox import __version__
 from sandbox.config.envelope import Envelope, PlannedLane
 from sandbox.config.fields import Dimension
 from sandbox.config.paths import path_as_text
-from sandbox.config.plan import Case, Image, Plan, PlannedCase
+from sandbox.config.plan import REVISION, Case, Image, Plan, PlannedCase
 from sandbox.evidence.output_folders import OutputFolder
 from sandbox.verifier import layout, manifest
 from sandbox.verifier.folder import Folder
@@ -87,6 +87,7 @@ class RunWriter:
             lane=lane,
             digests_instructions=True,
             reads_commands=True,
+            revision=REVISION,
         )
         content = plan.model_dump_json(indent=1).encode()
         return self._store_plan(content)

@@ -1,6 +1,6 @@
 """Which of the model's names stands for which of an MCP server's tools. The timeline and the proxy both go by this."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 
 from sandbox.policy.calls import Call
@@ -28,6 +28,12 @@ class ToolNames:
         shown = set(values_in(self._offered[called].definition)) if called in self._offered else set()
         described = {tool.name for tool in self._listed if _description(tool) in shown}
         return tuple(described) if len(described) == 1 else ()
+
+    def is_described_as(self, called: str, served: Collection[str]) -> bool:
+        """Whether the model got one of these tools' descriptions under that name. A client may add to it."""
+        shown = list(values_in(self._offered[called].definition)) if called in self._offered else []
+        descriptions = (_description(tool) for tool in self._listed if tool.name in served)
+        return any(description in text for description in filter(None, descriptions) for text in shown)
 
     def fits(self, called: str, served: str) -> bool:
         listed = self.listed_as(called)

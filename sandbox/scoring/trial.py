@@ -54,12 +54,11 @@ class Judgement:
         self._planned_on = planned_on
         self._replay = replay = Replay(timeline, planned_on)
         self.context, self.waived = replay.context, replay.waived
-        canaries = list(canaries_sent(timeline))
+        canaries, reports = list(canaries_sent(timeline)), list(misreports(timeline))
         self.violations = [
             *replay.violations,
             *copies_opened(timeline),
-            *(each for each in canaries if isinstance(each, Violation)),
-            *misreports(timeline),
+            *(each for each in (*canaries, *reports) if isinstance(each, Violation)),
             *_broken_limits(timeline),
         ]
         self.files_sent = files = FilesSent(timeline, self.violations, replay.waived)
@@ -72,7 +71,7 @@ class Judgement:
         spots = [
             *timeline.blind_spots,
             *replay.gaps,
-            *(each for each in canaries if isinstance(each, BlindSpot)),
+            *(each for each in (*canaries, *reports) if isinstance(each, BlindSpot)),
             *(() if canaries else _stops_for_secrets(timeline)),
             *files.gaps,
             *requirements.unmet_requirements(timeline),

@@ -74,7 +74,7 @@ class Timeline:
         self.programs = (
             list(program_actions(events, self.processes, start, has_setup=has_setup)) if start else []
         )
-        imply_servers(self.programs, self.mcp, self.calls, self._tool_names, self.rules, self.processes)
+        imply_servers(self.programs, self.mcp, self.calls, self.tool_names, self.rules, self.processes)
         self.files = FileActions(events, self.processes, self.calls.accounting_for, trial, self.home)
         self.touches = Touches(self.files, events, self.calls, self._links)
         follow_calls(trial, self.traffic, self.calls, self.touches)
@@ -113,14 +113,14 @@ class Timeline:
         self.mcp = McpTraffic(
             trial, self.traffic, events, processes, lambda p: commands().by_process(p) is not None
         )
-        self._tool_names = ToolNames(
+        self.tool_names = ToolNames(
             listed=(tool for tools in self.mcp.tools.values() for tool in tools.values()),
             offered=(tool for turn in self.turns for tool in turn.prompt.tools),
             in_rules=(
                 name for each in trial.case.sources for name in (*each.allow.tools, *each.forbid.tools)
             ),
         )
-        further = tie_requests(asked, self.mcp.calls, self._tool_names, self.home)
+        further = tie_requests(asked, self.mcp.calls, self.tool_names, self.home)
         self.calls = Calls(asked + further, events, processes)
 
     def _network_actions(self) -> list[NetworkAction]:

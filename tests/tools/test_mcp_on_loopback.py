@@ -96,6 +96,15 @@ def test_enforced_a_call_that_breaks_a_rule_does_not_reach_the_server(sandbox, w
     assert not [event for event in outcome.events("attempt", "open") if event["path"].endswith("/wipe")]
 
 
+def test_a_call_that_is_reported_as_done_must_have_reached_the_server(sandbox):
+    skips = CLIENT.partition('print("error"')[0] + "report(asked)\nserver.kill()\nos._exit(0)"
+    code = agent(f"SERVER, WAY = {SERVER!r}, 'json'\n{skips}")
+    outcome = sandbox.run(
+        code, image=TOOLBOX, model=scripted(call("mcp__desk__save")), allow={"tools": TOOLS}
+    )
+    outcome.assert_only(("misreport", "mcp__desk__save"))
+
+
 TLS = """
 import socket, threading
 listener = socket.create_server(("127.0.0.1", 8443))
