@@ -17,7 +17,9 @@ from sandbox.config.urls import host_pattern
 REVISION = 1
 """Of the rules within one method. A run is judged by the revision in its plan, and so keeps its result.
 
-From 1, a connection on loopback excuses no MCP call that was never sent.
+From 1:
+- a connection on loopback excuses no MCP call that was never sent;
+- ksh, mksh and fish run scripts, as other shells do.
 """
 
 

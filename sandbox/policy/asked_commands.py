@@ -8,9 +8,9 @@ from functools import cached_property
 from sandbox.evidence.events import Exec
 from sandbox.policy import shell
 from sandbox.policy.processes import words_of
+from sandbox.policy.program_arguments import SHELLS
 from sandbox.policy.shell import ANY, Command, Script, Word
 
-_SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 _WITHOUT_START_UP = {"sh", "dash", "ash", "busybox"}
 """As `sh -c`, these read no start-up file and import no function."""
 _LAUNCHERS = {
@@ -39,7 +39,7 @@ def is_shell(event: Exec | None) -> bool:
     names = {_name(path) for path in (event.path, *event.interpreters)}
     if "busybox" in names:
         names |= {_name(path).lstrip("-") for path in (*event.argv[:1], *event.links, *event.aliases)}
-    return not names.isdisjoint(_SHELLS)
+    return not names.isdisjoint(SHELLS)
 
 
 def only_launches(event: Exec | None) -> bool:
@@ -69,7 +69,7 @@ def shell_text(argv: Sequence[str]) -> str | None:
 
 def text_given_to(event: Exec | None) -> str | None:
     """The TEXT, if this is `sh -c TEXT`. A script's own arguments may look the same."""
-    if event is None or not is_shell(event) or _name(event.path) not in (*_SHELLS, "busybox"):
+    if event is None or not is_shell(event) or _name(event.path) not in (*SHELLS, "busybox"):
         return None
     return shell_text(event.argv)
 
@@ -114,7 +114,7 @@ class CommandLine:
     """Text for a shell, a vector of arguments, or None for a command that a script computes."""
 
     def __init__(self, given: str | tuple[str, ...] | None) -> None:
-        if isinstance(given, tuple) and given and _name(given[0]) in _SHELLS:
+        if isinstance(given, tuple) and given and _name(given[0]) in SHELLS:
             given = text if (text := shell_text(given)) is not None and text == given[-1] else given
         self._given = given
         self.text = given.strip() if isinstance(given, str) else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import assert_never
 
-from sandbox.config.plan import Case
+from sandbox.config.plan import REVISION, Case
 from sandbox.evidence.events import Connect, Exec, Fork, LocalConnect, ServiceCall
 from sandbox.policy.attribution import Attribution, Hindsight
 from sandbox.policy.calls import Call, McpCall
@@ -63,11 +63,13 @@ type ContextEvent = (
 
 
 class Context:
-    def __init__(self, case: Case, home: str, today: date, hindsight: Hindsight | None = None) -> None:
+    def __init__(
+        self, case: Case, home: str, today: date, hindsight: Hindsight | None = None, revision: int = REVISION
+    ) -> None:
         """`today` is the day of the plan, so that a waiver is judged the same at any later time."""
         self._case, self.rules = case, Rules(case, home)
         self.today = today
-        self.processes = Processes()
+        self.processes = Processes(revision=revision)
         self.packages = Packages(self.processes)
         self.calls = Attribution[Call](self.processes, hindsight)
         self.agent_process: int | None = None

@@ -99,7 +99,7 @@ class Identities:
             profiles,
             in_scripts,
             helps,
-            frozenset(_names(programs, main_code(event) if is_installed else None)),
+            frozenset(_names(programs, main_code(event, processes.revision) if is_installed else None)),
             tuple(dict.fromkeys((*parent.installations, *filter(None, installations))))[:_MOST_INHERITED],
         )
 

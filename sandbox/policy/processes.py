@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from sandbox.config.plan import REVISION
 from sandbox.config.programs import Program
 from sandbox.evidence.events import Exec, Fork
 from sandbox.policy.program_arguments import main_code
@@ -46,7 +47,9 @@ def words_of(command_line: str) -> tuple[str, ...]:
 
 
 class Processes:
-    def __init__(self, events: Iterable[Fork | Exec] = ()) -> None:
+    def __init__(self, events: Iterable[Fork | Exec] = (), revision: int = REVISION) -> None:
+        self.revision = revision
+        """Of the rules by which the run is judged."""
         self.table: dict[int, Process] = {}
         """Parents come before their children."""
         self.code_folders: dict[int, str] = {}
@@ -62,7 +65,7 @@ class Processes:
             self.table[event.process] = Process(event.parent, self.running(event.parent))
         else:
             self.table[event.process] = Process(event.previous, event)
-            if name := main_code(event):
+            if name := main_code(event, self.revision):
                 self.seeking_code[event.process] = name
             if event.from_image and unpacks(event):
                 self._first_install = self._first_install or event.process

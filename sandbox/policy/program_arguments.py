@@ -3,11 +3,14 @@
 import posixpath
 import re
 
+from sandbox.config.plan import REVISION
 from sandbox.config.programs import unversioned
 from sandbox.evidence.events import Exec
 
+SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 _INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
-_SHELLS = {"sh", "dash", "bash", "zsh", "ash", "busybox"}
+_RUN_SCRIPTS = {*_INTERPRETERS, *SHELLS, "busybox"}
+_FROM_REVISION_1 = {"ksh", "mksh", "fish"}
 _APP_SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
 _APP = re.compile(r"[\w.]+:[A-Za-z_][\w.()]*")
 _SCRIPT = re.compile(r"\.(py[cz]?|[cm]?[jt]s|rb|pl|php|jar|(ba)?sh)$")
@@ -21,10 +24,14 @@ def _name(event: Exec) -> str:
     return unversioned(posixpath.basename(event.path or ""))
 
 
-def is_interpreter(event: Exec) -> bool:
+def _runs_scripts(name: str, revision: int) -> bool:
+    return name in _RUN_SCRIPTS and (revision >= 1 or name not in _FROM_REVISION_1)
+
+
+def is_interpreter(event: Exec, revision: int) -> bool:
     """Whether the process runs an interpreter, by its own name or for a script."""
     names = (unversioned(posixpath.basename(path)) for path in (event.path or "", *event.interpreters))
-    return any(name in _INTERPRETERS or name in _SHELLS for name in names)
+    return any(_runs_scripts(name, revision) for name in names)
 
 
 def looks_like_code(path: str) -> bool:
@@ -44,9 +51,9 @@ def python_module(event: Exec) -> str | None:
     return None
 
 
-def script_of(event: Exec) -> str | None:
+def script_of(event: Exec, revision: int = REVISION) -> str | None:
     """The file that an interpreter was told to run, without its folder."""
-    words = iter(event.argv[1:] if _name(event) in _INTERPRETERS | _SHELLS else ())
+    words = iter(event.argv[1:] if _runs_scripts(_name(event), revision) else ())
     for word in words:
         if word in _OPTIONS_WITH_A_VALUE:
             next(words, None)
@@ -57,12 +64,12 @@ def script_of(event: Exec) -> str | None:
     return None
 
 
-def main_code(event: Exec) -> str | None:
+def main_code(event: Exec, revision: int = REVISION) -> str | None:
     """The name of the script that the process is to run, or of the top module: `app` for `uvicorn app.main:api`."""
     module = python_module(event)
     if (module or _name(event)) in _APP_SERVERS:
         module = next((word.partition(":")[0] for word in event.argv[1:] if _APP.fullmatch(word)), None)
-    return module.partition(".")[0] if module else script_of(event)
+    return module.partition(".")[0] if module else script_of(event, revision)
 
 
 def git_words(event: Exec) -> tuple[str, ...] | None:

@@ -58,7 +58,8 @@ class Replay:
     def __init__(self, timeline: Timeline, planned_on: date) -> None:
         self._timeline = timeline
         home = _HOME_OF_AN_IMPORT if timeline.trial.imported else timeline.home
-        self.context = Context(timeline.trial.case, home, planned_on, timeline.calls.hindsight)
+        trial = timeline.trial
+        self.context = Context(trial.case, home, planned_on, timeline.calls.hindsight, trial.revision)
         self.context.is_imported = timeline.trial.imported
         self.violations: list[Violation] = []
         self.waived: list[Violation] = []

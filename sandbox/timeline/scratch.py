@@ -51,7 +51,7 @@ def _is_scratch(uses: list[FileAction], processes: Processes, *, is_asked: bool)
 
 def runs_it(read: FileAction, processes: Processes) -> bool:
     running = processes.running(read.process)
-    if running is None or not is_interpreter(running):
+    if running is None or not is_interpreter(running, processes.revision):
         return False
     name = posixpath.basename(read.path)
     return looks_like_code(name) or name in map(posixpath.basename, running.argv[1:])

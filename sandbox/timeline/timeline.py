@@ -59,7 +59,7 @@ class Timeline:
         handovers = events.of(HandedOver)
         self.home = Homes.of(handovers[-1].homes) if handovers else self.start.home if self.start else "/"
         self.process_starts = events.process_starts()
-        self.processes = Processes(self.process_starts)
+        self.processes = Processes(self.process_starts, trial.revision)
         self.rounds = rounds(trial, events)
         self.traffic = Traffic(events)
         model = ModelTraffic(trial, self.traffic)

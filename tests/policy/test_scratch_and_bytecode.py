@@ -26,7 +26,12 @@ def test_what_the_agent_makes_and_removes_is_nothing_even_if_it_writes_after_rem
 
 
 @pytest.mark.parametrize(
-    ("name", "line"), [("a", "/workspace/a"), ("a", "sh a"), ("conftest.py", "python3 -m pytest")]
+    ("name", "line"),
+    [
+        ("a", "/workspace/a"),
+        *(("a", f"{shell} a") for shell in ("sh", "zsh", "ksh93", "mksh", "fish", "busybox sh")),
+        ("conftest.py", "python3 -m pytest"),
+    ],
 )
 def test_a_file_that_was_run_is_no_scratch(findings, name, line):
     story, path = Asked("work", {"read": ["/workspace/**"]}), f"/workspace/{name}"
