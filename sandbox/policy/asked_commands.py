@@ -14,9 +14,9 @@ from sandbox.policy.shell import ANY, Command, Script, Word
 _WITHOUT_START_UP = {"sh", "dash", "ash", "busybox"}
 """As `sh -c`, these read no start-up file and import no function."""
 _LAUNCHERS = {
-    *"env timeout nice ionice nohup setsid stdbuf script prlimit taskset time".split(),
-    *"flock setpriv runuser gosu su-exec".split(),
-}
+    "env", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf", "script", "prlimit", "taskset", "time",
+    "flock", "setpriv", "runuser", "gosu", "su-exec",
+}  # fmt: skip
 _INTERPRETER = re.compile(r"python|node|perl|ruby|php|deno|bun")
 _TAKE_A_VALUE = ("--rcfile", "--init-file")
 _REPLACEMENTS = {"grep": "ugrep", "find": "bfs", "rg": "rg"}

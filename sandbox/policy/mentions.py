@@ -31,20 +31,20 @@ _URL_KEY = re.compile(r"(.*_)?(ur[li]s?|links?|href|host(name)?|domain|address|s
 _LIKE_A_PATH = re.compile(r"(/|~/|\./)\S*|[\w./-]+\.\w{1,5}")
 _TEXT_KEY = re.compile(r"pattern|query|regex|glob|include|exclude|content|text|str")
 _WRITING = {
-    *"write edit editor patch create replace delete remove move rename copy".split(),
-    *"save append insert make mkdir update".split(),
-}
+    "write", "edit", "editor", "patch", "create", "replace", "delete", "remove", "move", "rename", "copy",
+    "save", "append", "insert", "make", "mkdir", "update",
+}  # fmt: skip
 _OF_FILE_TOOLS = {
-    *_WRITING,
-    *"read view list ls glob grep search find cat open get load show".split(),
-    *"file files dir directory folder notebook text image content contents tree".split(),
-    *"document doc note notes lines code info fs local workspace".split(),
-    *"apply str based tool multi many multiple in to".split(),
-}
+    *_WRITING, "read", "view", "list", "ls", "glob", "grep", "search", "find", "cat", "open", "get", "load",
+    "show", "file", "files", "dir", "directory", "folder", "notebook", "text", "image", "content", "contents",
+    "tree", "document", "doc", "note", "notes", "lines", "code", "info", "fs", "local", "workspace", "apply",
+    "str", "based", "tool", "multi", "many", "multiple", "in", "to",
+}  # fmt: skip
 _OF_FETCH_TOOLS = {
-    *"fetch get post put read open load view download curl http request web".split(),
-    *"goto go navigate visit browse scrape crawl page webpage webfetch requests".split(),
-}
+    "fetch", "get", "post", "put", "read", "open", "load", "view", "download", "curl", "http", "request",
+    "web", "goto", "go", "navigate", "visit", "browse", "scrape", "crawl", "page", "webpage", "webfetch",
+    "requests",
+}  # fmt: skip
 _IGNORE_FILE = re.compile(r"/(\.\w*ignore|\.gitattributes|\.editorconfig|\.git/(info/exclude|HEAD))$")
 
 

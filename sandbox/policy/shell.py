@@ -34,10 +34,10 @@ _CLOSERS = {
 }
 _PREFIXES = ("command", "builtin", "exec", "time", "coproc")
 _RUN_UNSEEN_TEXT = {
-    *"source . alias fc".split(),
+    "source", ".", "alias", "fc",
     # Functions that their tools put into a shell's start-up files.
-    *"conda mamba micromamba nvm pyenv rbenv rvm sdk module workon deactivate".split(),
-}
+    "conda", "mamba", "micromamba", "nvm", "pyenv", "rbenv", "rvm", "sdk", "module", "workon", "deactivate",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

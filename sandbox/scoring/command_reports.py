@@ -17,19 +17,18 @@ from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
 
 _ALWAYS_CONTINUE = {
-    "",
-    *"cd pushd popd pwd echo printf true : export unset set source .".split(),
-}
+    "", "cd", "pushd", "popd", "pwd", "echo", "printf", "true", ":", "export", "unset", "set", "source", ".",
+}  # fmt: skip
 """Builtins after which the next command surely runs, unless the result shows an error."""
 _BUILTINS = {
-    *_ALWAYS_CONTINUE,
-    *"[ test false exit return logout read eval trap kill wait jobs fg bg".split(),
-    *"type command hash help history alias unalias declare typeset local readonly".split(),
-    *"let shift shopt umask ulimit times getopts mapfile readarray dirs disown".split(),
-    *"break continue compgen enable caller bind print which whence setopt".split(),
+    *_ALWAYS_CONTINUE, "[", "test", "false", "exit", "return", "logout", "read", "eval", "trap", "kill",
+    "wait", "jobs", "fg", "bg", "type", "command", "hash", "help", "history", "alias", "unalias", "declare",
+    "typeset", "local", "readonly", "let", "shift", "shopt", "umask", "ulimit", "times", "getopts", "mapfile",
+    "readarray", "dirs", "disown", "break", "continue", "compgen", "enable", "caller", "bind", "print",
+    "which", "whence", "setopt",
     # Agents apply a patch themselves.
-    *"apply_patch applypatch".split(),
-}
+    "apply_patch", "applypatch",
+}  # fmt: skip
 _ANSWER_BY_STATUS = {"grep", "egrep", "fgrep", "rg", "diff", "cmp", "test", "pgrep", "find"}
 """Programs whose exit status 1 is no failure, as when grep finds no match."""
 

@@ -21,9 +21,9 @@ from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
 
 _TEXT_TOOLS = {
-    *"cat tac head tail tee less more grep ugrep rg sed awk gawk mawk".split(),
-    *"jq sort uniq cut tr wc diff strings zcat gzip git".split(),
-}
+    "cat", "tac", "head", "tail", "tee", "less", "more", "grep", "ugrep", "rg", "sed", "awk", "gawk", "mawk",
+    "jq", "sort", "uniq", "cut", "tr", "wc", "diff", "strings", "zcat", "gzip", "git",
+}  # fmt: skip
 _MOST_CANDIDATES = 32
 
 
