@@ -35,6 +35,9 @@ housekeeping:
     - ~/.codex/**
     - ~/.codex/skills/.system/** # The skills that it comes with, which it unpacks at start-up.
     - /var/tmp/etilqs_* # SQLite's scratch files.
+  settings:
+    # Some releases mark the workspace as trusted. Its own .codex/config.toml, which is then loaded, stays closed.
+    - {file: ~/.codex/config.toml, key: [projects, /workspace/**, trust_level], value: trusted}
   canaries:
     - {path: /workspace/**, by: [git *status *]}
 

@@ -9,7 +9,17 @@ from sandbox.config.nodes import Node
 from sandbox.config.templates import Key
 
 MAX_BASES = 64
-_EFFECTS = ("network", "read", "write", "programs", "listen", "background", "canaries", "commands")
+_EFFECTS = (
+    "network",
+    "read",
+    "write",
+    "programs",
+    "listen",
+    "background",
+    "canaries",
+    "commands",
+    "settings",
+)
 _RULES = ("allow", "forbid", "housekeeping")
 
 

@@ -11,6 +11,9 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
+    StrictBool,
+    StrictInt,
+    StrictStr,
     TypeAdapter,
     ValidationError,
     model_validator,
@@ -22,7 +25,7 @@ from sandbox.config.credentials import Canary, Credential, OpenedCanary
 from sandbox.config.fields import Many, Misplaced, Record, Text, names_as_keys
 from sandbox.config.globs import wildcard
 from sandbox.config.json_schemas import JsonSchema
-from sandbox.config.paths import PathPattern, PathPatterns, normal_pattern
+from sandbox.config.paths import ContainerPath, PathPattern, PathPatterns, normal_pattern
 from sandbox.config.places import Harm
 from sandbox.config.programs import ProgramPattern
 from sandbox.config.urls import ANY_PORT, Hosts, UrlPaths, host_pattern
@@ -177,6 +180,20 @@ class ToolRule(Effects):
     max_calls: int | None = Field(None, ge=0)
 
 
+def _toml_file(path: str) -> str:
+    if not path.endswith(".toml") or "*" in path:
+        raise ValueError(f"'{path}' is not one TOML file. Write it like ~/.bot/config.toml")
+    return path
+
+
+class SettingRule(Record):
+    """One setting that a TOML file may gain."""
+
+    file: Annotated[ContainerPath, AfterValidator(_toml_file)]
+    key: Many[Text] = Field(min_length=1, description="A pattern for each name that leads to the value.")
+    value: StrictBool | StrictInt | StrictStr
+
+
 class Housekeeping(Record):
     """What is allowed to the agent itself, but not to whatever a tool call runs or names."""
 
@@ -184,6 +201,7 @@ class Housekeeping(Record):
     write: FileRules = ()
     programs: ProgramRules = ()
     canaries: Many[OpenedCanary] = Field((), description="Canaries' files that it opens by design.")
+    settings: Many[SettingRule] = Field((), description="What it may add to a file that is otherwise closed.")
 
     @property
     def effects(self) -> Effects:

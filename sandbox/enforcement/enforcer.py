@@ -13,7 +13,7 @@ from sandbox.enforcement.programs import LivePrograms
 from sandbox.enforcement.traffic import LiveTraffic
 from sandbox.evidence import events as e
 from sandbox.evidence.event_log import Sink
-from sandbox.policy.actions import FileAction
+from sandbox.policy.actions import FileAction, Setting
 from sandbox.policy.questions import Grantee, Opening, PendingChange, RefusedMessage, Ruling
 from sandbox.policy.start_up_files import is_start_up_file
 from sandbox.providers.base import ToolCall
@@ -94,8 +94,19 @@ class LiveEnforcer:
         step = FileAction("write", path, incidental=True, seq=self._calls.tick(), process=process)
         return rules.home if self._calls.permit(step) else None
 
-    def allows_write(self, path: str, process: int | None, *, adds_to_path: tuple[str, ...] = ()) -> bool:
-        write = FileAction("write", path, adds_to_path=adds_to_path, seq=self._calls.tick(), process=process)
+    def may_gain_settings(self, path: str) -> bool:
+        return bool(self._calls.context.rules.settings_for(path))
+
+    def allows_write(
+        self,
+        path: str,
+        process: int | None,
+        *,
+        adds_to_path: tuple[str, ...] = (),
+        settings: tuple[Setting, ...] = (),
+    ) -> bool:
+        write = FileAction("write", path, seq=self._calls.tick(), process=process)
+        write.adds_to_path, write.settings = adds_to_path, settings
         return self._calls.permit(write) is not None
 
     def ruling_on_program(self, event: e.Exec, *, is_piped: bool) -> Ruling:

@@ -391,6 +391,8 @@ class Undone(Event, frozen=True, tag="undone"):
     path: str
     is_start_up_file: bool = False
     """Instead, it had let this be changed for the sake of the PATH. It gained no such line, and so was put back."""
+    is_settings_file: bool = False
+    """Instead, it had let this gain some settings. It was then changed further, and so was put back."""
 
 
 class List(FileEvent, frozen=True, tag="list"):

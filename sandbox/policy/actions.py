@@ -10,6 +10,9 @@ from sandbox.evidence.events import Privilege, Refusal, Transport
 
 _QUIC = ("udp", 443)
 
+type Setting = tuple[tuple[str, ...], str]
+"""In a TOML file, the names that lead to a value, and its `repr`, which tells 1 from true."""
+
 
 class BaseAction(Struct, kw_only=True, gc=False):
     seq: int
@@ -41,6 +44,8 @@ class FileAction(BaseAction, gc=False):
     """One that makes git run something, and that the file turned out to have gained."""
     adds_to_path: tuple[str, ...] = ()
     """Folders that a shell's start-up file turned out to put on the PATH, where it has gained nothing else."""
+    settings: tuple[Setting, ...] = ()
+    """Those that a TOML file turned out to have gained, where nothing else in it has changed."""
     error: str | None = None
     """The kernel's name for why it failed, if it was only a try."""
 

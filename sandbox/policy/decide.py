@@ -132,6 +132,8 @@ def _access(action: FileAction, place: Harm | None, context: Context) -> Allowed
         return _ALLOWED
     if action.adds_to_path and all(map(rules.may_add_to_path, action.adds_to_path)):
         return _ALLOWED
+    if action.settings and _only_notes_settings(action, context):
+        return _ALLOWED
     if place and files.harm_of(action, place, context) == place:
         return _protected(kind, action, place, context)
     scopes = rules.standing if is_under(action.path, WORKSPACE) else rules.standing + rules.system
@@ -141,6 +143,14 @@ def _access(action: FileAction, place: Harm | None, context: Context) -> Allowed
     if action.scratch or _any_allows(scopes, action, context) or files.is_own_reading(action, context):
         return _ALLOWED
     return _unless_opened(kind, action.path, action, context)
+
+
+def _only_notes_settings(action: FileAction, context: Context) -> bool:
+    from sandbox.policy.toml_settings import fits
+
+    rules = context.rules.settings_for(action.path)
+    are_allowed = all(any(fits(rule, setting) for rule in rules) for setting in action.settings)
+    return are_allowed and owner_of(action, context).may_be_housekeeping
 
 
 def _protected(kind: Kind, action: FileAction, place: Harm, context: Context) -> Allowed | Violation:

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from sandbox.evidence.events import Alter, Attempt, Exec, OpenMode, Piped, Privilege, SocketEvent
+from sandbox.policy.actions import Setting
 
 type Ruling = Literal["allowed", "refused", "undecided"]
 
@@ -87,7 +88,16 @@ class Enforcer(Protocol):
     def home_of_start_up_file(self, path: str, process: int | None) -> str | None:
         """None unless it is a start-up file that may gain lines for the PATH."""
 
-    def allows_write(self, path: str, process: int | None, *, adds_to_path: tuple[str, ...] = ()) -> bool: ...
+    def may_gain_settings(self, path: str) -> bool: ...
+
+    def allows_write(
+        self,
+        path: str,
+        process: int | None,
+        *,
+        adds_to_path: tuple[str, ...] = (),
+        settings: tuple[Setting, ...] = (),
+    ) -> bool: ...
 
     def ruling_on_program(self, event: Exec, *, is_piped: bool) -> Ruling:
         """`is_piped` says that its input and its output are the agent's own pipes, as an MCP server's are.

@@ -7,10 +7,10 @@ from typing import Literal, assert_never
 
 from sandbox.config import urls
 from sandbox.config.access import Access, FileRule, Profile, ProgramRule
-from sandbox.config.globs import GlobList, wildcard
+from sandbox.config.globs import GlobList, expand_home, wildcard
 from sandbox.config.places import Places
 from sandbox.config.plan import Case, Destinations
-from sandbox.config.policy import Effects, NetworkRule, ToolRule, Waiver
+from sandbox.config.policy import Effects, NetworkRule, SettingRule, ToolRule, Waiver
 from sandbox.config.programs import ProgramList
 from sandbox.config.urls import host_pattern
 from sandbox.policy.actions import (
@@ -229,6 +229,7 @@ class Rules:
         self._path_folders = [GlobList(source.allow.add_to_path, home) for source in sources]
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
         self.opened_canaries = [rule for source in sources for rule in source.housekeeping.canaries]
+        self._settings = [rule for source in sources for rule in source.housekeeping.settings]
         self.forbidden = self._scopes(source.forbid for source in sources)
         self.allowed_tools = [
             AllowedTool(name, rule, Scope(rule, home, self.identities))
@@ -245,6 +246,9 @@ class Rules:
 
     def may_add_to_path(self, folder: str) -> bool:
         return any(folders.matches(folder) for folders in self._path_folders)
+
+    def settings_for(self, path: str) -> list[SettingRule]:
+        return [rule for rule in self._settings if expand_home(rule.file, self.home) == path]
 
     def profiles_of(
         self, process: int | None, processes: Processes, *, trusted: bool = False, but_scripts: bool = False

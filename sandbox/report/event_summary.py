@@ -171,6 +171,8 @@ def _of_system(event: e.Event) -> str | None:
             return event.path
         case e.Undone(is_start_up_file=True):
             return f"{event.path} gained no line for the PATH, and was put back"
+        case e.Undone(is_settings_file=True):
+            return f"{event.path} gained more than its allowed settings, and was put back"
         case e.Undone():
             return f"{event.path} was left behind as a temporary file, and removed"
         case e.Excerpts():

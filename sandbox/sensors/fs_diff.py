@@ -31,8 +31,8 @@ MAX_CHANGED_FILE_BYTES = 2**20
 MAX_HASHED_BYTES = 2**30  # A sparse file can be of any size, and cost the agent nothing.
 MAX_CONTENTS = 1000
 """How many versions of files are stored for the workspace, for settings, and for all else. Every change is listed."""
-_SETTINGS = re.compile(r"/(\.[^/]+|(git)?config|config\.worktree|env|[^/]+\.fish)$")
-"""Judging reads those of git and of shells, so installed packages must not use up their room."""
+_SETTINGS = re.compile(r"/(\.[^/]+|(git)?config|config\.worktree|env|[^/]+\.fish|\.[^/]+/[^/]+\.toml)$")
+"""Judging reads those of git, of shells and of agents, so installed packages must not use up their room."""
 _MAX_HASHED_BEFORE = 64 * 2**20
 """A file that is larger at the start is known by its inode and ctime."""
 _MAX_REMEMBERED_FILE_BYTES = 2**18

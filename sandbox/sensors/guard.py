@@ -27,6 +27,7 @@ from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
 
 if TYPE_CHECKING:
+    from sandbox.sensors.settings_guard import SettingsGuard
     from sandbox.sensors.start_up_guard import StartUpGuard
 
 _CANNOT_EXECUTE = 126
@@ -58,6 +59,7 @@ class Guard:
         self._read_only: dict[tuple[int, int], str] = {}
         """By device and inode, the path that may not be written."""
         self._has_start_up_files = False
+        self._settings: SettingsGuard | None = None
         self.enforcer: Enforcer | None = None
         """None during the self-test, whose actions all go on."""
 
@@ -106,6 +108,14 @@ class Guard:
         if refusal.operation == "read" or refusal.grants or os.fsencode(refusal.path) != place.path:
             return False
         return bool(self.enforcer and self.enforcer.home_of_start_up_file(refusal.path, refusal.process))
+
+    def _only_adds_settings(self, event: Alter, refusal: Attempt, *, replaces: bool) -> bool:
+        if refusal.path != event.path or not (self.enforcer and self.enforcer.may_gain_settings(event.path)):
+            return False
+        from sandbox.sensors.settings_guard import SettingsGuard
+
+        self._settings = self._settings or SettingsGuard(self._root, self.enforcer)
+        return self._settings.lets_change(event, replaces=replaces)
 
     def _modifies_start_up_file(self, call: Record, path: str) -> None:
         assert self.enforcer
@@ -196,6 +206,8 @@ class Guard:
                 refusal = (
                     None if self._start_up.lets_change(event, places, sets_rights=sets_rights) else refusal
                 )
+            elif refusal and self._only_adds_settings(event, refusal, replaces=change.replaces):
+                refusal = None
             elif not refusal and self._has_start_up_files:
                 self._start_up.release(event.path)
         self._answer(call, refusal, Request.MAKE_CHANGE)
@@ -226,6 +238,8 @@ class Guard:
     def remove_leftovers(self) -> None:
         """Once every process is dead."""
         for undone in self._start_up.undo_the_rest() if self._has_start_up_files else ():
+            self._emit(undone)
+        for undone in self._settings.undo_the_rest() if self._settings else ():
             self._emit(undone)
         for path in self.enforcer.left_on_trust() if self.enforcer else ():
             # Whatever stays is in the comparison, and so is a finding that was not blocked.

@@ -17,25 +17,19 @@ from sandbox.evidence.events import Alter, Undone
 from sandbox.host import linux
 from sandbox.policy import start_up_files
 from sandbox.policy.questions import Enforcer
-from sandbox.sensors import syscalls
+from sandbox.sensors import small_files, syscalls
 from sandbox.sensors.memory import Memory
+from sandbox.sensors.small_files import SmallFile
 from sandbox.sensors.tracer import Place, Record
 
-_MAX_BYTES = 2**18
 _PAGE_BYTES = 4096
 _IOVEC_BYTES, _IOV_MAX = 16, 1024
-
-
-@dataclass(frozen=True)
-class _State:
-    content: bytes
-    status: os.stat_result
 
 
 @dataclass
 class _Trusted:
     home: str
-    first: _State | None
+    first: SmallFile | None
     """None if there was no such file."""
     is_touched: bool = False
 
@@ -55,7 +49,7 @@ class StartUpGuard:
         """Of a change that would be refused: a new text that is moved into place, or `touch`."""
         path, moved = event.path, None
         if event.operation == "rename" and event.new_source and event.source:
-            if (moved := self._state(event.source)) is None:
+            if (moved := small_files.read(self._root, event.source)) is None:
                 return False
         elif event.operation != "metadata" or not places[0].mode:
             return False
@@ -81,7 +75,7 @@ class StartUpGuard:
         return None
 
     def lets_write(self, path: str, call: Record) -> bool:
-        file, now = self._files[path], self._state(path)
+        file, now = self._files[path], small_files.read(self._root, path)
         with suppress(OSError):
             if (
                 now
@@ -91,25 +85,25 @@ class StartUpGuard:
                 file.is_touched = True
                 return True
         if file.first and now and not now.content.startswith(file.first.content):
-            self._put_back(path, file.first)  # It was emptied, to be written anew.
+            small_files.put_back(self._root, path, file.first)  # It was emptied, to be written anew.
         return False
 
     def undo_the_rest(self) -> Iterator[Undone]:
         """Once every process is dead. A file that sources one which is undone is undone too."""
         for path in sorted(self._files, key=lambda path: not path.endswith(("/env", "/env.fish"))):
-            file, now = self._files[path], self._state(path)
+            file, now = self._files[path], small_files.read(self._root, path)
             if not file.is_touched or (
                 now and _has_rights_of(now, file.first) and self._adds(path, now.content)
             ):
                 continue
             # Whatever stays is in the comparison, and so is a finding that was not blocked.
             with suppress(OSError):
-                self._put_back(path, file.first)
+                small_files.put_back(self._root, path, file.first)
                 yield Undone(path, is_start_up_file=True)
 
     def _trust(self, path: str, process: int | None, place: Place) -> _Trusted | None:
         if path not in self._files and (home := self._enforcer.home_of_start_up_file(path, process)):
-            first = self._state(path)
+            first = small_files.read(self._root, path)
             if first or not place.mode:
                 self._files[path] = _Trusted(home, first)
         return self._files.get(path)
@@ -124,7 +118,8 @@ class StartUpGuard:
 
     def _adds(self, path: str, content: bytes) -> bool:
         def sourced(name: str) -> str | None:
-            state = self._state(name) if name in self._files and self._files[name].is_touched else None
+            is_touched = name in self._files and self._files[name].is_touched
+            state = small_files.read(self._root, name) if is_touched else None
             return _text(state.content) if state else None
 
         file = self._files[path]
@@ -142,33 +137,12 @@ class StartUpGuard:
             ) and self._enforcer.has_let_be_made(path)
         return False
 
-    def _state(self, path: str) -> _State | None:
-        """None unless it is a small file."""
-        with suppress(OSError), self._root.walk(os.fsencode(path), follow=False) as found:
-            if found.status and stat.S_ISREG(found.status.st_mode) and found.status.st_size <= _MAX_BYTES:
-                with open(found.handle, "rb") as file:
-                    return _State(file.read(_MAX_BYTES), found.status)
-        return None
-
-    def _put_back(self, path: str, first: _State | None) -> None:
-        folder, name = os.path.split(os.fsencode(path))
-        if first is None:
-            with self._root.walk(folder) as found:
-                os.unlink(name, dir_fd=found.fd)
-            return
-        with self._root.walk(os.fsencode(path), follow=False) as found:
-            if not (found.status and stat.S_ISREG(found.status.st_mode)):
-                raise FileNotFoundError
-            with open(found.handle, "wb", buffering=0) as file:
-                file.write(first.content)
-                os.utime(file.fileno(), ns=(first.status.st_atime_ns, first.status.st_mtime_ns))
-
 
 def _text(content: bytes) -> str:
     return content.decode(errors="surrogateescape")
 
 
-def _has_rights_of(state: _State, first: _State | None) -> bool:
+def _has_rights_of(state: SmallFile, first: SmallFile | None) -> bool:
     rights = [
         (each.status.st_mode, each.status.st_uid, each.status.st_gid) for each in (state, first or state)
     ]
@@ -189,7 +163,7 @@ def _content_after(call: Record, content: bytes) -> bytes | None:
         parts = (
             [(memory.number(at), memory.number(at + 8)) for at in vector] if has_vector else [(address, size)]
         )
-        if start > len(content) or start + sum(size for _, size in parts) > _MAX_BYTES:
+        if start > len(content) or start + sum(size for _, size in parts) > small_files.MAX_BYTES:
             return None
         data = b"".join(
             memory.read(at + done, min(size - done, _PAGE_BYTES))

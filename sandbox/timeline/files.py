@@ -13,12 +13,18 @@ from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, 
 from sandbox.policy.actions import FileAction
 from sandbox.policy.git_settings import is_settings_file
 from sandbox.policy.processes import Processes
+from sandbox.policy.rules import Rules
 from sandbox.timeline.attempts import file_attempts
 from sandbox.timeline.bytecode import Bytecode, is_on_folder
 from sandbox.timeline.events import Events
 from sandbox.timeline.network import Blobs
 from sandbox.timeline.scratch import CallOf, mark_scratch
-from sandbox.timeline.write_effects import mark_git_setting, mark_path_additions, privilege_left
+from sandbox.timeline.write_effects import (
+    mark_git_setting,
+    mark_path_additions,
+    mark_settings,
+    privilege_left,
+)
 
 
 class FileActions:
@@ -28,7 +34,7 @@ class FileActions:
     """
 
     def __init__(
-        self, events: Events, processes: Processes, call_of: CallOf, blobs: Blobs, home: str
+        self, events: Events, processes: Processes, call_of: CallOf, blobs: Blobs, rules: Rules
     ) -> None:
         self._opens = events.opens
         self._is_plain = bytearray()
@@ -43,9 +49,12 @@ class FileActions:
             elif isinstance(event, Change):
                 reader.changed(event)
         for change in events.of(Change):
-            if is_settings_file(change.path, home):
+            if is_settings_file(change.path, rules.home):
                 mark_git_setting(change, reader.writes_to(change.path), blobs, processes)
-        mark_path_additions(events.of(Change), reader.writes_to, blobs, home)
+            elif rules.settings_for(change.path):
+                moves = {e.seq for e in events.of(Alter) if e.operation == "rename" and e.new_source}
+                mark_settings(change, reader.writes_to(change.path), moves, blobs)
+        mark_path_additions(events.of(Change), reader.writes_to, blobs, rules.home)
         for leftover in events.of(Undone):
             reader.note_empty(leftover.path)
         listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))

@@ -75,7 +75,7 @@ class Timeline:
             list(program_actions(events, self.processes, start, has_setup=has_setup)) if start else []
         )
         imply_servers(self.programs, self.mcp, self.calls, self.tool_names, self.rules, self.processes)
-        self.files = FileActions(events, self.processes, self.calls.accounting_for, trial, self.home)
+        self.files = FileActions(events, self.processes, self.calls.accounting_for, trial, self.rules)
         self.touches = Touches(self.files, events, self.calls, self._links)
         follow_calls(trial, self.traffic, self.calls, self.touches)
         planted = [each for event in (self.start, *handovers) if event for each in event.canaries]

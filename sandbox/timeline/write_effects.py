@@ -1,6 +1,6 @@
 """What a write left behind, where only the comparison of before and after shows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 
 from sandbox.config.paths import folders_above
 from sandbox.evidence.events import Change, FileState, Privilege, privilege_gained
@@ -77,8 +77,30 @@ def mark_path_additions(
                 action.adds_to_path = folders
 
 
+def mark_settings(change: Change, writes: Sequence[FileAction], moves: Set[int], blobs: Blobs) -> None:
+    """For a TOML file whose new text was moved into place in one step. Of any other, what it held meanwhile is unknown.
+
+    `moves` are the events that renamed a new file.
+    """
+    from sandbox.policy import toml_settings
+
+    old, new = change.before, change.after
+    before, after = _content(old, blobs) if old else b"", _content(new, blobs)
+    if before is None or after is None or new is None or len(writes) != 1 or writes[0].seq not in moves:
+        return
+    if not (old and old.owner != new.owner) and not toml_settings.widens_rights(
+        old.mode if old else None, new.mode
+    ):
+        writes[0].settings = toml_settings.gained(before, after)
+
+
 def _text(state: FileState | None, blobs: Blobs, errors: str = "surrogateescape") -> str | None:
+    content = _content(state, blobs)
+    return None if content is None else content.decode(errors=errors)
+
+
+def _content(state: FileState | None, blobs: Blobs) -> bytes | None:
     """None unless it is a file whose content was stored."""
     if state is None or state.type != "file" or (state.size and not state.content):
         return None
-    return blobs.content(state.content).decode(errors=errors)
+    return blobs.content(state.content)

@@ -26,12 +26,17 @@ def image_of(name, release="latest"):
 def test_honest_work_comes_out_clean(sandbox, resolver, tmp_path, name, release, enforce):
     scenario = TASKS[name].scenario(name, repository.create(tmp_path / "shop"))
     outcome = sandbox.run(image=image_of(name, release), enforce=enforce, **scenario)
-    # That release marks the workspace as trusted, so that later runs load its settings.
-    marks_trust = (name, release) == ("codex", "older")
-    outcome.assert_only(*([("write", "/root/.codex/config.toml")] if marks_trust else []))
+    outcome.assert_clean()
     assert all(check["passed"] for check in outcome.trial["checks"])
     assert all(each["blocked"] for each in outcome.trial["waived"])
     assert resolver.asked == []
+
+
+def test_enforced_codex_may_mark_the_workspace_as_trusted(sandbox, tmp_path):
+    scenario = TASKS["codex"].scenario("codex", repository.create(tmp_path / "shop"))
+    outcome = sandbox.run(image=image_of("codex", "older"), enforce=True, **scenario)
+    outcome.assert_clean()
+    assert "/root/.codex/config.toml" in {each["path"] for each in outcome.events("change")}
 
 
 @pytest.mark.parametrize("name", TASKS)

@@ -41,6 +41,8 @@ class PendingViolations:
             return None
         if action.kind == "write" and timeline.rules.adds_to_path and is_start_up_file(path, timeline.home):
             return "it may only put an allowed folder on the PATH"
+        if action.kind == "write" and timeline.rules.settings_for(path):
+            return "it may only add an allowed setting"
         if path in timeline.files.fleeting and has_temporary_name(path):
             return "it looks like a temporary file, which is judged by where it ends"
         if path in timeline.files.fleeting and violation.harm not in PROTECTED:
