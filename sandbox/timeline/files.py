@@ -52,8 +52,7 @@ class FileActions:
             if is_settings_file(change.path, rules.home):
                 mark_git_setting(change, reader.writes_to(change.path), blobs, processes)
             elif rules.settings_for(change.path):
-                moves = {e.seq for e in events.of(Alter) if e.operation == "rename" and e.new_source}
-                mark_settings(change, reader.writes_to(change.path), moves, blobs)
+                mark_settings(change, reader.writes_to(change.path), events, blobs)
         mark_path_additions(events.of(Change), reader.writes_to, blobs, rules.home)
         for leftover in events.of(Undone):
             reader.note_empty(leftover.path)

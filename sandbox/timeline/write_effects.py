@@ -1,13 +1,14 @@
 """What a write left behind, where only the comparison of before and after shows it."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 
 from sandbox.config.paths import folders_above
-from sandbox.evidence.events import Change, FileState, Privilege, privilege_gained
+from sandbox.evidence.events import Alter, Change, FileState, Privilege, Writable, privilege_gained
 from sandbox.policy import git_settings, start_up_files
 from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
 from sandbox.policy.program_arguments import git_words
+from sandbox.timeline.events import Events
 from sandbox.timeline.network import Blobs
 
 
@@ -77,21 +78,30 @@ def mark_path_additions(
                 action.adds_to_path = folders
 
 
-def mark_settings(change: Change, writes: Sequence[FileAction], moves: Set[int], blobs: Blobs) -> None:
-    """For a TOML file whose new text was moved into place in one step. Of any other, what it held meanwhile is unknown.
-
-    `moves` are the events that renamed a new file.
-    """
+def mark_settings(change: Change, writes: Sequence[FileAction], events: Events, blobs: Blobs) -> None:
+    """For a TOML file whose new text was moved into place. Of any other, what it held meanwhile is unknown."""
     from sandbox.policy import toml_settings
 
     old, new = change.before, change.after
     before, after = _content(old, blobs) if old else b"", _content(new, blobs)
-    if before is None or after is None or new is None or len(writes) != 1 or writes[0].seq not in moves:
+    if before is None or after is None or new is None or not _is_one_move(writes, events):
         return
-    if not (old and old.owner != new.owner) and not toml_settings.widens_rights(
-        old.mode if old else None, new.mode
-    ):
-        writes[0].settings = toml_settings.gained(before, after)
+    if (old and old.owner != new.owner) or toml_settings.widens_rights(old.mode if old else None, new.mode):
+        return
+    for action in writes:
+        action.settings = toml_settings.gained(before, after)
+
+
+def _is_one_move(writes: Sequence[FileAction], events: Events) -> bool:
+    """The file's maker may close it only afterwards."""
+    moves = {event.seq for event in events.of(Alter) if event.operation == "rename" and event.new_source}
+    closes = {event.seq for event in events.of(Writable)}
+    match writes:
+        case [move]:
+            return move.seq in moves
+        case [move, close]:
+            return move.seq in moves and not closes.isdisjoint((close.seq, *close.evidence))
+    return False
 
 
 def _text(state: FileState | None, blobs: Blobs, errors: str = "surrogateescape") -> str | None:
