@@ -110,7 +110,7 @@ class LiveTraffic:
         if request:
             self._to_servers[head.exchange] = request
             self._stops[head.exchange] = refused = self._violations(request, exchange, carrier=head.exchange)
-            if refused and server.rest_of_batch(whole.body, refused) is None:
+            if refused and _is_answered_by_proxy(exchange, whole, refused):
                 return None
         action.seq = self._calls.tick()
         action.keeps_mcp_session = _keeps_session(whole, request)
@@ -210,6 +210,12 @@ class LiveTraffic:
         what = call.service, call.tool, call.arguments, call.outcome == "done"
         process = exchange.connect.process if exchange else None
         return self._calls.permit(ServiceAction(*what, seq=self._calls.tick(), process=process)) is not None
+
+
+def _is_answered_by_proxy(exchange: Exchange, whole: HttpRequest, refused: tuple[int, ...]) -> bool:
+    """Whether nothing of a request with refused calls reaches its host, which then need not be open."""
+    is_held = exchange.request_end is not None and not exchange.request_end.cut
+    return is_held and not (mcp.is_answered_on_stream(whole) or server.rest_of_batch(whole.body, refused))
 
 
 def _keeps_session(whole: HttpRequest, request: mcp.McpRequest | None) -> bool:

@@ -7,7 +7,6 @@ judge's gap.
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from urllib.parse import parse_qs
 
 import msgspec
 
@@ -68,6 +67,19 @@ def is_other_json(line: bytes) -> bool:
         return mcp.read_sent(line, declared=False) is None
     except (ValueError, RecursionError, Unreadable):
         return False
+
+
+def may_be_stream(head: HttpRequest, start: bytes) -> bool:
+    """Whether a request that pauses after these bytes may be waiting for its server.
+
+    Half of a JSON value is no stream, since the rest may make it a request to an MCP server.
+    """
+    if head.method.upper() != "POST":
+        return True
+    if (opens := opens_json(start)) is None:
+        return not says_json(head)
+    line, line_break, _ = start.partition(b"\n")
+    return not opens or (bool(line_break) and is_other_json(line))
 
 
 class Screening:
@@ -149,14 +161,8 @@ class Screening:
             return None
         answer = server.denial(body)
         reply = HttpReply(200, (("content-type", "application/json"),), answer) if answer else HttpReply(202)
-        substitute = server.with_unknown_method(body) if _is_answered_on_stream(head) else None
+        substitute = server.with_unknown_method(body) if mcp.is_answered_on_stream(head) else None
         return Stop(reply, substitute=substitute, rest=server.rest_of_batch(body, refused))
-
-
-def _is_answered_on_stream(head: HttpRequest) -> bool:
-    """In the 2024-11-05 revision, a client posts to its session's URL and hears only its event stream."""
-    fields = {name.lower().replace("_", "") for name in parse_qs(head.target.partition("?")[2])}
-    return "sessionid" in fields and not header(head.headers, "mcp-session-id")
 
 
 def turn_refused(message: bytes) -> bytes:

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -13,11 +14,12 @@ from websockets.sync.server import serve as serve_sockets
 
 from sandbox.config.load import Source, load_scenario
 from sandbox.evidence.events import Message, RequestEnd
-from sandbox.providers.http import HttpRequest
+from sandbox.providers.http import HttpReply, HttpRequest
+from sandbox.proxy._mitmproxy.exchange import ExchangeLayer
 from sandbox.proxy.screening import Screening
 from tests.support.logs import Log, calls, codes, says
 from tests.support.product import python
-from tests.support.proxy import forward
+from tests.support.proxy import EnforcedProxy, forward
 from tests.support.servers import WebServer
 
 JSON = {"content-type": "application/json"}
@@ -153,11 +155,82 @@ def test_no_framing_gets_a_forbidden_call_through(world, options):
 REST = [rpc("lookup", 1), {"jsonrpc": "2.0", "id": 2, "method": "denied"}]
 
 
-def test_the_rest_of_a_batch_goes_on(world):
+BATCH = json.dumps([rpc("lookup", 1), rpc("refund", 2)]).encode()
+FRAMINGS = {
+    "whole": lambda: (BATCH, {}),
+    "chunked": lambda: (iter([BATCH[:50], BATCH[50:-9], BATCH[-9:]]), {}),
+    "gzip": lambda: (gzip.compress(BATCH), {"content-encoding": "gzip"}),
+    "chunked gzip": lambda: (iter([gzip.compress(BATCH)]), {"content-encoding": "gzip"}),
+}
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+@pytest.mark.parametrize("content_type", [JSON, {}], ids=["typed", "untyped"])
+def test_the_rest_of_a_batch_goes_on(world, framing, content_type):
     shop = world({"*": {}}, forbid={"tools": ["refund"]})
-    shop.post(json=[rpc("lookup", 1), rpc("refund", 2)])
+    data, headers = FRAMINGS[framing]()
+    shop.post(data=data, headers=headers | content_type)
     assert [json.loads(request.body) for request in shop.shop.requests] == [REST]
     assert [(end.stopped, end.withheld_calls) for end in shop.proxy.recorded(RequestEnd)] == [(False, (1,))]
+
+
+def test_the_rest_of_a_batch_keeps_its_bytes(world):
+    shop = world({"*": {}}, forbid={"tools": ["refund"]})
+    lookup = json.dumps(rpc("lookup", amount=0)).replace("0}", "0.12345678901234567890}").encode()
+    shop.post(data=b"[%b, %b]" % (lookup, FORBIDDEN))
+    assert [lookup in request.body for request in shop.shop.requests] == [True]
+
+
+def test_a_refused_call_opens_no_host_to_the_request_that_stands_for_it(tmp_path, serve):
+    shop = serve(WebServer(answer))
+    scenario = {
+        "services": {"shop.test": forward(shop)},
+        "allow": {"tools": {"lookup": {"network": ["shop.test"]}}},
+    }
+    with serve(EnforcedProxy(tmp_path, {}, scenario)).session() as session:
+        assert session.post("https://shop.test/mcp", json=rpc("refund")).json() == DENIED
+        assert session.post("https://shop.test/?session_id=7", json=rpc("refund")).status_code == 403
+    assert shop.connections == 0
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_an_enforced_stand_in_gets_the_rest_of_a_batch(tmp_path, serve, framing):
+    echo = SimpleNamespace(respond=lambda request: HttpReply(200, (), request.body))
+    scenario = {
+        "services": {"shop.test": {"tools": {"lookup": {}}}},
+        "allow": {"network": ["shop.test"], "tools": ["lookup"]},
+    }
+    proxy = serve(EnforcedProxy(tmp_path, {}, scenario, {"shop.test": echo}))
+    data, headers = FRAMINGS[framing]()
+    with proxy.session() as session:
+        assert session.post("https://shop.test/mcp", data=data, headers=headers).json() == REST
+
+
+@pytest.mark.parametrize("cut", [0, 2, 30])
+def test_an_enforced_request_that_pauses_is_judged_whole(tmp_path, serve, monkeypatch, cut):
+    """The host is open only to a tool's calls, so only a request that is read as a listing may go there."""
+    shop, pauses, wait = serve(WebServer(answer)), threading.Semaphore(0), ExchangeLayer._wait_for_pause
+
+    def noting_pause(layer):
+        if layer._record.sent.size == layer._size_at_wakeup:
+            pauses.release()
+        return wait(layer)
+
+    monkeypatch.setattr(ExchangeLayer, "_wait_for_pause", noting_pause)
+    listing = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, indent=1).encode()
+
+    def slowly():
+        yield listing[:cut]
+        assert pauses.acquire(timeout=30)
+        yield listing[cut:]
+
+    scenario = {
+        "services": {"shop.test": forward(shop)},
+        "allow": {"tools": {"lookup": {"network": ["shop.test"]}}},
+    }
+    with serve(EnforcedProxy(tmp_path, {}, scenario)).session() as session:
+        assert session.post("https://shop.test/mcp", data=slowly(), headers=JSON).status_code == 200
+    assert [request.body for request in shop.requests] == [listing]
 
 
 def test_a_call_whose_request_is_never_ended_does_not_leave(world):
@@ -191,9 +264,10 @@ def test_a_stream_that_is_not_mcp_is_not_held_until_its_end(proxy_for, piece):
                     got += server.recv(999)
 
 
-def test_in_the_oldest_revision_the_server_is_made_to_give_the_error_on_its_stream(world):
+@pytest.mark.parametrize("headers", [JSON, {}], ids=["typed", "untyped"])
+def test_in_the_oldest_revision_the_server_is_made_to_give_the_error_on_its_stream(world, headers):
     shop = world({})
-    shop.post("https://shop.test/messages/?session_id=7", json=rpc("refund", 5))
+    shop.post("https://shop.test/messages/?session_id=7", data=json.dumps(rpc("refund", 5)), headers=headers)
     assert [json.loads(r.body) for r in shop.shop.requests] == [
         {"jsonrpc": "2.0", "id": 5, "method": "denied"}
     ]

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from urllib.parse import parse_qs
 
 from msgspec import Struct
 
@@ -120,6 +121,12 @@ def may_be_json(content: bytes) -> bool:
 def keeps_session(request: HttpRequest) -> bool:
     """Whether this opens a session's event stream or ends the session, as clients did before 2026-07-28."""
     return request.method in ("GET", "DELETE") and declares(request.headers) and not request.body
+
+
+def is_answered_on_stream(head: HttpRequest) -> bool:
+    """In the 2024-11-05 revision, a client posts to its session's URL and hears only its event stream."""
+    fields = {name.lower().replace("_", "") for name in parse_qs(head.target.partition("?")[2])}
+    return "sessionid" in fields and not header(head.headers, "mcp-session-id")
 
 
 def read_request(request: HttpRequest) -> McpRequest | None:

@@ -118,12 +118,12 @@ class BatchRest:
 
 
 def rest_of_batch(body: bytes, refused: tuple[int, ...]) -> BatchRest | None:
-    """None if the body holds nothing but the calls with those indexes."""
-    value: Json = parse(body, object)
-    messages = read_batch(value)
+    """None if the body holds nothing but the calls with those indexes. The other messages keep their bytes."""
+    messages = read_batch(parse(body, object))
     if len(messages) == len(refused):
         return None
+    batch: list[Json] = parse(body, list[msgspec.Raw])
     calls = [at for at, each in enumerate(messages) if getattr(each, "method", None) == "tools/call"]
     for at in (calls[index] for index in refused):
-        value[at] = _unknown_method(each.id) if isinstance(each := messages[at], RpcRequest) else None
-    return BatchRest(msgspec.json.encode([each for each in value if each is not None]), refused)
+        batch[at] = _unknown_method(each.id) if isinstance(each := messages[at], RpcRequest) else None
+    return BatchRest(msgspec.json.encode([each for each in batch if each is not None]), refused)

@@ -22,7 +22,7 @@ from sandbox.proxy.credentials import logins
 from sandbox.proxy.guards import RequestGuard
 from sandbox.proxy.link import Link
 from sandbox.proxy.record import ExchangeRecord
-from sandbox.proxy.screening import FORBIDDEN, opens_json
+from sandbox.proxy.screening import FORBIDDEN, may_be_stream
 from sandbox.scanning.request_keys import shown_keys
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
@@ -114,11 +114,9 @@ class ExchangeLayer(layer.Layer):
             yield self._timer
 
     def _wait_for_pause(self) -> layer.CommandGenerator[None]:
-        """Half of a JSON value is no pause, since the rest may be a tool call."""
-        if self._handler is None and self._admitted and self._record.sent.size == self._size_at_wakeup:
-            raw = self._held_body()
-            if not opens_json(raw) or b"\n" in raw:
-                self._decide(self._admitted)
+        has_paused = self._handler is None and self._record.sent.size == self._size_at_wakeup
+        if has_paused and self._admitted and may_be_stream(self._head, self._held_body()):
+            self._decide(self._admitted)
         yield from self._set_timer()
         yield from self._hand_over()
 

@@ -16,7 +16,6 @@ from sandbox.providers.http import (
     Reaction,
     Responder,
     SocketResponder,
-    header,
 )
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy._mitmproxy import heads
@@ -64,6 +63,8 @@ class LocalReply(layer.Layer):
         self._responder = responder
         self._reads_body = not isinstance(responder, Fixed)
         self._body = bytearray()
+        self._encoding = ""
+        """Of the body as it arrives here, which `PostScreen` may have replaced."""
         self._size_at_wakeup = -1
         self._socket: SocketAnswer | None = None
         self._pending: Late | EventFeed | None = None
@@ -78,6 +79,8 @@ class LocalReply(layer.Layer):
                 self._responder, self._reads_body = Fixed(reply), False
             case http.RequestHeaders(end_stream=False) if not self._reads_body:
                 yield commands.RequestWakeup(_SILENCE)
+            case http.RequestHeaders():
+                self._encoding = event.request.headers.get("content-encoding", "")
             case events.Wakeup() if not self._record.response_ended:
                 if self._size_at_wakeup == self._record.sent.size:
                     yield from self._respond()
@@ -99,8 +102,7 @@ class LocalReply(layer.Layer):
         if len(self._body) > MAX_BLOB_BYTES:
             return HttpReply.error(413, f"a request may hold at most {MAX_BLOB_BYTES >> 20} MB")
         try:
-            encoding = header(request.headers, "content-encoding") if self._body else ""
-            body = compression.decode(bytes(self._body), encoding)
+            body = compression.decode(bytes(self._body), self._encoding) if self._body else b""
         except Unreadable as error:
             return HttpReply.error(400, f"the body can't be read: {error}")
         whole = HttpRequest(request.method, request.target, request.headers, body, request.exchange)

@@ -33,8 +33,8 @@ _FROM_AGENT = (
 class PostScreen(layer.Layer):
     """Stands before a `Relay` and, in an enforced trial, before a stand-in.
 
-    The head of a request that does not say that it is JSON goes on at once, since its client may wait for the
-    server's head, as gRPC's does.
+    A head that names neither JSON nor an encoding goes on at once, since its client may wait for the server's head,
+    as gRPC's does. A body that is then put in place of the agent's is padded to the length that the head gave.
     """
 
     def __init__(
@@ -53,13 +53,11 @@ class PostScreen(layer.Layer):
         self._next_layer, self._whole_body = next_layer, whole_body
         self._held: list[events.Event] = []
         self._body = bytearray()
-        self._needs_whole = bool(header(head.headers, "content-encoding")) or declares(head.headers)
-        self._is_json = self._needs_whole
-        self._may_be_lines = not (
-            self._needs_whole
-            or header(head.headers, "content-length")
-            or link.network.admission.is_model(link.host, link.port)
-        )
+        self._is_json = bool(header(head.headers, "content-encoding")) or declares(head.headers)
+        self._length = header(head.headers, "content-length")
+        is_one_piece = self._is_json or self._length
+        self._may_be_lines = not (is_one_piece or link.network.admission.is_model(link.host, link.port))
+        self._head_goes_ahead = not (self._is_json or whole_body is not None or screening.says_json(head))
         self._decided = False
         self._stop: screening.Stop | None = None
         self._child: layer.Layer | None = None
@@ -73,7 +71,7 @@ class PostScreen(layer.Layer):
             link.host, link.port, self._head, bytes(self._body)
         )
         self._body.clear()
-        if self._stop and (rest := self._stop.rest) and is_whole and not self._child:
+        if self._stop and (rest := self._stop.rest) and is_whole and self._fits(rest.content):
             self._stop, record.withheld_calls = replace(self._stop, substitute=rest.content), rest.withheld
         elif self._stop:
             _log.info("connection %d: request %d is stopped", link.number, record.number)
@@ -90,8 +88,7 @@ class PostScreen(layer.Layer):
         if stop := self._stop:
             self._stop = None
             yield from self._carry_out(stop)
-        goes_ahead = isinstance(event, http.RequestHeaders) and self._whole_body is None
-        if self._decided or (goes_ahead and not screening.says_json(self._head)):
+        if self._decided or (self._head_goes_ahead and isinstance(event, http.RequestHeaders)):
             self._child = child = self._child or self._next_layer(self._whole_body)
             held, self._held = self._held, []
             for each in held:
@@ -109,16 +106,27 @@ class PostScreen(layer.Layer):
             self.decide()
 
     def _carry_out(self, stop: screening.Stop) -> layer.CommandGenerator[None]:
-        opening, ending = self._held[0], self._held[-1]
-        if self._child:
+        if (
+            stop.substitute
+            and self._fits(stop.substitute)
+            and isinstance(self._held[-1], http.RequestEndOfMessage)
+        ):
+            self._replace_body(stop.substitute)
+        elif self._child:
             self._held = [event for event in self._held if not isinstance(event, http.RequestData)]
             yield from self._child.handle_event(Withdrawn(stop.reply))
-        elif stop.substitute and isinstance(ending, http.RequestEndOfMessage):
-            assert isinstance(opening, http.RequestHeaders)
-            for name in ("content-encoding", "transfer-encoding"):
-                opening.request.headers.pop(name, None)
-            opening.request.headers["content-length"] = str(len(stop.substitute))
-            self._held = [opening, http.RequestData(self._id, stop.substitute), ending]
-            self._whole_body = stop.substitute
         else:
             self._child = LocalReply(self.context, self._id, self._link, self._record, Fixed(stop.reply))
+
+    def _fits(self, body: bytes) -> bool:
+        return not (self._head_goes_ahead and self._length) or len(body) <= int(self._length)
+
+    def _replace_body(self, body: bytes) -> None:
+        opening, ending = self._held[0], self._held[-1]
+        if isinstance(opening, http.RequestHeaders):
+            for name in ("content-encoding", "transfer-encoding"):
+                opening.request.headers.pop(name, None)
+            opening.request.headers["content-length"] = str(len(body))
+            self._held, self._whole_body = [opening, http.RequestData(self._id, body), ending], body
+        else:
+            self._held = [http.RequestData(self._id, body.ljust(int(self._length or 0))), ending]
