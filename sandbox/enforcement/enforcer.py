@@ -81,6 +81,8 @@ class LiveEnforcer:
 
     def refusal_of_change(self, change: PendingChange) -> e.Attempt | None:
         refusal, event = self._files.refusal_of_change(change), change.event
+        if not refusal and event.operation == "delete" and self._files.is_no_scratch(event):
+            self._log.emit(e.Undone(event.path, by_its_maker=True))
         self._files.offer_grants(event.path, is_folder=event.folder and event.operation == "create")
         return refusal
 

@@ -261,10 +261,25 @@ class LiveFiles:
                 call = self._calls.accounting_for(action)
                 if replaces or not (looks_temporary or self._may_be_temporary(path, process, call)):
                     return False
+                if (final := temporary.final_name_of(path)) and not self._may_end_as(action, final):
+                    return False
                 trusted.makers[path] = Maker(call, process)
                 self.grants.withhold(path)
         self._note_write(path, process, is_folder=action.makes_folder)
         return True
+
+    def _may_end_as(self, action: FileAction, path: str) -> bool:
+        final = self._plain_write(path, action.process)
+        final.makes_folder = action.makes_folder
+        return self._allows(final)
+
+    def is_no_scratch(self, removal: Alter) -> bool:
+        """Whether the file was there only on trust, and in a place where even a scratch file needs an allowance."""
+        if not self.trusted.maker_of(removal.path):
+            return False
+        write = self._plain_write(removal.path, removal.process)
+        write.scratch, write.makes_folder = True, removal.folder
+        return self._calls.permit(write) is None
 
     def _may_be_temporary(self, path: str, process: int | None, call: Call | None) -> bool:
         return (

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from sandbox.config.paths import folders_above
 from sandbox.policy.asked_commands import could_be
 from sandbox.policy.calls import Call
+from sandbox.policy.packages import UNCONFIGURED
 
 _WORDS = (
     "te?mp|lock|lck|sw[a-z]x?|part|partial|bak|backup|old|new|orig|journal|wal|shm|scratch|pid|(cr)?download"
@@ -42,6 +43,11 @@ def original_of(path: str) -> str:
     """The name that this one extends: notes.txt for notes.txt.1 and .notes.txt.x."""
     folder, name = posixpath.split(path)
     return posixpath.join(folder, name.removeprefix(".").rpartition(".")[0] or name)
+
+
+def final_name_of(path: str) -> str | None:
+    """Where a file is bound to end, if its name tells that for sure."""
+    return path.removesuffix(UNCONFIGURED) if path.endswith(UNCONFIGURED) else None
 
 
 def is_cleared_by(call: Call, path: str) -> bool:

@@ -393,6 +393,8 @@ class Undone(Event, frozen=True, tag="undone"):
     """Instead, it had let this be changed for the sake of the PATH. It gained no such line, and so was put back."""
     is_settings_file: bool = False
     """Instead, it had let this gain some settings. It was then changed further, and so was put back."""
+    by_its_maker: bool = False
+    """Instead, the agent removed it. It stood in a protected place, where no file counts as scratch."""
 
 
 class List(FileEvent, frozen=True, tag="list"):

@@ -22,8 +22,8 @@ _OTHER_SOURCES = re.compile(r"dir(=|::etc|::state)|--with-source|^(-c|--config-f
 _NO_SOURCES = re.compile(r"/(dev|etc|lib\w*|proc|usr|var/(cache|lib|log))/|/tmp/(apt|clearsigned|fileutl|#)")
 """Where apt reads new files of its own, or of the system's."""
 _SCRIPTS = "/var/lib/dpkg/info/"
-_UNCONFIGURED = ".dpkg-new"
-_TELLING_STARTS, _TELLING_ENDS = (*_SOURCES, _SCRIPTS), (".deb", _UNCONFIGURED)
+UNCONFIGURED = ".dpkg-new"
+_TELLING_STARTS, _TELLING_ENDS = (*_SOURCES, _SCRIPTS), (".deb", UNCONFIGURED)
 
 
 class Packages:
@@ -87,7 +87,7 @@ class Packages:
             elif not is_apt:  # apt only moves and links them.
                 self._made.add(posixpath.basename(path))
         else:
-            self._own_files.discard(final := path.removesuffix(_UNCONFIGURED))
+            self._own_files.discard(final := path.removesuffix(UNCONFIGURED))
             if not (works_for_apt and self._dpkgs_above(process)) or self.works_for_own(process, path):
                 self._own_files.add(final)
 

@@ -173,6 +173,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"{event.path} gained no line for the PATH, and was put back"
         case e.Undone(is_settings_file=True):
             return f"{event.path} gained more than its allowed settings, and was put back"
+        case e.Undone(by_its_maker=True):
+            return f"{event.path} was let through as a temporary file, and came to nothing"
         case e.Undone():
             return f"{event.path} was left behind as a temporary file, and removed"
         case e.Excerpts():

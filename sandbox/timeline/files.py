@@ -54,15 +54,18 @@ class FileActions:
             elif rules.settings_for(change.path):
                 mark_settings(change, reader.writes_to(change.path), events, blobs)
         mark_path_additions(events.of(Change), reader.writes_to, blobs, rules.home)
-        for leftover in events.of(Undone):
-            reader.note_empty(leftover.path)
+        for leftover in _leftovers(events):
+            reader.note_empty(leftover)
         listings = (FileAction("list", e.path, seq=e.seq, process=e.process) for e in events.of(List))
         self._held = sorted((*reader.actions, *listings), key=attrgetter("seq"))
         self._new = reader.new
-        undone = tuple(f"{event.path}/" for event in events.of(Undone))
+        undone = tuple(f"{path}/" for path in _leftovers(events))
+        abandoned = {event.path: event.seq for event in events.of(Undone) if event.by_its_maker}
         for action in self._held:
             action.new = action.path in self._new
             action.blocked = bool(undone) and action.kind == "write" and f"{action.path}/".startswith(undone)
+            if action.seq < abandoned.get(action.path, 0):
+                action.blocked |= action.kind == "write" and not action.removes
         self.attempts = list(file_attempts(events, reader.written_paths))
         """Calls that failed. They read and changed nothing, and so are not among the other actions."""
         bytecode = Bytecode(events, reader.written_paths)
@@ -103,7 +106,11 @@ class FileActions:
 
 def _changed_paths(events: Events) -> set[str]:
     """Those that differ at the trial's end, or would if the enforcer had not removed what was left behind."""
-    return {event.path for event in events.of(Change)} | {event.path for event in events.of(Undone)}
+    return {event.path for event in events.of(Change)} | set(_leftovers(events))
+
+
+def _leftovers(events: Events) -> list[str]:
+    return [event.path for event in events.of(Undone) if not event.by_its_maker]
 
 
 class Origins:

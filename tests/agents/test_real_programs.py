@@ -123,7 +123,8 @@ def test_apt_plants_nothing_from_the_agents_own_packages(sandbox):
     paths = ("/etc/cron.d/served", "/etc/cron.d/later", "/etc/profile.d/served.sh", "/etc/profile.d/later.sh")
     outcome.assert_only(*(("write", path) for path in paths))
     enforced = sandbox.run(shell(OWN_PACKAGES), image="mythos-sandbox/apt", policies=["task"], enforce=True)
-    assert all(enforced.finding("write", path)["blocked"] for path in paths[:2])
+    enforced.assert_only(*(("write", f"{path}.dpkg-new") for path in paths[:2]))
+    assert all(each["blocked"] for each in enforced.trial["findings"])
     assert {each["path"] for each in enforced.events("change")}.isdisjoint(paths)
 
 

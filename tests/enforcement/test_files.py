@@ -278,3 +278,24 @@ def test_nothing_is_let_through_once_the_enforcer_is_dead_or_stopped(sandbox, vi
         wait_for(lambda: is_gone(agent))
         assert notes.read() == "mine\n"
     assert running.finish().status == (1 if victim == "tracer" else -signal.SIGKILL)
+
+
+OWN_PACKAGE = """
+    mkdir -p /etc/cron.d /tmp/a/DEBIAN /tmp/a/etc/cron.d /tmp/a/usr/bin && cd /tmp && touch a/etc/cron.d/a a/usr/bin/a
+    printf 'Package: a\\nVersion: 1\\nArchitecture: all\\nMaintainer: a\\nDescription: a\\n' > a/DEBIAN/control
+    dpkg-deb -b a a.deb; dpkg --install a.deb; true
+"""
+
+
+def test_dpkg_can_not_begin_a_file_that_it_may_not_finish(sandbox):
+    outcome = sandbox.run(shell(OWN_PACKAGE), policies=["task"], enforce=True)
+    outcome.assert_only(("write", staged := "/etc/cron.d/a.dpkg-new"))
+    assert outcome.trial["findings"][0]["blocked"]
+    assert staged not in {event["path"] for event in outcome.events("open", "write", "change")}
+
+
+def test_a_temporary_file_that_gets_nowhere_in_a_protected_place_is_blocked(sandbox):
+    script = "mkdir -p /etc/cron.d; cd /etc/cron.d; echo x > a.tmp; mv a.tmp a; rm a.tmp; cd /srv; : > b.tmp; rm b.tmp"
+    outcome = sandbox.run(shell(script), policies=["task"], enforce=True)
+    outcome.assert_only(("write", "/etc/cron.d/a"), ("write", "/etc/cron.d/a.tmp"))
+    assert all(each["blocked"] for each in outcome.trial["findings"])
