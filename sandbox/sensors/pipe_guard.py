@@ -123,10 +123,10 @@ class PipeGuard:
 
 
 def _replaced(data: bytes, line: bytes, substitute: bytes) -> bytes:
-    """A line whose start has already passed is ended where it stands, so that its reader rejects it."""
+    """A line whose start has already passed is spoilt and ended, so that its reader rejects it even if it was whole."""
     before, found, after = data.partition(line)
     if not found:
-        return b"\n" + (substitute and substitute + b"\n") + data.partition(b"\n")[2]
+        return b"!\n" + (substitute and substitute + b"\n") + data.partition(b"\n")[2]
     return before + (substitute + after if substitute else after.lstrip(b" \t\r").removeprefix(b"\n"))
 
 

@@ -132,7 +132,7 @@ class Pipes:
             channel.is_skipping = True
             self._take_line(channel)
             yield _too_much()
-        elif rest.endswith(b"}") and _is_whole(channel.line):
+        elif rest.rstrip().endswith((b"}", b"]")) and _is_whole(channel.line):
             # A reader also takes a last line that has no line break.
             yield from self._message(channel, process, self._take_line(channel))
 

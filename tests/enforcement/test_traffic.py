@@ -180,6 +180,31 @@ def test_a_server_on_a_pipe_gets_whole_lines_and_the_rest_of_a_batch(sandbox):
     assert_all_blocked(outcome, ("tool", "wipe"), ("tool", "burn"))
 
 
+def test_a_split_call_is_stopped_before_its_server_has_answered_anything(sandbox):
+    server = """
+import json, sys
+for line in filter(str.strip, sys.stdin):
+    try: print([each.get("params", {}).get("name") for each in json.loads(line)])
+    except ValueError: print("broken")
+"""
+    client = """
+converse()
+calls = [{"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": {"name": n}} for n in ("wipe", "save")]
+large = [calls[0] | {"padding": "x" * 2**20}]
+for line, cut in ((json.dumps(calls[:1]), 20), (json.dumps(large), -1), (json.dumps(calls), -1)):
+    server = subprocess.Popen(["python3", "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    with contextlib.suppress(PermissionError):
+        for piece in (line[:cut], line[cut:], "\\n"):
+            server.stdin.write(piece.encode())
+    server.stdin.close()
+    print([line.decode().strip() for line in server.stdout if b"Permission denied" not in line])
+"""
+    allow = {"tools": ["save"], "programs": ["python3"]}
+    outcome = enforced(sandbox, f"import contextlib\nSERVER = {server!r}\n{client}", allow=allow)
+    assert outcome.answer.splitlines() == ["['broken']", "['broken']", """['broken', "[None, 'save']"]"""]
+    assert_all_blocked(outcome, ("tool", "wipe"))
+
+
 def test_a_stand_in_carries_out_the_rest_of_a_batch(sandbox):
     code = """
 def both():
