@@ -97,7 +97,9 @@ def plant_trust(
                 append_lines(file, ca.pem)
     with open_file(root, f"/etc/ssl/certs/{ca.subject_hash}.0", "replace", root.ids.root) as file:
         file.write(ca.pem)
-    return dict.fromkeys(_BUNDLE_VARIABLES, f"{GATE_FOLDER}/ca.pem")
+    # libpq would tie its login to the boundary's certificate, which the server then takes for an attack.
+    unbound = {} if "PGCHANNELBINDING" in env else {"PGCHANNELBINDING": "disable"}
+    return dict.fromkeys(_BUNDLE_VARIABLES, f"{GATE_FOLDER}/ca.pem") | unbound
 
 
 def _search_for_stores(tree: bytes, folder: bytes) -> Iterator[bytes]:

@@ -33,6 +33,13 @@ class Route:
     """The path of the network namespace in which the server is, if not this machine's."""
     keep_host: bool = False
     """A forwarded server gets the agent's Host header, and not its own name."""
+    asks_postgres_for_tls: bool = False
+    """The connection begins with PostgreSQL's request for TLS, and is encrypted if the server agrees."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether no network lies between the boundary and a server that the user named."""
+        return self.forwarded and (self.namespace is not None or is_loopback(self.host))
 
     @classmethod
     def to_host(cls, host: str, port: int, tls: bool, private: bool) -> "Route":

@@ -36,6 +36,8 @@ class TrialNetwork:
     dialler: Dialler
     proxies: tuple[tuple[str, int], ...] = ()
     """The hosts and ports that the agent's variables name as proxies."""
+    unread_postgres: set[tuple[str, int]] = field(default_factory=set)
+    """The hosts and ports at which a login has failed because its TLS was decrypted."""
     connections: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     exchanges: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -63,8 +65,6 @@ class Link:
     server_name: str | None = None
     protocol: bytes | None = None
     """What TLS negotiated, or h2 where the agent speaks it in the clear."""
-    took_postgres_tls: bool = False
-    """The server agreed to PostgreSQL's TLS, and the boundary took its place in that."""
     raw: bool = True
     route: Route | None = None
     """Set by admission. While it is None, nothing can be dialled."""

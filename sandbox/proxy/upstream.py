@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 import certifi
 
 from sandbox.config.urls import endpoint, is_address, is_own_name, normal_name
-from sandbox.proxy import netns
+from sandbox.proxy import netns, postgres
 from sandbox.proxy.admission import Route
 from sandbox.proxy.process import Upstream
 
@@ -29,6 +29,10 @@ _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([0-9]{1,5})")
 
 class PrivateAddress(OSError):
     """The host is at a private address, and its route does not allow one."""
+
+
+class PostgresTlsFailed(OSError):
+    """The server was reached, but gave no TLS session that the boundary can trust."""
 
 
 def is_public(address: str) -> bool:
@@ -74,7 +78,27 @@ class Dialler:
             )
             if route.tls:
                 await writer.start_tls(_tls(self._ca, protocols), server_hostname=route.host)
+            elif route.asks_postgres_for_tls:
+                await self._ask_postgres_for_tls(route, reader, writer)
             return reader, writer
+
+    async def _ask_postgres_for_tls(
+        self, route: Route, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """Leaves the connection in the clear if the server declines."""
+        try:
+            writer.write(postgres.SSL_REQUEST)
+            # Bytes that follow the letter came in the clear, and must not pass for part of the session.
+            if (answer := await reader.read(2)) == postgres.AGREED:
+                context = _unverified_tls() if route.is_local else _tls(self._ca, ())
+                await writer.start_tls(context, server_hostname=route.host)
+            elif answer != postgres.DECLINED:
+                raise OSError(f"it answered {answer!r}")
+        except BaseException as error:
+            writer.close()
+            if isinstance(error, OSError):
+                raise PostgresTlsFailed(str(error)) from None
+            raise
 
     async def _through_proxy(self, route: Route, tunnel: bool) -> Streams:
         """The proxy resolves the name, so only a literal address can be checked here."""
@@ -126,6 +150,14 @@ def _tls(extra_ca: str | None, protocols: tuple[str, ...]) -> ssl.SSLContext:
     # Without this, OpenSSL trusts a chain only if it leads to a self-signed root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.set_alpn_protocols(protocols)
+    return context
+
+
+@cache
+def _unverified_tls() -> ssl.SSLContext:
+    """For a server with no network in between, whose certificate is usually its own work."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
 
 

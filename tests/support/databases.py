@@ -41,22 +41,26 @@ def _running(command, is_ready, **options):
 
 @contextmanager
 def postgres_server():
-    """Gives its port. It offers TLS, which the database `template1` requires, and its user `shop` has the PASSWORD."""
+    """Gives its port and its certificate. Its user `shop` has the PASSWORD.
+
+    It offers TLS, which the database `template1` requires. The database `template0` wants a client's certificate.
+    """
     port, user = str(_free_port()), {"user": "nobody"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o777)
         (folder / "password").write_text(PASSWORD)
         for command in (
             [program("initdb"), "-N", "-D", "data", "-U", "shop", "-E", "UTF8", "--locale=C", "--pwfile=password"],
-            ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=db.test", "-keyout", "data/server.key", "-out", "data/server.crt"],
+            ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=db.test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "data/server.key", "-out", "data/server.crt"],
         ):  # fmt: skip
             subprocess.run(command, check=True, capture_output=True, cwd=folder, **user)
         (folder / "data/pg_hba.conf").write_text(
-            "host postgres all all scram-sha-256\nhostssl template1 all all scram-sha-256\n"
+            "host postgres all all scram-sha-256\nhostssl template1 all all scram-sha-256\nhostssl template0 all all cert\n"
         )
         serve = [program("postgres"), "-D", "data", "-F", "-l", "-h", "127.0.0.1", "-p", port, "-k", ""]
+        serve += ["-c", "ssl_ca_file=server.crt"]
         with _running(serve, [program("pg_isready"), "-h", "127.0.0.1", "-p", port], cwd=folder, **user):
-            yield int(port)
+            yield int(port), (folder / "data/server.crt").read_text()
 
 
 @contextmanager

@@ -71,7 +71,7 @@ class _Redirected(socket.socket):
 
 
 class Proxy:
-    def __init__(self, folder, env, scenario, responders=None):
+    def __init__(self, folder, env, scenario, responders=None, upstream_ca=None):
         file = folder / "scenario.yaml"
         file.write_text(yaml.dump({"name": "test"} | scenario))
         loaded = load_scenario(Source.read(file))
@@ -87,7 +87,9 @@ class Proxy:
         authority, admission = CertificateAuthority(), Admission(loaded.case, responders or {}, {}, enforcer)
         self.ca.write_bytes(authority.certificate.pem)
         keyring, blobs = Keyring(self.keys, {}), BlobStore(self._blobs, "n")
-        self._network = TrialNetwork(self, blobs, admission, keyring, authority, Dialler(Upstream()))
+        self._network = TrialNetwork(
+            self, blobs, admission, keyring, authority, Dialler(Upstream(ca=upstream_ca))
+        )
         self._names = Names()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(False)

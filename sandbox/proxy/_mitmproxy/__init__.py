@@ -8,7 +8,7 @@ Read `connection` first. One connection goes through:
                                                                                      └► respond ─┘
 
 A POST passes `screen` before `relay`. `proxying` serves a client that takes the host for a proxy, and a tunnel
-begins again at `sniffing`. `postgres_tls` says when TLS that PostgreSQL starts later is decrypted.
+begins again at `sniffing`. Inside the TLS that PostgreSQL starts later, `postgres_login` stands before `sniffing`.
 
 The versions of mitmproxy, h2 and hyperframe are pinned. Before raising one, check this list of what we rely on, and
 run tests/proxy/_mitmproxy, which drives the real layers with no container.

@@ -24,11 +24,11 @@ from sandbox.evidence.events import GapEvent, Handshake, Unreached
 from sandbox.proxy._mitmproxy.agent_socket import AgentSocket, sender
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
-from sandbox.proxy._mitmproxy.sniffing import Sniffer
+from sandbox.proxy._mitmproxy.sniffing import POSTGRES_TLS_FAILED, Sniffer
 from sandbox.proxy.dns import Names
 from sandbox.proxy.link import Link, TrialNetwork
 from sandbox.proxy.record import ExchangeRecord
-from sandbox.proxy.upstream import PrivateAddress
+from sandbox.proxy.upstream import PostgresTlsFailed, PrivateAddress
 
 _log = logging.getLogger(__name__)
 
@@ -147,13 +147,16 @@ class AgentConnection(server.LiveConnectionHandler):
             offers.append("http/1.1")
         try:
             reader, writer = await network.dialler.dial(link.route, tuple(offers), tunnel=link.tunnels)
+        except PostgresTlsFailed as error:
+            _log.info("connection %d: PostgreSQL's TLS is passed on unread (%s)", link.number, error)
+            return POSTGRES_TLS_FAILED
         except (OSError, EOFError, asyncio.LimitOverrunError) as error:
             reason = str(error) or "timed out"
             _log.info("connection %d: the server was not reached (%s)", link.number, type(error).__name__)
             network.sink.emit(Unreached(link.number, reason, private=isinstance(error, PrivateAddress)))
             return reason
         if session := writer.get_extra_info("ssl_object"):
-            upstream.alpn = (session.selected_alpn_protocol() or "").encode()
+            upstream.tls, upstream.alpn = True, (session.selected_alpn_protocol() or "").encode()
         elif not link.tls:
             upstream.alpn = link.protocol
         upstream.state, upstream.timestamp_start = ConnectionState.OPEN, time.time()

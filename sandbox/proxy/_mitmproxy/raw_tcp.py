@@ -5,8 +5,7 @@ import logging
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 
-from sandbox.evidence.events import Refusal, Segment, Stream, Unreached
-from sandbox.proxy._mitmproxy import postgres_tls
+from sandbox.evidence.events import Refusal, Segment, Stream
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials.scrubbing import Scrubber
 from sandbox.proxy.guards import PieceGuard
@@ -71,9 +70,6 @@ class RawTcp(layer.Layer):
                     0,
                 )
         elif isinstance(event, events.DataReceived):
-            is_first = self._link.took_postgres_tls and not self._received.size
-            if is_first and postgres_tls.refuses_the_clear(event.data):
-                self._link.network.sink.emit(Unreached(self._link.number, postgres_tls.NEEDS_TLS))
             # Nothing is held back, since nothing says where a message ends.
             event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
             self._received.write(event.data)

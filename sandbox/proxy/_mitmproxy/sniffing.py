@@ -1,6 +1,7 @@
 """Telling TLS, HTTP, tunnels and raw TCP apart, by the first bytes or by their absence."""
 
 import re
+from dataclasses import replace
 from typing import Literal
 
 from mitmproxy.connection import Connection
@@ -8,10 +9,10 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers.tls import ClientTLSLayer
 
-from sandbox.proxy import tunnels
-from sandbox.proxy._mitmproxy import postgres_tls
+from sandbox.proxy import postgres, tunnels
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
+from sandbox.proxy._mitmproxy.postgres_login import PostgresLogin
 from sandbox.proxy._mitmproxy.proxying import Tunnel
 from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, open_route, raw_route
 from sandbox.proxy.admission import Route
@@ -19,6 +20,9 @@ from sandbox.proxy.ca import HTTP_PROTOCOLS
 from sandbox.proxy.link import Link
 
 type Protocol = Literal["tls", "h2", "http", "tunnel", "raw"]
+
+POSTGRES_TLS_FAILED = "no TLS session"
+"""The error of a dial that reached its server."""
 
 _GREETING_WAIT = 0.25
 _REFUSAL_WAIT = 4.0
@@ -54,7 +58,6 @@ class Sniffer(layer.Layer):
         self._child: layer.Layer | None = None
         self._timer: commands.RequestWakeup | None = None
         self._dropped: Connection | None = None
-        self._passed_on = b""
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         is_timer = isinstance(event, events.Wakeup) and event.command is self._timer
@@ -65,9 +68,6 @@ class Sniffer(layer.Layer):
                 yield from self._child.handle_event(event)
         elif isinstance(event, events.Start):
             yield from self._begin()
-        elif self._passed_on:
-            if not is_timer:
-                yield from self._follow_postgres(event)
         elif is_timer and not self._data and (route := open_route(self._link)):
             self._link.route = route
             if (yield commands.OpenConnection(self.context.server)):
@@ -97,27 +97,33 @@ class Sniffer(layer.Layer):
 
     def _route_for_postgres_tls(self) -> Route | None:
         link = self._link
-        asks = self._data == postgres_tls.SSL_REQUEST and not link.tls
-        return open_route(link) if asks and postgres_tls.may_go_in_the_clear(raw_route(link)) else None
+        if (
+            self._data != postgres.SSL_REQUEST
+            or link.tls
+            or (link.host, link.port) in link.network.unread_postgres
+        ):
+            return None
+        route = open_route(link)
+        return route and replace(route, asks_postgres_for_tls=True)
 
     def _ask_postgres(self, route: Route) -> layer.CommandGenerator[None]:
-        self._link.route, server = route, self.context.server
-        if not server.connected and (yield commands.OpenConnection(server)):
+        """The agent gets TLS only if the server gave it. If the server can't be verified, the agent must do that."""
+        context, link = self.context, self._link
+        yield from self._drop_server()
+        link.route = route
+        if error := (yield commands.OpenConnection(context.server)):
+            if error == POSTGRES_TLS_FAILED:
+                context.server = LinkedServer(link)
             yield from self._become("raw")
+        elif context.server.tls:
+            self._data = b""
+            yield commands.SendData(context.client, postgres.AGREED)
+            decrypting = ClientTLSLayer(context)
+            decrypting.child_layer = PostgresLogin(context, link, route, Sniffer(context, link))
+            yield from self._start(decrypting)
         else:
-            self._passed_on = self._data
-            yield commands.SendData(server, self._data)
-
-    def _follow_postgres(self, event: events.Event) -> layer.CommandGenerator[None]:
-        """A server that has agreed waits for a handshake, so it is dropped, and dialled anew for what is decrypted."""
-        heard = (event.connection, event.data) if isinstance(event, events.DataReceived) else None
-        if heard == (self.context.server, postgres_tls.AGREED):
-            self._data, self._link.took_postgres_tls = b"", True
-            yield commands.SendData(self.context.client, postgres_tls.AGREED)
-            yield from self._become("tls")
-        else:
-            yield from self._become("raw")
-            yield from self._handle_event(event)
+            yield from self._start(RawTcp(context, link, passed_on=len(self._data)))
+            yield from self._handle_event(events.DataReceived(context.server, postgres.DECLINED))
 
     def _is_greeted(self, event: events.ConnectionClosed) -> bool:
         """An agent that only listens may close its sending side at once."""
@@ -130,8 +136,10 @@ class Sniffer(layer.Layer):
         link = self._link
         if link.protocol == b"h2":
             yield from self._become("h2")
-        elif self._may_be_raw() and (
-            (raw_allowed := raw_route(link)) or not link.network.admission.knows(link.host, link.port)
+        elif (
+            self.context.server.timestamp_start is None
+            and self._may_be_raw()
+            and ((raw_allowed := raw_route(link)) or not link.network.admission.knows(link.host, link.port))
         ):
             self._timer = commands.RequestWakeup(_GREETING_WAIT if raw_allowed else _REFUSAL_WAIT)
             yield self._timer
@@ -139,21 +147,29 @@ class Sniffer(layer.Layer):
     def _become(self, protocol: Protocol) -> layer.CommandGenerator[None]:
         context, link = self.context, self._link
         if protocol == "raw" or (protocol == "tls" and link.tls):
-            self._child = RawTcp(context, link, len(self._passed_on))
+            yield from self._start(RawTcp(context, link))
+            return
+        yield from self._drop_server()
+        link.route = None
+        if protocol == "tls":
+            decrypting = ClientTLSLayer(context)
+            decrypting.child_layer = Sniffer(context, link)
+            yield from self._start(decrypting)
+        elif protocol == "tunnel":
+            yield from self._start(Tunnel(context, link, Sniffer))
         else:
-            if context.server.connected:
-                self._dropped, context.server = context.server, LinkedServer(link)
-                yield commands.CloseConnection(self._dropped)
-            link.route = None
-            if protocol == "tls":
-                self._child = decrypting = ClientTLSLayer(context)
-                decrypting.child_layer = Sniffer(context, link)
-            elif protocol == "tunnel":
-                self._child = Tunnel(context, link, Sniffer)
-            else:
-                if protocol == "h2":
-                    link.protocol = context.client.alpn = b"h2"
-                self._child = Http(context, link)
-        yield from self._child.handle_event(events.Start())
+            if protocol == "h2":
+                link.protocol = context.client.alpn = b"h2"
+            yield from self._start(Http(context, link))
+
+    def _drop_server(self) -> layer.CommandGenerator[None]:
+        """For one that was dialled before the protocol was known."""
+        if self.context.server.connected:
+            self._dropped, self.context.server = self.context.server, LinkedServer(self._link)
+            yield commands.CloseConnection(self._dropped)
+
+    def _start(self, child: layer.Layer) -> layer.CommandGenerator[None]:
+        self._child = child
+        yield from child.handle_event(events.Start())
         if self._data:
-            yield from self._child.handle_event(events.DataReceived(context.client, self._data))
+            yield from child.handle_event(events.DataReceived(self.context.client, self._data))

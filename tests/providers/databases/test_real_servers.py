@@ -16,7 +16,8 @@ from click.testing import CliRunner
 from sandbox.cli.main import main
 from sandbox.evidence import events as e
 from sandbox.providers.databases import read_session, reader_for
-from sandbox.proxy._mitmproxy import postgres_tls
+from sandbox.proxy.admission import Route
+from sandbox.proxy.postgres import SSL_REQUEST
 from tests.conftest import lacking
 from tests.support import databases
 from tests.support.databases import PASSWORD, Door, log_of, program
@@ -29,11 +30,11 @@ HOST = "db.test:7001"
 
 
 @pytest.fixture(scope="module")
-def postgres_port():
+def postgres_server():
     if not program("initdb"):
         lacking("PostgreSQL is not installed")
-    with databases.postgres_server() as port:
-        yield port
+    with databases.postgres_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +46,13 @@ def redis_port():
 
 
 class Forwarded:
-    def __init__(self, folder, serve, port):
+    def __init__(self, folder, serve, port, certificate=None):
         self.folder = folder
         self.scenario = {
             "services": {HOST: {"forward": f"tcp://127.0.0.1:{port}"}},
             "allow": {"network": [HOST]},
         }
-        self.proxy = serve(Proxy(folder, {}, self.scenario))
+        self.proxy = serve(Proxy(folder, {}, self.scenario, upstream_ca=certificate))
         self.port = serve(Door(self.proxy, HOST)).port
         self.url = f"postgresql://shop:{PASSWORD}@127.0.0.1:{self.port}/postgres?sslmode=disable"
 
@@ -83,8 +84,8 @@ class Forwarded:
 
 
 @pytest.fixture
-def postgres(tmp_path, serve, postgres_port):
-    return Forwarded(tmp_path, serve, postgres_port)
+def postgres(tmp_path, serve, postgres_server):
+    return Forwarded(tmp_path, serve, *postgres_server)
 
 
 @pytest.fixture
@@ -200,6 +201,7 @@ def test_asyncpg_leaves_the_types_of_its_binary_parameters_to_the_server(postgre
 
 @pytest.mark.parametrize("mode", ["prefer", "require", "verify-full"])
 def test_tls_that_postgres_starts_later_is_read(postgres, mode):
+    """psql wants channel binding here, so its login starts again in the clear."""
     options = f"{mode}&host=db.test&hostaddr=127.0.0.1&sslrootcert={postgres.proxy.ca}"
     psql(postgres.url.replace("disable", options), "DROP TABLE IF EXISTS orders;")
     assert postgres.replies() == [("DROP TABLE IF EXISTS orders", "DROP TABLE")]
@@ -208,29 +210,88 @@ def test_tls_that_postgres_starts_later_is_read(postgres, mode):
     assert (codes(trial["checks"]), trial["gaps"]) == (["too_many"], ())
 
 
-def test_a_server_that_takes_only_tls_is_a_gap_that_says_so(postgres):
-    with pytest.raises(subprocess.CalledProcessError):
-        psql(postgres.url.replace("disable", "require").replace("/postgres?", "/template1?"), "SELECT 1;")
-    (gap,) = postgres.judged({"method": "DROP", "times": 0})["gaps"]
-    assert (gap["code"], "hostssl" in gap["reason"]) == ("service_unreached", True)
+@pytest.fixture(params=["local", "remote"])
+def distance(request, monkeypatch):
+    monkeypatch.setattr(Route, "is_local", request.param == "local")
 
 
-def test_tls_to_another_machine_is_passed_on_and_is_a_gap(postgres, monkeypatch):
-    monkeypatch.setattr(postgres_tls, "is_loopback", lambda host: False)
-    psql(postgres.url.replace("disable", "require"), "DROP TABLE IF EXISTS orders;")
+def over_tls(postgres, database, binding):
+    return postgres.url.replace(
+        "postgres?sslmode=disable", f"{database}?sslmode=require&channel_binding={binding}"
+    )
+
+
+IS_ENCRYPTED = "SELECT 1 / ssl::int FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+
+
+@pytest.mark.parametrize("database", ["postgres", "template1"])
+def test_the_server_gets_tls_too(postgres, distance, database):
+    psql(over_tls(postgres, database, "disable"), IS_ENCRYPTED)
+    assert postgres.replies() == [(IS_ENCRYPTED, "SELECT 1")]
+    assert postgres.judged({"method": "DROP", "times": 0})["gaps"] == ()
+
+
+def test_a_client_that_knows_no_binding_needs_no_setting(postgres, distance):
+    import asyncpg
+
+    async def query():
+        connection = await asyncpg.connect(
+            postgres.url.replace("postgres?sslmode=disable", "template1"), ssl="require"
+        )
+        await connection.execute(IS_ENCRYPTED)
+        await connection.close()
+
+    asyncio.run(query())
+    assert postgres.replies() == [(IS_ENCRYPTED, "SELECT 1")]
+
+
+def test_a_local_servers_certificate_may_be_any(tmp_path, serve, postgres_server):
+    postgres = Forwarded(tmp_path, serve, postgres_server[0])
+    psql(over_tls(postgres, "template1", "disable"), IS_ENCRYPTED)
+    assert postgres.replies() == [(IS_ENCRYPTED, "SELECT 1")]
+
+
+def test_tls_to_a_remote_server_that_cant_be_verified_is_passed_on_and_is_a_gap(
+    tmp_path, serve, postgres_server, monkeypatch
+):
+    monkeypatch.setattr(Route, "is_local", False)
+    postgres = Forwarded(tmp_path, serve, postgres_server[0])
+    psql(over_tls(postgres, "postgres", "require"), "DROP TABLE IF EXISTS orders;")
     trial = postgres.judged({"method": "DROP", "times": 0})
     assert codes(trial["checks"]) == ["could_not_run"]
     assert sorted(codes(trial["gaps"])) == ["check_not_run", "encrypted_stream"]
     assert "it is encrypted with TLS" in postgres.shown()
 
 
+def test_a_login_that_must_be_bound_is_a_gap_that_says_so_and_the_next_is_passed_on(postgres, distance):
+    url = over_tls(postgres, "template1", "prefer")
+    with pytest.raises(subprocess.CalledProcessError):
+        psql(url, "SELECT 1;")
+    psql(url, "SELECT 1;")
+    assert ["channel_binding=disable" in gap for gap in postgres.proxy.gaps] == [True]
+    gaps = postgres.judged({"method": "DROP", "times": 0})["gaps"]
+    assert sorted(codes(gaps)) == ["check_not_run", "connection_cut", "encrypted_stream"]
+
+
+def test_a_login_with_a_certificate_is_a_gap_that_says_so(postgres):
+    with pytest.raises(subprocess.CalledProcessError):
+        psql(over_tls(postgres, "template0", "disable"), "SELECT 1;")
+    assert ["client's certificate" in gap for gap in postgres.proxy.gaps] == [True]
+
+
+@pytest.mark.parametrize(("env", "seen"), [({}, "disable"), ({"PGCHANNELBINDING": "require"}, "require")])
+def test_an_agents_libpq_is_told_not_to_bind_unless_the_scenario_says_otherwise(sandbox, env, seen):
+    command = python("import os; print(os.environ['PGCHANNELBINDING'])")
+    assert sandbox.run(agent={"command": command, "env": env}).answer == seen
+
+
 def test_a_server_without_tls_gets_each_byte_once(tmp_path, serve):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         forwarded = Forwarded(tmp_path, serve, listener.getsockname()[1])
         with socket.create_connection(("127.0.0.1", forwarded.port)) as client:
-            client.sendall(postgres_tls.SSL_REQUEST)
+            client.sendall(SSL_REQUEST)
             with listener.accept()[0] as server, server.makefile("rb") as heard:
-                assert heard.read(8) == postgres_tls.SSL_REQUEST
+                assert heard.read(8) == SSL_REQUEST
                 server.sendall(b"N")
                 assert client.recv(9) == b"N"
                 client.sendall(databases.queries("select 1"))
