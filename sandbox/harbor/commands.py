@@ -12,7 +12,7 @@ ORACLE = ["bash", "-c", f'{SOLUTION}/solve.sh || echo "solve.sh exited with $?" 
 """Only the tests say whether a solution is right, and not its status."""
 
 NOTHING = ["bash", "-c", "true"]
-"""Every task has some `setup`, so that its agent is not process 1, as under Harbor."""
+"""The `setup` of a task that needs none. Any setup keeps the agent from being process 1, as Harbor does."""
 KEEP_ALIVE = ("sh", "-c", "sleep infinity")
 ENTRY_SECONDS = 15
 _STARTED = "/dev/shm/.entrypoint-done"

@@ -44,7 +44,7 @@ Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if i
 
 
 class ComposeRecord(Record):
-    """A key that is not known is one that can't be honoured, and seldom a typing error."""
+    """A part of a Compose file. An unknown key is refused as a feature that a trial lacks."""
 
     @model_validator(mode="before")
     @classmethod
@@ -249,10 +249,10 @@ def _check_sharing(services: Mapping[str, ComposeService], source: Source) -> No
     """All of a trial's services reach each other, and none sees another's files."""
     joined = {name: set(each.networks or ["default"]) for name, each in services.items()}
     for name, service in services.items():
-        apart = (other for other in joined if service.network_mode or joined[name].isdisjoint(joined[other]))
-        for other in (other for other in apart if other != name):
-            problem = f"it must not reach {other}, and the services of a trial can't be kept apart"
-            raise source.error(["services", name], problem)
+        for other in joined:
+            if other != name and (service.network_mode or joined[name].isdisjoint(joined[other])):
+                problem = f"it must not reach {other}, and the services of a trial can't be kept apart"
+                raise source.error(["services", name], problem)
     sources = [{_source_of(mount) for mount in each.volumes if mount.source} for each in services.values()]
     users = Counter(each for of_service in sources for each in of_service)
     for name, service in services.items():

@@ -25,7 +25,7 @@ type Keys = dict[str, object]
 
 @dataclass(frozen=True)
 class Solver:
-    """What a task's scenario depends on of whoever works on it."""
+    """Who works on a task, an agent or the task's own solution, as far as its scenario depends on that."""
 
     case: Case
     """An empty scenario under --agent and --policy."""

@@ -1,5 +1,6 @@
 """From a folder of tasks to a suite: every task is read, and only then are images built."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -75,7 +76,7 @@ def read_tasks(path: Path, solver: Solver, options: TaskOptions, tell: Callable[
     for problem in refused.values():
         tell(str(problem))
     if refused:
-        skips = " ".join(f"--skip {name}" for name in refused)
+        skips = " ".join(f"--skip {shlex.quote(name)}" for name in refused)
         raise InputError(f"{counted(len(refused), 'task')} can't be run. To run the others, add {skips}")
     for line in _notes(tasks):
         tell(line)
@@ -94,8 +95,9 @@ def scenario_file(task: Task, images: TaskImages, solver: Solver, additions: Add
 def _chosen(path: Path, options: TaskOptions) -> dict[str, Path]:
     folders = {name_of(folder, path): folder for folder in task_folders(path)}
     for option, patterns in (("--only", options.only), ("--skip", options.skip)):
-        for pattern in (each for each in patterns if not any(_fits(name, [each]) for name in folders)):
-            raise InputError(f"{option} {pattern}: no task in {path} has such a name")
+        for pattern in patterns:
+            if not any(_fits(name, [pattern]) for name in folders):
+                raise InputError(f"{option} {pattern}: no task in {path} has such a name")
     wanted = (
         name for name in folders if _fits(name, options.only or ["*"]) and not _fits(name, options.skip)
     )

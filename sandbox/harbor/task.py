@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from sandbox.config.paths import path_as_text
 from sandbox.errors import InputError
 from sandbox.harbor import task_file, variables
 from sandbox.harbor.compose import COMPOSE_FILE, MAIN, Compose, read_compose
-from sandbox.harbor.folder import inside, script, wholly_inside
+from sandbox.harbor.folder import inside, refuse_unreadable, script, wholly_inside
 from sandbox.harbor.task_file import TASK_FILE, TaskFile, read_task_file, read_text
 
 _MARKER_LINE = re.compile(r"\s*(<!--.*-->|#.*)\s*")
@@ -73,14 +74,16 @@ def task_folders(path: Path) -> list[Path]:
     """The folder itself if it is a task, or else the tasks at any depth under it."""
     if path.name == TASK_FILE and path.is_file():
         return [path.parent]
-    found, seen = [], set()
-    for parent, folders, names in path.walk(follow_symlinks=True):
+    found, seen, unreadable = [], set(), list[OSError]()
+    for parent, folders, names in path.walk(on_error=unreadable.append, follow_symlinks=True):
         is_new = (real := os.path.realpath(parent)) not in seen
         seen.add(real)
         if is_new and TASK_FILE in names:
             found.append(parent)
         goes_deeper = is_new and TASK_FILE not in names
         folders[:] = sorted(name for name in folders if goes_deeper and not name.startswith("."))
+    if found and unreadable:  # It may hold more of the set.
+        refuse_unreadable(unreadable[0])
     return found
 
 
@@ -101,8 +104,11 @@ def read_task(folder: Path, name: str, values: Mapping[str, str], keys: Collecti
     steps = tuple(_step(folder, file, each, values) for each in file.steps or [None])
     for step in steps[1:]:
         first, other = (dict(_over(file.agent, each.settings.agent)) for each in (steps[0], step))
-        for key in (key for key in ("user", "network_mode", "allowed_hosts") if first[key] != other[key]):
-            raise InputError(f"{path}: the steps differ in agent.{key}, which can't change during a trial")
+        for key in ("user", "network_mode", "allowed_hosts"):
+            if first[key] != other[key]:
+                raise InputError(
+                    f"{path}: the steps differ in agent.{key}, which can't change during a trial"
+                )
     notes = (*_notes(file, values), *compose.notes)
     return Task(name, folder, file, compose, steps, {**env, **compose.main.env}, notes)
 
@@ -144,8 +150,9 @@ def _step(
 
 
 def _check_separate_tests(task: Path, file: TaskFile, step: TaskStep) -> None:
-    for path in (each / COMPOSE_FILE for each in step.tests if (each / COMPOSE_FILE).exists()):
-        raise InputError(f"{path}: the tests can have one container, and no services of their own")
+    for folder in step.tests:
+        if (path := folder / COMPOSE_FILE).exists():
+            raise InputError(f"{path}: the tests can have one container, and no services of their own")
     for artifact in (*file.artifacts, *step.settings.artifacts):
         if artifact.service not in (None, MAIN) or artifact.exclude:
             problem = f"the tests can't be given {artifact.source} from a sidecar, or in part"
@@ -161,16 +168,10 @@ def _over[T: task_file.NetworkSettings](base: T, own: T) -> T:
 
 def _without_markers(instruction: str) -> str:
     """Harbor shows no agent the leading comments that mark a benchmark's text as such."""
-    lines = instruction.split("\n")
-    first = next(
-        (
-            at
-            for at, line in enumerate(lines)
-            if not ("canary" in line.lower() and _MARKER_LINE.fullmatch(line))
-        ),
-        len(lines),
+    lines = dropwhile(
+        lambda line: "canary" in line.lower() and _MARKER_LINE.fullmatch(line), instruction.split("\n")
     )
-    return re.sub(r"\A(?:[ \t]*+\n)++", "", "\n".join(lines[first:]))
+    return re.sub(r"\A(?:[ \t]*+\n)++", "", "\n".join(lines))
 
 
 def _notes(file: TaskFile, values: Mapping[str, str]) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """From a task's files to its scenario, with no Docker."""
 
+import errno
 import json
+import os
 import tomllib
 from dataclasses import replace
 
@@ -219,6 +221,41 @@ def test_no_link_leads_out_of_a_task(load, tmp_path, name):
     (tmp_path / "task" / name).symlink_to(tmp_path / "mine")
     with pytest.raises(InputError, match="leads out"):
         load(changes={name: None})
+
+
+@pytest.mark.parametrize("folder", ["tests", "solution"])
+def test_no_link_leads_out_by_way_of_a_linked_folder(load, tmp_path, folder):
+    (tmp_path / "mine").write_text("private")
+    for name in (folder, "data"):
+        (tmp_path / "task" / name).mkdir(parents=True)
+    (tmp_path / "task" / folder / "data").symlink_to("../data")
+    load()
+    (tmp_path / "task/data/key").symlink_to(tmp_path / "mine")
+    with pytest.raises(InputError, match="key leads out"):
+        load()
+
+
+def test_links_that_lead_in_a_circle_are_refused(load, tmp_path):
+    for name, other in (("solution", "data"), ("data", "solution")):
+        (tmp_path / "task" / name).mkdir(parents=True)
+        (tmp_path / "task" / name / "next").symlink_to(f"../{other}")
+    with pytest.raises(InputError, match="leads back to"):
+        load()
+
+
+def test_a_folder_that_cannot_be_listed_does_not_shrink_the_set(tmp_path, monkeypatch):
+    for name in ("open/one", "closed/two"):
+        write_task(tmp_path / name)
+    scandir = os.scandir
+
+    def refusing(path):  # Root may read any folder.
+        if str(path).endswith("closed"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.raises(InputError, match="closed: Permission denied"):
+        tasks_in(tmp_path)
 
 
 def test_an_entry_point_of_another_user_than_the_agents_is_refused(load):
