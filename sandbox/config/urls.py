@@ -54,6 +54,11 @@ def is_own_name(name: str) -> bool:
     return bool(_OWN_NAME.fullmatch(name)) or name.endswith(".localhost")
 
 
+def is_localhost(host: str) -> bool:
+    """`localhost`, or a loopback address. Unlike `is_loopback`, it does not take 0.0.0.0 or the container's names."""
+    return host == "localhost" or (is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
 def is_loopback(host: str) -> bool:
     """Whether whoever dials this host reaches itself."""
     if not is_address(host):
@@ -141,7 +146,7 @@ def _one_host(text: str) -> str:
     name = host_pattern(text).name
     if "*" in text:
         raise ValueError(f"'{text}' is a pattern. Name one host here")
-    if name == "localhost" or (is_address(name) and ipaddress.ip_address(name).is_loopback):
+    if is_localhost(name):
         raise ValueError(
             "the agent's loopback is its own, and never reaches the boundary. "
             "Use a name such as api.test, and `forward` it to the server on this machine"

@@ -46,7 +46,7 @@ class Document:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Lays what goes wrong meanwhile to this document."""
+        """Raises Misread, which names this document, for whatever can't be read within the block."""
         try:
             yield
         except (Unreadable, RecursionError, TooCostly) as error:
@@ -133,8 +133,7 @@ def _check_encoding(path: Path, content: bytes, *, may_be_cut: bool) -> None:
             decoder.decode(content[offset:end], final=end >= len(content) and not may_be_cut)
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, offset) + error.object.count(b"\n", 0, error.start) + 1
-            remedy = "Save the file as UTF-8"
-            raise InputError(f"{path}:{line}: this is not UTF-8. {remedy}") from None
+            raise InputError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8") from None
 
 
 class _Splitter:

@@ -84,7 +84,7 @@ class Transcript:
 
     @property
     def is_empty(self) -> bool:
-        """Until it is ended: whether it has no reply, call or gap."""
+        """Whether it has no reply, call or gap. Ask before `end`, which gives an empty one a gap."""
         return not (self._has_reply or self._steps)
 
     def was_asked(self, call_id: str) -> bool:

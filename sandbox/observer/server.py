@@ -14,6 +14,7 @@ from pathlib import Path
 
 import uvicorn
 
+from sandbox.config.urls import endpoint, is_localhost
 from sandbox.container.docker import Engine
 from sandbox.errors import HostError, InputError
 from sandbox.host.requirements import check_host
@@ -25,7 +26,6 @@ from sandbox.observer.settings import ObserverLimits, Settings
 from sandbox.observer.store import Store
 from sandbox.observer.transparency_log import TransparencyLog
 from sandbox.proxy import process
-from sandbox.submission.client import is_loopback
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,7 @@ def serve(
     for upload in store.uploads.iterdir():
         upload.unlink()
     app = application(TransparencyLog(store, settings.name, signer), limits, _WorkerProcess(settings).wake)
-    host = f"[{address.host}]" if ":" in address.host else address.host
-    url = f"{'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}"
+    url = f"{'https' if certificate else 'http'}://{endpoint(address.host, listener.getsockname()[1])}"
     announce(f"Serving {url} with the key {signer.public_key.keyid}")
     if certificate and not address.certificate:
         announce(f"Give operators {certificate[0]}, for --observer-ca")
@@ -116,7 +115,7 @@ class _WorkerProcess:
 
 
 def _certificate(store: Store, address: ListenAddress) -> tuple[Path, Path | None] | None:
-    """The files of the certificate and its key. None on loopback, where there is no TLS unless it is asked for."""
+    """The files of the certificate and its key. None on loopback, unless the holder gave one."""
     if address.certificate:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -127,6 +126,6 @@ def _certificate(store: Store, address: ListenAddress) -> tuple[Path, Path | Non
                 f"--tls-cert and --tls-key can't be used ({error}). Give PEM files that match"
             ) from None
         return address.certificate, address.key
-    if is_loopback(address.host):
+    if is_localhost(address.host):
         return None
     return keys.own_certificate(store.keys, address.tls_names or [socket.gethostname(), address.host])

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -72,17 +72,22 @@ def snapshot(store: Store, name: str, suite: Suite, trials: int | None, key: Pat
 
 
 def publish(store: Store, name: str, snapshots: list[InstalledSuite]) -> None:
-    """Makes these the only snapshots of that name. With none, it removes the suite."""
+    """Makes these the only snapshots of that name. With none, it removes the suite.
+
+    A replaced snapshot stays while a submission needs it, and goes with the next call after that.
+    """
     with store.writing() as database:
         replaced = database.execute("DELETE FROM suites WHERE name = ? RETURNING folder", (name,)).fetchall()
         if not (replaced or snapshots):
             raise InputError(f"no suite is named '{name}'. See: mythos-sandbox serve suite list")
         database.executemany("INSERT INTO suites VALUES (?, ?, ?, ?, ?, ?)", map(astuple, snapshots))
-        waiting = database.execute(
-            "SELECT folder FROM submissions WHERE state IN ('queued', 'running')"
+        used = database.execute("SELECT DISTINCT folder FROM submissions").fetchall()
+        needed = database.execute(
+            "SELECT folder FROM suites UNION SELECT folder FROM submissions WHERE state IN ('queued', 'running')"
         ).fetchall()
-    for (folder,) in set(replaced) - set(waiting):
-        shutil.rmtree(store.suites / folder)
+    for (folder,) in {*replaced, *used} - set(needed):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(store.suites / folder)
 
 
 def installed(store: Store) -> list[InstalledSuite]:

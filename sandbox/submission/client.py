@@ -1,13 +1,12 @@
 """An operator's side of a submission: the image goes up if it must, progress comes back, and then the run."""
 
-import ipaddress
 import os
 import re
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -20,6 +19,7 @@ import urllib3
 
 from sandbox.archives.entries import CHUNK, Damaged
 from sandbox.archives.tar import TarArchive, chunks
+from sandbox.config.urls import is_localhost
 from sandbox.errors import EvidenceLost, HostError, InputError, InternalError, InvalidEvidence
 from sandbox.evidence import archives
 from sandbox.runner.worker import Progress
@@ -34,19 +34,16 @@ _UPLOAD_SECONDS = 3600
 _RETRY_SECONDS = 30
 
 
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
 class ObserverClient:
-    """One method for each route in api.py. An observer's no is a Refusal, and any other failure a HostError."""
+    """One method for each route of `observer.api`.
+
+    A request that the observer turns down raises Refusal. A fault of the observer or the network raises HostError.
+    """
 
     def __init__(self, url: str, ca: Path | None = None, token: str | None = None) -> None:
         try:
             parts = urlsplit(url)
-            local = is_loopback(parts.hostname or "")
+            local = is_localhost(parts.hostname or "")
             is_private = parts.scheme == "https" or (local and parts.scheme == "http")
             usable = parts.hostname and parts.port != 0 and is_private
         except ValueError:
@@ -118,7 +115,9 @@ class ObserverClient:
             with self._session.request(method, f"{self._url}/v1/{path}", **settings | more) as response:
                 if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
                     reason = self._decoded(cast(IO[bytes], response.raw), protocol.ErrorReply).error
-                    raise Refusal(HTTPStatus(response.status_code), f"the observer refused: {reason}")
+                    if response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                        raise HostError(f"{self._url}: {reason}")
+                    raise Refusal(response.status_code, f"the observer refused: {reason}")
                 yield cast(IO[bytes], response.raw)
         except requests.exceptions.SSLError:
             raise HostError(

@@ -1,6 +1,5 @@
 """What an operator and an observer say to each other, as JSON under /v1."""
 
-from http import HTTPStatus
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -77,6 +76,6 @@ class ErrorReply(Struct, frozen=True):
 class Refusal(InputError):
     """A request that the observer turns down, with the status and the reason that the operator gets."""
 
-    def __init__(self, status: HTTPStatus, reason: str) -> None:
+    def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status

@@ -19,9 +19,11 @@ import msgspec
 from sandbox.archives.entries import Damaged
 from sandbox.archives.tar import TarArchive, chunks, packed
 from sandbox.providers import compression
-from sandbox.submission import limits
 
 _ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}.get(platform.machine())
+_MOST_LAYERS = 128
+_MAX_DOCUMENT_BYTES = 4 * 2**20
+"""For each manifest or configuration in an archive."""
 _DEEPEST_INDEX = 3
 _LONGEST_INDEX = 64
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -61,8 +63,8 @@ class CheckedImage:
 def checked(archive: TarArchive, most_bytes: int) -> CheckedImage:
     """The archive's one image, with every layer hashed. Raises Damaged or ImageTooLarge."""
     image = _only_image(archive)
-    if not 1 <= len(names := image.layers or ()) <= limits.LAYERS:
-        raise Damaged(f"it has {len(names):,} layers, and an image has 1 to {limits.LAYERS}")
+    if not 1 <= len(names := image.layers or ()) <= _MOST_LAYERS:
+        raise Damaged(f"it has {len(names):,} layers, and an image has 1 to {_MOST_LAYERS}")
     config, layers = _content(archive, image.config), []
     claimed = _claimed_layers(config)
     for name in names:
@@ -108,8 +110,8 @@ class _OciDocument(msgspec.Struct, frozen=True):
 
 
 def _content(archive: TarArchive, name: str) -> bytes:
-    if len(content := archive.open(name).read(limits.DOCUMENT_BYTES + 1)) > limits.DOCUMENT_BYTES:
-        raise Damaged(f"{name[:200]!r} is larger than {limits.DOCUMENT_BYTES >> 20} MB")
+    if len(content := archive.open(name).read(_MAX_DOCUMENT_BYTES + 1)) > _MAX_DOCUMENT_BYTES:
+        raise Damaged(f"{name[:200]!r} is larger than {_MAX_DOCUMENT_BYTES >> 20} MB")
     return content
 
 

@@ -89,7 +89,7 @@ class Spawned:
 
     ids: list[str]
     calls: set[str]
-    """That started one each. The thread need not give its id."""
+    """The ids of the calls that each started one. A rollout may have such a call, and not the subagent's id."""
 
 
 def lines_in(documents: Sequence[Document]) -> Iterator[RolloutLine]:
@@ -238,7 +238,10 @@ class _Events:
             transcript.add_result(call_id, _output_of(event), failed=failed)
 
     def _own_call(self, call_id: str, tool: str, event: dict[str, Json]) -> ToolCall | None:
-        """What a script does is part of its call, as in a watched trial, but for a command that it built."""
+        """The event as a call, or None if one of the model's calls covers it.
+
+        A script's call covers what the script does, as in a watched trial, except a command that it does not spell out.
+        """
         if tool in self._without_id:
             self._without_id.remove(tool)
             return None

@@ -1,12 +1,11 @@
 """A HAR's entries as events, in the order of their times."""
 
-import ipaddress
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import itemgetter
 
-from sandbox.config.urls import endpoint, is_address
+from sandbox.config.urls import endpoint, is_localhost
 from sandbox.evidence import events as e
 from sandbox.importers.documents import MAX_VALUES, count_values
 from sandbox.importers.har import format
@@ -102,9 +101,7 @@ def _is_inference(entry: DecodedEntry) -> bool:
 
 
 def _host(entry: DecodedEntry) -> str:
-    host = entry.host
-    is_loopback = host == "localhost" or (is_address(host) and ipaddress.ip_address(host).is_loopback)
-    return LOOPBACK_MODEL if is_loopback and _is_inference(entry) else host
+    return LOOPBACK_MODEL if is_localhost(entry.host) and _is_inference(entry) else entry.host
 
 
 def _events(entries: list[DecodedEntry], gaps: Sequence[e.GapEvent], store: Store) -> Iterator[Timed]:

@@ -244,7 +244,7 @@ class _Reader:
             yield self._pool[index]
 
     def _read_tool(self, event: _ToolEvent) -> None:
-        """One that is not as the model asked, because a solver made it or an approver changed it, is a call too."""
+        """Adds a tool's result. If a solver made the call, or an approver changed it, it adds that call too."""
         call = ToolCall(event.id, event.function, event.arguments)
         if self._not_run[key := identity(call)]:
             self._not_run[key] -= 1
