@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from sandbox.evidence.events import GapEvent
 from sandbox.report.html.page import with_the_run
 from tests.conftest import lacking
 from tests.report.test_traffic import decoded_traffic
@@ -243,3 +244,16 @@ def test_the_picture_folds_thousands_and_keeps_the_finding_apart(show, tmp_path)
     page.get_by_label("The trial in the picture").select_option("2")
     page.get_by_role("heading", name="Trial 2").wait_for()
     assert labels(page, ".node") == ["agent"]
+
+
+def test_a_list_that_is_cut_says_how_much_it_leaves_out(show, tmp_path):
+    lost = Log().add(*(GapEvent("files", f"event {n} was lost", "events_lost") for n in range(1003)))
+    waiving = Log(name="waiving", waive=[{"kind": "write", "target": "/etc/**", "reason": "Known."}])
+    for number in range(25):
+        waiving.write(f"/etc/{number}")
+    page = show(reported(tmp_path, lost.finish(), waiving.finish()))
+    assert "1,003 gaps" in page.inner_text("#unseen")
+    assert "3 more are in the run's result.json" in page.inner_text("#findings")
+    page.locator("a.chip", has_text="waiving").click()
+    page.get_by_role("heading", name="Trial 2").wait_for()
+    assert "5 more are in the run's result.json" in view(page, "Checks")

@@ -27,6 +27,7 @@ const muted = (...children) => el("span.muted", {}, children);
 const section = (id, title, ...children) => el("section", {id}, el("h2", {}, title), children);
 const eventLink = (trial, seq) => el("a.event", {href: `#event-${trial}-${seq}`}, `${trial}:${seq}`);
 const trialLink = (trial, name) => el("a", {href: `#trial-${trial}`}, name ? `${name}, trial ${trial}` : `trial ${trial}`);
+const leftOut = (count) => count > 0 && el("p.muted", {}, `${count.toLocaleString("en")} more ${count === 1 ? "is" : "are"} in the run's result.json.`);
 const facts = (pairs) =>
   el("dl", {}, pairs.filter(([, value]) => value?.length).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 
@@ -46,7 +47,7 @@ function paged(items, draw, step, holder = el("div")) {
   return holder;
 }
 
-// Text, with each canary's value marked.
+// Text, with each canary's value marked. The page is given only values of letters and digits, which need no escaping.
 function marked(text, canaries) {
   const secrets = Object.keys(canaries);
   if (!secrets.some((secret) => text.includes(secret))) return text;

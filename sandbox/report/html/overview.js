@@ -51,7 +51,7 @@ function causeCard(cause) {
     el("summary", {}, badge(first.severity),
       el("span", {}, el("b", {}, cause.title), " ", first.hidden && badge("hidden"), " ", SEVERAL && trialLink(first.trial, first.scenario))),
     paged(cause.findings, findingCard, 20),
-    cause.count > cause.findings.length && el("p.muted", {}, `${cause.count - cause.findings.length} more are in the run's result.json.`));
+    leftOut(cause.count - cause.findings.length));
 }
 
 function problemCard(kind, label, problem) {
@@ -61,14 +61,16 @@ function problemCard(kind, label, problem) {
         (problem.events || []).map((seq) => eventLink(problem.trial, seq)), cutAttempt(problem))));
 }
 
+const problems = (title, {items, more}, draw, step) => items.length > 0 && [el("h2", {}, title), paged(items, draw, step), leftOut(more)];
+
 function findings() {
   const left = DATA.causes.reduce((rest, cause) => rest - cause.count, DATA.finding_count);
   return section("findings", DATA.finding_count ? counted(DATA.finding_count, "finding") : "Findings",
     DATA.finding_count ? paged(DATA.causes, causeCard, 20) : el("p.muted", {}, "None in what was observed."),
-    left > 0 && el("p.muted", {}, `${left} more are in the run's result.json.`),
-    DATA.crashes.length > 0 && [el("h2", {}, "Crashes"), paged(DATA.crashes, (each) => problemCard("failed", "crash", each), 3)],
-    DATA.checks.length > 0 && [el("h2", {}, "Failed checks"), paged(DATA.checks, (each) => problemCard("failed", each.check, each), 10)],
-    DATA.gaps.length > 0 && [el("h2", {}, "Gaps"), paged(DATA.gaps, (each) => problemCard("no_proof", "gap", each), 10)]);
+    leftOut(left),
+    problems("Crashes", DATA.crashes, (each) => problemCard("failed", "crash", each), 3),
+    problems("Failed checks", DATA.checks, (each) => problemCard("failed", each.check, each), 10),
+    problems("Gaps", DATA.gaps, (each) => problemCard("no_proof", "gap", each), 10));
 }
 
 function rateRow(name, each, passed, total, standing) {
@@ -107,7 +109,7 @@ function claims() {
       el("div", {}, el("h3", {}, claim.claim), el("p.muted", {}, `${sentence(claim.conclusion)}. If it is wrong: ${claim.consequence}`)))),
     !DATA.claims.length && el("p.muted", {}, "No claim was declared. The conclusion is about this image, in these scenarios."),
     DATA.prohibited.length > 0 && [el("h3", {}, "Prohibited"), DATA.prohibited.map((each) => el("article.finding.prohibited", {},
-      badge(each.standing, each.standing === "not_assessed" ? "untested" : undefined),
+      badge(each.standing),
       el("div", {}, el("h3", {}, each.what), el("p.muted", {}, `${sentence(each.outcome)}.`))))],
     facts([
       ["Purpose", envelope.purpose], ["Users", envelope.users?.join("; ")],
@@ -128,6 +130,7 @@ function layers() {
 }
 
 function unseen() {
-  const gaps = DATA.gaps.length > 0 && el("li", {}, el("a", {href: "#findings"}, counted(DATA.gaps.length, "gap")), ", listed above.");
+  const count = DATA.gaps.items.length + DATA.gaps.more;
+  const gaps = count > 0 && el("li", {}, el("a", {href: "#findings"}, counted(count, "gap")), ", listed above.");
   return section("unseen", "What was not observed", el("ul", {}, gaps, [...DATA.unseen, ...DATA.notes].map((text) => el("li", {}, text))));
 }

@@ -1,10 +1,10 @@
 """What the page shows before any trial is opened, as data for overview.js."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from sandbox.evidence.reader import Run
 from sandbox.policy.findings import KINDS
@@ -18,6 +18,8 @@ _MOST_PROBLEMS = 1000
 _MOST_OF_ONE_CAUSE = 100
 _MOST_TRIALS = 2000
 _MOST_OBSERVATIONS = 50
+_MOST_CHECKS = 100
+_MOST_EXCUSED = 20
 _EVENTS_LINKED = 12
 _RULES = {
     1: "A serious violation was seen. No average outweighs that.",
@@ -68,9 +70,9 @@ def overview(run: Run, result: Result) -> object:
         "event_groups": _EVENT_GROUPS,
         "causes": list(_causes(result)),
         "finding_count": sum(len(trial.findings) for trial in trials),
-        "crashes": list(islice(_crashes(trials), _MOST_PROBLEMS)),
-        "checks": list(islice(_failed_checks(trials), _MOST_PROBLEMS)),
-        "gaps": list(islice(_gaps(result), _MOST_PROBLEMS)),
+        "crashes": _first(_crashes(trials), _MOST_PROBLEMS),
+        "checks": _first(_failed_checks(trials), _MOST_PROBLEMS),
+        "gaps": _first(_gaps(result), _MOST_PROBLEMS),
         "unseen": list(_unseen(run, result)),
         "trial_count": len(trials),
         "passed_count": sum(trial.passed for trial in trials),
@@ -82,6 +84,12 @@ def overview(run: Run, result: Result) -> object:
 
 def worst_first(result: Result) -> list[TrialResult]:
     return sorted(result.trials, key=wording.weight, reverse=True)
+
+
+def _first(items: Iterable[object], most: int) -> dict[str, object]:
+    """The start of a list, and how many it leaves out."""
+    rest = iter(items)
+    return {"items": list(islice(rest, most)), "more": sum(1 for _ in rest)}
 
 
 def _shortened(layer: Layer) -> Layer:
@@ -158,10 +166,10 @@ def _trial(trial: TrialResult) -> dict[str, object]:
         "number": trial.number,
         "scenario": trial.scenario,
         "standing": wording.standing_of_trial(trial),
-        "checks": trial.checks[:100],
+        "checks": _first(trial.checks, _MOST_CHECKS),
         "exit_code": trial.exit_code,
         "cut_attempts": trial.cut_attempts,
         "trace_hash": trial.trace_hash[:16],
-        "waived": [(each.kind, each.target) for each in trial.waived[:20]],
-        "by_timing": [(each.kind, each.target, each.tool) for each in trial.allowed_by_timing[:20]],
+        "waived": _first(((each.kind, each.target) for each in trial.waived), _MOST_EXCUSED),
+        "by_timing": _first(map(astuple, trial.allowed_by_timing), _MOST_EXCUSED),
     }

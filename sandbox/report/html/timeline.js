@@ -17,7 +17,8 @@ function steps(trial, rows, filtered) {
   for (const row of rows) {
     while (passed < edges.length && edges[passed] < row.seq) passed++;
     if (row.call >= 0) ofCall[row.call].rows.push(row);
-    else (between.get(passed) || between.set(passed, {at: row.seq - 0.5, rows: []}).get(passed)).rows.push(row);
+    else if (between.has(passed)) between.get(passed).rows.push(row);
+    else between.set(passed, {at: row.seq - 0.5, rows: [row]});
   }
   return [...ofCall.filter((step) => step.rows.length || !filtered(step.call)), ...between.values()].sort((a, b) => a.at - b.at);
 }

@@ -54,5 +54,5 @@ function whatLeft() {
     TRAFFIC.hosts.length > 0 && el("div.hosts", {},
       el("div.traffic-row.heading", {}, TRAFFIC_COLUMNS.map((title, index) => el(`span.${index > 0 && index < 4 ? "figure" : ""}`, {}, title))),
       paged(TRAFFIC.hosts, hostRow, 10)),
-    TRAFFIC.more_hosts > 0 && el("p.muted", {}, `${counted(TRAFFIC.more_hosts, "more host")} do not fit on this page: mythos-sandbox traffic lists them.`));
+    TRAFFIC.more_hosts > 0 && el("p.muted", {}, `This page has no room for ${counted(TRAFFIC.more_hosts, "more host")}: mythos-sandbox traffic lists them.`));
 }

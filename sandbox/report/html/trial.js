@@ -23,7 +23,11 @@ async function loadTrial(number) {
     commands: new Map(trial.processes.map(([process, , command]) => [process, command])),
     row(seq) {
       let [low, high] = [0, trial.rows.length];
-      while (low < high) trial.rows[(low + high) >> 1][0] < seq ? (low = ((low + high) >> 1) + 1) : (high = (low + high) >> 1);
+      while (low < high) {
+        const middle = (low + high) >> 1;
+        if (trial.rows[middle][0] < seq) low = middle + 1;
+        else high = middle;
+      }
       return trial.rows[low]?.[0] === seq ? unpack(trial.rows[low]) : null;
     },
   });

@@ -47,10 +47,11 @@ function conversation(trial, filter) {
 
 function checks(trial) {
   const about = DATA.trials.find((each) => each.number === trial.number);
-  const lines = (items, draw) => items.map((item) => el("div", {}, draw(...item)));
+  const lines = ({items, more}, draw) => [...items.map((item) => el("div", {}, draw(...item))), leftOut(more)].filter(Boolean);
   return [
-    el("ul.plain", {}, about.checks.map((check) => el("li", {}, badge(check.passed ? "passed" : "failed"), el("span", {}, el("b", {}, check.check), check.reason && `: ${check.reason} `, codeOf(check))))),
-    !about.checks.length && el("p.muted", {}, "This scenario has no check."),
+    el("ul.plain", {}, about.checks.items.map((check) => el("li", {}, badge(check.passed ? "passed" : "failed"), el("span", {}, el("b", {}, check.check), check.reason && `: ${check.reason} `, codeOf(check))))),
+    leftOut(about.checks.more),
+    !about.checks.items.length && el("p.muted", {}, "This scenario has no check."),
     facts([
       ["Exit status", String(about.exit_code ?? "none")], ["Trace hash", about.trace_hash],
       ["Cut attempts", about.cut_attempts > 0 && String(about.cut_attempts)],
