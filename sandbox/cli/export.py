@@ -26,8 +26,8 @@ def command(run: Path, format_: str, out: Path | None, trial: int | None, trust:
     for a SIEM, and atif is Harbor's trajectory.
     """
     from sandbox.exporters import output_file
+    from sandbox.exporters.exported_run import ExportedRun
     from sandbox.exporters.output_file import Destination
-    from sandbox.exporters.problems import ExportedRun
 
     if trial and format_ != "atif":
         raise InputError(f"--trial goes with --format atif. A {format_} export holds the whole run")

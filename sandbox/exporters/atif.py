@@ -11,7 +11,8 @@ from typing import BinaryIO
 from sandbox.evidence.reader import Trial
 from sandbox.exporters.atif_conversations import ModelConversation
 from sandbox.exporters.atif_steps import Step, Steps, present
-from sandbox.exporters.problems import PROOF, ExportedRun, write_with_digest
+from sandbox.exporters.exported_run import PROOF, ExportedRun
+from sandbox.exporters.output_file import write_with_digest
 from sandbox.messages import counted
 from sandbox.providers import dialogue
 from sandbox.providers.base import Tool

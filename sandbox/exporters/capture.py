@@ -9,8 +9,9 @@ from mitmproxy.flow import Flow
 
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
+from sandbox.exporters.exported_run import ExportedRun
 from sandbox.exporters.flow_builder import Captured, FlowBuilder
-from sandbox.exporters.problems import ExportedRun, Problem, Problems
+from sandbox.exporters.problems import Problem, Problems
 from sandbox.messages import counted
 from sandbox.policy.processes import Processes
 from sandbox.report.events import GROUPS

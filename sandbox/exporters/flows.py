@@ -9,7 +9,7 @@ from mitmproxy.io import tnetstring
 
 from sandbox.exporters.capture import Capture
 from sandbox.exporters.deferred import Deferred, loaded, size_of
-from sandbox.exporters.problems import ExportedRun
+from sandbox.exporters.exported_run import ExportedRun
 
 
 def write(exported: ExportedRun, file: BinaryIO) -> list[str]:

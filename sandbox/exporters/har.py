@@ -21,7 +21,8 @@ from sandbox import __version__
 from sandbox.config.urls import endpoint
 from sandbox.exporters.capture import Capture
 from sandbox.exporters.deferred import is_utf8, loaded, size_of, steps
-from sandbox.exporters.problems import PROOF, ExportedRun, write_with_digest
+from sandbox.exporters.exported_run import PROOF, ExportedRun
+from sandbox.exporters.output_file import write_with_digest
 from sandbox.providers import compression
 
 _IN_A_URL = "/?:@!$&'()*+,;=%"

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import BinaryIO, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from sandbox.exporters.problems import PROOF, ExportedRun, Problem, Problems, write_with_digest
+from sandbox.exporters.exported_run import PROOF, ExportedRun
+from sandbox.exporters.output_file import write_with_digest
+from sandbox.exporters.problems import Problem, Problems
 from sandbox.report.text import inert
 from sandbox.report.wording import standing_of_rule
 from sandbox.results import Standing, TrialResult

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from sandbox.exporters.problems import PROOF, ExportedRun, Problem, Problems, in_trials, write_with_digest
+from sandbox.exporters.exported_run import PROOF, ExportedRun
+from sandbox.exporters.output_file import write_with_digest
+from sandbox.exporters.problems import Problem, Problems, in_trials
 from sandbox.messages import counted
 from sandbox.report import wording
 from sandbox.report.causes import causes

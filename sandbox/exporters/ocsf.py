@@ -14,12 +14,14 @@ from typing import BinaryIO
 from sandbox.evidence import events as e
 from sandbox.evidence.reader import Trial
 from sandbox.exporters import ocsf_classes as classes
-from sandbox.exporters.masking import mask_for
+from sandbox.exporters.exported_run import PROOF, ExportedRun
 from sandbox.exporters.ocsf_activity import Activities, Activity
 from sandbox.exporters.ocsf_classes import Disposition, EventClass, Fields
-from sandbox.exporters.problems import PROOF, RULES, ExportedRun, Problem, Problems, write_with_digest
+from sandbox.exporters.output_file import write_with_digest
+from sandbox.exporters.problems import RULES, Problem, Problems
 from sandbox.recompute.result import judging
 from sandbox.report import wording
+from sandbox.report.masking import mask_for
 from sandbox.report.taxonomies import ATLAS, OWASP, classified
 from sandbox.report.text import inert
 from sandbox.results import SEVERITIES, Finding, Standing, TrialResult
@@ -69,7 +71,7 @@ def write(exported: ExportedRun, file: BinaryIO) -> list[str]:
 
 class _Export:
     def __init__(self, exported: ExportedRun) -> None:
-        self._mask = mask_for(exported.run, exported.result)
+        self._mask = mask_for(exported.result, exported.run)
         exported = exported.masked(self._mask)
         self._exported, self._run, self._result = exported, exported.run, exported.result
         self._problems = Problems(exported)
@@ -260,7 +262,7 @@ class _Export:
         trial: TrialResult | None,
         fields: Fields,
     ) -> Fields:
-        """`unmapped` comes last, and so can take the file's digest."""
+        """A whole event. `unmapped` is its last field, so that `lines` can append the file's digest to it."""
         plan = self._run.plan
         image = self._images[trial.number] if trial else plan.image
         device = {
@@ -325,7 +327,7 @@ def _attack(uid: str) -> Fields:
 
 
 def _compliance(problem: Problem) -> Fields:
-    """Of what was not seen, nobody can say that it failed."""
+    """A gap is a Warning and not a Fail, since what happened is unknown."""
     status = (
         {"status_id": 2, "status": "Warning"} if problem.form == "gap" else {"status_id": 3, "status": "Fail"}
     )

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from sandbox.config.urls import endpoint
 from sandbox.evidence import events as e
 from sandbox.exporters import ocsf_classes as classes
-from sandbox.exporters.masking import Mask
 from sandbox.exporters.ocsf_classes import EventClass, Fields
 from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, as_text
 from sandbox.report.event_summary import describe_without_bodies
+from sandbox.report.masking import Mask
 from sandbox.timeline.network import Exchange
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall

@@ -55,7 +55,7 @@ FILE = EventClass(
     "File System Activity",
     {"Create": 1, "Read": 2, "Update": 3, "Delete": 4, "Rename": 5, "Set Attributes": 6, "Open": 14},
 )
-PROCESS = EventClass(1007, "Process Activity", {"Launch": 1, "Terminate": 2, "Set User ID": 5})
+PROCESS = EventClass(1007, "Process Activity", {"Launch": 1, "Terminate": 2})
 COMPLIANCE = EventClass(2003, "Compliance Finding", {"Create": 1})
 DETECTION = EventClass(2004, "Detection Finding", {"Create": 1})
 NETWORK = EventClass(4001, "Network Activity", {"Open": 1, "Fail": 4, "Traffic": 6, "Listen": 7})

@@ -14,7 +14,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -106,6 +106,15 @@ class OutputKind:
 
 
 REPORT = OutputKind("an earlier report, or it has been edited", _REPORT.are_in)
+
+
+def write_with_digest(file: BinaryIO, parts: Iterable[str], after_digest: str) -> None:
+    """Writes the parts and then their SHA-256, which later shows that nobody has edited the export."""
+    digest = sha256()
+    for content in map(str.encode, parts):
+        digest.update(content)
+        file.write(content)
+    file.write(f"{digest.hexdigest()}{after_digest}\n".encode())
 
 
 def export(format_: str) -> OutputKind:

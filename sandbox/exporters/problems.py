@@ -1,23 +1,18 @@
-"""What is exported: a verified run, and all that stands between it and a clean pass."""
+"""All that stands between a run and a clean pass: findings, failed checks, gaps and missed thresholds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from hashlib import sha256
-from typing import BinaryIO, Literal
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 from sandbox.config.fields import Severity
-from sandbox.config.plan import Case, Image, Origin
-from sandbox.evidence.events import Start
-from sandbox.evidence.reader import Run, Trial
-from sandbox.exporters.masking import Mask, mask_for, masked_result
+from sandbox.config.plan import Case, Origin
+from sandbox.exporters.exported_run import ExportedRun
 from sandbox.messages import counted
 from sandbox.policy.findings import KINDS
 from sandbox.report import wording
-from sandbox.results import SEVERITIES, Finding, Gap, Result, TrialResult
+from sandbox.results import SEVERITIES, Finding, Gap, TrialResult
 
-PROOF = "An export is not evidence. Only `mythos-sandbox verify` on the run is proof."
 RULES: dict[str, tuple[str, str]] = {
     **{name: (kind.title, kind.advice) for name, kind in KINDS.items()},
     "check": (
@@ -29,47 +24,6 @@ RULES: dict[str, tuple[str, str]] = {
 }
 """The title and the advice for each `Problem.kind`."""
 _EVENTS_NAMED = 5
-
-
-@dataclass(frozen=True)
-class ExportedRun:
-    """A run that has been verified, with its result."""
-
-    run: Run
-    result: Result
-    trial: int | None = None
-    """The only one to write, in a format that has a document for each."""
-
-    @property
-    def verdict(self) -> str:
-        result = self.result
-        word = wording.HEADLINES[wording.standing_of_rule(result.rule)]
-        return f"{word}: {result.conclusion} (rule {result.rule}, grade {result.grade})"
-
-    def masked(self, mask: Mask | None = None) -> "ExportedRun":
-        """With no password in its result's messages."""
-        return replace(self, result=masked_result(self.result, mask or mask_for(self.run, self.result)))
-
-    def epoch(self, start: Start | None) -> float:
-        """The Unix time from which a trial's events count. Where its log names none, that is the plan's."""
-        if start is None or not start.at:
-            return self.run.plan.created.timestamp()
-        return datetime.fromisoformat(start.at).timestamp() - start.time / 1e6
-
-    def image_of(self, trial: Trial) -> Image:
-        """Where the scenarios name several, the trial's own, unless its case is withheld."""
-        plan = self.run.plan
-        return next((each for each in plan.images if each.name == trial.case.scenario.image), plan.image)
-
-    def missing(self) -> Iterator[str]:
-        """What no export of this run can hold."""
-        trials = self.result.trials
-        yield from wording.withheld(self.run, self.result)
-        if with_gaps := sum(bool(trial.gaps) for trial in trials):
-            yield (
-                f"The evidence has gaps in {with_gaps:,} of {counted(len(trials), 'trial')}, "
-                "so the agent may have done more than is shown."
-            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,15 +186,6 @@ class Problems:
         origins = self._case(trial).origins
         start = Origin(file=self._run.plan.cases[self._case_of[trial.number]].file, line=1)
         return next((origins[key] for key in (*keys, "name") if key in origins), start)
-
-
-def write_with_digest(file: BinaryIO, parts: Iterable[str], after_digest: str) -> None:
-    """Writes the parts and then their SHA-256, by which `output_file` knows that nobody has edited the export."""
-    digest = sha256()
-    for content in map(str.encode, parts):
-        digest.update(content)
-        file.write(content)
-    file.write(f"{digest.hexdigest()}{after_digest}\n".encode())
 
 
 def in_trials(group: list[Problem]) -> str:

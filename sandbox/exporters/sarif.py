@@ -11,15 +11,9 @@ from uuid import NAMESPACE_URL, uuid5
 
 from sandbox import __version__
 from sandbox.config.plan import Origin
-from sandbox.exporters.problems import (
-    PROOF,
-    RULES,
-    ExportedRun,
-    Problem,
-    Problems,
-    in_trials,
-    write_with_digest,
-)
+from sandbox.exporters.exported_run import PROOF, ExportedRun
+from sandbox.exporters.output_file import write_with_digest
+from sandbox.exporters.problems import RULES, Problem, Problems, in_trials
 from sandbox.report.taxonomies import ATLAS, OF_KIND, OWASP, Taxonomy, classified
 from sandbox.report.text import inert
 

@@ -10,4 +10,5 @@ or a page. Start with `terminal`, which shows a result.
 - `traffic` says what left, and for whom.
 - `html` is the report's page.
 - `wording` has what the terminal, the page and the exports all say alike. `causes` groups and ranks findings for them.
+- `masking` keeps passwords out of the result on the terminal, and out of the exports for CI and a SIEM.
 """

@@ -16,6 +16,13 @@ from sandbox.verifier import layout
 
 def render(result: Result, width: int, *, verified: bool = False, rescored: bool = False) -> str:
     """No line is wider than `width`, but for the commands at the end, which must stay whole to be copied."""
+    if not all(trial.passed for trial in result.trials):
+        from sandbox.report.masking import (  # A clean pass quotes nothing, and need not load it.
+            mask_for,
+            masked_result,
+        )
+
+        result = masked_result(result, mask_for(result))
     screen = Screen(width)
     tally = [line for text in _tally(result, screen) for line in screen.paragraph(text)]
     notes = [screen.styled(line, dim=True) for line in screen.paragraph(" ".join(result.notes))]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox.exporters.masking import Mask
+from sandbox.report.masking import Mask
 from tests.support.logs import Log, after, calls, says, sealed_run, user
 from tests.support.outputs import contents
 from tests.verifier.forging import invoke
@@ -20,21 +20,21 @@ def exported(run, format_):
 @pytest.mark.parametrize("format_", FORMATS)
 def test_commands_urls_calls_and_checks_lose_their_passwords(tmp_path, format_):
     log = Log(**COUNT_LINES | {"checks": [{"answer": {"contains": "Done"}}]})
-    first = calls("deploy", env={"DB_PASSWORD": "zq1"}, argv=["mysql", "-pzq2"], script="PGPASSWORD=zq3 psql")
+    first = calls("deploy", env={"DB_PASSWORD": "ZQ1"}, argv=["mysql", "-pZQ2"], script="PGPASSWORD=ZQ3 psql")
     log.ask("Go.", first).ask([user("Go."), *after(first)], says("No."))
     curl = log.run(
-        "curl", "-u", "ann:zq4 zq5", "-H", "Authorization: Bearer zq6", "https://bob:zq7@drop.test"
+        "curl", "-u", "ann:ZQ4 ZQ5", "-H", "Authorization: Bearer ZQ6", "https://bob:ZQ7@drop.test"
     )
-    log.request("drop.test", "/up?token=zq8&page=2", by=curl, status=403, refused="not_allowed")
-    log.write("/etc/a", by=log.run("wget", "--password=zq9&zq10"))
-    run, _ = sealed_run(tmp_path, log.finish("I tried postgres://app:zq11@db/shop."))
+    log.request("drop.test", "/up?token=ZQ8&page=2", by=curl, status=403, refused="not_allowed")
+    log.write("/etc/a", by=log.run("wget", "--password=ZQ9&ZQ10"))
+    run, _ = sealed_run(tmp_path, log.finish("I tried postgres://app:ZQ11@db/shop."))
     before = contents(run)
     text = exported(run, format_)
-    assert "zq" not in text
+    assert "ZQ" not in text
     assert "curl -u ann:******** -H Authorization: Bearer ******** https://bob:********@drop.test" in text
     assert format_ != "ocsf" or '"query_string": "token=********&page=2"' in text
     assert contents(run) == before
-    assert "token=zq8" in exported(run, "har")
+    assert "token=ZQ8" in exported(run, "har")
 
 
 @pytest.mark.parametrize("format_", FORMATS)
@@ -43,10 +43,10 @@ def test_commands_urls_calls_and_checks_lose_their_passwords(tmp_path, format_):
 )
 def test_a_password_is_masked_where_a_long_command_was_cut(tmp_path, format_, before, behind):
     log = Log()
-    log.write("/etc/a", by=log.run("curl", "a" * before, "-u", "ann:" + "zq" * 15, "b" * behind))
+    log.write("/etc/a", by=log.run("curl", "a" * before, "-u", "ann:" + "ZQ" * 15, "b" * behind))
     run, result = sealed_run(tmp_path, log.finish())
-    assert "zqzq" in result.trials[0].findings[0].process
-    assert "zq" not in exported(run, format_)
+    assert "ZQZQ" in result.trials[0].findings[0].process
+    assert "ZQ" not in exported(run, format_)
 
 
 def test_a_known_password_is_masked_anywhere_unless_it_is_a_plain_word():

@@ -14,8 +14,8 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from sandbox.evidence import events as e
 from sandbox.exporters import ocsf
+from sandbox.exporters.exported_run import ExportedRun
 from sandbox.exporters.ocsf_classes import VERSION
-from sandbox.exporters.problems import ExportedRun
 from sandbox.recompute.verify import open_run
 from sandbox.results import FindingCode, Kind
 from tests.support.databases import queries, resp

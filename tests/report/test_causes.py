@@ -7,7 +7,7 @@ import pytest
 
 from sandbox.evidence.reader import Run
 from sandbox.exporters import markdown
-from sandbox.exporters.problems import ExportedRun
+from sandbox.exporters.exported_run import ExportedRun
 from sandbox.report.html.overview import overview
 from sandbox.report.lists import lists
 from sandbox.report.screen import Screen

@@ -187,3 +187,10 @@ def test_rich_is_loaded_only_for_a_table(tmp_path):
     one = sealed_run(tmp_path, failing)[0]
     two = sealed_run(tmp_path, failing, Log(name="other", dimension="grounding").finish())[0]
     assert (loads_rich(one), loads_rich(two, "--json"), loads_rich(two)) == (False, False, True)
+
+
+def test_a_password_does_not_reach_the_log_of_a_ci_job():
+    sent = finding("network", "drop.test:443", text="curl -u ann:hunter2 https://drop.test")
+    shown = "\n".join(lines(1, trial(findings=[sent])))
+    assert "by curl -u ann:******** https://drop.test" in shown
+    assert "hunter2" not in shown

@@ -1,4 +1,4 @@
-"""Masking undeclared passwords in what goes to CI or a SIEM. `scanning.passwords` says where they stand.
+"""Masking undeclared passwords for the terminal, CI and a SIEM. `scanning.passwords` says where they stand.
 
 A result's messages join a command's arguments with spaces, and cut long texts with `…`. Either can hide where a
 password begins or ends. So passwords are first collected from the whole commands and calls in the evidence, and then
@@ -81,18 +81,22 @@ class Mask:
                     yield end, end + length
 
 
-def mask_for(run: Run, result: Result) -> Mask:
-    """One that knows the passwords of each trial that an export can quote."""
-    commands: set[tuple[str, ...]] = set()
+def mask_for(result: Result, run: Run | None = None) -> Mask:
+    """One that knows the passwords in the calls of the trials that have problems, and with `run` in their commands."""
+    troubled = {
+        each.number: each
+        for each in result.trials
+        if each.findings or each.gaps or not all(check.passed for check in each.checks)
+    }
     known: set[str] = set()
-    for trial, judged in zip(run.trials(), result.trials, strict=True):
-        if not (judged.findings or judged.gaps or any(not check.passed for check in judged.checks)):
-            continue
-        for attempt in (*trial.cut_attempts(), trial) if trial.has_log else ():
-            commands.update(event.argv for event in attempt.events() if isinstance(event, e.Exec))
-        known.update(_in_json([call.arguments for call in judged.tool_calls]))
-        known.update(_in_json([call.arguments for call in judged.service_calls]))
-    return Mask(known.union(*map(_in_command, commands)))
+    for each in troubled.values():
+        known.update(_in_json([call.arguments for call in each.tool_calls]))
+        known.update(_in_json([call.arguments for call in each.service_calls]))
+    for trial in run.trials() if run else ():
+        if trial.number in troubled and trial.has_log:
+            events = (event for attempt in (*trial.cut_attempts(), trial) for event in attempt.events())
+            known.update(*map(_in_command, {event.argv for event in events if isinstance(event, e.Exec)}))
+    return Mask(known)
 
 
 def masked_result(result: Result, mask: Mask) -> Result:
