@@ -25,7 +25,7 @@ RESOLVER_ADDRESS = "198.18.0.2"
 TURNS = b"^"
 """Before an event's line: the event may open or close tool calls."""
 WAITS = b"!"
-"""The same, and the proxy holds the traffic back until the event has its number."""
+"""Like `TURNS`, and the proxy holds the traffic back until the event has its number."""
 
 _SHORTEST_LINE = 24
 _LENGTH = struct.Struct("Q")
@@ -149,7 +149,13 @@ def receive(channel: socket.socket) -> tuple[Any, list[int]]:
     length, fds, _, _ = socket.recv_fds(channel, _LENGTH.size, 8)
     if not length:
         raise EOFError
-    return pickle.loads(channel.recv(_LENGTH.unpack(length)[0], socket.MSG_WAITALL)), fds
+    pieces, (missing,) = [], _LENGTH.unpack(length)
+    while missing:  # A signal can cut a read short.
+        if not (piece := channel.recv(missing, socket.MSG_WAITALL)):
+            raise EOFError
+        pieces.append(piece)
+        missing -= len(piece)
+    return pickle.loads(b"".join(pieces)), fds
 
 
 class ProxyLost(Exception):
