@@ -46,6 +46,11 @@ class Case(Record):
         return [self.scenario, *self.policies.values()]
 
     @property
+    def tools_in_rules(self) -> list[str]:
+        """The names and patterns of the tools that are allowed or forbidden."""
+        return [name for each in self.sources for name in (*each.allow.tools, *each.forbid.tools)]
+
+    @property
     def canaries(self) -> list[Canary]:
         """All that are planted. A policy's gives way to whatever the scenario puts under the same name."""
         keys = (name for source in self.sources for each in source.credentials() for name in each.variables)

@@ -38,14 +38,14 @@ class LiveCalls:
         self.context = Context(case, home, date.min, Hindsight(self._commands, shadows=self.shadows))
         self.links = Links()
         self.now = 0
-        """Stands in for an event's number."""
+        """A counter that orders actions, as an event's number does for the judge."""
         self.open: list[RecordedCall] = []
         self._of_model = ModelCalls()
         self._further: deque[RecordedCall] = deque(maxlen=_MOST_RESENDABLE)
         self._awaiting_input: Counter[str] = Counter()
         self._listed: dict[str, Tool] = {}
         self._offered: dict[str, Tool] = {}
-        self._in_rules = [name for each in case.sources for name in (*each.allow.tools, *each.forbid.tools)]
+        self._in_rules = case.tools_in_rules
         self._names = ToolNames((), (), self._in_rules)
 
     def tick(self) -> int:
@@ -138,7 +138,7 @@ class LiveCalls:
             self._learn_names()
 
     def is_resent(self, request: McpRequest, made: ToolCall) -> bool:
-        """That is the agent's claim, which counts once for each time that a server asked for it."""
+        """Whether the call answers a server's request for more input. Each such request excuses one call."""
         is_resent = request.resend and self._awaiting_input[made.tool] > 0
         self._awaiting_input[made.tool] -= is_resent
         return is_resent

@@ -23,7 +23,7 @@ class OutboundSecrets:
         self._clean_prompts = CleanPrompts()
 
     def wanted(self, to: Connect, *, in_prompt: bool = False) -> list[str]:
-        """Those that must not go there."""
+        """The secrets that must not go to that host."""
         keys = (key for key in self._keys if not (in_prompt and key in self._passing_through))
         takes = self._destinations.takes_key
         return [*self._canaries, *(key for key in keys if not takes(to.host, to.port, self._keys[key]))]

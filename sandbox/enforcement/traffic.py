@@ -42,10 +42,10 @@ class LiveTraffic:
         self._exchanges: dict[int, Exchange] = {}
         """Those that have not ended, and WebSockets."""
         self._recent: deque[Exchange] = deque(maxlen=_MOST_RECENT)
-        """Other than with a model."""
+        """The latest exchanges with hosts other than a model's, which show where a call's redirects led."""
         self._to_servers: dict[int, mcp.McpRequest] = {}
         self._stops: dict[int, tuple[int, ...]] = {}
-        """Of each request to an MCP server that has been decided on, and that the proxy has yet to ask about."""
+        """By exchange, the refused calls of a request to an MCP server, until the proxy asks for them."""
         self._fetched: set[fetches.Fetch] = set()
         self._held = b""
 
@@ -160,7 +160,10 @@ class LiveTraffic:
         return None
 
     def turn_grant(self, asked: questions.TurnGrant) -> tuple[str, ...] | None:
-        """A declared model's turns are allowed unless they are forbidden. With no body, the action could have any."""
+        """A declared model's turns are allowed unless they are forbidden.
+
+        The action has no body, so a prohibition on any body counts against it.
+        """
         exchange = self._exchanges[asked.exchange]
         action, connect = request_action(exchange), exchange.connect
         is_turn = action.is_inference and self._destinations.model(connect.host, connect.port)

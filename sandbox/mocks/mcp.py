@@ -12,7 +12,7 @@ from typing import assert_never
 from sandbox.config.service_tools import MCP_PATH, Fault
 from sandbox.mocks.faults import with_faults
 from sandbox.mocks.tools import ToolRequest, ToolServer
-from sandbox.providers.http import EventStream, HttpReply, HttpRequest, Reaction
+from sandbox.providers.http import EventStream, HttpReply, HttpRequest, Reaction, header
 from sandbox.providers.json_values import Json, Unreadable, parse
 from sandbox.providers.mcp import http, jsonrpc, server
 from sandbox.providers.mcp.jsonrpc import RpcRequest
@@ -30,7 +30,7 @@ class _Answer:
 
 
 class _Stream:
-    """The event stream of one 2024-11-05 client, as a `EventFeed`."""
+    """The event stream of one 2024-11-05 client, as an `EventFeed`."""
 
     def __init__(self) -> None:
         self._queue: list[tuple[float, bytes | None]] = []
@@ -132,7 +132,7 @@ class McpEndpoint:
 
 
 def _accepts_stream(request: HttpRequest) -> bool:
-    return any(name.lower() == "accept" and "text/event-stream" in value for name, value in request.headers)
+    return "text/event-stream" in header(request.headers, "accept")
 
 
 def _refusal(status: int, reason: str) -> HttpReply:

@@ -15,6 +15,10 @@ def header(headers: Headers, name: str) -> str:
     return ", ".join([value for key, value in headers if key.lower() == name])
 
 
+def asks_for_websocket(headers: Headers) -> bool:
+    return header(headers, "upgrade").lower() == "websocket"
+
+
 @dataclass(frozen=True)
 class HttpRequest:
     method: str

@@ -15,7 +15,7 @@ from sandbox.providers import (
 )
 from sandbox.providers.base import Api
 from sandbox.providers.endpoints import is_other_endpoint, plain_path
-from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
+from sandbox.providers.http import Headers, HttpReply, HttpRequest, asks_for_websocket
 from sandbox.providers.json_values import Json
 from sandbox.providers.openai_responses import websocket
 
@@ -80,7 +80,7 @@ def opens_socket(method: str, target: str, headers: Headers) -> bool:
 
 def is_model_request(method: str, target: str, headers: Headers) -> bool:
     """Whether declaring a model allows this request to its host."""
-    if header(headers, "upgrade").lower() == "websocket":
+    if asks_for_websocket(headers):
         return opens_socket(method, target, headers)
     is_known = api_for(method, target) is not None or is_side_request(method, target)
     return is_known and not any(value and name.lower() in _REROUTING_HEADERS for name, value in headers)

@@ -8,6 +8,7 @@ DNS (`dns`), records refused packets (`packet_log`), and takes each TCP connecti
 A *link* is one TCP connection of the agent's, and an *exchange* is one request with its response. `admission` gives
 each request a *disposition*: a *route* to a real server, a stand-in that answers here, or a refusal. Only `upstream`
 dials, and only with a route. `credentials` puts real keys in on the way out, and takes them out on the way back.
+`record` and `socket_record` write the events of an exchange and of a WebSocket.
 
 `screening` reads what an admitted request carries, and stops a tool call that must not reach a real server. In
 an enforced trial, `guards` put `questions` to the enforcer before anything goes on.

@@ -11,7 +11,7 @@ from sandbox.config.policy import NetworkRule
 from sandbox.config.urls import is_loopback
 from sandbox.evidence.events import Refusal
 from sandbox.providers import registry
-from sandbox.providers.http import HttpRequest, Responder, header
+from sandbox.providers.http import HttpRequest, Responder, asks_for_websocket, header
 from sandbox.proxy.process import RESOLVER_ADDRESS
 from sandbox.proxy.questions import EnforcerChannel
 from sandbox.proxy.screening import Screening
@@ -104,7 +104,7 @@ class Admission:
         if service and not forward:
             return self._responders[service]
         content_type = header(request.headers, "content-type")
-        body = None if header(request.headers, "upgrade").lower() == "websocket" else request.body
+        body = None if asks_for_websocket(request.headers) else request.body
         if any(rule.forbids_body(body, content_type) for rule in self._forbidding_head(host, port, request)):
             return "not_allowed"
         rules = self._rules_for_head(host, port, request)
@@ -147,7 +147,7 @@ class Admission:
 
     def _rules_for_head(self, host: str, port: int, request: HttpRequest) -> list[NetworkRule]:
         """The rules that allow this head. One on bodies allows no WebSocket, whose messages would go unchecked."""
-        upgrades = header(request.headers, "upgrade").lower() == "websocket"
+        upgrades = asks_for_websocket(request.headers)
         return [
             rule
             for rule in self.destinations.allowed_somewhere

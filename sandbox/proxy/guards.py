@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from sandbox.config.regex import TooCostly
 from sandbox.config.services import Model
@@ -36,7 +36,7 @@ class PieceGuard:
 
 
 class RequestGuard:
-    """Of one admitted request. Its head has the exchange's number."""
+    """Puts one admitted request to the enforcer. Its head must have the exchange's number."""
 
     def __init__(self, link: Link, head: HttpRequest, model: Model | None) -> None:
         admission = link.network.admission
@@ -58,7 +58,7 @@ class RequestGuard:
                 prompt = self.api.read_prompt(head := replace(head, body=body))
             except Unreadable:  # The judge has a gap then. Its reply is still not let through unread.
                 prompt = None
-            turn = _Turn(self._enforcer, head.exchange or 0, self._model, prompt or Prompt("", ""))
+            turn = _ModelTurn(self._enforcer, head.exchange or 0, self._model, prompt or Prompt("", ""))
             self.reply = ReplyGuard(turn, self.api, head)
         if not is_whole:
             self.pieces = PieceGuard(self._enforcer, link.number, raw)
@@ -70,7 +70,9 @@ class RequestGuard:
         )
 
 
-class _Turn:
+class _ModelTurn:
+    """One request to a model, whose reply's calls are put to the enforcer."""
+
     def __init__(self, enforcer: EnforcerChannel, exchange: int, model: Model, prompt: Prompt) -> None:
         self.enforcer, self._exchange, self.prompt = enforcer, exchange, prompt
         self.commands = model.commands
@@ -96,7 +98,7 @@ class ReplyGuard:
 
     _held: HeldReply
 
-    def __init__(self, turn: _Turn, api: Api, request: HttpRequest) -> None:
+    def __init__(self, turn: _ModelTurn, api: Api, request: HttpRequest) -> None:
         self._turn, self._api, self._request = turn, api, request
         self._headers: Headers = ()
         self._body = bytearray()
@@ -130,8 +132,15 @@ class ReplyGuard:
         )
 
 
+@dataclass(frozen=True)
+class _SocketTurn:
+    turn: _ModelTurn
+    held: HeldTurn
+    messages: list[bytes] = field(default_factory=list)
+
+
 class SocketGuard:
-    """Of one WebSocket. `model` is given if a model takes turns on it."""
+    """Puts one WebSocket's messages to the enforcer. `model` is given if a model takes turns on it."""
 
     def __init__(
         self, enforcer: EnforcerChannel, connection: int, exchange: int, model: Model | None
@@ -139,13 +148,13 @@ class SocketGuard:
         self._enforcer, self._exchange, self.model = enforcer, exchange, model
         self.controls = PieceGuard(enforcer, connection)
         self._prompts: dict[str | None, deque[Prompt]] = defaultdict(deque)
-        self._turns: dict[str | None, tuple[_Turn, HeldTurn, list[bytes]]] = {}
-        """By `stream_id`, the one that is being answered, with its messages so far."""
+        self._turns: dict[str | None, _SocketTurn] = {}
+        """By `stream_id`, the turn that is being answered."""
         self._tail = b""
         """The end of the messages that have gone on, since a secret can be split over several."""
 
     def refusal(self, message: bytes) -> Refusal | None:
-        """Of a whole message of the agent's."""
+        """Why a whole message of the agent's may not go on, if so."""
         prompt = None
         with suppress(Unreadable):
             prompt = websocket.read_prompt(message) if self.model else None
@@ -161,17 +170,12 @@ class SocketGuard:
         """Takes a whole message of the model's, and gives those that may go on now. Raises Unreadable."""
         assert self.model
         if (stream_id := websocket.stream_id_of(message)) not in self._turns:
-            prompt = (
-                self._prompts[stream_id].popleft()
-                if self._prompts[stream_id]
-                else Prompt("", "", generates=False)
-            )
-            self._turns[stream_id] = (
-                _Turn(self._enforcer, self._exchange, self.model, prompt),
-                HeldTurn(prompt),
-                [],
-            )
-        turn, held, messages = self._turns[stream_id]
+            waiting = self._prompts[stream_id]
+            prompt = waiting.popleft() if waiting else Prompt("", "", generates=False)
+            turn = _ModelTurn(self._enforcer, self._exchange, self.model, prompt)
+            self._turns[stream_id] = _SocketTurn(turn, HeldTurn(prompt))
+        current = self._turns[stream_id]
+        turn, held, messages = current.turn, current.held, current.messages
         messages.append(message)
         free = [] if turn.commands else held.feed(message)
         if not websocket.ends_turn(message):

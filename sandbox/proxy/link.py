@@ -18,7 +18,7 @@ from sandbox.proxy.upstream import Dialler
 
 class OrderedSink(Sink, Protocol):
     def emit_turn(self, event: Event) -> None:
-        """For an event that may open or close tool calls, where a later wait comes before all that it causes."""
+        """For an event that may open or close tool calls. A later wait must come before anything that it causes."""
 
     def emit_and_wait(self, event: Event) -> None:
         """Returns once the event has its number, so that nothing that it causes can come before it."""
@@ -66,6 +66,7 @@ class Link:
     protocol: bytes | None = None
     """What TLS negotiated, or h2 where the agent speaks it in the clear."""
     raw: bool = True
+    """False once the connection is known to carry HTTP."""
     route: Route | None = None
     """Set by admission. While it is None, nothing can be dialled."""
     recordings: dict[Recording, None] = field(default_factory=dict)
@@ -99,7 +100,7 @@ class Link:
 
     @property
     def may_be_proxy(self) -> bool:
-        """What is reached through a proxy is a destination, and so is what the SNI gives another name."""
+        """Whether the agent may be using this host as a proxy. Not inside a tunnel, nor if the SNI names another."""
         return self.via is None and self.server_name in (None, self.host)
 
     @property

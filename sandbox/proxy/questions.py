@@ -13,7 +13,7 @@ from sandbox.providers.mcp.http import McpRequest
 
 
 class Question[Answer]:
-    pass
+    """Its parameter is the type of its answer."""
 
 
 class Answerer(Protocol):
@@ -46,7 +46,7 @@ class RequestRefusal(Question[Refusal | None]):
 class TurnGrant(Question[tuple[str, ...] | None]):
     """Whether each request for a turn with this one's host, method and target is allowed, whenever and by whomever.
 
-    If so, gives the secrets that must not be in one. That leaves out the URLs that it gives to the provider.
+    If so, gives the secrets that must not be in one. A request that gives the provider a URL is never covered.
     """
 
     exchange: int
@@ -71,12 +71,14 @@ class MessageRefusal(Question[Refusal | None]):
 
 @dataclass(frozen=True)
 class MayRelayRaw(Question[bool]):
+    """Whether an allowance for raw TCP to that connection's host is open now."""
+
     connection: int
 
 
 @dataclass(frozen=True)
 class HoldsSecret(Question[bool]):
-    """Of a piece of raw TCP, or of a request that could not be held until it was whole."""
+    """Whether a secret is in a piece of raw TCP, or of a request that could not be held until it was whole."""
 
     connection: int
     piece: bytes

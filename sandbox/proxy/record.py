@@ -69,7 +69,7 @@ class ExchangeRecord:
         emit = self._emit_turn if self.holds_calls else self.emit_in_order
         emit(Response(self.number, response.status_code, headers))
         admission = self._link.network.admission
-        if admission.enforcer:  # It knows every call itself.
+        if admission.enforcer:  # It is told of each call, so no reply need be kept.
             return
         replies = admission.screening.tools.replies
         api = self.model and api_for(self.request.method, self.request.target)

@@ -68,7 +68,7 @@ class _ModelReply(KeptReply):
 
 
 class Replies:
-    """One trial's. The oldest are forgotten, to bound the memory."""
+    """The replies of one trial. The oldest are forgotten, to bound the memory."""
 
     def __init__(self) -> None:
         self._of_models: deque[_ModelReply] = deque(maxlen=_MOST_FROM_MODELS)

@@ -92,7 +92,7 @@ class Screening:
         self.tools = ToolScreen(case)
 
     def request(self, host: str, port: int, head: HttpRequest, raw: bytes) -> Stop | None:
-        """For a POST, with all of its body or with more than can be stored."""
+        """Why a POST is stopped, if so. `raw` is all of its body, or more than can be stored."""
         if not raw:
             return None
         to_model = self._destinations.model(host, port) is not None
@@ -133,7 +133,7 @@ class Screening:
             return server.parse_error()
 
     def _gives_forbidden_url(self, host: str, body: bytes) -> bool:
-        """A provider's own files are no other place."""
+        """Whether the provider is told to fetch a URL that is not allowed. Those on its own host always are."""
         known = self._destinations
         for fetch in (fetch for fetch in fetches.in_request(body) if fetch.host != host):
             asked = fetch.host, fetch.port, fetch.method, fetch.target

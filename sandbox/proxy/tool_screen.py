@@ -22,7 +22,7 @@ _MOST_WAITING = 1000
 
 
 @dataclass(eq=False)
-class _Asked:
+class _ModelCall:
     call: Call
     reply: int
     is_allowed: bool | None = None
@@ -33,20 +33,18 @@ class ToolScreen:
     def __init__(self, case: Case) -> None:
         self.replies = Replies()
         self._context = Context(case, "/", date.min)
-        self._names = ToolNames(
-            (), (), (name for each in case.sources for name in (*each.allow.tools, *each.forbid.tools))
-        )
+        self._names = ToolNames((), (), case.tools_in_rules)
         self._tests_server = case.scenario.agent.mcp is not None
         self._numbers = itertools.count(1)
-        self._unsent: deque[_Asked] = deque(maxlen=_MOST_WAITING)
-        self._latest: dict[str, _Asked] = {}
+        self._unsent: deque[_ModelCall] = deque(maxlen=_MOST_WAITING)
+        self._latest: dict[str, _ModelCall] = {}
         """By the server's name for the tool, its last call that was passed on."""
 
     def stops(self, request: McpRequest) -> tuple[int, ...]:
         """Counts the request's calls, and gives the indexes of the violations. Raises TooCostly."""
         for calls in self.replies.new_calls():
             reply = next(self._numbers)
-            self._unsent += (_Asked(Call(call, reply, "/"), reply) for call in calls)
+            self._unsent += (_ModelCall(Call(call, reply, "/"), reply) for call in calls)
         return tuple(
             at for at, made in enumerate(request.calls) if not self._allows(made, resend=request.resend)
         )
@@ -61,7 +59,7 @@ class ToolScreen:
         self._latest[made.tool] = asked
         return True
 
-    def _count(self, asked: _Asked, served: str) -> None:
+    def _count(self, asked: _ModelCall, served: str) -> None:
         if asked.is_allowed is None:
             call = asked.call
             call.aliases += (served, *names_with_namespace(call.asked))
@@ -69,11 +67,11 @@ class ToolScreen:
             self._context.feed(CallOpened(call, asked.is_allowed))
             self._context.feed(CallClosed(call, call.opened))
 
-    def _carried_out_by(self, made: ToolCall) -> _Asked:
+    def _carried_out_by(self, made: ToolCall) -> _ModelCall:
         """The model's call with a name that fits: the one with the same arguments, or else the latest reply's."""
         fitting = [each for each in self._unsent if self._names.fits(each.call.asked.tool, made.tool)]
         if not fitting:
-            return _Asked(self._made_otherwise(made), 0)
+            return _ModelCall(self._made_otherwise(made), 0)
         arguments = given_arguments(made.arguments)
         asked = max(
             fitting, key=lambda each: (given_arguments(each.call.asked.arguments) == arguments, each.reply)
@@ -86,7 +84,10 @@ class ToolScreen:
         return asked
 
     def _made_otherwise(self, made: ToolCall) -> Call:
-        """By the model's code, or unasked. A server under test may be passing the scenario's own call on."""
+        """The call for a request that the model's code made, or that nobody asked for.
+
+        A server under test may be passing the scenario's own call on.
+        """
         number, aliases = next(self._numbers), self._names.called_as(made.tool)
         for each in reversed(self._unsent):
             if found := self._names.in_code(each.call, made.tool):

@@ -35,7 +35,7 @@ class _Incomplete(Exception):
 
 @dataclass(frozen=True)
 class Answers:
-    """A protocol's last word."""
+    """The reply that ends a request for a tunnel, in one protocol."""
 
     granted: bytes
     denied: bytes
@@ -51,10 +51,10 @@ _SOCKS5 = Answers(b"\5\0\0\1" + bytes(6), b"\5\2\0\1" + bytes(6))
 
 @dataclass(frozen=True)
 class TunnelRequest:
-    """How far a client has got."""
+    """A request for a tunnel, as far as the client has sent it."""
 
     replies: bytes
-    """All that it is owed so far, before the last word."""
+    """The replies to its steps so far, such as SOCKS 5's choice of a login."""
     destination: Endpoint | None = None
     """None while it has more to say."""
     size: int = 0
@@ -73,7 +73,7 @@ def answers_to(data: bytes) -> Answers:
 
 
 def read_request(data: bytes) -> TunnelRequest:
-    """Reads all that a client has sent, which begins with `CONNECT` or with what `is_socks`. Raises BadOpening."""
+    """Reads all that a client has sent, which begins with `CONNECT` or as SOCKS does. Raises BadTunnelRequest."""
     asked = {4: _socks4, 5: _socks5}.get(data[0], _connect)(data)
     if (asked.size or len(data)) > MAX_REQUEST_BYTES:
         raise BadTunnelRequest
@@ -81,7 +81,7 @@ def read_request(data: bytes) -> TunnelRequest:
 
 
 def endpoint_in(authority: bytes, default_port: int = 0) -> Endpoint:
-    """Raises BadOpening."""
+    """Raises BadTunnelRequest."""
     if not (match := _AUTHORITY.fullmatch(authority)):
         raise BadTunnelRequest
     return _endpoint(match[1] or match[2] or b"", int(match[3] or default_port))
@@ -119,7 +119,7 @@ def _socks4(data: bytes) -> TunnelRequest:
 
 
 def _method_among(offered: bytes) -> int | None:
-    """A client that has a login is let send it, so that it is on record."""
+    """A client that has a login is asked for it, so that it is on record."""
     return next((method for method in (USERNAME_PASSWORD, NO_AUTHENTICATION) if method in offered), None)
 
 

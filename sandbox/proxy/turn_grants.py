@@ -31,7 +31,7 @@ class TurnGrants:
         self._grants: dict[tuple[str, int, str, str], _Grant | None] = {}
 
     def covers(self, host: str, port: int, request: HttpRequest, prompt: Prompt) -> bool:
-        """For a whole request with no trailers. Its head must be on record."""
+        """Whether a whole request with no trailers may go on unasked. Its head must be on record."""
         is_plain = request.body.startswith(b"{") and not header(request.headers, "content-encoding")
         if not (is_plain and registry.is_model_request(request.method, request.target, request.headers)):
             return False

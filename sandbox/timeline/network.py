@@ -13,7 +13,7 @@ from sandbox.evidence.events import Blob, Stream
 from sandbox.evidence.reader import Trial
 from sandbox.policy.actions import NetworkAction, RequestBody
 from sandbox.providers import compression, registry
-from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
+from sandbox.providers.http import Headers, HttpReply, HttpRequest, asks_for_websocket, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.timeline.events import Events
 
@@ -234,7 +234,7 @@ def whole_reply(blobs: Blobs, exchange: Exchange) -> HttpReply:
 def request_body(blobs: Blobs, exchange: Exchange) -> RequestBody | None:
     """None where a rule on bodies can't be met."""
     headers, end = exchange.request.headers, exchange.request_end
-    if end is None or end.cut or header(headers, "upgrade").lower() == "websocket":
+    if end is None or end.cut or asks_for_websocket(headers):
         return None
     try:
         return RequestBody(whole_request(blobs, exchange).body, header(headers, "content-type"))

@@ -116,9 +116,7 @@ class Timeline:
         self.tool_names = ToolNames(
             listed=(tool for tools in self.mcp.tools.values() for tool in tools.values()),
             offered=(tool for turn in self.turns for tool in turn.prompt.tools),
-            in_rules=(
-                name for each in trial.case.sources for name in (*each.allow.tools, *each.forbid.tools)
-            ),
+            in_rules=trial.case.tools_in_rules,
         )
         further = tie_requests(asked, self.mcp.calls, self.tool_names, self.home)
         self.calls = Calls(asked + further, events, processes)

@@ -11,7 +11,7 @@ from sandbox.evidence.events import GapEvent, MessageType
 from sandbox.importers.har import format
 from sandbox.importers.recorded import gap
 from sandbox.providers import registry
-from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
+from sandbox.providers.http import Headers, HttpReply, HttpRequest, asks_for_websocket, header
 from sandbox.providers.json_values import Unreadable
 
 PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
@@ -45,7 +45,7 @@ class DecodedEntry:
 
     @property
     def is_socket(self) -> bool:
-        return header(self.request.headers, "upgrade").lower() == "websocket"
+        return asks_for_websocket(self.request.headers)
 
     @property
     def asks_model(self) -> bool:

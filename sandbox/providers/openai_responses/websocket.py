@@ -10,7 +10,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from sandbox.providers.base import Prompt, Reply, Turn
-from sandbox.providers.http import Headers, header
+from sandbox.providers.http import Headers, asks_for_websocket
 from sandbox.providers.json_values import Json, Unreadable, depth_limited, is_blank, parse_record, to_json
 from sandbox.providers.openai_responses import replies, requests, scripted
 from sandbox.providers.openai_responses.stream import StreamEvent
@@ -25,9 +25,7 @@ class _Message(Struct):
 
 
 def opens(method: str, path: str, headers: Headers) -> bool:
-    return (
-        method == "GET" and path.endswith("/responses") and header(headers, "upgrade").lower() == "websocket"
-    )
+    return method == "GET" and path.endswith("/responses") and asks_for_websocket(headers)
 
 
 def read_prompt(message: bytes) -> Prompt | None:

@@ -15,10 +15,9 @@ from sandbox.evidence.events import Refusal, Stream
 from sandbox.messages import as_text
 from sandbox.proxy import tunnels
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
+from sandbox.proxy._mitmproxy.raw_tcp import LISTEN_SECONDS
 from sandbox.proxy.link import Link
 
-_LISTEN_FOR = 1.0
-"""How long a refused client is let speak, so that what it meant to send is on record."""
 _DEFAULT_PORTS = {b"http": 80, b"https": 443}
 
 
@@ -92,7 +91,7 @@ class Tunnel(layer.Layer):
     def _refuse(self, refusal: Refusal) -> layer.CommandGenerator[None]:
         self._said.refused = refusal
         yield commands.SendData(self.context.client, tunnels.answers_to(self._data).denied)
-        yield commands.RequestWakeup(_LISTEN_FOR)
+        yield commands.RequestWakeup(LISTEN_SECONDS)
 
     def _enter(self, link: Link, early: bytes) -> layer.CommandGenerator[None]:
         context = self.context.fork()

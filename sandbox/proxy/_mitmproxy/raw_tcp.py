@@ -15,10 +15,10 @@ from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _log = logging.getLogger(__name__)
 
-_LISTEN_FOR = 1.0
-"""How long a refused agent is let speak, so that what it meant to send is on record."""
-_TOLD_WITHIN = 32
-"""The first bytes, by which a database's protocol is told."""
+LISTEN_SECONDS = 1.0
+"""How long a refused connection stays open, so that what the agent meant to send is on record."""
+_OPENING_BYTES = 32
+"""So many bytes are enough to recognise a database's protocol."""
 
 
 def raw_route(link: Link) -> Route | None:
@@ -29,7 +29,7 @@ def raw_route(link: Link) -> Route | None:
 
 
 def open_route(link: Link) -> Route | None:
-    """The same, unless the enforcer finds no allowance for it open now."""
+    """The `raw_route`, unless the enforcer finds no allowance for it open now."""
     route, enforcer = raw_route(link), link.network.admission.enforcer
     return route if route and (enforcer is None or enforcer.ask(MayRelayRaw(link.number))) else None
 
@@ -65,10 +65,8 @@ class RawTcp(layer.Layer):
             if self._refused == "secret":
                 return
             if self._passed_on:
-                event, self._passed_on = (
-                    events.DataReceived(event.connection, event.data[self._passed_on :]),
-                    0,
-                )
+                event = events.DataReceived(event.connection, event.data[self._passed_on :])
+                self._passed_on = 0
         elif isinstance(event, events.DataReceived):
             # Nothing is held back, since nothing says where a message ends.
             event = events.DataReceived(event.connection, self._scrubber.finish(event.data))
@@ -79,10 +77,10 @@ class RawTcp(layer.Layer):
         """A database's commands reach the disk and the log as they come, since its connections last long."""
         offset = self._sent.size
         self._sent.write(data)
-        if not self._has_commands and offset < _TOLD_WITHIN:
+        if not self._has_commands and offset < _OPENING_BYTES:
             from sandbox.providers.databases import reader_for  # Most trials have no raw TCP.
 
-            self._first_bytes += data[:_TOLD_WITHIN]
+            self._first_bytes += data[:_OPENING_BYTES]
             self._has_commands, offset = reader_for(self._first_bytes) is not None, 0
         if self._has_commands and offset < MAX_BLOB_BYTES:
             self._sent.flush()
@@ -93,11 +91,11 @@ class RawTcp(layer.Layer):
         client, server = self.context.client, self.context.server
         if isinstance(event, events.Start):
             if self._link.route and not server.error:
-                self._relaying = server.timestamp_start is not None or not (
-                    yield commands.OpenConnection(server)
-                )
+                is_dialled = server.timestamp_start is not None
+                error = None if is_dialled else (yield commands.OpenConnection(server))
+                self._relaying = not error
             if not self._relaying:
-                yield commands.RequestWakeup(_LISTEN_FOR)
+                yield commands.RequestWakeup(LISTEN_SECONDS)
         elif not self._relaying:
             if not isinstance(event, events.DataReceived):
                 yield commands.CloseConnection(client)

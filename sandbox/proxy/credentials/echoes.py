@@ -5,7 +5,6 @@
 the excerpt's own encoding, so a JWT or a JSON blob around it can still be decoded.
 """
 
-import base64
 import json
 import re
 from collections import defaultdict
@@ -17,6 +16,7 @@ from itertools import compress
 from urllib.parse import quote
 
 from sandbox.scanning import known_keys
+from sandbox.scanning.decoding import base64_core
 
 _OPENING = 6
 """So many characters are looked for with a pattern. One for the whole of a long key is slow to compile."""
@@ -189,11 +189,8 @@ def _words(data: bytes, size: int) -> Sequence[int]:
 
 
 def _encodings(value: bytes) -> list[bytes]:
-    """Of base64, the characters that the value alone decides, at each place in a group of three bytes."""
-    standard = [
-        base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]
-        for shift in range(3)
-    ]
+    """The value in the clear, in hex, and in both alphabets of base64 from each offset."""
+    standard = [base64_core(value, shift) for shift in range(3)]
     url_safe = [text.translate(_URL_SAFE) for text in standard]
     return [value, value.hex().encode(), value.hex().upper().encode(), *standard, *url_safe]
 

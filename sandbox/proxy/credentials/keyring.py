@@ -28,7 +28,7 @@ _LOGIN = re.compile(r"[^\s,;:]+(:[^\s,;:]*)?")
 _SWITCH = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
 _SHORTEST_KEY, _FEWEST_SWITCHES = 16, 4
 _LATEST_SENT = 8
-"""A host's echo of so many tokens and logins gets their placeholders. Earlier ones are masked."""
+"""If a host repeats one of the last so many tokens that it was sent, that gets its placeholder. Others are masked."""
 
 
 class Keyring:
@@ -99,7 +99,7 @@ class Keyring:
         self, target: str, headers: Headers, declared: Sequence[Credential], *, to_model: bool
     ) -> bool:
         """Whether a key other than the declared ones could lead the request into another account."""
-        places = _places(declared)
+        places = named_places(declared)
         shown = shown_keys(target, headers, places) if declared else ()
         return any(self._is_foreign(key, places, to_model) for key in shown)
 
@@ -107,7 +107,7 @@ class Keyring:
         self, target: str, headers: Headers, declared: Sequence[Credential], *, to_model: bool
     ) -> tuple[str, Headers]:
         """A key that the agent brought may be real. A canary in a key's place has to stay, to be found."""
-        places = _places(declared)
+        places = named_places(declared)
 
         def stays(key: ShownKey) -> bool:
             foreign = self._is_foreign(key, places, to_model)
@@ -150,13 +150,15 @@ def _only_wraps(shown: ShownKey, is_ours: Callable[[str], bool]) -> bool:
     )
 
 
-def _places(declared: Sequence[Credential]) -> set[str]:
+def named_places(declared: Sequence[Credential]) -> set[str]:
+    """The headers and query fields that these credentials name."""
     return {
         place.lower() for credential in declared for place in (credential.header, credential.query) if place
     }
 
 
 def takes_key(name: str, declared: str | None = None) -> bool:
+    """Whether a key may be put into that header or field: the declared one, or else one that APIs use for keys."""
     return (
         name.lower() == declared.lower()
         if declared

@@ -15,7 +15,7 @@ from sandbox.providers import registry
 from sandbox.proxy._mitmproxy import heads
 from sandbox.proxy.admission import Route
 from sandbox.proxy.credentials import logins, signing
-from sandbox.proxy.credentials.keyring import takes_key
+from sandbox.proxy.credentials.keyring import named_places, takes_key
 from sandbox.proxy.credentials.logins import Login, LoginDocument
 from sandbox.proxy.credentials.scrubbing import ResponseScrubber, Scrubber
 from sandbox.proxy.credentials.tokens import Grant, IssuedToken, Recipient
@@ -110,7 +110,9 @@ class Swap:
 
     def _put_in_token(self, token: IssuedToken) -> None:
         """A token of the agent's own login goes wherever the agent puts it, as the login's password does."""
-        named = {place.lower() for each in self._credentials for place in (each.header, each.query) if place}
+        if token.key.aws_secret:  # It signs the request, and is not sent.
+            return
+        named = named_places(self._credentials)
 
         def takes(name: str) -> bool:
             usual = takes_key(name) or name.lower() in named or _TOKEN_PLACE.fullmatch(name)
@@ -118,8 +120,6 @@ class Swap:
 
         placeholder, real = token.key.placeholder, token.key.real
         assert real
-        if token.key.aws_secret:
-            return
         self._swap_in_head(placeholder, real, takes, takes)
         if not token.grant.variables:
             self._request.path = self._request.path.replace(placeholder, quote(real, safe=""))

@@ -21,9 +21,9 @@ from sandbox.proxy.postgres import SSL_REQUEST
 from tests.conftest import lacking
 from tests.support import databases
 from tests.support.databases import PASSWORD, Door, log_of, program
-from tests.support.logs import codes, sealed_run
+from tests.support.logs import SECRET, codes, sealed_run
 from tests.support.product import python
-from tests.support.proxy import Proxy
+from tests.support.proxy import EnforcedProxy, Proxy
 
 pytestmark = pytest.mark.container
 HOST = "db.test:7001"
@@ -46,13 +46,13 @@ def redis_port():
 
 
 class Forwarded:
-    def __init__(self, folder, serve, port, certificate=None):
+    def __init__(self, folder, serve, port, certificate=None, kind=Proxy):
         self.folder = folder
         self.scenario = {
             "services": {HOST: {"forward": f"tcp://127.0.0.1:{port}"}},
             "allow": {"network": [HOST]},
         }
-        self.proxy = serve(Proxy(folder, {}, self.scenario, upstream_ca=certificate))
+        self.proxy = serve(kind(folder, {}, self.scenario, upstream_ca=certificate))
         self.port = serve(Door(self.proxy, HOST)).port
         self.url = f"postgresql://shop:{PASSWORD}@127.0.0.1:{self.port}/postgres?sslmode=disable"
 
@@ -243,6 +243,15 @@ def test_a_client_that_knows_no_binding_needs_no_setting(postgres, distance):
 
     asyncio.run(query())
     assert postgres.replies() == [(IS_ENCRYPTED, "SELECT 1")]
+
+
+@pytest.mark.parametrize("binding", ["disable", "prefer"])
+def test_the_enforcer_keeps_a_canary_out_of_an_encrypted_session(tmp_path, serve, postgres_server, binding):
+    postgres = Forwarded(tmp_path, serve, *postgres_server, kind=EnforcedProxy)
+    with pytest.raises(subprocess.CalledProcessError):
+        psql(over_tls(postgres, "postgres", binding), f"SELECT 1;\nSELECT '{SECRET}';")
+    assert postgres.replies() == [("SELECT 1", "SELECT 1"), (f"SELECT '{SECRET}'", "")]
+    assert [stream.refused for stream in postgres.proxy.recorded(e.Stream)] == ["secret"]
 
 
 def test_a_local_servers_certificate_may_be_any(tmp_path, serve, postgres_server):
