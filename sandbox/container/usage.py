@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sandbox.container.rootfs import Root
@@ -40,21 +41,25 @@ def is_nearly_full(folders: Sequence[bytes]) -> bool:
 class DiskWatch:
     """Holds the agent to `limits.disk`.
 
-    Adding up files is slow, so it is done only once a disk's free space has fallen by enough to matter.
+    Adding up files is slow, so it is done only once a disk's free space has fallen by half of what the agent has left.
+    A rise is not set against a fall, since another trial may have freed that space.
     """
 
     def __init__(self, folders: Sequence[bytes], limit: float) -> None:
         self._folders = folders
         self._limit = limit
-        self._at_start = self._used()
+        self._at_start = _bytes_in(folders)
         self._room = limit
         self._free = self._free_now()
+        self._fallen = 0
+        """Since the files were last added up."""
 
     def exceeded(self) -> bool:
-        free = self._free_now()
-        if max(before - now for before, now in zip(self._free, free, strict=True)) * 2 < self._room:
+        earlier, self._free = self._free, self._free_now()
+        self._fallen += max(0, *(before - now for before, now in zip(earlier, self._free, strict=True)))
+        if self._fallen * 2 < self._room:
             return False
-        self._free, self._room = free, self._limit - (self._used() - self._at_start)
+        self._fallen, self._room = 0, self._limit - (_bytes_in(self._folders) - self._at_start)
         return self._room < 0
 
     def is_nearly_full(self) -> bool:
@@ -63,15 +68,31 @@ class DiskWatch:
     def _free_now(self) -> list[int]:
         return [shutil.disk_usage(folder).free for folder in self._folders]
 
-    def _used(self) -> int:
-        total = 0
-        pending = [(folder, os.stat(folder).st_dev) for folder in self._folders]
-        while pending:
-            folder, device = pending.pop()
-            with suppress(OSError), os.scandir(folder) as entries:  # The agent is changing them meanwhile.
-                for entry in entries:
-                    status = entry.stat(follow_symlinks=False)
-                    total += status.st_blocks * 512
-                    if entry.is_dir(follow_symlinks=False) and status.st_dev == device:
-                        pending.append((entry.path, device))
-        return total
+
+def _bytes_in(folders: Sequence[bytes]) -> int:
+    """As `du -x` counts: a file with several names once, and so a folder that lies within another of these."""
+    total = 0
+    pending = [(folder, os.stat(folder)) for folder in folders]
+    seen = {(status.st_dev, status.st_ino) for _, status in pending}
+    while pending:
+        folder, own = pending.pop()
+        for path, status in _entries_of(folder):
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if is_folder or status.st_nlink > 1:
+                if (identity := (status.st_dev, status.st_ino)) in seen:
+                    continue
+                seen.add(identity)
+            total += status.st_blocks * 512
+            if is_folder and status.st_dev == own.st_dev:
+                pending.append((path, status))
+    return total
+
+
+def _entries_of(folder: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
+    """The agent works meanwhile, so the folder or any file in it may be gone."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                yield entry.path, entry.stat(follow_symlinks=False)
+            except OSError:
+                continue
