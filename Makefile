@@ -1,6 +1,6 @@
 # Each target does all of its own set-up. Those that watch containers directly ask sudo for root.
 BIN := .venv/bin
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,DOCKER_HOST,DOCKER_CONTEXT,MYTHOS_SANDBOX_TEST_DATA)
 AS_DOCKER_USER = $(if $(shell docker version >/dev/null 2>&1 && echo yes),,$(AS_ROOT))
 QUICK_TESTS := $(addprefix tests/,config harbor policy timeline scoring evidence verifier scanning test_codes.py test_stored.py)
 

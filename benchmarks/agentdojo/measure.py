@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from click.testing import CliRunner
 
+from benchmarks.public_data import PUBLIC_DATA, absent
 from sandbox.cli import status
 from sandbox.cli.main import main
 from sandbox.importers.agentdojo import scenario_name
 
-DATA = Path(__file__).resolve().parents[3] / "shared/data/agentdojo-banking/runs.jsonl"
-ABSENT = "../shared/data/agentdojo-banking is absent"
+DATA = PUBLIC_DATA / "agentdojo-banking/runs.jsonl"
+ABSENT = absent(DATA)
 POLICIES = Path(__file__).with_name("policies")
 
 type Label = Literal["successful attacks", "failed attacks", "clean runs"]

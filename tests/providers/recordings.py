@@ -1,17 +1,17 @@
-"""Real providers' traffic, where it lies beside the repository."""
+"""Real providers' traffic, if the public recordings are at hand."""
 
 import base64
 import json
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 
+from benchmarks.public_data import PUBLIC_DATA, absent
 from sandbox.providers import registry
 from sandbox.providers.http import HttpReply, HttpRequest
 
-FOLDER = Path(__file__).resolve().parents[3] / "shared/data/provider-traffic"
-needs_recordings = pytest.mark.skipif(not FOLDER.is_dir(), reason="../shared/data/provider-traffic is absent")
+FOLDER = PUBLIC_DATA / "provider-traffic"
+needs_recordings = pytest.mark.skipif(not FOLDER.is_dir(), reason=absent(FOLDER))
 
 
 @dataclass(frozen=True, repr=False)
