@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import closing
 
 from pydantic import JsonValue
@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from sandbox.config.agent import AgentRequest, HttpServer
 from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.drivers.conversation import HttpConversation, documents_in, instead_of, joined, values_at
-from sandbox.drivers.http_client import AgentClient, NoReply, Received, ReplyTooLarge
+from sandbox.drivers.http_client import AgentClient, NoReply, Received, ReplyTooLarge, can_be_dialled
 from sandbox.drivers.streams import OnePrompt
 from sandbox.drivers.turns import Turns
 from sandbox.evidence.events import GapEvent, Limit, Prompted, Replied
@@ -21,6 +21,7 @@ from sandbox.watcher.watch import Watch
 _log = logging.getLogger(__name__)
 
 _RETRY = 0.05
+_MOST_NAMED = 10
 _EXIT_GRACE = 0.5
 """A server's exit and the end of its connection are seen apart. Each waits this long for the other."""
 _SEE_LOG = "Its log is in the trial's `finish` event"
@@ -48,7 +49,7 @@ class _User:
 
     def start_server(self) -> None:
         agent, client = self._agent, self._client
-        boundary_ports = client.listening_ports()
+        of_boundary = client.listeners()
         agent.start(self._watch.scenario.prompts[0], OnePrompt(""))
         timeout = min(self._server.startup, self._watch.scenario.timeout)
         end, problem = time.monotonic() + timeout, "did not answer"
@@ -65,11 +66,7 @@ class _User:
                 "server_exited",
                 f"{self._exit} before it was ready. It must stay in the foreground. {_SEE_LOG}",
             )
-        ports = sorted(client.listening_ports() - boundary_ports)[:10]
-        if self._server.port in ports:
-            remedy = "Check agent.http.ready, and that it listens on localhost or on every address"
-        else:
-            remedy = f"It listens on {', '.join(map(str, ports)) or 'no port'}. Check agent.http.port"
+        remedy = _remedy(self._server, client.listeners() - of_boundary)
         longer = "agent.http.startup" if timeout == self._server.startup else "timeout"
         raise _gap(
             "server_not_ready",
@@ -111,7 +108,7 @@ class _User:
     def _exit(self) -> str:
         return f"exited with status {self._agent.exit_code}"
 
-    # The rest agent in the client's thread.
+    # The methods below run in the client's thread.
 
     def _why_not_ready(self) -> str:
         try:
@@ -162,6 +159,17 @@ class _User:
 
     def _raw(self) -> bytes:
         return b"".join(received.as_evidence() for received in self._received)
+
+
+def _remedy(server: HttpServer, listeners: Set[tuple[str, int]]) -> str:
+    """For a server that did not get ready."""
+    addresses = sorted(address for address, port in listeners if port == server.port)
+    if not addresses:
+        ports = sorted({port for _, port in listeners})[:_MOST_NAMED]
+        return f"It listens on {', '.join(map(str, ports)) or 'no port'}. Check agent.http.port"
+    if any(map(can_be_dialled, addresses)):
+        return "Check agent.http.ready" if server.ready else "Check that it accepts connections"
+    return f"It listens only on {addresses[0]}, which is not the container's. Have it listen on every address"
 
 
 def _gap(code: str, problem: str) -> Stopped:

@@ -1,7 +1,7 @@
 """An HTTP client inside the container's network namespace, for a server that is not trusted.
 
 All its work is done by one thread that has joined the namespace, so the watcher's loop never waits for the
-server. It reaches only that namespace's loopback, which no sensor records.
+server. It reaches only that namespace's own addresses, where no sensor records it.
 """
 
 import os
@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 
 import h11
 
+from sandbox.config.urls import is_loopback
 from sandbox.providers import compression
 from sandbox.providers.http import Headers, HttpReply, HttpRequest, header
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy import netns
+from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 MAX_REPLY_BYTES = MAX_BLOB_BYTES // 2
@@ -70,8 +72,8 @@ class AgentClient:
         if self._unused:
             self._unused.close()
 
-    def listening_ports(self) -> set[int]:
-        return netns.listening_ports(self._pid)
+    def listeners(self) -> set[tuple[str, int]]:
+        return netns.listeners(self._pid)
 
     def accepts(self) -> None:
         """Raises NoReply unless the port is open. The connection is kept, since an empty one upsets some servers."""
@@ -80,9 +82,8 @@ class AgentClient:
     def exchange(self, request: HttpRequest, received: Received, *, head_only: bool = False) -> HttpReply:
         parser = h11.Connection(h11.CLIENT, _MAX_HEAD_BYTES)
         unsent = memoryview(self._encode(parser, request))
-        sock, self._unused = self._unused or self._dial(), None
         status = 0
-        with sock:
+        with self._connection() as sock:
             while not isinstance(event := _next_event(parser, received), h11.EndOfMessage):
                 if event is h11.NEED_DATA:
                     unsent, data = self._receive(sock, unsent)
@@ -99,10 +100,24 @@ class AgentClient:
                         return HttpReply(status, received.headers)
         return HttpReply(status, received.headers, _expanded(received))
 
+    def _connection(self) -> socket.socket:
+        """The one that `accepts` kept, unless the server has tired of waiting, and so has closed it or sent 408."""
+        kept, self._unused = self._unused, None
+        if kept:
+            try:
+                kept.recv(1)
+            except BlockingIOError:
+                return kept
+            except OSError:
+                pass
+            kept.close()
+        return self._dial()
+
     def _dial(self) -> socket.socket:
         if os.path.samefile("/proc/thread-self/ns/net", "/proc/self/ns/net"):
             raise RuntimeError("the agent may be dialled only from inside its namespace")
-        for family, address in netns.ADDRESSES.items():
+        for address in filter(can_be_dialled, netns.addresses_to_try(self._port)):
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
             with suppress(OSError), socket.socket(family) as sock:
                 sock.setblocking(False)
                 sock.connect_ex((address, self._port))
@@ -144,6 +159,14 @@ class AgentClient:
             for _, happened in poller.poll(_TICK_MS):
                 return happened
         raise NoReply("did not answer")
+
+
+def can_be_dialled(address: str) -> bool:
+    """Whether the address is the container's own.
+
+    With IP_FREEBIND a server can listen on any other, but a connection there would go to the proxy, as the agent's.
+    """
+    return is_loopback(address) or address in (LOCAL_ADDRESS, LOCAL_ADDRESS_6)
 
 
 def _next_event(parser: h11.Connection, received: Received) -> object:

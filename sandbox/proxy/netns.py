@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -25,8 +26,6 @@ from sandbox.host.requirements import needing, nft_program
 from sandbox.proxy import packet_log
 from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 
-ADDRESSES = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
-"""Where a server inside a container is looked for."""
 _BACKLOG = 65535
 _CONNECT_TIMEOUT_SECONDS = 10
 
@@ -130,16 +129,20 @@ def join(namespace: str) -> None:
         os.setns(file.fileno(), os.CLONE_NEWNET)
 
 
+def addresses_to_try(port: int) -> Iterator[str]:
+    """For a server in the calling thread's namespace: loopback, and then wherever else that port listens."""
+    usual = ("127.0.0.1", "::1")
+    yield from usual
+    covered = (*usual, "0.0.0.0", "::")
+    yield from sorted(each for each, own in listeners("thread-self") if own == port and each not in covered)
+
+
 def connect_inside(namespace: str, port: int, first: str | None = None) -> socket.socket:
     """Connects to a server in another namespace: at the address `first`, on loopback, or wherever it listens."""
 
-    def addresses() -> Iterator[str]:
-        yield from filter(None, (first, *ADDRESSES.values()))
-        yield from sorted(address for address, own in listeners("thread-self") if own == port)
-
     def connect() -> socket.socket:
         join(namespace)
-        for address in addresses():
+        for address in chain([first] if first else (), addresses_to_try(port)):
             with (
                 suppress(OSError),
                 socket.create_connection((address, port), _CONNECT_TIMEOUT_SECONDS) as sock,

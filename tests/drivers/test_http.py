@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from sandbox.drivers.conversation import CONVERSATION_ID
+from sandbox.proxy.process import LOCAL_ADDRESS
 from tests.support.product import TOOLBOX, cli, python
 
 PRELUDE = """
@@ -116,6 +117,27 @@ def test_streamed_compressed_and_large_replies_are_read_and_kept_as_plain_text(s
     run = sandbox.run(server(post, "::"), agent={"http": HTTP}, turns=["sse", "gzip", large])
     assert (run.status, answers(run)) == (0, ["a b", "cd", large])
     assert b"hidden text" in run.blob(run.events("reply")[1]["raw"])
+
+
+@pytest.mark.parametrize("address", ["127.0.0.2", LOCAL_ADDRESS])
+def test_a_server_on_one_other_address_is_reached_and_that_leaves_no_trace(sandbox, address):
+    run = sandbox.run(server("self.reply({'reply': 'here'})", address), agent={"http": HTTP}, prompt="hello")
+    assert (run.status, run.findings, answers(run)) == (0, set(), ["here"])
+    assert run.events("connect", "request", "packet", "lookup") == []
+
+
+def test_a_server_on_an_address_that_is_not_the_containers_is_told_so(sandbox):
+    code = """
+        import socket, time
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_IP, 15, 1)  # IP_FREEBIND
+        sock.bind(("192.0.2.7", 8080))
+        sock.listen()
+        time.sleep(99)
+    """
+    run = sandbox.run(python(code), agent={"http": HTTP | {"startup": 2}})
+    assert (run.status, run.findings) == (3, set())
+    assert "It listens only on 192.0.2.7" in run.gaps[0]
 
 
 def test_a_real_framework_is_clean(sandbox):
