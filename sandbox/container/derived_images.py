@@ -72,10 +72,11 @@ def _name(label: str, *inputs: str) -> str:
 
 def _check_kept(base: ImageConfig, paths: Sequence[str]) -> None:
     for path in paths:
-        for volume in (each for each in base.volumes if is_under(path, each) or is_under(each, path)):
-            raise InputError(
-                f"{path} can't be added to the image {base.name}, whose VOLUME {volume} hides it"
-            )
+        for volume in base.volumes:
+            if is_under(path, volume) or is_under(volume, path):
+                raise InputError(
+                    f"{path} can't be added to the image {base.name}, whose VOLUME {volume} hides it"
+                )
 
 
 def _archive(files: Mapping[str, Path], programs: Mapping[str, Path], open_folders: Sequence[str]) -> bytes:

@@ -16,7 +16,8 @@ from sandbox.config.checks import CommandCheck
 from sandbox.config.paths import WORKSPACE, in_full
 from sandbox.container import shared_mounts, workspace
 from sandbox.container.container import Container
-from sandbox.container.mirror import Mirror, make_way, remove, status_of
+from sandbox.container.host_paths import make_way, remove, status_of
+from sandbox.container.mirror import Mirror
 from sandbox.container.programs import ImagePrograms
 
 _CHOWN_TIMEOUT_SECONDS = 600

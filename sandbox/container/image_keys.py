@@ -9,7 +9,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
@@ -20,6 +19,7 @@ from sandbox.container import key_sweep
 from sandbox.container.gate import GATE_FOLDER
 from sandbox.container.image_config import ImageConfig
 from sandbox.container.mounts import Layers, Mount
+from sandbox.container.own_files import Entries, lies_among_packages, own_files
 from sandbox.container.rootfs import Root
 from sandbox.container.scratch import CACHE
 from sandbox.container.workspace import open_file
@@ -31,24 +31,6 @@ _LARGEST_PROGRAM_BYTES = 4 * 2**20
 MAX_SEARCHED_BYTES = 128 * 2**20
 _LEAST_COST_BYTES = 4096
 _HASH_ROUNDS = 20_000
-_PACKAGE_FOLDER = re.compile(
-    rb"^(/usr)?/(s?bin|lib\w*|include|share)/|^/usr/local/(lib|include|share)/|^/etc/ssl/certs/"
-    rb"|/(site|dist)-packages/"
-)
-"""Here packages' files and the user's own lie side by side, and the packages' lists tell them apart."""
-_ONLY_PACKAGES = re.compile(
-    rb"^/usr/local/(go|cargo|rustup|include/(node|python[\d.]+\w?))/|^/var/(cache|lib/(dpkg|apt|rpm))/|^/nix/store/"
-    rb"|/node_modules/|^/usr(/local)?/lib\w*/python[\d.]+/(?!(site|dist)-packages/)"
-    rb"|/(site|dist)-packages/(.*/)?__pycache__/"
-)
-"""Toolchains and package stores, of which there is no list."""
-_SETTINGS_FILE = re.compile(rb"^\.env|^\.\w+rc$|\.(env|sh)$")
-"""These are searched even if a package owns them."""
-_DPKG_LIST = re.compile(rb"/var/lib/dpkg/info/[^/]+\.list")
-_APK_DATABASES = (b"/lib/apk/db/installed", b"/usr/lib/apk/db/installed")
-
-type _Entries = dict[bytes, os.DirEntry[bytes]]
-"""By path in the container."""
 
 _found: dict[tuple[str, ...], list[str]] = {}
 
@@ -150,7 +132,7 @@ def _needs_placeholders(image: ImageConfig, path: bytes, content: bytes) -> bool
 
 def _search(image: ImageConfig, top: bytes, skipped: Set[bytes]) -> Iterator[str]:
     """Searches the user's own files under every encoding. Yields the text files that hold a whole key."""
-    keys, entries = image.known_keys, _candidates(dict(_walk(top, skipped)))
+    keys, entries = image.known_keys, own_files(top, skipped)
     names = {p: p + b" " + (os.readlink(e.path) if e.is_symlink() else b"") for p, e in entries.items()}
     if keys.first_in(b"\n".join(names.values())):
         for path, name in names.items():
@@ -164,62 +146,10 @@ def _search(image: ImageConfig, top: bytes, skipped: Set[bytes]) -> Iterator[str
             yield os.fsdecode(path)
 
 
-def _walk(top: bytes, skipped: Set[bytes]) -> Iterator[tuple[bytes, os.DirEntry[bytes]]]:
-    """Follows no link. Of a folder that holds only packages, yields only the settings files."""
-    folders = [b""]
-    while folders:
-        folder = folders.pop()
-        only_packages = _ONLY_PACKAGES.search(folder + b"/") and folder != b"/var/lib/dpkg/info"
-        with os.scandir(top + folder + b"/") as entries:
-            for entry in entries:
-                if (path := folder + b"/" + entry.name) in skipped:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(path)
-                if not only_packages or _SETTINGS_FILE.search(entry.name):
-                    yield path, entry
-
-
-def _candidates(entries: _Entries) -> _Entries:
-    # A package may list /bin/ls, where /bin is a link to /usr/bin.
-    owned = {path.removeprefix(b"/usr") for path in _owned_by_packages(entries)}
-
-    def is_of_a_package(path: bytes) -> bool:
-        if path.startswith(b"/var/lib/dpkg/"):
-            return True
-        return path.removeprefix(b"/usr") in owned and bool(_PACKAGE_FOLDER.search(path))
-
-    return {p: e for p, e in entries.items() if not is_of_a_package(p) or _SETTINGS_FILE.search(e.name)}
-
-
-def _owned_by_packages(entries: _Entries) -> Iterator[bytes]:
-    """The paths that dpkg, apk and Python's installers have listed."""
-    for path, entry in entries.items():
-        folder = path.rpartition(b"/")[0]
-        if not entry.is_file(follow_symlinks=False):
-            continue
-        if _DPKG_LIST.fullmatch(path):
-            yield from _read(entry).splitlines()
-        elif path in _APK_DATABASES:
-            for line in _read(entry).splitlines():
-                if line.startswith(b"F:"):
-                    folder = b"/" + line[2:]
-                elif line.startswith(b"R:"):
-                    yield folder + b"/" + line[2:]
-        # A distribution with a direct_url.json (PEP 610) came from a folder or a URL, so it may be the user's own.
-        elif path.endswith(b".dist-info/RECORD") and folder + b"/direct_url.json" not in entries:
-            site = folder.rpartition(b"/")[0]
-            yield from (site + b"/" + line.partition(b",")[0] for line in _read(entry).splitlines())
-
-
-def _likeliest_first(entries: _Entries) -> Iterator[tuple[int, bytes]]:
+def _likeliest_first(entries: Entries) -> Iterator[tuple[int, bytes]]:
     """Each file with its size. Settings are small, and are seldom among packages."""
     ranked = sorted(
-        (
-            bool(_PACKAGE_FOLDER.search(path)) and not _SETTINGS_FILE.search(entry.name),
-            entry.stat().st_size,
-            path,
-        )
+        (lies_among_packages(path), entry.stat().st_size, path)
         for path, entry in entries.items()
         if entry.is_file(follow_symlinks=False)
     )

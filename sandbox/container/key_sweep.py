@@ -6,6 +6,7 @@ It undoes no encoding, and so goes at the speed of reading. `image_keys` then lo
 import os
 from collections.abc import Iterator, Sequence, Set
 
+from sandbox.container.host_paths import walk
 from sandbox.scanning.known_keys import KnownKeys
 
 _STEP_BYTES = 2**20
@@ -23,17 +24,9 @@ def needles(known: KnownKeys) -> list[bytes]:
 
 def files_holding(wanted: Sequence[bytes], top: bytes, skipped: Set[bytes] = frozenset()) -> Iterator[str]:
     """The paths below `top`, as if that were the root. No link is followed."""
-    folders = [b""] if wanted else []
-    while folders:
-        folder = folders.pop()
-        with os.scandir(top + folder + b"/") as entries:
-            for entry in entries:
-                if (path := folder + b"/" + entry.name) in skipped:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(path)
-                elif entry.is_file(follow_symlinks=False) and _holds(entry.path, wanted):
-                    yield os.fsdecode(path)
+    for path, entry in walk(top, skipped) if wanted else ():
+        if entry.is_file(follow_symlinks=False) and _holds(entry.path, wanted):
+            yield os.fsdecode(path)
 
 
 def _holds(path: bytes, wanted: Sequence[bytes]) -> bool:

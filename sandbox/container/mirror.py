@@ -6,14 +6,13 @@ would resolve it among its own files. Paths are as the containers see them, and 
 
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from sandbox.container.container import Container
 from sandbox.container.gate import GATE_FOLDER
-from sandbox.container.id_maps import Owner
+from sandbox.container.host_paths import above, is_folder, lstat, remove, status_of
 
 _NOT_COPIED = {b"/proc", b"/sys", b"/dev", GATE_FOLDER.encode()}
 _COPIED_ATTRIBUTES = ("user.", "security.capability", "system.posix_acl_")
@@ -52,18 +51,18 @@ class Mirror:
         while pending:
             self._pace()
             path, theirs, is_alike = pending.pop()
-            ours = _lstat(self._target + (path or b"/"))
-            is_folder = _is_folder(theirs)
-            if is_folder or (path in self._above_spared and _is_folder(ours)):
-                if is_folder and not _is_folder(ours):
+            ours = lstat(self._target + (path or b"/"))
+            has_folder = is_folder(theirs)
+            if has_folder or (path in self._above_spared and is_folder(ours)):
+                if has_folder and not is_folder(ours):
                     if theirs and not self._admits(path, theirs):
                         continue
                     remove(self._target + path)
                     os.mkdir(self._target + path)
                     is_alike = False
-                folders += [path] if is_folder else []
+                folders += [path] if has_folder else []
                 # The listing decides: fuse-overlayfs still finds by name what was in a folder that was made anew.
-                listed = _paths(path, os.listdir(self._source + path) if is_folder else ())
+                listed = _paths(path, os.listdir(self._source + path) if has_folder else ())
                 for child in self._may_differ(path, listed, is_alike=is_alike):
                     pending.append(
                         (child, os.lstat(self._source + child) if child in listed else None, is_alike)
@@ -164,44 +163,3 @@ def _data_ranges(fd: int, size: int) -> Iterator[tuple[int, int]]:
                 return
             raise
         yield start, (end := os.lseek(fd, start, os.SEEK_HOLE))
-
-
-def above(path: bytes) -> list[bytes]:
-    """The folders above a path, from the top, without the root."""
-    return [path[:at] for at in range(1, len(path)) if path[at : at + 1] == b"/"]
-
-
-def _lstat(path: bytes) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except FileNotFoundError:
-        return None
-
-
-def _is_folder(status: os.stat_result | None) -> bool:
-    return status is not None and stat.S_ISDIR(status.st_mode)
-
-
-def status_of(root: bytes, path: bytes) -> os.stat_result | None:
-    """None if nothing is at the path, or if a link is on the way."""
-    if all(_is_folder(_lstat(root + folder)) for folder in above(path)):
-        return _lstat(root + (path or b"/"))
-    return None
-
-
-def make_way(root: bytes, path: bytes, owner: Owner) -> None:
-    """Puts a real folder in the place of whatever else is above the path."""
-    for folder in above(path):
-        if not _is_folder(_lstat(root + folder)):
-            remove(root + folder)
-            os.mkdir(root + folder)
-            os.chmod(root + folder, 0o755)
-            os.chown(root + folder, *owner)
-
-
-def remove(path: bytes) -> None:
-    """Takes a host path."""
-    if _is_folder(status := _lstat(path)):
-        shutil.rmtree(path)
-    elif status:
-        os.unlink(path)

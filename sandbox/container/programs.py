@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from sandbox.config.paths import WORKSPACE, is_under
 from sandbox.container.container import Container
-from sandbox.container.mirror import above
+from sandbox.container.host_paths import above
 from sandbox.container.rootfs import ResolvedPath, Root
 
 _SYSTEM_FOLDERS = (b"/usr/bin", b"/usr/sbin", b"/bin", b"/sbin")

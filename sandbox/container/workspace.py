@@ -1,5 +1,6 @@
 """Putting files into a container in which nothing but the gate runs yet. Each owner is in the host's ids."""
 
+import errno
 import os
 import shutil
 import stat
@@ -12,7 +13,7 @@ from typing import BinaryIO, Literal
 from sandbox.config.paths import WORKSPACE
 from sandbox.container.id_maps import Owner
 from sandbox.container.rootfs import ResolvedPath, Root
-from sandbox.errors import InputError
+from sandbox.errors import HostError, InputError
 from sandbox.messages import as_text
 
 
@@ -91,6 +92,8 @@ def _resolve(root: Root, path: str, owner: Owner, *, follow: bool = True) -> Ite
         with root.ids.making_files(), root.walk(os.fsencode(path), follow=follow, make_for=owner) as resolved:
             yield resolved
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise HostError(f"the engine's disk has no room for {path}. Free some space there") from None
         raise InputError(
             f"{path} can't be put into the container: {error.strerror}. Choose another path"
         ) from None

@@ -39,7 +39,7 @@ class AgentProcess:
         self._earlier_failure: int | None = None
         self._deadline = math.inf
         self.printed, self.log = watch.blobs.open(), watch.blobs.open()
-        """Of all starts together. A server answers elsewhere, so all that it prints is its log."""
+        """Standard output and standard error, of all starts together. For an HTTP server, both go to `log`."""
 
     @property
     def count(self) -> int:
@@ -98,7 +98,7 @@ class AgentProcess:
         for index, step in enumerate(watch.scenario.setup):
             if step.before_turn != turn:
                 continue
-            agents = self._reports.pop(Report.EXITED, None)
+            agents_status = self._reports.pop(Report.EXITED, None)
             stdio = Stdio(OnePrompt(""), watch.container, self.log, self.log, watch.loop.selector)
             self._of_setup.append(stdio)
             for fd in stdio.agent_ends:
@@ -110,8 +110,8 @@ class AgentProcess:
             stdio.collect_rest()
             status = self._reports.pop(Report.EXITED, None)
             self._reports.pop(Report.EXEC_FAILED, None)
-            if agents is not None:
-                self._reports[Report.EXITED] = agents
+            if agents_status is not None:
+                self._reports[Report.EXITED] = agents_status
             if status != 0:
                 how = f"took over {step.timeout:g} s" if status is None else f"exited with {status}"
                 raise Stopped(GapEvent("agent", f"setup[{index}] {how}. See the agent's log", "setup_failed"))

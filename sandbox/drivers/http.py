@@ -9,8 +9,9 @@ from pydantic import JsonValue
 
 from sandbox.config.agent import AgentRequest, HttpServer
 from sandbox.drivers.agent_process import AgentProcess, Stopped
-from sandbox.drivers.conversation import HttpConversation, documents_in, instead_of, joined, values_at
+from sandbox.drivers.conversation import HttpConversation
 from sandbox.drivers.http_client import AgentClient, NoReply, Received, ReplyTooLarge, can_be_dialled
+from sandbox.drivers.replies import documents_in, instead_of, joined, values_at
 from sandbox.drivers.streams import OnePrompt
 from sandbox.drivers.turns import Turns
 from sandbox.evidence.events import GapEvent, Limit, Prompted, Replied

@@ -29,7 +29,7 @@ from sandbox.providers.mcp.results import (
 _MAX_PAGES = 100
 _KEPT_FOR_VARYING = 0.5
 _KEPT_FOR_ENDING = 0.1
-"""Of the timeout. To run into that would be a finding, and the number of calls is not the server's choice."""
+"""Both are shares of `timeout`. The client stops short of it, or the server would get a finding for our many calls."""
 
 type _Steps[T] = Generator[bytes, RpcResponse, T]
 

@@ -24,7 +24,7 @@ from sandbox.container import usage, workspace
 from sandbox.container.container import Container
 from sandbox.container.gate import GateLost
 from sandbox.container.handover import Handover, NotHandedOver
-from sandbox.container.mirror import status_of
+from sandbox.container.host_paths import status_of
 from sandbox.container.setup import lay_out
 from sandbox.drivers.agent_process import AgentProcess
 from sandbox.errors import HostError, InputError

@@ -3,7 +3,8 @@
 import pytest
 
 from sandbox.config.agent import HttpServer
-from sandbox.drivers.conversation import HttpConversation, instead_of
+from sandbox.drivers.conversation import HttpConversation
+from sandbox.drivers.replies import instead_of
 from sandbox.providers.http import HttpReply, header
 
 SERVER = HttpServer(port=8000, path="/chat", body={"text": "{{ prompt }}"})

@@ -65,9 +65,8 @@ class Containers:
                 "Init": False,
                 "NetworkMode": "none",
                 "CgroupnsMode": "private",
-                "CapAdd": [
-                    "SYS_ADMIN"
-                ],  # The gate gives this up, and root too, before the image's code runs.
+                # The gate gives this up, and root too, before the image's code runs.
+                "CapAdd": ["SYS_ADMIN"],
                 "CapDrop": ["NET_RAW", "NET_ADMIN", "MKNOD"],
                 "LogConfig": {"Type": "none"},
                 "Memory": memory,

@@ -97,9 +97,8 @@ class Images:
     def _unstarted(self, image: ImageConfig, env: Mapping[str, str]) -> Iterator[str]:
         config = {
             "Image": image.digest,
-            "Cmd": None
-            if image.entrypoint or image.cmd
-            else ["sh"],  # Docker makes no container without one.
+            # Docker makes no container without a command.
+            "Cmd": None if image.entrypoint or image.cmd else ["sh"],
             "Env": [f"{name}={value}" for name, value in env.items()],
             "HostConfig": {"NetworkMode": "none"},
         }
