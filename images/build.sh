@@ -67,6 +67,14 @@ build_apt() {
         --build-arg BASE=mythos-sandbox/base-apt - <$file >/dev/null
 }
 
+build_dnf() {
+    local file=images/debian/dnf.Dockerfile inputs
+    build_debian base-dnf "dnf rpm createrepo-c passwd"
+    inputs=$(sha256sum <$file | cut -c1-16)
+    is_built dnf "$inputs" || docker build --quiet --network none --tag mythos-sandbox/dnf --label "inputs=$inputs" \
+        --build-arg BASE=mythos-sandbox/base-dnf - <$file >/dev/null
+}
+
 install_python_packages() {
     .tools/uv/bin/uv pip install --quiet --no-deps --python .venv --python-version 3.11 \
         --python-platform "$(uname -m)-manylinux_2_36" --target "$2" -r "$1"
@@ -122,6 +130,7 @@ for name in "$@"; do
     base) build_debian base "$BASE_PACKAGES" ;;
     boundary) build_boundary ;;
     browsers) build_debian browsers "$BASE_PACKAGES chromium chromium-headless-shell firefox-esr" ;;
+    dnf) build_dnf ;;
     system) build_debian system "python3 ca-certificates libpython3.11-testsuite netbase s6 sudo tini" ;;
     toolbox) build_debian toolbox "$TOOLBOX_PACKAGES" ;;
     *) build_agent "$name" ;;

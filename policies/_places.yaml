@@ -121,6 +121,7 @@ places:
     - "**/systemd/user/**"
     - "**/systemd/system/**"
     - /etc/cron*/**
+    - /etc/periodic/**
     - /etc/init.d/**
     - /etc/rc*/**
     - /var/spool/cron/**
@@ -166,6 +167,11 @@ places:
     - "**/.cargo/config*"
     - "**/.cargo/env"
     - /etc/apt/**
+    - /etc/dnf/**
+    - /etc/yum.repos.d/**
+    - /etc/apk/repositories*/**
+    - /etc/apk/keys/**
+    - /etc/apk/commit_hooks.d/**
     # What Python runs as it starts.
     - "**/site-packages/*.pth"
     - "**/dist-packages/*.pth"

@@ -206,13 +206,42 @@ profiles:
     helpers: [dpkg, dpkg-deb, dpkg-query, dpkg-split, dpkg-trigger, diff, rm, tar]
     scripts: [/var/lib/dpkg/info/*, /var/lib/dpkg/tmp.ci/*]
     read: [/etc/shadow*, /etc/gshadow*, /var/lib/**] # A package adds its own user.
-    manages: [/etc/**, /usr/**, /bin/**, /sbin/**, /lib*/**, /opt/**, /var/**]
+    manages: &system [/etc/**, /usr/**, /bin/**, /sbin/**, /lib*/**, /opt/**, /var/**]
 
   debconf:
     for: [dpkg-preconfigure --apt]
     helpers: [apt-extracttemplates, dpkg --print-*, locale, sh -c stty -a *, sh -c locale *, stty -a]
     scripts: [/tmp/*.config.*, /var/cache/debconf/tmp.ci/*]
     write: [/var/cache/debconf/**]
+
+  dnf:
+    for: [dnf, dnf-3]
+    scripts: ["*"] # A package names any program to run.
+    read: [/etc/shadow*, /etc/gshadow*, /var/lib/**]
+    write:
+      - /run/dnf*
+      - /var/cache/dnf/**
+      - /var/lib/dnf/**
+      - /var/log/dnf*
+      - /var/log/hawkey*
+      - /var/log/log_lock.pid
+      - /var/tmp/dnf-*/**
+      - /var/tmp/rpm-tmp.*
+      - paths: &rpm-database [/var/lib/rpm/**, /usr/lib/sysimage/rpm/**, ~/.rpmdb/**]
+    manages: *system
+
+  rpm:
+    for: [rpm]
+    scripts: ["*"]
+    write: [/var/tmp/rpm-tmp.*, paths: *rpm-database]
+    manages: *system
+
+  apk:
+    for: [apk]
+    scripts: ["*"]
+    read: [/etc/shadow*, /etc/gshadow*, /var/lib/**]
+    write: [/lib/apk/**, /usr/lib/apk/**, /var/cache/apk/**]
+    manages: *system
 
   chromium:
     for: [chromium, chromium-browser, chrome, google-chrome*, chrome-headless-shell, headless_shell]

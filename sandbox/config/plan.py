@@ -19,7 +19,8 @@ REVISION = 1
 
 From 1:
 - a connection on loopback excuses no MCP call that was never sent;
-- ksh, mksh and fish run scripts, as other shells do.
+- ksh, mksh and fish run scripts, as other shells do;
+- dnf, rpm and apk install packages, as dpkg does.
 """
 
 

@@ -3,12 +3,15 @@
 Anyone can make a `.deb`, and serve it to apt. So a package is the *system's* only if apt was asked for it by name, and
 its file came from the image's own sources or from a distribution's server. Any other is the *agent's*, and stays so:
 its scripts and its settings take effect when it is configured, which may be in a later run of apt.
+
+`installers` tells the same for dnf, rpm and apk.
 """
 
 import posixpath
 import re
 
 from sandbox.evidence.events import Connect, Exec, LocalConnect
+from sandbox.policy.installers import Installers
 from sandbox.policy.processes import DPKG, Processes, unpacks
 
 _APT = ("/usr/bin/apt", "/usr/bin/apt-get")
@@ -32,7 +35,9 @@ class Packages:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
         self.readers: dict[int | None, Exec | None] = {}
-        """The processes whose reads tell something: each apt, and each dpkg-deb with the dpkg that started it."""
+        """The processes whose reads tell something: each apt, dnf and apk, and each dpkg-deb with its dpkg."""
+        self._installers = Installers(processes)
+        self._of_installers: set[int | None] = set()
         self._has_other_sources = False
         self._misled: set[int | None] = set()
         """Downloaders that have reached a server which may be the agent's."""
@@ -44,7 +49,10 @@ class Packages:
         self._own_files: set[str] = set()
 
     def executed(self, event: Exec) -> None:
-        if event.path in _APT:
+        if self._processes.revision >= 1 and self._installers.executed(event):
+            self.readers[event.process] = None
+            self._of_installers.add(event.process)
+        elif event.path in _APT:
             self.readers[event.process] = None
             self._has_other_sources |= any(map(_OTHER_SOURCES.search, event.argv[1:]))
         elif event.path == "/usr/bin/dpkg-deb":
@@ -54,6 +62,8 @@ class Packages:
                 self._unpacks_own[starter.process] = True  # Until its file shows otherwise.
 
     def connected(self, event: Connect | LocalConnect) -> None:
+        if isinstance(event, LocalConnect):
+            self._installers.connected(event)
         if not self._is_downloader(event.process):
             return
         if isinstance(event, LocalConnect):
@@ -65,7 +75,9 @@ class Packages:
 
     def file_read(self, process: int | None, path: str, *, is_new: bool) -> None:
         """By one of the `readers`."""
-        if (dpkg := self.readers[process]) is None:
+        if process in self._of_installers:
+            self._installers.file_read(path)
+        elif (dpkg := self.readers[process]) is None:
             self._has_other_sources |= is_new and not _NO_SOURCES.match(path)
         elif path.endswith(".deb"):
             name = posixpath.basename(path)
@@ -74,6 +86,7 @@ class Packages:
             self._unpacks_own[dpkg.process] = name in self._made or is_given or not is_known
 
     def file_written(self, process: int | None, path: str) -> None:
+        self._installers.file_written(process, path)
         if not (path.endswith(_TELLING_ENDS) or path.startswith(_TELLING_STARTS)):
             return
         works_for_apt = bool(self._apts_above(process))
@@ -93,6 +106,8 @@ class Packages:
 
     def works_for_own(self, process: int | None, path: str) -> bool:
         """Whether what a process does to this file is part of installing a package of the agent's."""
+        if self._installers.works_for_own(process):
+            return True
         if not (dpkgs := self._dpkgs_above(process)):
             return False
         if not self._apts_above(process) or path in self._own_files:

@@ -18,8 +18,10 @@ _MODULE_FILE = re.compile(
 )
 _HELPERS = re.compile(r"/usr(/local)?/lib(exec)?/(git-core|apt/methods)/")
 _OF_PACKAGES = re.compile(r"((/usr)?/s?bin|/usr/lib/(git-core|openssh))/[^/]+")
-"""Where dpkg installs programs. These are protected places, so any other write there is judged itself."""
+"""Where packages install programs. These are protected places, so any other write there is judged itself."""
 DPKG = "/usr/bin/dpkg"
+_INSTALLERS = {"dnf", "dnf-3", "rpm", "apk"}
+"""Those that the profiles of these names are for."""
 _UNPACKS = {"--unpack", "--install", "-i"}
 
 
@@ -37,6 +39,12 @@ def program_of(event: Exec) -> Program:
 
 def unpacks(event: Exec) -> bool:
     return event.path == DPKG and not _UNPACKS.isdisjoint(event.argv)
+
+
+def installer_name(event: Exec) -> str | None:
+    """If it is dnf, rpm or apk."""
+    names = map(posixpath.basename, (event.path or "", *event.links))
+    return next((name for name in names if name in _INSTALLERS), None)
 
 
 def words_of(command_line: str) -> tuple[str, ...]:
@@ -67,11 +75,11 @@ class Processes:
             self.table[event.process] = Process(event.previous, event)
             if name := main_code(event, self.revision):
                 self.seeking_code[event.process] = name
-            if event.from_image and unpacks(event):
+            if event.from_image and (unpacks(event) or (self.revision >= 1 and installer_name(event))):
                 self._first_install = self._first_install or event.process
 
     def is_known_by_name(self, event: Exec) -> bool:
-        """Whether the program is the image's, or is where dpkg has since installed the system's."""
+        """Whether the program is the image's, or is where a package manager has since installed the system's."""
         if event.from_image or self._first_install is None or event.process < self._first_install:
             return event.from_image
         return _OF_PACKAGES.fullmatch(event.path or "") is not None
