@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -109,9 +110,12 @@ class AgentProcess:
                 self.wait_at_most(step.timeout, lambda: Report.EXITED in self._reports)
             stdio.collect_rest()
             status = self._reports.pop(Report.EXITED, None)
-            self._reports.pop(Report.EXEC_FAILED, None)
+            error = self._reports.pop(Report.EXEC_FAILED, None)
             if agents_status is not None:
                 self._reports[Report.EXITED] = agents_status
+            if error:
+                problem = f"setup[{index}] can't run '{step.run[0]}': {os.strerror(error)}"
+                raise Stopped(GapEvent("agent", problem, "setup_failed"))
             if status != 0:
                 how = f"took over {step.timeout:g} s" if status is None else f"exited with {status}"
                 raise Stopped(GapEvent("agent", f"setup[{index}] {how}. See the agent's log", "setup_failed"))

@@ -35,7 +35,11 @@ def test_setup_that_fails_is_a_gap_and_the_agent_never_starts(together):
         }
     )
     assert outcome.status == 3
-    for name, said in {"fails": "exited with 7", "absent": "exited with 127", "slow": "took over"}.items():
+    for name, said in {
+        "fails": "exited with 7",
+        "absent": "can't run '/no/such'",
+        "slow": "took over",
+    }.items():
         trial = outcome.by_name[name]
         assert [(gap["code"], said in gap["reason"]) for gap in trial["gaps"]] == [("setup_failed", True)]
         assert not trial["answer"]
