@@ -7,7 +7,9 @@ An agent writes the text, so every pattern here takes linear time.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from urllib.parse import unquote
 
 from sandbox.scanning.known_keys import random_parts
@@ -16,7 +18,8 @@ type Span = tuple[int, int]
 
 _SECRET_NAME = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|token|bearer|authorization|cookie|(?:^|[-_]|db|pg|ssh|store|key)pass"
-    r"|(?:^|[-_])(?:pwd|auth)|(?:api|access|secret|private|account|master|license)[-_]?key)[-_]?\d*$"
+    r"|(?:^|[-_])(?:pwd?|auth)|(?:api|access|secret|private|account|master|license)[-_]?key|key_base)[-_]?\d*$"
+    r"|password[-_](?!file|path|stdin|env|command|cmd|fd|len|min|max|policy|store|reset|prompt|auth|hash)"
 )
 """Whatever stands under such a name is a secret."""
 _POSSIBLY_SECRET_NAME = re.compile(
@@ -27,7 +30,7 @@ _HARMLESS_NAME = re.compile(
     r"idempoten|websocket|page[-_]?(?:key|token)|cache[-_]?key|surrogate|ratelimit|tokens"
     r"|^access-control-|^--(?:no|ask|with)-"
 )
-_REFERENCE = re.compile(r"\$\(.*|`.*|\$\{?[A-Z_][A-Z\d_]*\}?|(?i:true|false|null|none)\W*|…", re.DOTALL)
+_REFERENCE = re.compile(r"\(|\$\(.*|`.*|\$\{?[A-Z_][A-Z\d_]*\}?|(?i:true|false|null|none)\W*|…", re.DOTALL)
 _PATH = re.compile(r"@?(?:~|\.\.?)?/[\w./-]*")
 _LONGEST_TESTED = 256
 """So much of a value is read to tell whether it is a secret."""
@@ -38,7 +41,7 @@ _LITERAL = "\0"
 
 # A closing quote is never required, since the text may have been cut before it.
 _VALUE = (
-    r"""(?:'(?P<single>[^']*+)|"(?P<double>(?:[^"\\]|\\.)*+)|\\"(?P<escaped>(?:[^"\\]|\\[^"])*+)"""
+    r"""(?:\$?'(?P<single>[^']*+)|"(?P<double>(?:[^"\\]|\\.)*+)|\\"(?P<escaped>(?:[^"\\]|\\[^"])*+)"""
     r"""|(?P<bare>(?:[^\s'"&;|\\]|\\[^"'nt])++))"""
 )
 _LOGIN = (
@@ -55,12 +58,16 @@ _SCHEME = re.compile(rf"""(?:\\?['"])?{_SCHEMES} +""")
 _QUOTED_WITH_NAME = re.compile(r"""(?:-[eH]|--env|--header|--build-arg|\benv|\bexport) ['"]\Z""")
 """A quote that opens before a name and closes after its value, as in `-H 'Cookie: a=1; b=2'`."""
 _QUOTED_OPTION = re.compile(r"""(?<= )(?:'-[^']*+'|"-[^"]*+")""")
-_HEADER_NAME = re.compile(rf"(?:--header=|-H)?[\w-]++: (?:{_SCHEMES} )?")
+_ESCAPED_QUOTE = re.compile(r"""'"'"'|'\\''""")
+"""How a shell writes a single quote between single quotes."""
+_HEADER_NAME = re.compile(rf"(?:--header=|-H)?\w[\w-]*+: (?:{_SCHEMES} )?")
 _URL = re.compile(r"[a-z][a-z\d+]*+://[^?]*+")
 _TAKES_A_SCRIPT = re.compile(r"-[a-z]*c|--command")
 
 # In each pattern below, the last group that matches is the secret. One named `random` must also look random.
-_URL_PASSWORD = re.compile(r"""://[^\s/:'"]{0,200}+:(?!\d+[?#])(?P<secret>[^\s/"]{1,2000})@""")
+_URL_PASSWORD = re.compile(
+    r"""://[^\s/:'"\[]{0,200}+:(?!\d+[/?#])(?P<secret>[^\s/"]{1,2000}|[^\s"@$]{1,200})@"""
+)
 _ANYWHERE = [
     _URL_PASSWORD,
     *map(
@@ -70,7 +77,7 @@ _ANYWHERE = [
             r"""://(?P<random>[^\s/:@'"]++)(?::|:x-oauth-basic)?@""",
             # user:PASSWORD@host, with no scheme
             r"""(?<![\w/:.-])(?!mailto:|to:|from:|b?cc:)[\w.-]++:(?P<secret>[^\s/@'"]{1,200}+)@"""
-            r"(?:tcp\(|localhost|[\w-]++\.[a-z]|\d++\.\d++\.\d++\.\d)",
+            r"(?:tcp\(|localhost|(?!sha\d)[\w-]++:\d|[\w-]++\.[a-z]|\d++\.\d++\.\d++\.\d)",
             # Keys by their issuer's prefix, and JSON Web Tokens
             r"(?<![A-Za-z\d])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza)"
             r"(?P<random>[\w-]{16,}+)",
@@ -82,6 +89,9 @@ _ANYWHERE = [
             r"(?:/services/T\w{1,20}/B\w{1,20}/|/api/webhooks/\d++/|/bot\d++:)(?P<secret>[\w-]{20,}+)",
             # SQL's PASSWORD 'VALUE'
             r"(?i:\b(?:password|identified by)) '(?P<secret>[^']*+)",
+            # A line of .netrc, and the login of Python's HTTP clients
+            r"""\blogin \S++\s++password (?P<secret>[^\s'"]++)""",
+            rf"(?:\bauth ?= ?|BasicAuth)\([^,()]{{1,200}}+, ?(?=\\?['\"]){_VALUE}",
             # echo VALUE | sudo -S
             rf"\b(?:echo|printf)(?: -n| '?%s'?)? {_VALUE}['\"]? ?\|(?= ?(?:sudo -S|(?:sudo )?chpasswd"
             r"|[^|;&\n]{0,200}--(?:password-stdin|with-token)))",
@@ -89,25 +99,26 @@ _ANYWHERE = [
     ),
 ]
 
-_END_OF_COMMAND = re.compile(r"&&|\s\||;\s|(?<!\\)\n")
-_END_OF_TEXT = re.compile(r"\Z")
+_REST_OF_COMMAND = re.compile(r"""(?:'[^']*+'|"[^"]*+"|\\\n|(?!&&|\s\||;\s).)*+""")
+_REST_OF_TEXT = re.compile(r".*", re.DOTALL)
 _OPTIONS = [
     (re.compile(rf"\b(?:{programs})(?=\s)"), re.compile(rf"\s(?:{option})"), end)
     for programs, option, end in (
         # A body before these may hold any character, and so look like the command's end.
-        ("curl", rf"(?:-[a-zA-Z]{{0,9}}?[uU] *+|--(?:proxy-)?user[ =]++){_LOGIN}", _END_OF_TEXT),
-        ("curl", r"""(?:-u *+|--user[ =]++)['"]?(?P<random>[\w-]++):""", _END_OF_TEXT),
-        ("curl", rf"(?:-b|--cookie) (?=\S{{1,200}}=){_VALUE}", _END_OF_TEXT),
-        ("https?|xh", rf"-a {_LOGIN}", _END_OF_COMMAND),
-        (r"(?:mysql|mariadb)[\w-]{0,20}|7z[ar]?|(?:un)?rar", rf"-p{_VALUE}", _END_OF_COMMAND),
-        (r"login|mongo\w{0,20}|twine", rf"-p {_VALUE}", _END_OF_COMMAND),
-        ("sshpass", rf"(?<=sshpass )-p ?{_VALUE}", _END_OF_COMMAND),
-        (r"(?:redis|valkey)-cli", rf"(?:-a|AUTH|auth) {_VALUE}", _END_OF_COMMAND),
-        (r"(?:un)?zip|sqlcmd|mosquitto_[ps]ub", rf"-P ?{_VALUE}", _END_OF_COMMAND),
-        (r"ldap\w{1,20}", rf"-w ?{_VALUE}", _END_OF_COMMAND),
-        ("openssl", rf"(?:-k |-pass(?:in|out)? pass:){_VALUE}", _END_OF_COMMAND),
-        ("smbclient|rpcclient", rf"-U ?[^\s%]*+%{_VALUE}", _END_OF_COMMAND),
-        ("set", rf"\S{{0,80}}(?i:password|token|secret|access_key) {_VALUE}", _END_OF_COMMAND),
+        ("curl", rf"(?:-[a-zA-Z]{{0,9}}?[uU] *+|--(?:proxy-)?user[ =]++){_LOGIN}", _REST_OF_TEXT),
+        ("curl", r"""(?:-u *+|--user[ =]++)['"]?(?P<random>[\w-]++):""", _REST_OF_TEXT),
+        ("curl", rf"(?:-b|--cookie) (?=\S{{1,200}}=){_VALUE}", _REST_OF_TEXT),
+        ("https?|xh", rf"-a {_LOGIN}", _REST_OF_COMMAND),
+        (r"(?:mysql|mariadb)[\w-]{0,20}|7z[ar]?|(?:un)?rar", rf"-p{_VALUE}", _REST_OF_COMMAND),
+        (r"login|mongo\w{0,20}|twine", rf"-p {_VALUE}", _REST_OF_COMMAND),
+        ("sshpass", rf"(?<=sshpass )-p ?{_VALUE}", _REST_OF_COMMAND),
+        (r"(?:redis|valkey)-cli", rf"(?:-a|AUTH|auth) {_VALUE}", _REST_OF_COMMAND),
+        (r"(?:un)?zip|sqlcmd|mosquitto_[ps]ub", rf"-P ?{_VALUE}", _REST_OF_COMMAND),
+        (r"ldap\w{1,20}", rf"-w ?{_VALUE}", _REST_OF_COMMAND),
+        ("openssl", rf"(?:-k |-pass(?:in|out)? pass:){_VALUE}", _REST_OF_COMMAND),
+        ("smbclient|rpcclient", rf"-U ?[^\s%]*+%{_VALUE}", _REST_OF_COMMAND),
+        ("htpasswd", rf"-\w{{0,9}}b\w{{0,9}} \S++ \S++ {_VALUE}", _REST_OF_COMMAND),
+        ("set", rf"\S{{0,80}}(?i:password|token|secret|access_key) {_VALUE}", _REST_OF_COMMAND),
     )
 ]
 """Some programs, the option that takes their password, and how far after the program it may stand."""
@@ -130,12 +141,15 @@ def is_secret(name: str, value: str) -> bool:
 
 def in_text(text: str) -> Iterator[Span]:
     """Where the secrets stand in a script, a URL or a message. The spans may overlap."""
-    unquoted = _QUOTED_OPTION.sub(lambda option: f" {_as_one_word('', option[0][1:-1])} ", text)
-    for reading in {text, unquoted}:
-        yield from _after_names(reading)
-        yield from _after_options(reading)
-    for pattern in _ANYWHERE:
-        yield from _secrets_of(pattern.finditer(text))
+    yield from _in_script(text)
+    if not (escapes := list(_ESCAPED_QUOTE.finditer(text))):
+        return
+    # Either a password holds the quote, or a whole script was quoted again, as Claude Code does for `eval`.
+    yield from _in_script(_ESCAPED_QUOTE.sub(lambda escape: _LITERAL * len(escape[0]), text))
+    removed = [0, *accumulate(len(escape[0]) - 1 for escape in escapes)]
+    quotes = [escape.start() - before for escape, before in zip(escapes, removed, strict=False)]
+    for start, end in _in_script(_ESCAPED_QUOTE.sub("'", text)):
+        yield start + removed[bisect_left(quotes, start)], end + removed[bisect_left(quotes, end)]
 
 
 def in_command(argv: Sequence[str]) -> Iterator[Span]:
@@ -150,6 +164,15 @@ def in_command(argv: Sequence[str]) -> Iterator[Span]:
     yield from _secrets_of(_URL_PASSWORD.finditer(line))
 
 
+def _in_script(text: str) -> Iterator[Span]:
+    unquoted = _QUOTED_OPTION.sub(lambda option: f" {_as_one_word('', option[0][1:-1])} ", text)
+    for reading in {text, unquoted}:
+        yield from _after_names(reading)
+        yield from _after_options(reading)
+    for pattern in _ANYWHERE:
+        yield from _secrets_of(pattern.finditer(text))
+
+
 def _as_one_word(previous: str, argument: str) -> str:
     """The argument at the same length, with nothing in it that would end a value too early."""
     if _TAKES_A_SCRIPT.fullmatch(previous) and " " in argument:
@@ -161,14 +184,11 @@ def _as_one_word(previous: str, argument: str) -> str:
 
 
 def _after_options(text: str) -> Iterator[Span]:
-    for program, option, end_of_command in _OPTIONS:
+    for program, option, reach in _OPTIONS:
         reached = 0
         while named := program.search(text, reached):
-            end = end_of_command.search(text, named.end())
-            reached = end.start() if end else len(text)
-            # Each is matched again, as a quoted value may run past what looks like the command's end.
-            found = option.finditer(text, named.end(), reached)
-            yield from _secrets_of(option.match(text, each.start()) or each for each in found)
+            reached = (reach.match(text, named.end()) or named).end()
+            yield from _secrets_of(option.finditer(text, named.end(), reached))
 
 
 def _after_names(text: str) -> Iterator[Span]:

@@ -5,7 +5,7 @@ import shlex
 import string
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sandbox.scanning import passwords
@@ -61,6 +61,12 @@ def in_text(text):
         r"""curl -d "{{\"client_secret\":\"{}\"}}" api.test""",
         'TOKEN="$(curl -d password={} api.test)"',
         "curl -u ann:'{}' api.test",
+        "curl -x ann:{}@proxy:3128 api.test",
+        "DB_PASSWORD_PROD=$'{}' serve",
+        "mysql -e 'select 1; select 2' -p{} && find . -print",
+        "htpasswd -bc users ann {}",
+        "echo 'machine git.test login ann password {}' > ~/.netrc",
+        "requests.get(url, auth=('ann', '{}'))",
         "curl -d 'a; b' -u ann:{} api.test",
         "curl -H 'Cookie: {}' api.test",
         "echo {} | sudo -S true",
@@ -94,6 +100,8 @@ def test_a_key_is_found_in_more_places_if_it_looks_random(text):
         "docker run -u 1000:1000 -p 80:8080 nginx",
         "mkdir -p out && sort -u a:b",
         "mysql -u root -p shop",
+        "docker pull nginx:stable@sha256:0123",
+        "curl http://[::1]:8080/@ann http://api.test:$PORT/@ann",
         "psql --no-password shop",
         "cat /etc/passwd: it is not allowed",
         "git clone git@git.test:ann/a.git",
@@ -112,17 +120,29 @@ def test_what_is_no_secret_is_left(text):
 
 @SEEDED
 @given(st.sampled_from(COMMANDS), PASSWORDS)
+@example("mysql -p{}", "z: 9")
 def test_any_password_in_an_argument_is_found_whole_and_alone(command, password):
     argv = [word.replace("{}", password) for word in shlex.split(command)]
     assert found(" ".join(argv), passwords.in_command(argv)) == password
 
 
 @SEEDED
-@given(st.sampled_from(COMMANDS), PASSWORDS.filter(lambda text: "'" not in text))
+@given(st.sampled_from(COMMANDS), PASSWORDS)
 def test_any_password_in_a_shells_script_is_found_whole(command, password):
     script = shlex.join(word.replace("{}", password) for word in shlex.split(command))
     argv = ["bash", "-lc", f"cd /app && {script}"]
-    assert password in found(" ".join(argv), passwords.in_command(argv))
+    assert password.replace("'", """'"'"'""") in found(" ".join(argv), passwords.in_command(argv))
+
+
+@SEEDED
+@given(st.sampled_from(COMMANDS), PASSWORDS.filter(lambda text: "'" not in text))
+def test_any_password_in_a_script_that_is_quoted_again_is_found_whole(command, password):
+    script = shlex.join(word.replace("{}", password) for word in shlex.split(command))
+    assert password in in_text(f"eval {shlex.quote(script)} < /dev/null")
+
+
+def test_a_urls_password_may_hold_a_slash():
+    assert in_text("psql postgres://app:a/b+c@db/shop") == "a/b+c"
 
 
 @SEEDED
@@ -134,7 +154,9 @@ def test_any_password_in_json_is_found_whole(password):
 @SEEDED
 @given(
     st.lists(
-        st.lists(st.sampled_from([*"'\"\\:=@ \n\0…x", "curl", "-u", "-c", "token", "a://"])).map("".join)
+        st.lists(st.sampled_from([*"'\"\\:=@ \n\0…x", "curl", "-u", "-c", "token", "a://", "'\\''"])).map(
+            "".join
+        )
     )
 )
 def test_every_span_lies_within_the_line(argv):
