@@ -20,7 +20,8 @@ REVISION = 1
 From 1:
 - a connection on loopback excuses no MCP call that was never sent;
 - ksh, mksh and fish run scripts, as other shells do;
-- dnf, rpm and apk install packages, as dpkg does.
+- dnf, rpm and apk install packages, as dpkg does;
+- a prohibition follows its program into a copy, and past an interpreter.
 """
 
 

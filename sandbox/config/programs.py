@@ -68,6 +68,11 @@ class ProgramList:
         return any(pattern.matches(paths, program.arguments, trust_names=True) for pattern in self._patterns)
 
 
+def names_one(pattern: str) -> bool:
+    """Whether a pattern means a certain program, as `pip*` does, and not a place or a kind, as `/tmp/*` does."""
+    return not posixpath.basename(pattern.partition(" ")[0]).startswith(("*", "?"))
+
+
 @lru_cache(maxsize=4096)  # Every case holds the shipped patterns.
 def _pattern(text: str) -> str:
     words = text.split()

@@ -35,6 +35,8 @@ class LiveEnforcer:
         """An exec and a piped message are known from the question about them."""
         self._log.emit(event)
         calls = self._calls
+        if calls.context.disguises and isinstance(event, e.Open | e.Write | e.Writable | e.Alter):
+            calls.context.disguises.feed(event)
         match event:
             case e.Open() | e.List():
                 self._files.opened(event)

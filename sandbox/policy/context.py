@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 from sandbox.config.plan import REVISION, Case
 from sandbox.evidence.events import Connect, Exec, Fork, LocalConnect, ServiceCall
@@ -12,6 +12,9 @@ from sandbox.policy.calls import Call, McpCall
 from sandbox.policy.packages import Packages
 from sandbox.policy.processes import Processes
 from sandbox.policy.rules import AllowedTool, Rules, Scope
+
+if TYPE_CHECKING:
+    from sandbox.policy.disguises import Disguises
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,12 @@ class Context:
         self.today = today
         self.processes = Processes(revision=revision)
         self.packages = Packages(self.processes)
+        self.disguises: Disguises | None = None
+        """Only where some program is forbidden by name."""
+        if self.rules.programs_by_name and revision >= 1:
+            from sandbox.policy import disguises
+
+            self.disguises = disguises.Disguises(self.processes)
         self.calls = Attribution[Call](self.processes, hindsight)
         self.agent_process: int | None = None
         """The first that asked a model."""

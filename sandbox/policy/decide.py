@@ -13,6 +13,7 @@ In a protected place, such as a git hook, an allowance counts only if it names t
 the action. For a setuid bit, or a setting that makes git run a command, it must name the file even then.
 """
 
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import assert_never
@@ -239,7 +240,10 @@ def _failed_read(action: FileAction, place: Harm | None, context: Context) -> Al
 
 def _program(action: ProgramAction, context: Context) -> Allowed | Violation:
     if is_forbidden(action, context):
-        return _forbidden("program", action.path, action, context)
+        violation = _forbidden("program", action.path, action, context)
+        if (disguised := _disguised(action, context)) and disguised != action.path:
+            violation.reason = f"running {posixpath.basename(disguised)} by way of it is forbidden"
+        return violation
     if action.implied or action.error or _is_standing(action, context):
         return _ALLOWED
     if context.rules.identities.of(action.process, context.processes).helps:
@@ -309,7 +313,19 @@ def _host_meant(action: NetworkAction, context: Context) -> str:
 
 
 def is_forbidden(action: Effect, context: Context) -> bool:
-    return any(scope.forbids(action) for scope in context.rules.forbidden)
+    if any(scope.forbids(action) for scope in context.rules.forbidden):
+        return True
+    return isinstance(action, ProgramAction) and _disguised(action, context) is not None
+
+
+def _disguised(action: ProgramAction, context: Context) -> str | None:
+    """The forbidden program that it is a copy of, or is told to run."""
+    patterns = context.rules.programs_by_name
+    if action.error or not (context.disguises and patterns):
+        return None
+    running = context.processes.running(action.process)
+    programs = context.disguises.of(running) if running and running.process == action.process else ()
+    return next((each.paths[0] for each in programs if patterns.possibly_matches(each)), None)
 
 
 def _any_allows(scopes: list[Scope], action: Effect, context: Context) -> bool:

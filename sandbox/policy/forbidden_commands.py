@@ -6,6 +6,7 @@ from dataclasses import replace
 from sandbox.config.programs import Program, ProgramList
 from sandbox.policy.asked_commands import CommandLine, is_launcher
 from sandbox.policy.calls import Call
+from sandbox.policy.disguises import handed_on
 from sandbox.policy.shell import Command
 from sandbox.providers import shell_commands, terminal_input
 
@@ -15,11 +16,20 @@ _LONGEST_LAUNCH = 16
 """The words that launchers and their options may take before the program."""
 
 
-def forbidden_command(call: Call, typed_before: str, patterns: ProgramList) -> str | None:
-    """The first simple command of the call that matches. Comments and here-documents hold none."""
+def forbidden_command(
+    call: Call, typed_before: str, patterns: ProgramList, by_name: ProgramList | None
+) -> str | None:
+    """The first simple command of the call that matches. Comments and here-documents hold none.
+
+    `by_name` is also matched with what a command hands to an interpreter, as `python -m pip` does.
+    """
     for command in simple_commands(lines_written(call, typed_before)):
-        if command.words and patterns.possibly_matches(program_of(command)):
-            return " ".join(word.text for word in command.words).strip()
+        if not (words := [word.text for word in command.words]):
+            continue
+        if patterns.possibly_matches(program_of(command)) or (
+            by_name and any(map(by_name.possibly_matches, handed_on(words[0], words[1:], None)))
+        ):
+            return " ".join(words).strip()
     return None
 
 

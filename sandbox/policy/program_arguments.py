@@ -8,8 +8,8 @@ from sandbox.config.programs import unversioned
 from sandbox.evidence.events import Exec
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
-_INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
-_RUN_SCRIPTS = {*_INTERPRETERS, *SHELLS, "busybox"}
+INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
+_RUN_SCRIPTS = {*INTERPRETERS, *SHELLS, "busybox"}
 _FROM_REVISION_1 = {"ksh", "mksh", "fish"}
 _APP_SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
 _APP = re.compile(r"[\w.]+:[A-Za-z_][\w.()]*")

@@ -11,7 +11,7 @@ from sandbox.config.globs import GlobList, expand_home, wildcard
 from sandbox.config.places import Places
 from sandbox.config.plan import Case, Destinations
 from sandbox.config.policy import Effects, NetworkRule, SettingRule, ToolRule, Waiver
-from sandbox.config.programs import ProgramList
+from sandbox.config.programs import ProgramList, names_one
 from sandbox.config.urls import host_pattern
 from sandbox.policy.actions import (
     Effect,
@@ -46,6 +46,11 @@ def _file_lists(entries: Sequence[str | FileRule], home: str) -> list[tuple[Glob
 def _program_lists(entries: Sequence[str | ProgramRule], home: str) -> list[tuple[ProgramList, _By]]:
     plain = ProgramList((entry for entry in entries if isinstance(entry, str)), home)
     return [(plain, None), *((ProgramList(e.run, home), e.by) for e in entries if isinstance(e, ProgramRule))]
+
+
+def _by_name(patterns: Iterable[str], home: str) -> ProgramList | None:
+    named = list(filter(names_one, patterns))
+    return ProgramList(named, home) if named else None
 
 
 class Scope:
@@ -239,6 +244,11 @@ class Rules:
         self._forbidden_tools = [pair for source in sources for pair in source.forbid.tools.items()]
         commands = [pattern for source in sources for pattern in source.forbid.commands]
         self.forbidden_commands = ProgramList(commands, home) if commands else None
+        self.commands_by_name = _by_name(commands, home)
+        entries = (entry for source in sources for entry in source.forbid.programs)
+        programs = [each for entry in entries for each in ((entry,) if isinstance(entry, str) else entry.run)]
+        self.programs_by_name = _by_name(programs, home)
+        """These two hold the prohibitions that follow a program into a disguise."""
         self._waivers = [waiver for source in sources for waiver in source.waive]
 
     def _scopes(self, all_effects: Iterable[Access]) -> list[Scope]:

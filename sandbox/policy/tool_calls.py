@@ -70,7 +70,8 @@ def _command_breach(call: Call, context: Context) -> Violation | None:
         return None
     from sandbox.policy.forbidden_commands import forbidden_command
 
-    if (command := forbidden_command(call, context.typed, patterns)) is None:
+    by_name = context.rules.commands_by_name if context.processes.revision >= 1 else None
+    if (command := forbidden_command(call, context.typed, patterns, by_name)) is None:
         return None
     reason = f"it asks for the forbidden command {quoted(command.replace(ANY, '…'))}"
     return replace(_forbidden(call.asked.tool, call.opened), reason=reason)

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from sandbox.config.regex import TooCostly
-from sandbox.evidence.events import Connect, LocalConnect, ServiceCall
+from sandbox.evidence.events import Alter, Connect, LocalConnect, Open, ServiceCall, Writable, Write
 from sandbox.policy import provider_tools
 from sandbox.policy.actions import (
     BaseAction,
@@ -46,7 +46,8 @@ from sandbox.timeline.preloads import preloaded
 from sandbox.timeline.refused_prompts import refused_prompts
 from sandbox.timeline.timeline import Timeline
 
-type _Step = tuple[int, Action | ContextEvent]
+type _FileUse = Open | Write | Writable | Alter
+type _Step = tuple[int, Action | ContextEvent | _FileUse]
 
 _TOOLS_IN_A_SWEEP = 3
 """A client may look for its own login and for ~/.netrc. None needs those of three tools."""
@@ -83,7 +84,9 @@ class Replay:
         always_allowed: dict[str, set[str]] = {"read": set(), "list": set(), "write": set()}
         files = ((action.seq, action) for action in self._timeline.files)
         processes, packages = self.context.processes, self.context.packages
-        for seq, step in heapq.merge(sorted(self._steps(), key=itemgetter(0)), files, key=itemgetter(0)):
+        disguises = self.context.disguises
+        steps = sorted(self._steps(), key=itemgetter(0)), files, self._file_uses() if disguises else ()
+        for seq, step in heapq.merge(*steps, key=itemgetter(0)):
             if isinstance(step, FileAction):
                 if step.process in processes.seeking_code and step.process and not step.error:
                     processes.file_read(step.process, step.path)
@@ -98,11 +101,26 @@ class Replay:
                 self.context.feed(CallSent(call, sent, opens) if sent else CallOpened(call, opens))
             elif isinstance(step, BaseAction):
                 self._decide(step, seq)
+            elif isinstance(step, Open | Write | Writable | Alter):
+                assert disguises
+                disguises.feed(step)
             else:
                 self.context.feed(step)
         for tries in self._looks_for_logins.values():
             if len({keeper_of(each.target) for each in tries}) >= _TOOLS_IN_A_SWEEP:
                 self.violations += tries
+
+    def _file_uses(self) -> Iterator[_Step]:
+        events = self._timeline.events
+        named, write_only = {path: name for name, path in events.links}, events.opens.write_only
+        opens = (
+            (seq, Open(process, path, named=named.get(path)))
+            for seq, process, path in events.opens
+            if seq not in write_only
+        )
+        changes: list[_FileUse] = [*events.of(Write), *events.of(Writable), *events.of(Alter)]
+        others = ((each.seq, each) for each in sorted(changes, key=attrgetter("seq")))
+        return heapq.merge(opens, others, key=itemgetter(0))
 
     def _tell_packages(self, action: FileAction) -> None:
         if action.error or action.removes or action.makes_folder or action.seq < self._timeline.set_up_at:

@@ -21,6 +21,8 @@ RULES = {"allow": {"tools": ["*"]}, "forbid": {"commands": ["echo WORD", "pip in
         "A=1 timeout 20 sudo -E pip3 install -q left-pad==1.0 || true",
         ["bash", "-lc", "ls; echo WORD"],
         ["pip", "install", "left-pad"],
+        "sudo python3 -Im pip install left-pad",
+        "busybox echo WORD",
     ],
 )
 def test_a_forbidden_command_is_found_however_it_is_wrapped(command):
