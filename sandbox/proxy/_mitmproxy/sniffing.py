@@ -12,7 +12,6 @@ from mitmproxy.proxy.layers.tls import ClientTLSLayer
 from sandbox.proxy import postgres, tunnels
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer
-from sandbox.proxy._mitmproxy.postgres_login import PostgresLogin
 from sandbox.proxy._mitmproxy.proxying import Tunnel
 from sandbox.proxy._mitmproxy.raw_tcp import RawTcp, open_route, raw_route
 from sandbox.proxy.admission import Route
@@ -116,6 +115,8 @@ class Sniffer(layer.Layer):
                 context.server = LinkedServer(link)
             yield from self._become("raw")
         elif context.server.tls:
+            from sandbox.proxy._mitmproxy.postgres_login import PostgresLogin  # Few trials need it.
+
             self._data = b""
             yield commands.SendData(context.client, postgres.AGREED)
             decrypting = ClientTLSLayer(context)
