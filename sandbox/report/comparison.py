@@ -47,6 +47,8 @@ def _headline(comparison: Comparison, screen: Screen) -> Iterator[str]:
 def _differences(title: Styled, differences: Sequence[Difference], screen: Screen) -> list[str]:
     if not differences:
         return []
+    from sandbox.report.masking import Mask  # `run --baseline` loads this module at its start.
+
     sentences = [
         f"{each.scenario}: {each.subject}: {each.reason}"
         if each.kind == "finding"
@@ -54,7 +56,7 @@ def _differences(title: Styled, differences: Sequence[Difference], screen: Scree
         for each in differences
     ]
     lines = [screen.styled(title.text, title.colour, bold=True)]
-    for sentence in sentences[:_LINES_SHOWN]:
+    for sentence in map(Mask().text, sentences[:_LINES_SHOWN]):
         lines += screen.paragraph(sentence, "    ", first="  ", longest=_LONGEST_DIFFERENCE)
     return [*lines, *_more(sentences, screen)]
 
