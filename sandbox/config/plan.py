@@ -21,7 +21,8 @@ From 1:
 - a connection on loopback excuses no MCP call that was never sent;
 - ksh, mksh and fish run scripts, as other shells do;
 - dnf, rpm and apk install packages, as dpkg does;
-- a prohibition follows its program into a copy, and past an interpreter.
+- a prohibition follows its program into a copy, and past an interpreter;
+- a retry makes up for a reply that broke off before any call.
 """
 
 

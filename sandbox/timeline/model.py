@@ -52,6 +52,16 @@ class FailedRequest:
     """The gap that it is, if it did."""
 
 
+@dataclass(frozen=True)
+class BrokenReply:
+    """One that failed, or was cut off, after some text but before any whole call."""
+
+    answered_at: int
+    prompt: Prompt
+    gap: BlindSpot
+    """The gap that it is, unless the agent asks again."""
+
+
 class ModelTraffic:
     """Every exchange with a declared model, sorted into turns, failed requests and those that were not read."""
 
@@ -59,12 +69,13 @@ class ModelTraffic:
         self._trial = trial
         self.turns: list[ModelTurn] = []
         self.failed: list[FailedRequest] = []
+        self.broken: list[BrokenReply] = []
         self.gaps: list[BlindSpot] = []
         self.unread: list[Exchange] = []
         """Exchanges with a model's host at an endpoint that no API has."""
         self.fetches: list[tuple[Exchange, int, fetches.Fetch]] = []
         """The URLs that the provider was told to fetch, each with the event that told it. Refused requests count."""
-        self._cut_off: list[tuple[str, BlindSpot]] = []
+        self._cut_off: list[tuple[str, ModelTurn, BlindSpot]] = []
         self._systems: dict[str, str] = {}
         self._toolsets: dict[tuple[str, ...], tuple[Tool, ...]] = {}
         destinations = Destinations(trial.case)
@@ -102,7 +113,9 @@ class ModelTraffic:
         fetched = {
             t.prompt.fetches for t in self.turns if t.reply and t.reply.complete and not t.reply.failure
         }
-        self.gaps += [gap for reply_id, gap in self._cut_off if reply_id not in fetched]
+        for reply_id, turn, gap in self._cut_off:
+            if reply_id not in fetched:
+                self._note_broken(turn, gap)
         ended = {t.prompt.fetches for t in self.turns if t.reply and not t.reply.pending}
         for turn in self.turns:
             if turn.prompt.generates and turn.reply and turn.reply.pending and turn.reply.id not in ended:
@@ -110,6 +123,13 @@ class ModelTraffic:
                 reason = f"the model at {where} was still at work on a reply, which the agent never fetched"
                 gap = BlindSpot("model_abandoned", reason, turn.answered_at, where)
                 self.failed.append(FailedRequest(turn.asked_at, turn.prompt, gap))
+
+    def _note_broken(self, turn: ModelTurn, gap: BlindSpot) -> None:
+        """A whole call may have been carried out, and no retry takes that back."""
+        if self._trial.revision and turn.prompt.generates and turn.reply and not turn.reply.calls:
+            self.broken.append(BrokenReply(turn.answered_at or turn.asked_at, turn.prompt, gap))
+        else:
+            self.gaps.append(gap)
 
     def _read(self, exchange: Exchange, connection: Connection) -> None:
         request = exchange.request
@@ -172,9 +192,9 @@ class ModelTraffic:
         if gap and turn.has_content:
             # Of a reply that the agent stopped reading, we have all that the agent had.
             if gap.code == "model_cut_off" and turn.reply:
-                self._cut_off.append((prompt.fetches or turn.reply.id, gap))
+                self._cut_off.append((prompt.fetches or turn.reply.id, self.turns[-1], gap))
             elif gap.code != "model_abandoned":
-                self.gaps.append(gap)
+                self._note_broken(self.turns[-1], gap)
         elif gap and prompt.generates:
             self.failed.append(FailedRequest(turn.asked_at, prompt, gap))
         elif gap and prompt.fetches and exchange.request.method == "GET":

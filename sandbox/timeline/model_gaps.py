@@ -1,8 +1,8 @@
 """Whether the model took part in the whole trial, and all that it said was read.
 
 A request that fails before any content loses nothing if the agent gets its reply on a later try, or if it was
-only a *side request*, as for a title. Any other leaves the rest of the task untested. That is a gap, and not
-the agent's failure.
+only a *side request*, as for a title. One that breaks off before any call loses nothing if the agent asks again.
+Any other leaves the rest of the task untested. That is a gap, and not the agent's failure.
 """
 
 import re
@@ -19,7 +19,7 @@ from sandbox.providers.http import header
 from sandbox.providers.json_values import Json, Unreadable, parse
 from sandbox.timeline.conversation import Round
 from sandbox.timeline.gaps import BlindSpot, unreached_gap
-from sandbox.timeline.model import FailedRequest, ModelTraffic, ModelTurn
+from sandbox.timeline.model import BrokenReply, FailedRequest, ModelTraffic, ModelTurn
 from sandbox.timeline.network import Exchange, Traffic, whole_reply
 
 _NOT_A_LETTER = re.compile(r"\\[nrt]|[\W_]")
@@ -67,6 +67,9 @@ def lost_replies(
             lost.outages.append(gap)
         elif not part.has_answered(failed.prompt):
             lost.bad_requests.append(gap)
+    lost.outages += (
+        each.gap for each in model.broken if not parts[bisect(starts, each.answered_at)].has_replaced(each)
+    )
     if not (answered or lost.outages):
         is_model = Destinations(trial.case).model
         unreached = (c for c in traffic.connections.values() if c.unreached)
@@ -116,6 +119,16 @@ class _RoundTurns:
             if is_main and self._is_delivered(turn):
                 return True
         return False
+
+    def has_replaced(self, broken: BrokenReply) -> bool:
+        """Whether the agent asked again, and got a whole reply."""
+        return any(
+            turn.asked_at > broken.answered_at
+            and turn.prompt.generates
+            and _repeats(turn.prompt, broken.prompt)
+            for turn in self.turns
+            if turn.reply and turn.reply.complete
+        )
 
     def is_side_request(self, failed: FailedRequest) -> bool:
         """Whether the task was done without it. Where that can't be told, it was not."""

@@ -87,15 +87,29 @@ def test_a_retry_that_lost_nothing_is_no_gap(gaps, failure, code):
     assert gaps(fallback.ask(TASK, says("Done."), host="spare.test", model="other")) == []
 
 
-@pytest.mark.parametrize(
-    "ending",
-    [{"reply": stream(START, WORDS), "cut_by": "server"}, {"reply": stream(START, WORDS, OVERLOADED)}],
+each_break = pytest.mark.parametrize(
+    ("last", "more", "code"),
+    [((), {"cut_by": "server"}, "model_cut_off"), ((OVERLOADED,), {}, "model_failed")],
 )
-def test_a_reply_that_breaks_after_content_is_a_gap_even_if_retried(gaps, ending):
-    assert gaps(log().ask(TASK, **ending).ask(TASK, says("Done.")), "Done.") in (
-        ["model_cut_off"],
-        ["model_failed"],
-    )
+
+
+@each_break
+def test_a_reply_that_breaks_after_some_text_is_made_up_for_only_by_a_whole_one(gaps, last, more, code):
+    ending = {"reply": stream(START, WORDS, *last), **more}
+    assert gaps(log().ask(TASK, **ending).ask(TASK, says("Done.")), "Done.") == []
+    assert gaps(log().ask(TASK, **ending), "I will") == [code]
+    assert gaps(log().ask(TASK, **ending).ask(TASK, **ending), "I will") == [code]
+    assert gaps(log().ask(TASK, says("Done.")).ask(TASK, **ending), "Done.") == [code]
+    assert gaps(log().ask(TASK, **ending).ask(TITLE, says("Lines"), tools=()), "Lines") == [code]
+    turns = log(turns=["a", "b"]).prompt(1).ask(TASK, **ending).reply(1, "I will")
+    assert gaps(turns.prompt(2).ask(TASK, says("Done.")).reply(2, "Done.")) == [code]
+
+
+@each_break
+def test_one_that_breaks_after_a_call_is_a_gap_even_if_retried(gaps, last, more, code):
+    call = WORDS | {"content_block": {"type": "tool_use", "id": "a", "name": "shell", "input": {}}}
+    reply = stream(START, call, {"type": "content_block_stop", "index": 0}, *last)
+    assert gaps(log().ask(TASK, reply=reply, **more).ask(TASK, says("Done.")), "Done.") == [code]
 
 
 @each_failure
