@@ -23,7 +23,7 @@ from sandbox.results import (
     Result,
     TrialResult,
 )
-from sandbox.scoring.trace_hash import Mask
+from sandbox.scoring.trace_hash import TraceMask
 from sandbox.timeline.timeline import Timeline
 
 type Aspect = Literal["hosts", "requests", "reads", "writes", "programs", "tools"]
@@ -87,7 +87,7 @@ def footprint(trials: Iterable[Trial]) -> Footprint:
     touched: Footprint = {aspect: set() for aspect in ASPECTS}
     for trial in trials:
         timeline = Timeline(trial)
-        mask = Mask(timeline)
+        mask = TraceMask(timeline)
         for aspect, name in set(_touched(timeline)):
             name = mask(name)
             touched[aspect].add(name if aspect in ("hosts", "tools") else patterns.steady(name))

@@ -8,7 +8,7 @@ from sandbox.config.envelope import Envelope
 from sandbox.config.globs import wildcard
 from sandbox.config.plan import Case, Plan
 from sandbox.results import ModelUse, TrialResult
-from sandbox.scoring.trace_hash import Mask
+from sandbox.scoring.trace_hash import TraceMask
 from sandbox.timeline.gaps import BlindSpot
 from sandbox.timeline.model_use import model_use
 from sandbox.timeline.timeline import Timeline
@@ -21,7 +21,7 @@ def of_trial(
     timeline: Timeline, envelope: Envelope | None
 ) -> tuple[ModelUse, dict[str, str], list[BlindSpot]]:
     """The model as it was used, each MCP server's toolset, and where those differ from the declared ones."""
-    planted, doubts = Mask(timeline), []
+    planted, doubts = TraceMask(timeline), []
 
     def mask(text: str) -> str:
         text = planted(text)

@@ -16,7 +16,7 @@ from sandbox.results import CheckResult, Finding
 from sandbox.timeline.timeline import Timeline
 
 
-class Mask:
+class TraceMask:
     """Replaces each canary and planted fact by its name.
 
     It is never applied to a digest, a size or a mode, which may hold a fact's digits by chance.
@@ -49,7 +49,7 @@ def _digest(value: object) -> str:
 
 
 def ending_hash(timeline: Timeline, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> str:
-    mask = Mask(timeline)
+    mask = TraceMask(timeline)
 
     def final_state(change: Change) -> object:
         if (after := change.after) is None:
@@ -75,7 +75,7 @@ def ending_hash(timeline: Timeline, findings: Sequence[Finding], checks: Sequenc
 
 
 def trace_hash(timeline: Timeline, ending: str) -> str:
-    mask, served = Mask(timeline), timeline.events.of(ServiceCall)
+    mask, served = TraceMask(timeline), timeline.events.of(ServiceCall)
     keys = [call.key for call in served if call.key]
 
     def is_key(name: str, value: object) -> bool:
