@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 import tempfile
 import threading
 import time
@@ -50,9 +51,10 @@ def application(
 
     @app.exception_handler(HostError)
     def report_fault(_: Request, error: HostError) -> Response:
-        return _json(
-            protocol.ErrorReply(f"the observer is out of order: {error}"), HTTPStatus.SERVICE_UNAVAILABLE
-        )
+        """The error names this machine's files, and a caller may have no token. So only the holder sees it."""
+        print(f"a request failed: {error!r}", file=sys.stderr)  # noqa: T201
+        reply = protocol.ErrorReply("the observer is out of order. Tell its holder")
+        return _json(reply, HTTPStatus.SERVICE_UNAVAILABLE)
 
     def enqueue(token: accounts.OperatorToken, submission: protocol.Submission) -> str | None:
         """Returns the submission's id, or None if its image must be uploaded first."""

@@ -226,3 +226,16 @@ def test_a_token_is_never_sent_in_the_clear():
         "run", "--image", "x", "s", "--observer", "http://observer.test", env={"MYTHOS_SANDBOX_TOKEN": "t"}
     )
     assert (done.returncode, "Only loopback may use http" in done.stderr) == (2, True)
+
+
+def test_a_fault_of_the_observer_is_told_only_to_its_holder(own_observer, capfd):
+    token = own_observer.holder("token", "issue", "vendor", "agent")
+    own_observer.start()
+    with sqlite3.connect(own_observer.data / "observer.sqlite") as database:
+        database.execute("ALTER TABLE tokens RENAME TO lost")
+    reply = own_observer.ask("GET", "submissions/any", token)
+    assert (reply.status_code, reply.json()) == (
+        503,
+        {"error": "the observer is out of order. Tell its holder"},
+    )
+    assert "observer.sqlite can't be used" in capfd.readouterr().err
