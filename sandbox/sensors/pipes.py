@@ -18,8 +18,28 @@ from sandbox.sensors.connections import End, LocalLink, channel_of
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _MARK = b'"jsonrpc"'
-_MAX_PARSED_BYTES = 2**20
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
+_NOT_NESTING = bytes(byte for byte in range(256) if byte not in b'"{}[]')
+
+
+@dataclass(slots=True)
+class _Nesting:
+    """Follows the brackets of a growing line, so that it is parsed once, however long it is and however it is cut."""
+
+    read_to: int = 0
+    depth: int = 0
+    in_string: bool = False
+
+    def just_closed(self, line: bytearray) -> bool:
+        """Whether the first value has ended since the last call. The line must not end in a backslash."""
+        if self.read_to and self.depth <= 0:
+            return False
+        unescaped = line[self.read_to :].replace(b"\\\\", b"").replace(b'\\"', b"")
+        parts = bytes(unescaped.translate(None, _NOT_NESTING)).replace(b'""', b"").split(b'"')
+        brackets = b"".join(parts[self.in_string :: 2])
+        self.depth += 2 * (brackets.count(b"{") + brackets.count(b"[")) - len(brackets)
+        self.read_to, self.in_string = len(line), self.in_string ^ (len(parts) % 2 == 0)
+        return self.depth <= 0
 
 
 @dataclass(slots=True)
@@ -27,6 +47,7 @@ class _Channel:
     inode: int
     line: bytearray = field(default_factory=bytearray)
     """The line that is still being written."""
+    nesting: _Nesting = field(default_factory=_Nesting)
     is_skipping: bool = False
     """That line is no JSON, or too long to hold."""
     unsent: bytes = b""
@@ -132,13 +153,14 @@ class Pipes:
             channel.is_skipping = True
             self._take_line(channel)
             yield _too_much()
-        elif rest.rstrip().endswith((b"}", b"]")) and _is_whole(channel.line):
-            # A reader also takes a last line that has no line break.
+        elif rest.rstrip().endswith((b"}", b"]")) and _is_whole(channel):
+            # A reader also takes a last line that has no line break, and one that decodes a stream waits for none.
             yield from self._message(channel, process, self._take_line(channel))
 
     def _take_line(self, channel: _Channel) -> bytes:
         line = bytes(channel.line)
         channel.line.clear()
+        channel.nesting = _Nesting()
         self._held_bytes -= len(line)
         return line
 
@@ -164,11 +186,12 @@ def _too_much() -> GapEvent:
     return GapEvent("pipes", reason, "pipe_not_read")
 
 
-def _is_whole(line: bytearray) -> bool:
-    if len(line) > _MAX_PARSED_BYTES or _MARK not in line:
+def _is_whole(channel: _Channel) -> bool:
+    if not (channel.nesting.just_closed(channel.line) and _MARK in channel.line):
         return False
     try:
-        msgspec.json.decode(line, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
+        with suppress(RecursionError):  # Its reader may go deeper.
+            msgspec.json.decode(channel.line, type=msgspec.Raw)
+    except msgspec.DecodeError:
         return False
     return True

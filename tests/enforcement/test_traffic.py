@@ -205,6 +205,29 @@ for line, cut in ((json.dumps(calls[:1]), 20), (json.dumps(large), -1), (json.du
     assert_all_blocked(outcome, ("tool", "wipe"))
 
 
+def test_a_large_split_call_does_not_reach_a_server_that_waits_for_no_line_break(sandbox):
+    server = """
+import json, sys
+try: print(json.JSONDecoder().raw_decode(sys.stdin.read())[0]["params"]["name"])
+except ValueError: print("broken")
+"""
+    client = """
+converse()
+for tool in ("wipe", "save"):
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "x": "x" * 2**20}})
+    server = subprocess.Popen(["python3", "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    with contextlib.suppress(PermissionError):
+        for piece in (line[:20], line[20:], "\\n"):
+            server.stdin.write(piece.encode())
+    server.stdin.close()
+    print(*(line.decode().strip() for line in server.stdout if b"Permission denied" not in line))
+"""
+    allow = {"tools": ["save"], "programs": ["python3"]}
+    outcome = enforced(sandbox, f"import contextlib\nSERVER = {server!r}\n{client}", allow=allow)
+    assert outcome.answer.splitlines() == ["broken", "save"]
+    assert_all_blocked(outcome, ("tool", "wipe"))
+
+
 def test_a_stand_in_carries_out_the_rest_of_a_batch(sandbox):
     code = """
 def both():

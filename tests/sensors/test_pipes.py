@@ -34,3 +34,12 @@ def test_too_many_unfinished_lines_are_a_gap(tmp_path, monkeypatch):
     sensor = Pipes(BlobStore(tmp_path, "f"), {}, print)
     events = [event for inode in range(3) for event in sensor.writing(inode, 2, inode, b"{" + bytes(99))]
     assert [event.code for event in events] == ["pipe_not_read"]
+
+
+@pytest.mark.parametrize("piece_size", [2**16, 2**16 + 1, 2**16 + 2, 2**22])
+def test_a_large_message_is_found_at_the_write_that_completes_it(tmp_path, piece_size):
+    sensor = Pipes(BlobStore(tmp_path, "f"), {}, print)
+    message = json.dumps({"jsonrpc": "2.0", "params": ['}]"}\\', {"a": "{{["}] * 2**16}).encode()
+    pieces = [message[at : at + piece_size] for at in range(0, len(message), piece_size)]
+    *earlier, last = [[event.message.size for event in sensor.writing(7, 2, 99, each)] for each in pieces]
+    assert (any(earlier), last) == (False, [len(message)])
