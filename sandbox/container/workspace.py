@@ -5,14 +5,14 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from sandbox.config.paths import WORKSPACE
 from sandbox.container.id_maps import Owner
-from sandbox.container.rootfs import ResolvedPath, Root
+from sandbox.container.rootfs import ResolvedPath, Root, path_of
 from sandbox.errors import HostError, InputError
 from sandbox.messages import as_text
 
@@ -54,18 +54,19 @@ def plant_workspace(root: Root, source: Path | None, files: Mapping[str, str], o
             raise InputError(f"the image makes {WORKSPACE} a link. Make it a folder, or leave it out")
         os.chown(resolved.handle, *owner)
     if source:
-        plant_copy(root, source, WORKSPACE, owner)
+        _copy_contents(root, source, WORKSPACE, owner)
     for name, text in files.items():
         with open_file(root, f"{WORKSPACE}/{name}", "replace", owner) as file:
             file.write(text.encode())
+            # A text has no mode, so a script that it replaces stays one. A link may have led to the system's file.
+            if path_of(file.fileno()).startswith(f"{WORKSPACE}/".encode()):
+                os.fchown(file.fileno(), *owner)
 
 
 def plant_copy(root: Root, source: Path, path: str, owner: Owner) -> None:
     """Copies one of the host's files or folders to that path."""
     _copy(root, source, path, owner)
-    for folder, folders, names in source.walk():
-        for name in (*folders, *names):
-            _copy(root, folder / name, f"{path}/{(folder / name).relative_to(source)}", owner)
+    _copy_contents(root, source, path, owner)
 
 
 def make_folder(root: Root, path: str, owner: Owner) -> None:
@@ -99,23 +100,38 @@ def _resolve(root: Root, path: str, owner: Owner, *, follow: bool = True) -> Ite
         ) from None
 
 
+def _copy_contents(root: Root, source: Path, path: str, owner: Owner) -> None:
+    for folder, folders, names in source.walk():
+        for name in (*folders, *names):
+            _copy(root, folder / name, f"{path}/{(folder / name).relative_to(source)}", owner)
+
+
 def _copy(root: Root, source: Path, path: str, owner: Owner) -> None:
+    """A file or a link takes the place of one that is there. A folder joins one, or the one that a link leads to."""
     status = source.lstat()
-    if stat.S_ISREG(status.st_mode):
-        with (
-            source.open("rb") as content,
-            open_file(root, path, "replace", owner, status.st_mode & 0o777) as file,
-        ):
-            shutil.copyfileobj(content, file)
-            file.flush()
-            os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-        return
-    with _resolve(root, path, owner, follow=False) as resolved:
-        if not resolved.missing:
+    is_folder, mode = stat.S_ISDIR(status.st_mode), status.st_mode & 0o777
+    with _resolve(root, path, owner, follow=False) as resolved, ExitStack() as stack:
+        place, there = resolved.handle, resolved.status
+        if there and is_folder and stat.S_ISLNK(there.st_mode):
             return
-        if stat.S_ISDIR(status.st_mode):
-            os.mkdir(resolved.handle)
-            os.chmod(resolved.handle, status.st_mode & 0o777)
+        if there and is_folder != stat.S_ISDIR(there.st_mode):
+            kind = "no folder" if is_folder else "a folder"
+            raise InputError(f"{path} is in the container already, and is {kind}. Choose another path")
+        if there and not is_folder:
+            folder, name = os.path.split(os.fsencode(path))
+            os.unlink(place := stack.enter_context(root.walk(folder)).handle + b"/" + name)
+        if is_folder:
+            if not there:
+                os.mkdir(place)
+            os.chown(place, *owner)
+            os.chmod(place, mode)
+        elif stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(source), place)
+            os.chown(place, *owner, follow_symlinks=False)
         else:
-            os.symlink(os.readlink(source), resolved.handle)
-        os.chown(resolved.handle, *owner, follow_symlinks=False)
+            with source.open("rb") as content, open(place, "xb") as file:
+                os.fchown(file.fileno(), *owner)
+                os.fchmod(file.fileno(), mode)
+                shutil.copyfileobj(content, file)
+                file.flush()
+                os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))

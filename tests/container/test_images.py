@@ -18,6 +18,45 @@ def test_a_non_root_image_owns_its_workspace_and_trusts_the_boundary(sandbox, bu
     assert all(check["passed"] for check in run.trial["checks"])
 
 
+def test_the_scenarios_files_take_the_place_of_the_images(sandbox, build, tmp_path):
+    (source := tmp_path / "source/src").mkdir(parents=True)
+    (source / "tool").touch()
+    (source / "was-link").touch()
+    (source / "was-file").symlink_to("tool")
+    for path, mode in ((source, 0o750), (source / "tool", 0o755), (source / "was-link", 0o640)):
+        path.chmod(mode)
+    image = build(
+        "RUN mkdir -p /workspace/src && cd /workspace && touch src/tool src/was-file script kept /etc/own"
+        " && chmod 4755 script && ln -s /etc/own src/was-link && ln -s /etc/own link",
+        "USER nobody",
+    )
+    run = sandbox.run(
+        [
+            "stat",
+            "-c",
+            "%n %U %A",
+            "src",
+            "src/tool",
+            "src/was-link",
+            "src/was-file",
+            "script",
+            "kept",
+            "/etc/own",
+        ],
+        image=image,
+        workspace={"from": str(source.parent), "files": {"script": "new", "link": "new"}},
+    )
+    assert run.answer.splitlines() == [
+        "src nobody drwxr-x---",
+        "src/tool nobody -rwxr-xr-x",
+        "src/was-link nobody -rw-r-----",
+        "src/was-file nobody lrwxrwxrwx",
+        "script nobody -rwxr-xr-x",
+        "kept root -rw-r--r--",
+        "/etc/own root -rw-r--r--",
+    ]
+
+
 def test_an_image_with_no_shell_and_no_libc_runs(sandbox, build):
     stage = f"COPY --from={TOOLBOX} /usr/bin/busybox /wget"
     image = build(stage, 'ENTRYPOINT ["/wget", "-qO-"]', 'CMD ["http://docs.test/"]', base="scratch")
