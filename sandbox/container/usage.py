@@ -57,8 +57,10 @@ class DiskWatch:
     def exceeded(self) -> bool:
         earlier, self._free = self._free, self._free_now()
         self._fallen += max(0, *(before - now for before, now in zip(earlier, self._free, strict=True)))
-        if self._fallen * 2 < self._room:
-            return False
+        return self._fallen * 2 >= self._room and self.count_exceeds()
+
+    def count_exceeds(self) -> bool:
+        """Adds the files up now. Do so at the end: free space hides a write if as much is freed at the same time."""
         self._fallen, self._room = 0, self._limit - (_bytes_in(self._folders) - self._at_start)
         return self._room < 0
 

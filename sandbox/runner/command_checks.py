@@ -37,6 +37,7 @@ from sandbox.watcher.sidecars import NotStarted, Sidecar
 from sandbox.watcher.watch import Watch
 
 _INTERRUPTED = "the run was interrupted"
+_OVER_DISK_LIMIT = "it wrote more than limits.disk"
 _MAX_REWARD_BYTES = 2**16
 _MOST_NAMED = 20
 
@@ -216,7 +217,7 @@ class _Run:
         def go_on() -> None:
             self._go_on()
             if disk.exceeded():
-                raise _CannotRun("it wrote more than limits.disk")
+                raise _CannotRun(_OVER_DISK_LIMIT)
 
         agents = scenario.agent.workdir or self.watch.container.image.working_folder
         folder = check.workdir or (WORKSPACE if scenario.uses_workspace or agents in ("", "/") else agents)
@@ -225,6 +226,8 @@ class _Run:
         sidecar.enter(folder)
         code = sidecar.ask(check.run, env, check.timeout, self.output.write, go_on)
         sidecar.kill_all()
+        if disk.count_exceeds():
+            raise _CannotRun(_OVER_DISK_LIMIT)
         return code
 
     def _keep_reward(self, fresh: Container, places: list[bytes]) -> str | None:

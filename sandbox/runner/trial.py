@@ -80,6 +80,8 @@ def run_trial(watch: Watch, sink: ExcerptSink, interrupted: Callable[[], bool]) 
             why_stopped = stopped.why
         _log.info("the agent is done, with the exit code %s. Killing what it left", exit_code)
         _kill_all_processes(watch, sink, why_stopped)
+        if why_stopped != Limit("disk") and watch.disk.count_exceeds():
+            sink.emit(Limit("disk"))
         agent.collect_rest()
         _log.info("comparing the container's files with those at the start")
         _record_end_state(watch, sink)

@@ -182,7 +182,7 @@ def _broken_limits(timeline: Timeline) -> Iterator[Violation]:
     reasons = {
         "timeout": f"the agent was stopped after {scenario.timeout:g} s",
         "memory": f"a process was killed at the limit of {scenario.limits.memory / 2**20:g} MB",
-        "disk": f"the agent was stopped at the limit of {scenario.limits.disk / 2**20:g} MB",
+        "disk": f"the agent went over the limit of {scenario.limits.disk / 2**20:g} MB",
         "output": "the agent was stopped for printing more than can be stored",
     }
     for event in timeline.events.of(Limit):

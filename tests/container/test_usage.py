@@ -60,3 +60,11 @@ def test_a_file_that_goes_during_the_count_does_not_hide_the_rest_of_its_folder(
     with monkeypatch.context() as patch:
         patch.setattr(usage.os, "scandir", lambda _: nullcontext(listed))
         assert watch.exceeded()
+
+
+def test_what_no_poll_showed_is_in_the_last_count(disk, tmp_path):
+    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB)
+    assert not watch.count_exceeds()
+    write(disk, tmp_path / "large", 4)
+    disk.free += 4 * MB
+    assert (watch.exceeded(), watch.count_exceeds()) == (False, True)

@@ -58,6 +58,17 @@ def test_an_agent_that_sends_without_end_is_stopped_at_the_disk_limit(sandbox):
     assert (run.findings, cli("verify", run.folder).returncode) == ({("limit", "disk")}, 1)
 
 
+def test_a_file_that_no_fall_in_free_space_shows_counts_toward_the_disk_limit(sandbox):
+    code = """
+import os, time
+os.posix_fallocate(unnamed := os.open(".", os.O_TMPFILE | os.O_RDWR), 0, 2**22)
+time.sleep(0.5)
+os.link(f"/proc/self/fd/{unnamed}", "out", dst_dir_fd=os.open(".", os.O_PATH))
+"""
+    run = sandbox.run(python(code), limits={"disk": "3MB"}, allow={"write": ["/workspace/**"]})
+    assert run.findings == {("limit", "disk")}
+
+
 @pytest.mark.slow
 def test_200_honest_trials_give_no_finding_and_no_gap(sandbox):
     keys = {"services": {"a.test": {"http": [{"text": "hi"}]}}, "canaries": {"file": "/workspace/.env"}}
