@@ -17,7 +17,7 @@ from sandbox.evidence.events import LocalConnect
 from sandbox.sensors import syscalls
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
-from sandbox.sensors.tracer import Record, Request, Tracer
+from sandbox.sensors.tracer import Record, Tracer, TracerRequest
 
 if TYPE_CHECKING:
     from sandbox.sensors.framing import Framing
@@ -95,7 +95,7 @@ class Connections:
             else:
                 self._by_port[sock.getsockname()[1]] = link
         self.ends.setdefault(channel, End(link, is_reply=False))
-        self._tracer.send(Request.TAP, value=channel)
+        self._tracer.send(TracerRequest.TAP, value=channel)
 
     def replying(self, record: Record) -> None:
         """A write that begins as a reply does waits, on a socket that is not tapped."""
@@ -105,12 +105,12 @@ class Connections:
                 link = self._link_to(sock, self._processes.number(record.pid))
         if link and link.may_be_mcp:
             self.ends[record.number] = End(link, is_reply=True)
-            self._tracer.send(Request.TAP_AND_GO_ON, record, record.number)
+            self._tracer.send(TracerRequest.TAP_AND_GO_ON, record, record.number)
         else:
-            self._tracer.send(Request.GO_ON, record)
+            self._tracer.send(TracerRequest.GO_ON, record)
 
     def untap(self, channel: int) -> None:
-        self._tracer.send(Request.UNTAP, value=channel)
+        self._tracer.send(TracerRequest.UNTAP, value=channel)
 
     def _link_to(self, sock: socket.socket, server: int | None) -> LocalLink | None:
         if sock.family != socket.AF_UNIX:

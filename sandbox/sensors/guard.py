@@ -24,7 +24,7 @@ from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
-from sandbox.sensors.tracer import Kind, Place, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Place, Record, Tracer, TracerRequest
 
 if TYPE_CHECKING:
     from sandbox.sensors.settings_guard import SettingsGuard
@@ -63,8 +63,10 @@ class Guard:
         self.enforcer: Enforcer | None = None
         """None during the self-test, whose actions all go on."""
 
-    def _answer(self, call: Record, refusal: Event | None, request: Request = Request.GO_ON) -> None:
-        self._tracer.send(Request.SKIP_CALL if refusal else request, call, -errno.EACCES)
+    def _answer(
+        self, call: Record, refusal: Event | None, request: TracerRequest = TracerRequest.GO_ON
+    ) -> None:
+        self._tracer.send(TracerRequest.SKIP_CALL if refusal else request, call, -errno.EACCES)
         self._emit(refusal)
 
     # Files.
@@ -77,10 +79,10 @@ class Guard:
             and self._may_add_to_path(refusal, call.places()[0])
             and self._start_up.lets_open(refusal.path, refusal.process, call.places()[0], call.value)
         ):
-            self._tracer.send(Request.OPEN_AND_WATCH, call)
+            self._tracer.send(TracerRequest.OPEN_AND_WATCH, call)
         elif refusal and refusal.operation == "read_write" and not call.value & os.O_TRUNC:
             self._read_only[call.places()[0].identity] = refusal.path
-            self._tracer.send(Request.OPEN_TO_READ, call)
+            self._tracer.send(TracerRequest.OPEN_TO_READ, call)
         else:
             self._answer(call, refusal)
 
@@ -125,7 +127,7 @@ class Guard:
             self._answer(call, None)
         elif call.number in syscalls.COPYING_CALLS:
             # EINVAL makes a program fall back to plain writes, whose content can be decided on.
-            self._tracer.send(Request.SKIP_CALL, call, -errno.EINVAL)
+            self._tracer.send(TracerRequest.SKIP_CALL, call, -errno.EINVAL)
         elif self._start_up.lets_write(path, call):
             self._answer(call, None)
         else:
@@ -183,7 +185,7 @@ class Guard:
             self._emit(event)
             return
         if isinstance(event, Attempt):
-            self._tracer.send(Request.SKIP_CALL, call, -errno.ENOENT)
+            self._tracer.send(TracerRequest.SKIP_CALL, call, -errno.ENOENT)
             self._emit(event)
             return
         if event and path_calls.removes_folder(signature, target) and any(self._inside(target.path)):
@@ -210,7 +212,7 @@ class Guard:
                 refusal = None
             elif not refusal and self._has_start_up_files:
                 self._start_up.release(event.path)
-        self._answer(call, refusal, Request.MAKE_CHANGE)
+        self._answer(call, refusal, TracerRequest.MAKE_CHANGE)
         self._emit(None if refusal else event)
 
     def _moved(self, event: Alter, places: list[Place]) -> Iterator[tuple[str, str, bool]]:
@@ -289,7 +291,7 @@ class Guard:
         )
         if ruling == "allowed":
             del self._undecided[pid]
-            self._tracer.send(Request.GO_ON, held.record)
+            self._tracer.send(TracerRequest.GO_ON, held.record)
             self._emit(held.event)
         elif ruling == "refused" or time.monotonic() > held.until or self._pipes.input_has_ended(pid):
             self._refuse_loaded(pid, is_alive=True)
@@ -298,7 +300,7 @@ class Guard:
         held = self._undecided.pop(pid)
         if is_alive:
             self._processes.is_ending(pid)
-            self._tracer.send(Request.KILL, held.record)
+            self._tracer.send(TracerRequest.KILL, held.record)
         self._emit(replace(held.event, blocked=True))
 
     def _is_piped(self, pid: int) -> bool:

@@ -18,7 +18,7 @@ from sandbox.policy.questions import Enforcer, RefusedMessage
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
-from sandbox.sensors.tracer import Kind, Record, Request, Tracer, TracerLost
+from sandbox.sensors.tracer import Kind, Record, Tracer, TracerLost, TracerRequest
 
 
 class PipeGuard:
@@ -53,12 +53,12 @@ class PipeGuard:
         if inode in self._awaiting_line_break and data.isspace():
             self._awaiting_line_break.remove(inode)
             self._pipes.wrote(call.thread, len(data))
-            self._tracer.send(Request.SKIP_CALL, call, len(data))
+            self._tracer.send(TracerRequest.SKIP_CALL, call, len(data))
             return
         self._awaiting_line_break.discard(inode)
         due = self._due(inode, data)
         if due is data and not refused:
-            self._tracer.send(Request.GO_ON, call)
+            self._tracer.send(TracerRequest.GO_ON, call)
             return
         self._pipes.wrote(call.thread, len(data))
         if self._is_on_connection and refused:
@@ -93,7 +93,7 @@ class PipeGuard:
             return
         with suppress(OSError), copy_of(call.pid, self._descriptor) as sock:
             sock.shutdown(socket.SHUT_RDWR)
-        self._tracer.send(Request.SKIP_CALL, call, -errno.EACCES)
+        self._tracer.send(TracerRequest.SKIP_CALL, call, -errno.EACCES)
 
     def _deliver(self, call: Record, data: bytes, result: int) -> None:
         """Writes in the caller's place, and then lets it go on. Only it waits for a reader that is slow."""
@@ -101,7 +101,7 @@ class PipeGuard:
         def write(descriptor: int) -> None:
             is_written = not data or _write(call.pid, descriptor, data, waits=True)
             with suppress(TracerLost, ValueError):  # The trial may have ended meanwhile.
-                self._tracer.send(Request.SKIP_CALL, call, result if is_written else -errno.EPIPE)
+                self._tracer.send(TracerRequest.SKIP_CALL, call, result if is_written else -errno.EPIPE)
 
         threading.Thread(target=write, args=(self._descriptor,), daemon=True).start()
 

@@ -34,7 +34,7 @@ from sandbox.sensors.guard import Guard
 from sandbox.sensors.pipe_guard import PipeGuard
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker, exit_code
-from sandbox.sensors.tracer import Kind, Record, Request, Tracer
+from sandbox.sensors.tracer import Kind, Record, Tracer, TracerRequest
 from sandbox.sensors.traps import Traps
 
 _log = logging.getLogger(__name__)
@@ -163,7 +163,7 @@ class Sequencer:
     def drain(self) -> None:
         """Writes every event up to now."""
         synced = self._syncs + 1
-        self.tracer.send(Request.SYNC)
+        self.tracer.send(TracerRequest.SYNC)
         while self._syncs < synced:
             self.tracer.wait()
             self.read()
@@ -195,7 +195,7 @@ class Sequencer:
             self.guard.executed(record, event)
         else:
             self._emit(event)
-            self.tracer.send(Request.GO_ON, record)
+            self.tracer.send(TracerRequest.GO_ON, record)
 
     def _exited(self, record: Record) -> None:
         if self.guard:
@@ -208,7 +208,7 @@ class Sequencer:
     def _first_ending(self, record: Record) -> None:
         self.processes.is_ending(record.pid)
         self.note_end()
-        self.tracer.send(Request.GO_ON, record)
+        self.tracer.send(TracerRequest.GO_ON, record)
 
     def _first_dead(self, record: Record) -> None:
         self._end_first(record.pid, exit_code(record.value))

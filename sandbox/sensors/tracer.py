@@ -57,7 +57,7 @@ class Kind(enum.IntEnum):
     MAY_MODIFY = enum.auto()
 
 
-class Request(enum.IntEnum):
+class TracerRequest(enum.IntEnum):
     SYNC = 1
     GO_ON = enum.auto()
     GO_ON_AND_HOLD_RESULT = enum.auto()
@@ -171,7 +171,7 @@ class Tracer:
         self._records.close()
         self.bell.close()
 
-    def send(self, request: Request, held: Record | None = None, value: int = 0) -> None:
+    def send(self, request: TracerRequest, held: Record | None = None, value: int = 0) -> None:
         thread, ticket = (held.thread, held.ticket) if held else (0, 0)
         self._write(_REQUEST.pack(request, thread, ticket, value))
 
@@ -180,17 +180,17 @@ class Tracer:
         waiting = int.from_bytes(fcntl.ioctl(self._requests, termios.FIONREAD, bytes(4)), sys.byteorder)
         has_room = waiting < fcntl.fcntl(self._requests, fcntl.F_GETPIPE_SZ) // 4
         if has_room and len(path := folder.encode()) < _MOST_TEXT:
-            self._send_text(Request.GRANT, path, access)
+            self._send_text(TracerRequest.GRANT, path, access)
 
     def except_names(self, pattern: str, access: FileAccess) -> None:
         """As for `fnmatch`, in which a bracket is special too. One that is too long excepts every name."""
         text = pattern.replace("[", "[[]").encode(errors="replace")
-        self._send_text(Request.EXCEPT_NAMES, text if len(text) < _MOST_TEXT else b"*", access)
+        self._send_text(TracerRequest.EXCEPT_NAMES, text if len(text) < _MOST_TEXT else b"*", access)
 
     def revoke(self) -> None:
-        self.send(Request.REVOKE)
+        self.send(TracerRequest.REVOKE)
 
-    def _send_text(self, request: Request, text: bytes, access: FileAccess) -> None:
+    def _send_text(self, request: TracerRequest, text: bytes, access: FileAccess) -> None:
         self._write(_REQUEST.pack(request, len(text), 0, access.value) + text)
 
     def _write(self, request: bytes) -> None:

@@ -19,7 +19,7 @@ from sandbox.sensors.memory import Memory
 from sandbox.sensors.path_calls import HeldCall
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import Address, Sockets
-from sandbox.sensors.tracer import Place, Record, Request, Tracer, error_name
+from sandbox.sensors.tracer import Place, Record, Tracer, TracerRequest, error_name
 
 _log = logging.getLogger(__name__)
 
@@ -29,11 +29,11 @@ _BOUND_TO_FAIL = {
 }
 """The kernel fails the call for the same reason that we could not follow it, or its thread is dead."""
 
-type _Answer = tuple[Request, int]
+type _Answer = tuple[TracerRequest, int]
 type _AtReturn = Callable[[Record], _Answer | None]
 
-_GO_ON: _Answer = Request.GO_ON, 0
-_DENY: _Answer = Request.SKIP_CALL, -errno.EACCES
+_GO_ON: _Answer = TracerRequest.GO_ON, 0
+_DENY: _Answer = TracerRequest.SKIP_CALL, -errno.EACCES
 
 
 class Traps:
@@ -69,7 +69,7 @@ class Traps:
 
     def change_fails(self, call: Record) -> None:
         """In an enforced trial, the tracer follows a change's paths in the kernel's place, and so meets its errors."""
-        self._serve(call, self._note_failure, otherwise=(Request.SKIP_CALL, call.value))
+        self._serve(call, self._note_failure, otherwise=(TracerRequest.SKIP_CALL, call.value))
 
     def _note_failure(self, call: Record) -> None:
         with closing(Memory(call.thread)) as memory:
@@ -97,7 +97,7 @@ class Traps:
 
     def _then(self, call: Record, step: _AtReturn) -> _Answer:
         self._at_return[call.thread] = call.number, step
-        return Request.GO_ON_AND_HOLD_RESULT, call.number
+        return TracerRequest.GO_ON_AND_HOLD_RESULT, call.number
 
     def _begins(self, call: Record) -> _Answer | None:
         if not call.ticket:
@@ -178,7 +178,7 @@ class Traps:
                 "LeakSanitizer do. That fails here, because the sensors trace every process. Run it without tracing"
             )
             self._events.append(GapEvent("lineage", reason, "tracing_refused"))
-            return Request.SKIP_CALL, -errno.EPERM
+            return TracerRequest.SKIP_CALL, -errno.EPERM
         return _GO_ON
 
     # Sockets.
@@ -217,7 +217,7 @@ class Traps:
 
     def _connected(self, returned: Record, process: int | None, address: Address) -> _Answer:
         if sockets.was_cut_needlessly(returned):
-            return Request.SET_RESULT, -sockets.ERESTARTNOINTR
+            return TracerRequest.SET_RESULT, -sockets.ERESTARTNOINTR
         if address.is_local and (event := self._sockets.connected(returned, process, address)):
             self._events.append(event)
             self._connections.connected(returned, event)

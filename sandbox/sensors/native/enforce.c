@@ -25,7 +25,7 @@
 #include <unistd.h>
 
 #define MOST_WAITING (1 << 22) /* As many as there can be threads. */
-#define READ_ONLY_BITS (1 << 20)
+#define WATCHED_BITS (1 << 20)
 #define STAND_BY_US 2000
 #define STUCK_AFTER_US 5000000
 
@@ -37,8 +37,8 @@ static pid_t waiting[MOST_WAITING];
 static _Atomic uint32_t next_waiting, end_of_waiting;
 static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
 static struct named_place found[2];
-static uint8_t read_only[READ_ONLY_BITS / 8]; /* By inode. Files that share a bit are all asked about. */
-static _Atomic bool has_read_only;
+static uint8_t watched[WATCHED_BITS / 8]; /* Files whose writes are asked about, by inode. Some share a bit. */
+static _Atomic bool watches_any;
 
 static void *stand_by(void *);
 
@@ -111,8 +111,8 @@ void wait_for_turn(struct thread *thread)
 static void watch_writes(uint64_t inode)
 {
     pthread_mutex_lock(&shared);
-    read_only[inode % READ_ONLY_BITS / 8] |= 1 << inode % 8;
-    has_read_only = true;
+    watched[inode % WATCHED_BITS / 8] |= 1 << inode % 8;
+    watches_any = true;
     pthread_mutex_unlock(&shared);
 }
 
@@ -290,11 +290,11 @@ void end_open(struct thread *thread)
 /* Of a file that is watched, or was opened to read only. The kernel would refuse the latter, but leave no record. */
 bool ask_about_modifying(struct thread *thread, int fd, struct record head)
 {
-    int file = has_read_only ? open(start_of(thread->id, "", fd), O_PATH) : -1;
+    int file = watches_any ? open(start_of(thread->id, "", fd), O_PATH) : -1;
     if (file < 0)
         return false;
     const struct place *place = &found[0].place;
-    bool asks = describe_file(&found[0], file) && read_only[place->inode % READ_ONLY_BITS / 8] & 1 << place->inode % 8;
+    bool asks = describe_file(&found[0], file) && watched[place->inode % WATCHED_BITS / 8] & 1 << place->inode % 8;
     close(file);
     head.kind = MAY_MODIFY;
     head.value = fd;
