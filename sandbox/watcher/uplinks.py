@@ -25,7 +25,6 @@ from sandbox.proxy.variables import named_proxies
 
 _QUEUE = 10_000
 _MOST_HOSTS = 100
-_STATE_IS_ELSEWHERE = Service(http=(FixedReply(status=501, text="Read this service with a `state` check."),))
 
 
 @dataclass
@@ -81,8 +80,9 @@ class Uplinks:
 def _case(hosts: Sequence[str], services: Mapping[str, Service]) -> Case:
     """A stand-in with tools would start from its first state here, and so show nothing of what the agent did."""
     patterns = list(map(host_pattern, hosts))
+    stateless = Service(http=(FixedReply(status=501, text="Read this service with a `state` check."),))
     reached = {
-        host: _STATE_IS_ELSEWHERE if service.tools else service
+        host: stateless if service.tools else service
         for host, service in services.items()
         if any(pattern.matches(host_pattern(host).name, None) for pattern in patterns)
     }
