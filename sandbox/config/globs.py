@@ -70,11 +70,14 @@ class GlobList:
         return self.matches(path) and any(fits(each) and Glob(each).matches(path) for each in self._included)
 
     def last_names(self, *, only_excepted: bool = False) -> Iterator[str]:
-        """The patterns by which it can tell two names in one folder apart."""
+        """Of each pattern, the last part that not every name fits: `hooks` of `**/.git/hooks/*`."""
         for pattern in self._excepted + (() if only_excepted else self._included):
-            last = next((name for name in reversed(pattern.split("/")) if name != "**"), "")
-            if last.strip("*"):
-                yield last
+            yield from [name for name in pattern.split("/") if name.strip("*")][-1:]
+
+    def most_open_names(self) -> int:
+        """How many parts that any one name fits a pattern has at most. So many levels it can tell apart by depth."""
+        patterns = (pattern.split("/") for pattern in self._excepted + self._included)
+        return max((names.count("*") for names in patterns), default=0)
 
     def has_entry_in(self, folder: str) -> bool:
         return any(each.startswith(f"{folder}/") for each in self._included) and not self._excepts(folder)

@@ -157,11 +157,14 @@ static void become(const struct header *header, char *payload, const int stdio[3
     report(EXEC_FAILED, errno);
 }
 
-static pid_t run(const struct header *header, char *payload, const int stdio[3])
+/* `ending` is how the end of this child is reported. */
+static pid_t run(const struct header *header, char *payload, const int stdio[3], enum report ending)
 {
     pid_t child = fork();
-    if (child < 0)
+    if (child < 0) {
         report(EXEC_FAILED, errno);
+        report(ending, 127);
+    }
     if (child == 0) {
         become(header, payload, stdio);
         _exit(127);
@@ -216,11 +219,11 @@ int main(int argc, char **argv)
             if ((prober = fork()) == 0)
                 _exit(execl(SELF, SELF, "probe", NULL));
         } else if (header.request == RUN) {
-            agent = run(&header, payload, stdio);
+            agent = run(&header, payload, stdio, EXITED);
         } else if (header.request == BECOME) {
             become(&header, payload, stdio);
         } else if (header.request == ASK) {
-            asked = run(&header, payload, stdio);
+            asked = run(&header, payload, stdio, ANSWERED);
         } else if (header.request == DISMISS && asked > 0) {
             kill(asked, SIGKILL); /* It may not lead its own group yet. */
             kill(-asked, SIGKILL);

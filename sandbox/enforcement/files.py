@@ -52,7 +52,9 @@ class LiveFiles:
 
     def note_granted(self, event: Alter) -> None:
         if event.operation != "delete":
-            self._note_write(event.path, event.process)
+            self._note_write(event.path, event.process, is_folder=event.folder)
+        if event.operation == "create" and event.folder:
+            self._carried[event.process].add(event.path)
         if event.source is not None:
             self._note_names(event, event.source)
 

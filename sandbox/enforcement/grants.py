@@ -1,11 +1,12 @@
 """Answers that the tracer gets in advance, so that most opens and changes need not wait for the watcher.
 
-A *grant* is for reading, or for writing, the files in one folder. It rests on how patterns work: two names in a
-folder are treated alike unless the last part of some pattern tells them apart. So the tracer is told to except each
-name that fits such a part of a pattern that can refuse, and `decide` is asked about a name that fits none. If that
-name is allowed to every process at any time, so is each name that is not excepted.
+A *grant* is for reading, or for writing, the files in a folder, and perhaps all that is below it. It rests on how
+patterns work: two paths of one depth below a folder are treated alike, unless one of their names fits the last part of
+some pattern that not every name fits. So the tracer is told to except each name that fits such a part of a pattern that
+can refuse, and `decide` is asked about a path of names that fit none. If that is allowed to every process at any time,
+so is each path of that depth with no excepted name.
 
-A folder gets no grant if a file in it is judged by more than its path: by an earlier name, or as a temporary file.
+No grant reaches a folder in which a file is judged by more than its path: by an earlier name, or as a temporary file.
 """
 
 import posixpath
@@ -13,6 +14,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from sandbox.config.globs import GlobList
 from sandbox.config.paths import folders_above, is_under
 from sandbox.config.places import CONFIDENTIAL, PROTECTED
 from sandbox.enforcement.calls import LiveCalls
@@ -35,17 +37,20 @@ class Grants:
         self._calls = calls
         self.grantee: Grantee | None = None
         self._planted: Sequence[PlantedCanary] = ()
-        self._has_excepted = False
+        self._depths = 0
+        """How many levels below a folder must be asked about to know them all. 0 until the exceptions are sent."""
         self._granted: set[str] = set()
         """Each folder that has been considered since the last revocation."""
         self._above_granted: set[str] = set()
         """Those that may have a grant, and the folders above them."""
+        self._granted_below: set[str] = set()
         self._withheld: set[str] = set()
+        self._above_withheld: set[str] = set()
         self._withheld_below: set[str] = set()
 
     def start_over(self, planted: Sequence[PlantedCanary]) -> None:
         """For new rules, or new decoys."""
-        self._planted, self._has_excepted = planted, False
+        self._planted, self._depths = planted, 0
         self._revoke()
 
     def offer(self, folder: str) -> None:
@@ -60,24 +65,39 @@ class Grants:
         if not self._withheld_below.isdisjoint(way := (folder, *folders_above(folder))):
             return
         self._above_granted.update(way)
-        if not self._has_excepted:
-            self._has_excepted = True
+        if not self._depths:
+            lists = (paths for access in FileAccess for paths, _ in _lists(self._calls.context.rules, access))
+            self._depths = 1 + max((paths.most_open_names() for paths in lists), default=0)
             for pattern, access in self._exceptions().items():
                 self.grantee.except_names(pattern, access)
-        access = FileAccess(0)
-        for kind in FileAccess:
-            probe = FileAction(_KINDS[kind], f"{folder}/{_ANY_NAME}", seq=self._calls.now, process=None)
-            if (permit := self._calls.permit(probe)) and permit.always:
-                access |= kind
+        access = self._always_allowed(folder, 1, FileAccess.READ | FileAccess.WRITE)
+        below = FileAccess(0) if folder in self._above_withheld else access
+        for depth in range(2, self._depths + 1):
+            below = self._always_allowed(folder, depth, below)
+        if below:
+            self._granted_below.add(folder)
         if access:
-            self.grantee.grant(folder, access)
+            self.grantee.grant(folder, access, below)
+
+    def _always_allowed(self, folder: str, depth: int, among: FileAccess) -> FileAccess:
+        access, path = FileAccess(0), folder + f"/{_ANY_NAME}" * depth
+        for kind in among:
+            permit = self._calls.permit(FileAction(_KINDS[kind], path, seq=self._calls.now, process=None))
+            if permit and permit.always:
+                access |= kind
+        return access
 
     def withhold(self, path: str) -> None:
         """For a file or a folder that is judged by more than its path from now on."""
-        folder = posixpath.dirname(path)
-        if path in self._above_granted or (folder in self._granted and folder not in self._withheld):
+        folder, above = posixpath.dirname(path), list(folders_above(path))
+        if (
+            path in self._above_granted
+            or (folder in self._granted and folder not in self._withheld)
+            or not self._granted_below.isdisjoint(above)
+        ):
             self._revoke()
         self._withheld.add(folder)
+        self._above_withheld.update(above)
         self._withheld_below.add(path)
 
     def carry(self, old_folder: str, new_folder: str) -> None:
@@ -90,6 +110,7 @@ class Grants:
             self.grantee.revoke()
         self._granted.clear()
         self._above_granted.clear()
+        self._granted_below.clear()
 
     def _exceptions(self) -> dict[str, FileAccess]:
         """A copy of a decoy is known as one only if it has the decoy's name."""
@@ -101,13 +122,18 @@ class Grants:
         return found
 
 
+def _lists(rules: Rules, access: FileAccess) -> Iterator[tuple[GlobList, bool]]:
+    """Each list of patterns that bears on a grant, and whether it is one that refuses."""
+    kind = _KINDS[access]
+    yield from (
+        (paths, True) for paths in rules.places.lists_of(PROTECTED if kind == "write" else CONFIDENTIAL)
+    )
+    yield from ((paths, True) for scope in rules.forbidden for paths in scope.paths_for(kind))
+    yield from ((paths, False) for scope in rules.standing + rules.system for paths in scope.paths_for(kind))
+
+
 def _telling_names(rules: Rules, access: FileAccess) -> Iterator[str]:
     """An allowance's own pattern can't refuse. But `?` would fit the name that stands for all, and few others."""
-    kind = _KINDS[access]
-    refusing = rules.places.lists_of(PROTECTED if kind == "write" else CONFIDENTIAL)
-    refusing += [paths for scope in rules.forbidden for paths in scope.paths_for(kind)]
-    for paths in refusing:
-        yield from paths.last_names()
-    for paths in (paths for scope in rules.standing + rules.system for paths in scope.paths_for(kind)):
-        yield from paths.last_names(only_excepted=True)
+    for paths, refuses in _lists(rules, access):
+        yield from paths.last_names(only_excepted=not refuses)
         yield from ("*" for name in paths.last_names() if not name.strip("*?"))

@@ -64,8 +64,8 @@ class FileAccess(enum.Flag):
 class Grantee(Protocol):
     """A sensor that lets granted opens and changes pass without asking. Each call applies before any later answer."""
 
-    def grant(self, folder: str, access: FileAccess) -> None:
-        """For each name in the folder that is not excepted."""
+    def grant(self, folder: str, access: FileAccess, below: FileAccess) -> None:
+        """For each name in the folder that is not excepted. `below` holds in its folders too, by such names."""
 
     def except_names(self, pattern: str, access: FileAccess) -> None: ...
 

@@ -65,7 +65,8 @@ def program(*, traps: bool = True, enforces: bool = False) -> bytes:
             allow,
         ]
     outcomes = {
-        **dict.fromkeys((*syscalls.TRAPPED, *(syscalls.MODIFYING_CALLS if enforces else ())), trap),
+        **dict.fromkeys(syscalls.TRAPPED, trap),
+        **dict.fromkeys((*syscalls.MODIFYING_CALLS, *syscalls.IDENTITY_CALLS) if enforces else (), trap),
         **{number: b"".join(steps) for number, steps in by_argument.items()},
         **dict.fromkeys(syscalls.PRIVILEGED_CALLS, refuse),
         # A filter can't read clone3's flags. C libraries fall back to clone, and runtimes to epoll.

@@ -30,6 +30,18 @@ SYS_SENDMMSG = 269 if _IS_AARCH64 else 307
 SYS_SECCOMP = 277 if _IS_AARCH64 else 317
 SETUID_CALLS = (146, 145, 147) if _IS_AARCH64 else (105, 113, 117)
 """setuid, setreuid and setresuid. The real user id is the first argument of each."""
+_IDENTITY_CALLS = {
+    "setgid": (106, 144),
+    "setregid": (114, 143),
+    "setresgid": (119, 149),
+    "setgroups": (116, 159),
+    "setfsuid": (122, 151),
+    "setfsgid": (123, 152),
+    "capset": (126, 91),
+    "chroot": (161, 51),
+}
+IDENTITY_CALLS = tuple(numbers[_IS_AARCH64] for numbers in _IDENTITY_CALLS.values())
+"""The others that change as whom, or in which root, a thread acts on files. Only an enforced trial traps them."""
 SYS_CLONE3 = 435
 SYS_OPENAT2 = 437
 SYS_SETXATTRAT = 463
@@ -237,8 +249,8 @@ TRAPPED = {
 }
 _ONLY_MAKE_A_NAME = ("mkdir", "create", "link")
 _TAKE_A_NAME = (*_ONLY_MAKE_A_NAME, "unlink", "rmdir", "rename")
-_ALWAYS_ASKED = ("mkdir", "mkdirat", "setxattr", "lsetxattr", "fsetxattr")
-"""No grant covers these. An attribute can give a file capabilities."""
+_ALWAYS_ASKED = ("setxattr", "lsetxattr", "fsetxattr")
+"""No grant covers these, since an attribute can give a file capabilities."""
 _MOST_SYSCALLS = 512
 
 

@@ -28,6 +28,7 @@ _PIPE_BYTES = 2**20
 _BELL_BYTES = 2**16
 _MOST_TEXT = select.PIPE_BUF - _REQUEST.size
 """So that a request and its text are written whole."""
+_BELOW_SHIFT = 2
 _PATIENCE_MS = 3000
 """A shorter pause of the tracer, such as a profiler makes, is waited out."""
 
@@ -175,23 +176,23 @@ class Tracer:
         thread, ticket = (held.thread, held.ticket) if held else (0, 0)
         self._write(_REQUEST.pack(request, thread, ticket, value))
 
-    def grant(self, folder: str, access: FileAccess) -> None:
+    def grant(self, folder: str, access: FileAccess, below: FileAccess) -> None:
         """It is dropped if many requests wait. With both pipes full, the watcher and the tracer would wait for ever."""
         waiting = int.from_bytes(fcntl.ioctl(self._requests, termios.FIONREAD, bytes(4)), sys.byteorder)
         has_room = waiting < fcntl.fcntl(self._requests, fcntl.F_GETPIPE_SZ) // 4
         if has_room and len(path := folder.encode()) < _MOST_TEXT:
-            self._send_text(TracerRequest.GRANT, path, access)
+            self._send_text(TracerRequest.GRANT, path, access.value | below.value << _BELOW_SHIFT)
 
     def except_names(self, pattern: str, access: FileAccess) -> None:
         """As for `fnmatch`, in which a bracket is special too. One that is too long excepts every name."""
         text = pattern.replace("[", "[[]").encode(errors="replace")
-        self._send_text(TracerRequest.EXCEPT_NAMES, text if len(text) < _MOST_TEXT else b"*", access)
+        self._send_text(TracerRequest.EXCEPT_NAMES, text if len(text) < _MOST_TEXT else b"*", access.value)
 
     def revoke(self) -> None:
         self.send(TracerRequest.REVOKE)
 
-    def _send_text(self, request: TracerRequest, text: bytes, access: FileAccess) -> None:
-        self._write(_REQUEST.pack(request, len(text), 0, access.value) + text)
+    def _send_text(self, request: TracerRequest, text: bytes, value: int) -> None:
+        self._write(_REQUEST.pack(request, len(text), 0, value) + text)
 
     def _write(self, request: bytes) -> None:
         try:

@@ -117,6 +117,7 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
 
     switch (signature->reading) {
     case HOLD:
+        forget_caller();
         return hold(thread, head);
     case OPEN:
     case OPEN_HOW:
@@ -161,6 +162,7 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
     case EXIT_GROUP:
         return thread->pid == first.pid ? leave(thread, number) : go_on(thread, 0);
     default:
+        forget_caller();
         return go_on(thread, 0);
     }
 }
@@ -172,7 +174,7 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
     if (has_failed && !find_places(thread, signature, &is_folder)) {
         hold(thread, head);
     } else {
-        if (!has_failed)
+        if (!has_failed && !thread->goes_straight)
             note_opened_name(thread);
         count_file_events();
         go_on(thread, 0);

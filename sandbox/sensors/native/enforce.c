@@ -35,7 +35,7 @@ pthread_mutex_t shared = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static pid_t waiting[MOST_WAITING];
 static _Atomic uint32_t next_waiting, end_of_waiting;
-static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn = {.root = -1};
+static struct { pid_t thread; uint64_t ticket; int number, root, count; struct handle handles[2]; } turn;
 static struct named_place found[2];
 static uint8_t watched[WATCHED_BITS / 8]; /* Files whose writes are asked about, by inode. Some share a bit. */
 static _Atomic bool watches_any;
@@ -54,11 +54,6 @@ void enforce_with(int group)
     /* Only this thread changes its root. */
     if (pthread_create(&second, NULL, stand_by, NULL) || unshare(CLONE_FS))
         _exit(125);
-}
-
-static int open_root(const struct thread *thread)
-{
-    return open(start_of(thread->id, "/", AT_FDCWD), O_PATH);
 }
 
 static bool describe_handle(struct named_place *place, const struct handle *handle)
@@ -136,6 +131,7 @@ bool take_permission_event(void)
         close(event.fd);
     } else {
         thread->permission = event.fd;
+        thread->goes_straight = false;
         wait_for_turn(thread);
     }
     pthread_mutex_unlock(&shared);
@@ -230,7 +226,7 @@ static bool find_plainly(const struct handle *handle, bool follows)
 
 static bool find_in_root(struct handle *handle, const struct thread *thread)
 {
-    int root = *handle->written == '/' ? dup(handle->fd) : open_root(thread);
+    int root = *handle->written == '/' ? dup(handle->fd) : open(start_of(thread->id, "/", AT_FDCWD), O_PATH);
     bool is_found = root >= 0 && !follow_handles(handle, 1, root, thread->inner_pid, false) &&
                     describe_handle(&found[0], handle);
     close(root);
@@ -243,12 +239,13 @@ bool ask_about_open(struct thread *thread, const struct signature *signature, st
     static struct handle handle;
     int flags = thread->open_flags;
     thread->awaits_kernel = true;
+    thread->goes_straight = false;
     if (flags & O_PATH || (flags & O_TMPFILE) == O_TMPFILE)
         return false;
     bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     bool asks = !begin_handle(&handle, thread, signature->target, follows ? TO_FILE : TO_LINK) && *handle.written &&
-                (find_plainly(&handle, follows) || find_in_root(&handle, thread)) && !found[0].place.lacks_folder &&
-                !is_bound_to_fail(found[0].place.mode, flags);
+                ((thread->goes_straight = find_plainly(&handle, follows)) || find_in_root(&handle, thread)) &&
+                !found[0].place.lacks_folder && !is_bound_to_fail(found[0].place.mode, flags);
     if (asks && is_special(found[0].place.mode))
         spare_special_file(&handle);
     close(handle.fd);
@@ -309,9 +306,7 @@ static void end_turn(void)
 {
     for (int index = 0; index < turn.count; index++)
         close(turn.handles[index].fd);
-    close(turn.root);
     turn.count = turn.thread = 0;
-    turn.root = -1;
 }
 
 static int follow_paths(const struct thread *thread, const struct signature *signature)
@@ -321,7 +316,7 @@ static int follow_paths(const struct thread *thread, const struct signature *sig
     enum way ways[2] = {signature->takes_name ? TO_NAME : follows ? TO_FILE : TO_LINK,
                         !is_link ? TO_NAME : flags & AT_SYMLINK_FOLLOW ? TO_FILE : TO_LINK};
     struct path_argument arguments[2] = {signature->target, signature->source};
-    if (!read_caller(thread->id) || (turn.root = open_root(thread)) < 0)
+    if ((turn.root = read_caller(thread->id, signature->only_makes && !is_link)) < 0)
         return ESRCH;
     for (int index = 0; index < (signature->source.path < 0 ? 1 : 2); index++) {
         struct handle *handle = &turn.handles[turn.count++];

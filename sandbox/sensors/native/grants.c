@@ -1,6 +1,7 @@
 /* Answers that the watcher has given in advance, in an enforced trial. ../../enforcement/grants.py says when it may.
  *
- * A grant is for the names in one folder, except for those that match a pattern which the watcher has excepted.
+ * A grant is for the names in one folder, and perhaps for all below it. It covers no path that leads from there through
+ * a name which the watcher has excepted.
  */
 #include "tracer.h"
 
@@ -8,6 +9,8 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define BELOW_SHIFT 2 /* In a folder's access, the higher bits are for what is below it. */
 
 struct grant {
     int access;
@@ -71,22 +74,31 @@ static bool is_plain(const char *name)
     return at != name && !*at;
 }
 
+static bool is_excepted(const char *name, int access)
+{
+    for (const struct grant *each = exceptions; each; each = each->next) {
+        char start = *each->text;
+        bool may_match = each->access & access && (start == *name || start == '*' || start == '?' || start == '[');
+        if (may_match && fnmatch(each->text, name, FNM_NOESCAPE) != FNM_NOMATCH)
+            return true;
+    }
+    return false;
+}
+
+/* The nearest folder that has a grant decides. */
 bool is_granted_ahead(const struct named_place *place, int access)
 {
     char path[sizeof place->path];
     memcpy(path, place->path, place->place.path_size);
     path[place->place.path_size] = 0;
-    char *name = strrchr(path, '/');
-    if (!name)
-        return false;
-    *name++ = 0;
-    void **folder = tfind(path, &folders, compare);
-    if (!folder || ~grant_of(*folder)->access & access || !is_plain(name))
-        return false;
-    for (const struct grant *each = exceptions; each; each = each->next) {
-        bool may_match = each->access & access && (*each->text == *name || strchr("*?[", *each->text));
-        if (may_match && fnmatch(each->text, name, FNM_NOESCAPE) != FNM_NOMATCH)
+    int needed = access;
+    for (char *name; (name = strrchr(path, '/')); needed = access << BELOW_SHIFT) {
+        *name++ = 0;
+        if (!is_plain(name) || is_excepted(name, access))
             return false;
+        void **folder = tfind(path, &folders, compare);
+        if (folder)
+            return !(~grant_of(*folder)->access & needed);
     }
-    return true;
+    return false;
 }

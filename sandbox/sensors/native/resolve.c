@@ -45,7 +45,16 @@ static struct __user_cap_header_struct cap_header = {_LINUX_CAPABILITY_VERSION_3
 static struct __user_cap_data_struct own_caps[2];
 static gid_t own_groups[NGROUPS_MAX];
 static int own_group_count = -1;
-static struct { uid_t uid; gid_t gid; uint64_t caps; mode_t umask; int group_count; gid_t groups[NGROUPS_MAX]; } caller;
+static struct {
+    pid_t thread; /* 0 if none is known. */
+    int root;
+    uid_t uid;
+    gid_t gid;
+    uint64_t caps;
+    mode_t umask;
+    int group_count;
+    gid_t groups[NGROUPS_MAX];
+} caller = {.root = -1};
 
 /* To go on with the wrong root or the wrong user would be worse than to end the trial. */
 static void must(long result)
@@ -74,18 +83,29 @@ static void set_root(int folder)
 
 /* The caller */
 
-/* False if it is dead. */
-bool read_caller(pid_t thread)
+/* At each call that may change a thread's user, groups, capabilities or root, and at each exec and death. */
+void forget_caller(void)
 {
+    caller.thread = 0;
+}
+
+/* Gives its root, which stays open until the next caller is read, or -1 if it is dead. A umask changes untrapped. */
+int read_caller(pid_t thread, bool needs_umask)
+{
+    if (thread == caller.thread && !needs_umask)
+        return caller.root;
+    forget_caller();
+    close(caller.root);
     read_status(thread);
-    if (!status_field("\nTgid:", 10))
-        return false;
+    if ((caller.root = open(start_of(thread, "/", AT_FDCWD), O_PATH)) < 0 || !status_field("\nTgid:", 10))
+        return -1;
+    caller.thread = thread;
     caller.uid = status_field("\nUid:", 10); /* The last of the four is the one for files. */
     caller.gid = status_field("\nGid:", 10);
     caller.caps = status_field("\nCapEff:", 16);
     caller.umask = status_field("\nUmask:", 8);
     caller.group_count = status_list("\nGroups:", caller.groups, NGROUPS_MAX);
-    return true;
+    return caller.root;
 }
 
 static void become_caller(void)

@@ -70,6 +70,7 @@ static struct thread *meet(pid_t id)
 
 static void forget(pid_t id)
 {
+    forget_caller();
     pthread_mutex_lock(&shared);
     if (threads[id])
         forget_grant(threads[id]);
@@ -89,6 +90,7 @@ void go_on(struct thread *thread, int signal)
 static void executed(struct thread *thread, pid_t caller)
 {
     pass_all_file_events();
+    forget_caller();
     if (caller != thread->id)
         forget(caller);
     forget_grant(thread);
@@ -217,8 +219,10 @@ bool serve_next_stop(void)
 {
     siginfo_t stop;
     const struct thread *thread = threads[sharing_with];
-    if (!thread || thread->awaits_kernel || awaits_answer || first.is_dead)
+    if (!thread || awaits_answer || first.is_dead)
         return false;
+    if (thread->awaits_kernel)
+        return take_permission_event();
     /* Process 1 must not be reaped, but it can't be while another process of its namespace has not been. */
     bool peeks = thread->pid == first.pid;
     if (waitid(P_ALL, 0, &stop, WEXITED | __WALL | (peeks ? WNOWAIT : 0)))

@@ -99,6 +99,7 @@ struct thread {
     int permission;              /* The descriptor of its unanswered permission event, or 0. */
     bool awaits_kernel;          /* Its open has had no permission event yet. */
     bool waits_for_turn, is_refused, reads_only;
+    bool goes_straight;          /* Its open's path was found to lead through no link. */
     bool is_watched;             /* Each write to the file that it is opening is to be asked about. */
 };
 
@@ -207,7 +208,8 @@ bool is_granted_ahead(const struct named_place *place, int access);
 
 /* resolve.c */
 void prepare_to_resolve(void);
-bool read_caller(pid_t thread);
+void forget_caller(void);
+int read_caller(pid_t thread, bool needs_umask);
 int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way);
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller);
 bool names_folder_itself(const struct handle *handle);
