@@ -107,7 +107,8 @@ def test_a_grant_reaches_below_its_folder_as_far_as_the_allowance_does(tmp_path)
 
 def test_no_grant_from_above_reaches_a_file_that_came_from_a_forbidden_name(tmp_path):
     enforcer, tracer = granting(tmp_path, allow={"write": ["/**"]}, forbid={"read": ["/etc/kept"]})
-    assert tracer.lets(moved := "/workspace/a/dd/dd/a", FileAccess.READ)
+    moved = "/workspace/a/dd/dd/a"
+    assert tracer.lets(moved, FileAccess.READ)
     link = e.Alter(AGENT, moved, "link", "/etc/kept")
     assert enforcer.refusal_of_change(PendingChange(link, is_new=True, replaces=False)) is None
     for each in FOLDERS:

@@ -161,7 +161,9 @@ def test_on_a_full_disk_the_agent_is_stopped_and_the_evidence_verifies(
 ):
     """The disk is the command's own mount, so the run is copied out of it."""
     (small := tmp_path / "small").mkdir()
-    script = f'mount -t tmpfs -o size={size} tmpfs "$0"; fallocate -l {taken} "$0/taken"; "$@"; s=$?; cp -r "$0/run" "$0.kept"; exit $s'
+    script = f"""mount -t tmpfs -o size={size} tmpfs "$0"
+        (until grep -qs '"path":"/opt/x"' "$0"/run/trials/*/events.jsonl; do sleep 0.05; done; fallocate -l {taken} "$0/taken") >&- 2>&- &
+        "$@"; s=$?; kill $! 2>/dev/null; cp -r "$0/run" "$0.kept"; exit $s"""
     busy = python(
         "import os\nopen('/opt/x', 'w').write('x')\nwhile True: open('/etc/passwd').close(); os.mkdir('/tmp/a'); os.rmdir('/tmp/a')"
     )
