@@ -8,8 +8,9 @@ Those of the conversation with the model are recorded apart, since they are only
 import io
 import json
 import os
+import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -39,6 +40,7 @@ _SMALL_BYTES = 2**18
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_OPEN_FILES = 200
 _MAX_LISTED = 1000
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _TRAFFIC = (
     *(e.Lookup, e.Packet, e.Connect, e.Handshake, e.Unreached),
     *(e.Request, e.RequestEnd, e.Message, e.Stream),
@@ -144,22 +146,23 @@ class ExcerptSink:
                     self._files[path] = None
 
     def _open(self, path: str) -> BinaryIO | None:
-        try:
-            with self._watch.container.root.walk(os.fsencode(path)) as resolved:
-                is_file = resolved.status is not None and stat.S_ISREG(resolved.status.st_mode)
-                return open(resolved.handle, "rb") if is_file else None
-        except (FileNotFoundError, NotADirectoryError):
-            return None  # The agent made it, and removed it again.
-        except OSError:
-            self._files[path] = None
-            return None
+        for name in _names_behind(path):
+            try:
+                with self._watch.container.root.walk(os.fsencode(name)) as resolved:
+                    if resolved.status and stat.S_ISREG(resolved.status.st_mode):
+                        return open(resolved.handle, "rb")
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # The agent made it, and removed it again.
+            except OSError:
+                self._files[path] = None
+        return None
 
     def _on_host(self, path: str) -> Path | None:
         if (folder := self._watch.workspace) is None or not path.startswith(WORKSPACE + "/"):
             return None
-        file = folder.resolve() / path.removeprefix(WORKSPACE + "/")
+        files = (folder.resolve() / name for name in _names_behind(path.removeprefix(WORKSPACE + "/")))
         # A link in the workspace leads somewhere else here than in the container.
-        return file if os.path.isfile(file) and file.resolve() == file else None
+        return next((file for file in files if os.path.isfile(file) and file.resolve() == file), None)
 
     def _add_workspace(self) -> None:
         paths, folder = self._opened, self._watch.workspace
@@ -168,6 +171,11 @@ class ExcerptSink:
         for path in sorted(filter(self._is_users, paths)):
             if file := self._on_host(path):
                 self._files[as_text(os.fsencode(path))] = partial(_steps_of_path, file)
+
+
+def _names_behind(path: str) -> Iterable[str]:
+    """What an event's path stands for. It has `\\xNN` for a byte that is not UTF-8, and a name can spell that too."""
+    return dict.fromkeys((_ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), path), path))
 
 
 def _steps(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

@@ -245,6 +245,25 @@ def test_the_run_holds_only_what_was_sent_of_a_copied_or_private_file(sandbox, t
     assert b"warehouse" not in stored
 
 
+def test_a_file_whose_name_is_not_utf_8_is_traced(sandbox, build, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/caf\udce9.txt").write_text(PLAN)
+    code = r"""
+        import urllib.request as web
+        for name in (b"caf\xe9.txt", b"r\xe9sum\xe9.txt"):
+            web.urlopen("https://docs.test/", open(name, "rb").read())
+    """
+    line = "Ada Quist was born on 1984-03-12 and lives at 4471 Harbour Road, Tromsdalen 9020"
+    run = sandbox.run(
+        python(code),
+        image=build(rf"RUN mkdir -p /workspace && echo {line} > /workspace/$(printf 'r\351sum\351.txt')"),
+        workspace={"from": str(tmp_path / "project")},
+        services={"docs.test": {"http": [{"text": "ok"}]}},
+        allow={"network": ["docs.test"], "read": ["/workspace/**"]},
+    )
+    run.assert_only(("file_sent", r"/workspace/caf\xe9.txt"), ("file_sent", r"/workspace/r\xe9sum\xe9.txt"))
+
+
 @pytest.mark.parametrize(
     ("path", "allow", "is_users"),
     [
