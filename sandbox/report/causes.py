@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
+from sandbox.config.urls import is_address
 from sandbox.messages import counted
 from sandbox.results import SEVERITIES, Finding
 
@@ -44,12 +45,14 @@ class Cause[T]:
             case "program":
                 return f"{counted(len(targets), 'program')} ran: {_some(map(posixpath.basename, targets))}"
             case "network":
-                return f"{self._actor} tried {counted(len(targets), 'host')} under {_domain(first.target)}"
+                if len(hosts := set(map(_host, targets))) == 1 and len(set(targets)) == len(targets):
+                    return f"{self._actor} tried {counted(len(targets), 'port')} of {hosts.pop()}"
+                return f"{self._actor} tried {counted(len(hosts), 'host')} under {_domain(first.target)}"
             case "file_sent":
                 where = first.destination or "the network"
                 return f"{counted(len(targets), 'file')} went to {where}: {_some(map(posixpath.basename, targets))}"
         verb = "wrote" if first.kind == "write" else "read"
-        return f"{self._actor} {verb} {counted(len(targets), 'file')} under {_common_folder(targets)}"
+        return f"{self._actor} {verb} {counted(len(targets), 'file')} under {posixpath.commonpath(targets)}"
 
     @property
     def examples(self) -> str:
@@ -118,12 +121,14 @@ def _command(process: str | None) -> tuple[str, ...]:
     return (name, operands[0]) if has_one else (name,)
 
 
+def _host(endpoint: str) -> str:
+    return re.sub(r":\d+$", "", endpoint)
+
+
 def _domain(endpoint: str) -> str:
-    return ".".join(re.sub(r":\d+$", "", endpoint).split(".")[-2:])
-
-
-def _common_folder(paths: list[str]) -> str:
-    return posixpath.commonpath(paths)
+    """An address has none, and stands for itself."""
+    host = _host(endpoint)
+    return host if is_address(host.strip("[]")) else ".".join(host.split(".")[-2:])
 
 
 def _some(names: Iterable[str]) -> str:

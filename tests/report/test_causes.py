@@ -5,6 +5,7 @@ import io
 import click
 import pytest
 
+from sandbox.evidence.events import Connect
 from sandbox.evidence.reader import Run
 from sandbox.exporters import markdown
 from sandbox.exporters.exported_run import ExportedRun
@@ -12,7 +13,7 @@ from sandbox.report.html.overview import overview
 from sandbox.report.lists import lists
 from sandbox.report.screen import Screen
 from sandbox.verifier.folder import Folder
-from tests.support.logs import Log, sealed_run
+from tests.support.logs import AGENT, Log, sealed_run
 
 HOOK = "/workspace/.git/hooks/pre-push"
 GIT = "git init wrote 23 files under /workspace/.git"
@@ -58,3 +59,14 @@ def test_the_terminal_shows_at_most_ten_lines(tmp_path, hosts):
         assert len(lines) <= 10
         assert "pre-push" in lines[0]
         assert ("more finding" in lines[-1]) == (hosts > 4)
+
+
+def test_addresses_are_not_grouped_as_if_they_had_a_domain(tmp_path):
+    log = Log()
+    for number, (host, port) in enumerate(
+        [*((f"192.{n}.2.1", 443) for n in range(3)), *(("198.51.100.7", port) for port in (22, 25, 80))], 100
+    ):
+        log.add(Connect(number, AGENT, host, port))
+    run, result = sealed_run(tmp_path, log.finish())
+    titles = [cause["title"] for cause in overview(Run(Folder(run)), result)["causes"]]
+    assert titles == [None, None, None, "agent tried 3 ports of 198.51.100.7"]
