@@ -1,11 +1,11 @@
 """What a worker is: what it is told, what it gives back, and how a run reports its progress.
 
-There are three kinds: InProcessWorker makes the trials, SubprocessWorker holds one of those in another process, and
-DaskWorker holds a SubprocessWorker on another machine.
+InProcessWorker makes the trials, and SubprocessWorker holds one of those in another process. RemoteWorker holds a
+SubprocessWorker in the boundary's container, and DaskWorker holds one on another machine.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -53,6 +53,22 @@ class WorkerSetup:
         """The digests of the agent's images, and of those of services and `command` checks."""
         others = {name for each in self.inputs for name in each.case.scenario.other_images}
         return sorted(others.union(image.digest for image in self.images))
+
+    def staged_folders(self) -> list[Path]:
+        """The workspaces and the checks' files, which another machine needs too. No two have the same name."""
+        return [folder for each in self.inputs for folder in (each.workspace, each.check_files) if folder]
+
+    def moved_to(self, folder: Path, scratch: Path) -> "WorkerSetup":
+        """For another machine, which has the staged folders in `folder`, and keeps the evidence there too."""
+        inputs = [
+            replace(
+                each,
+                workspace=each.workspace and folder / each.workspace.name,
+                check_files=each.check_files and folder / each.check_files.name,
+            )
+            for each in self.inputs
+        ]
+        return replace(self, scratch=scratch, run_folder=folder / "run", inputs=inputs)
 
 
 @dataclass(frozen=True)

@@ -111,9 +111,8 @@ class DaskExecutor:
                 )
         with tempfile.TemporaryFile(dir=setup.run_folder) as spool:
             with tarfile.open(fileobj=spool, mode="w") as archive:
-                for each in setup.inputs:
-                    for folder in filter(None, (each.workspace, each.check_files)):
-                        archive.add(folder, folder.name)
+                for folder in setup.staged_folders():
+                    archive.add(folder, folder.name)
             spool.seek(0)
             remote.ask(DaskSite.begin, setup, remote.upload(iter(partial(spool.read, CHUNK_BYTES), b"")))
 

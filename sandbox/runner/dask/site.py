@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from typing import Any
 
 from sandbox import __version__
@@ -88,15 +87,7 @@ class DaskSite:
         with tarfile.open(self._folder / workspaces) as archive:
             # Whoever can send this archive can run anything here.
             archive.extractall(self._folder, filter="fully_trusted")
-        inputs = [
-            replace(
-                each,
-                workspace=each.workspace and self._folder / each.workspace.name,
-                check_files=each.check_files and self._folder / each.check_files.name,
-            )
-            for each in setup.inputs
-        ]
-        self._setup = replace(setup, scratch=self._scratch, run_folder=self._folder / "run", inputs=inputs)
+        self._setup = setup.moved_to(self._folder, self._scratch)
 
     def attempt(self, slot: int, task: TrialTask) -> tuple[AttemptResult, Counts]:
         """Makes the attempt in the slot's worker process, and packs its evidence for `evidence` to send."""

@@ -38,9 +38,8 @@ def _write_inputs(setup: WorkerSetup, file: IO[bytes]) -> None:
     pickle.dump(setup, file)
     pickle.dump(authorities.trusted_here(), file)
     with tarfile.open(fileobj=file, mode="w|") as archive:
-        for each in setup.inputs:
-            for folder in filter(None, (each.workspace, each.check_files)):
-                archive.add(folder, folder.name, filter=_owned_by_root)
+        for folder in setup.staged_folders():
+            archive.add(folder, folder.name, filter=_owned_by_root)
 
 
 def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:

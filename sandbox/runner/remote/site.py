@@ -13,7 +13,6 @@ import time
 from concurrent import futures
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 
 from sandbox.container.docker import Engine
 from sandbox.container.docker.errors import WRONG_SOCKET
@@ -78,20 +77,9 @@ class Site:
             archive.extractall(folder, filter="fully_trusted")
         source.read()
         port = relay.listen(self.channel)
-
-        def here(path: Path | None) -> Path | None:
-            return path and folder / path.name
-
-        inputs = [
-            replace(
-                each,
-                workspace=here(each.workspace),
-                check_files=here(each.check_files),
-                upstream=replace(each.upstream, relay=port),
-            )
-            for each in setup.inputs
-        ]
-        self._setup = replace(setup, scratch=self._scratch, run_folder=folder / "run", inputs=inputs)
+        setup = setup.moved_to(folder, self._scratch)
+        inputs = [replace(each, upstream=replace(each.upstream, relay=port)) for each in setup.inputs]
+        self._setup = replace(setup, inputs=inputs)
         return CallReply()
 
     def becomes_ready(self, stream: SiteStream, slot: int) -> CallReply:
