@@ -14,6 +14,8 @@ else:
     from backports import zstd
 
 
+__all__ = ["MAX_EXPANDED_BYTES", "TooLarge", "decode", "expand", "zstd"]
+
 MAX_EXPANDED_BYTES = 64 * 2**20
 _STEP = 2**20
 _MAX_LAYERS = 4
@@ -47,9 +49,6 @@ def expand(data: bytes, coding: str) -> Iterator[bytes]:
             yield chunk
     except (zlib.error, brotli.error, zstd.ZstdError) as error:
         raise Unreadable(f"damaged {coding} data: {error}") from None
-
-
-__all__ = ["MAX_EXPANDED_BYTES", "TooLarge", "decode", "zstd"]
 
 
 def _members(data: bytes, coding: str) -> Iterator[bytes]:
