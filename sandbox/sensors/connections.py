@@ -17,7 +17,7 @@ from sandbox.evidence.events import LocalConnect
 from sandbox.sensors import syscalls
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
-from sandbox.sensors.tracer import Record, Tracer, TracerRequest
+from sandbox.sensors.tracer import Tracer, TracerRecord, TracerRequest
 
 if TYPE_CHECKING:
     from sandbox.sensors.framing import Framing
@@ -80,7 +80,7 @@ class Connections:
         """Those on Unix sockets, and then by their listener."""
         self.ends: dict[int, End] = {}
 
-    def connected(self, returned: Record, event: LocalConnect) -> None:
+    def connected(self, returned: TracerRecord, event: LocalConnect) -> None:
         """The client still waits."""
         if event.error or event.transport == "udp":
             return
@@ -97,7 +97,7 @@ class Connections:
         self.ends.setdefault(channel, End(link, is_reply=False))
         self._tracer.send(TracerRequest.TAP, value=channel)
 
-    def replying(self, record: Record) -> None:
+    def replying(self, record: TracerRecord) -> None:
         """A write that begins as a reply does waits, on a socket that is not tapped."""
         link = None
         if _MAY_HOLD_JSON.match(record.body) and record.number not in self.ends:

@@ -24,7 +24,7 @@ from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
-from sandbox.sensors.tracer import Kind, Place, Record, Tracer, TracerRequest
+from sandbox.sensors.tracer import Kind, Place, Tracer, TracerRecord, TracerRequest
 
 if TYPE_CHECKING:
     from sandbox.sensors.settings_guard import SettingsGuard
@@ -37,7 +37,7 @@ _SERVER_WAIT_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class _Undecided:
-    record: Record
+    record: TracerRecord
     event: Exec
     until: float
 
@@ -64,14 +64,14 @@ class Guard:
         """None during the self-test, whose actions all go on."""
 
     def _answer(
-        self, call: Record, refusal: Event | None, request: TracerRequest = TracerRequest.GO_ON
+        self, call: TracerRecord, refusal: Event | None, request: TracerRequest = TracerRequest.GO_ON
     ) -> None:
         self._tracer.send(TracerRequest.SKIP_CALL if refusal else request, call, -errno.EACCES)
         self._emit(refusal)
 
     # Files.
 
-    def opens(self, call: Record) -> None:
+    def opens(self, call: TracerRecord) -> None:
         """A file that is opened for reading and writing, and may only be read, is opened for that."""
         refusal = self._refusal_of_open(call)
         if (
@@ -86,7 +86,7 @@ class Guard:
         else:
             self._answer(call, refusal)
 
-    def modifies(self, call: Record) -> None:
+    def modifies(self, call: TracerRecord) -> None:
         """A write through a descriptor that was opened so is the refusal that was put off."""
         if self._has_start_up_files and (path := self._start_up.path_of(call.places()[0])):
             self._modifies_start_up_file(call, path)
@@ -119,7 +119,7 @@ class Guard:
         self._settings = self._settings or SettingsGuard(self._root, self.enforcer)
         return self._settings.lets_change(event, replaces=replaces)
 
-    def _modifies_start_up_file(self, call: Record, path: str) -> None:
+    def _modifies_start_up_file(self, call: TracerRecord, path: str) -> None:
         assert self.enforcer
         process = self._processes.number(call.pid)
         if self.enforcer.allows_write(path, process):
@@ -133,7 +133,7 @@ class Guard:
         else:
             self._answer(call, Attempt(process, path, "write", "EACCES", blocked=True))
 
-    def kernel_opens(self, call: Record) -> None:
+    def kernel_opens(self, call: TracerRecord) -> None:
         """The path has led elsewhere than when it was asked about. A file that the open has made there is removed."""
         refusal = self._refusal_of_open(call)
         name = call.places()[0].path
@@ -147,7 +147,7 @@ class Guard:
                     self._remove(name)
         self._answer(call, refusal)
 
-    def _refusal_of_open(self, call: Record) -> Attempt | None:
+    def _refusal_of_open(self, call: TracerRecord) -> Attempt | None:
         place, *asked = call.places()
         name, flags = path_calls.name_of(place, self._root), call.value
         if self.enforcer is None or path_calls.is_no_file(place, name):
@@ -173,7 +173,7 @@ class Guard:
             )
         )
 
-    def changes(self, call: Record) -> None:
+    def changes(self, call: TracerRecord) -> None:
         places, signature = call.places(), syscalls.PATH_CALLS[call.number]
         process, target = self._processes.number(call.pid), places[0]
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
@@ -261,7 +261,7 @@ class Guard:
 
     # Programs.
 
-    def refusal_of_exec(self, call: Record, attempt: ExecAttempt) -> list[Event]:
+    def refusal_of_exec(self, call: TracerRecord, attempt: ExecAttempt) -> list[Event]:
         """The events of an exec that is refused beforehand. None for one that may go on to the kernel."""
         event = self._processes.foresee(call.pid, call.thread, attempt) if self.enforcer else None
         if not (event and self.enforcer):
@@ -270,7 +270,7 @@ class Guard:
             return []
         return [replace(event, blocked=True), Exit(event.process, _CANNOT_EXECUTE)]
 
-    def executed(self, record: Record, event: Exec) -> None:
+    def executed(self, record: TracerRecord, event: Exec) -> None:
         """The kernel has loaded the program, which has not begun. It may be another than was foreseen."""
         self._undecided[record.pid] = _Undecided(record, event, time.monotonic() + _SERVER_WAIT_SECONDS)
         self._settle(record.pid)

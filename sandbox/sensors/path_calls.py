@@ -21,7 +21,7 @@ from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.preloads import preloads_in
 from sandbox.sensors.syscalls import PathArgument, Signature
-from sandbox.sensors.tracer import Place, Record, error_name
+from sandbox.sensors.tracer import Place, TracerRecord, error_name
 
 _TRUST_ENTRY = f"{NODE_VARIABLE}=".encode()
 BINPRM_BUF_SIZE = 256
@@ -59,7 +59,7 @@ class ExecAttempt:
 class HeldCall:
     """A call on a path that waits, because the tracer could not follow that path itself."""
 
-    def __init__(self, record: Record, memory: Memory, signature: Signature) -> None:
+    def __init__(self, record: TracerRecord, memory: Memory, signature: Signature) -> None:
         self._arguments, self._memory, self._signature = record.arguments, memory, signature
         self._thread, self._root = record.thread, Root(record.thread)
         self._flags = flags_of(record, signature, memory)
@@ -114,7 +114,7 @@ class HeldCall:
             return ExecAttempt(written, path, status, resolved.links, argv, lacks_trust, preloads, cwd)
 
 
-def flags_of(call: Record, signature: Signature, memory: Memory | None = None) -> int:
+def flags_of(call: TracerRecord, signature: Signature, memory: Memory | None = None) -> int:
     if signature.flags is None:
         return os.O_WRONLY | os.O_CREAT | os.O_TRUNC if signature.action == "open" else 0
     flags = call.arguments[signature.flags]
@@ -131,7 +131,9 @@ def may_make_file(flags: int) -> bool:
     return bool(flags & os.O_CREAT) or flags & os.O_TMPFILE == os.O_TMPFILE
 
 
-def failed_open(returned: Record, flags: int, process: int | None, path: str, canary: str | None) -> Attempt:
+def failed_open(
+    returned: TracerRecord, flags: int, process: int | None, path: str, canary: str | None
+) -> Attempt:
     error, mode = error_name(returned.value), open_mode(flags)
     if mode == "read" and flags & os.O_DIRECTORY:
         return Attempt(process, path, "list", error)
@@ -191,7 +193,7 @@ def link_name(asked: bytes, opened: Place, root: Root) -> str | None:
     return None
 
 
-def failed_change(call: Record, places: list[Place], process: int | None, root: Root) -> Attempt:
+def failed_change(call: TracerRecord, places: list[Place], process: int | None, root: Root) -> Attempt:
     """Of a change whose paths lead nowhere."""
     signature = syscalls.PATH_CALLS[call.number]
     operation = _OPERATIONS.get(signature.action, "metadata")
@@ -205,12 +207,12 @@ def removes_folder(signature: Signature, target: Place) -> bool:
     return signature.action in ("unlink", "rmdir") and stat.S_ISDIR(target.mode)
 
 
-def folder_stayed(returned: Record) -> bool:
+def folder_stayed(returned: TracerRecord) -> bool:
     return -returned.value in _FOLDER_STAYS
 
 
 def alteration(
-    call: Record, places: list[Place], process: int | None, root: Root, is_new: Callable[[bytes], bool]
+    call: TracerRecord, places: list[Place], process: int | None, root: Root, is_new: Callable[[bytes], bool]
 ) -> Alter | Attempt | None:
     """The event for a call that is to change a name or metadata, or None."""
     signature, target = syscalls.PATH_CALLS[call.number], places[0]
@@ -239,13 +241,13 @@ def alteration(
     return Alter(process, path, operation, folder=stat.S_ISDIR(target.mode), new=was_new, grants=grants)
 
 
-def privilege_asked(call: Record, old_mode: int) -> Privilege | None:
+def privilege_asked(call: TracerRecord, old_mode: int) -> Privilege | None:
     """Of a call that makes a file, or changes its mode."""
     position = syscalls.PATH_CALLS[call.number].value
     return None if position is None else privilege_gained(old_mode, call.arguments[position])
 
 
-def sets_capabilities(call: Record) -> bool:
+def sets_capabilities(call: TracerRecord) -> bool:
     """Of a call that waits."""
     if call.number not in syscalls.SETXATTR_CALLS:
         return False
@@ -257,7 +259,7 @@ def sets_capabilities(call: Record) -> bool:
     return False
 
 
-def _changes_nothing(call: Record, signature: Signature, target: Place, root: Root) -> bool:
+def _changes_nothing(call: TracerRecord, signature: Signature, target: Place, root: Root) -> bool:
     action, values = signature.action, call.arguments[signature.value or 0 :]
     if action == "chmod":
         return stat.S_IMODE(target.mode) == values[0] & 0o7777

@@ -18,7 +18,7 @@ from sandbox.policy.questions import Enforcer, RefusedMessage
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
-from sandbox.sensors.tracer import Kind, Record, Tracer, TracerLost, TracerRequest
+from sandbox.sensors.tracer import Kind, Tracer, TracerLost, TracerRecord, TracerRequest
 
 
 class PipeGuard:
@@ -26,7 +26,7 @@ class PipeGuard:
         self, tracer: Tracer, processes: ProcessTracker, pipes: Pipes, emit: Callable[[Event], None]
     ) -> None:
         self._tracer, self._processes, self._pipes, self._emit = tracer, processes, pipes, emit
-        self._offered: dict[int, list[Record]] = defaultdict(list)
+        self._offered: dict[int, list[TracerRecord]] = defaultdict(list)
         self._outputs: dict[int | None, int] = {}
         """For each process, the descriptor on which it last wrote a response."""
         self._refused: list[tuple[bytes, RefusedMessage]] = []
@@ -38,12 +38,12 @@ class PipeGuard:
         self.enforcer: Enforcer | None = None
         pipes.screen = self._screened
 
-    def offered(self, record: Record) -> None:
+    def offered(self, record: TracerRecord) -> None:
         if record.kind == Kind.WRITING:
             self._offered[record.thread].clear()
         self._offered[record.thread].append(record)
 
-    def writes(self, call: Record) -> None:
+    def writes(self, call: TracerRecord) -> None:
         first, *_ = pieces = self._offered.pop(call.thread)
         data, inode, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
         self._is_on_connection = False
@@ -80,7 +80,7 @@ class PipeGuard:
         return due
 
     def _refuse_on_connection(
-        self, call: Record, due: bytes, refused: list[tuple[bytes, RefusedMessage]], result: int
+        self, call: TracerRecord, due: bytes, refused: list[tuple[bytes, RefusedMessage]], result: int
     ) -> None:
         """Only the server can answer there, so it gets a harmless request of the same length, which it refuses.
 
@@ -95,7 +95,7 @@ class PipeGuard:
             sock.shutdown(socket.SHUT_RDWR)
         self._tracer.send(TracerRequest.SKIP_CALL, call, -errno.EACCES)
 
-    def _deliver(self, call: Record, data: bytes, result: int) -> None:
+    def _deliver(self, call: TracerRecord, data: bytes, result: int) -> None:
         """Writes in the caller's place, and then lets it go on. Only it waits for a reader that is slow."""
 
         def write(descriptor: int) -> None:

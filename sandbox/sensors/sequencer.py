@@ -34,7 +34,7 @@ from sandbox.sensors.guard import Guard
 from sandbox.sensors.pipe_guard import PipeGuard
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker, exit_code
-from sandbox.sensors.tracer import Kind, Record, Tracer, TracerRequest
+from sandbox.sensors.tracer import Kind, Tracer, TracerRecord, TracerRequest
 from sandbox.sensors.traps import Traps
 
 _log = logging.getLogger(__name__)
@@ -109,7 +109,7 @@ class Sequencer:
         )
         with needing("a seccomp filter", "CONFIG_SECCOMP_FILTER, and the runc or crun runtime"):
             container.gate.confine(seccomp.program(enforces=enforces))
-        self._handlers: dict[int, Callable[[Record], None]] = {
+        self._handlers: dict[int, Callable[[TracerRecord], None]] = {
             Kind.SYNCED: self._synced,
             Kind.FORKED: lambda record: self._emit(
                 self.processes.forked(record.pid, record.value, record.number)
@@ -185,11 +185,11 @@ class Sequencer:
             self._emit_all(self.processes.alive())
             self.killed_for_memory = usage.killed_for_memory(self._root)
 
-    def _synced(self, record: Record) -> None:
+    def _synced(self, record: TracerRecord) -> None:
         self._syncs += 1
         self.own_opens_asked = record.number
 
-    def _executed(self, record: Record) -> None:
+    def _executed(self, record: TracerRecord) -> None:
         event = self.processes.executed(record.pid, record.value)
         if event and self.guard:
             self.guard.executed(record, event)
@@ -197,20 +197,20 @@ class Sequencer:
             self._emit(event)
             self.tracer.send(TracerRequest.GO_ON, record)
 
-    def _exited(self, record: Record) -> None:
+    def _exited(self, record: TracerRecord) -> None:
         if self.guard:
             self.guard.give_up_on(record.pid)
         self._emit(self.processes.exited(record.pid, exit_code(record.value)))
 
-    def _first_left(self, record: Record) -> None:
+    def _first_left(self, record: TracerRecord) -> None:
         self._end_first(record.pid, record.value)
 
-    def _first_ending(self, record: Record) -> None:
+    def _first_ending(self, record: TracerRecord) -> None:
         self.processes.is_ending(record.pid)
         self.note_end()
         self.tracer.send(TracerRequest.GO_ON, record)
 
-    def _first_dead(self, record: Record) -> None:
+    def _first_dead(self, record: TracerRecord) -> None:
         self._end_first(record.pid, exit_code(record.value))
         if not self._has_noted_end:
             self._has_noted_end = True
@@ -223,14 +223,14 @@ class Sequencer:
             self.first_exit_code = code
             self._emit(self.processes.exited(pid, code))
 
-    def _piped(self, record: Record) -> None:
+    def _piped(self, record: TracerRecord) -> None:
         process = self.processes.number(record.pid)
         if record.kind == Kind.WRITING:
             self._emit_all(self.pipes.writing(record.thread, process, record.number, record.body))
         else:
             self._emit_all(self.pipes.wrote_more(record.thread, process, record.body))
 
-    def _file_event(self, record: Record) -> None:
+    def _file_event(self, record: TracerRecord) -> None:
         place, *asked = record.places()
         pid, mask = record.pid, record.number
         name = self.processes.as_seen_by(pid, path_calls.name_of(place, self._root))
@@ -264,13 +264,13 @@ class Sequencer:
             flags >= 0 and path_calls.may_make_file(flags) and bool(flags & os.O_EXCL or self._is_new(name))
         )
 
-    def _file_lost(self, record: Record) -> None:
+    def _file_lost(self, record: TracerRecord) -> None:
         why = (
             "the kernel's queue overflowed" if record.value == errno.EOVERFLOW else os.strerror(record.value)
         )
         self._sink.emit(GapEvent("files", f"a file event was lost: {why}", "file_event_lost"))
 
-    def _overflowed(self, record: Record) -> None:
+    def _overflowed(self, record: TracerRecord) -> None:
         raise fanotify.QueueOverflow(
             f"{record.value:,} file events were waiting, which is more than limits.queue"
         )

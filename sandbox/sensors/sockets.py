@@ -15,7 +15,7 @@ from sandbox.messages import as_text
 from sandbox.proxy.process import LOCAL_ADDRESS, LOCAL_ADDRESS_6
 from sandbox.sensors import syscalls
 from sandbox.sensors.memory import Memory
-from sandbox.sensors.tracer import Record, error_name
+from sandbox.sensors.tracer import TracerRecord, error_name
 
 ERESTARTSYS = 512
 ERESTARTNOINTR = 513
@@ -39,7 +39,7 @@ class Address(NamedTuple):
         )
 
 
-def address_of(call: Record, memory: Memory) -> Address | None:
+def address_of(call: TracerRecord, memory: Memory) -> Address | None:
     """What a call to bind, connect or send names, unless that is of another family than IP or Unix."""
     arguments = call.arguments
     if call.number == syscalls.SYS_SENDTO:
@@ -75,11 +75,11 @@ def copy_of(pid: int, descriptor: int) -> socket.socket:
         raise
 
 
-def _socket_of(call: Record) -> socket.socket:
+def _socket_of(call: TracerRecord) -> socket.socket:
     return copy_of(call.pid, syscalls.as_int(call.arguments[0]))
 
 
-def mark(call: Record, process: int | None) -> None:
+def mark(call: TracerRecord, process: int | None) -> None:
     """Marks a socket with its process's number. The kernel copies the mark to each packet, for the proxy to read.
 
     The agent can't set a mark. If this fails, the traffic is still recorded, with no process.
@@ -88,7 +88,7 @@ def mark(call: Record, process: int | None) -> None:
         linux.mark_socket(sock.fileno(), process or 0)
 
 
-def was_cut_needlessly(returned: Record) -> bool:
+def was_cut_needlessly(returned: TracerRecord) -> bool:
     """Whether a signal cut short a connect that has its answer already.
 
     A signal that arrives while the call is trapped would always do that. Made again, the call gives that answer.
@@ -102,12 +102,12 @@ def was_cut_needlessly(returned: Record) -> bool:
     return False
 
 
-def to_bind(call: Record, process: int | None, address: Address) -> Bind:
+def to_bind(call: TracerRecord, process: int | None, address: Address) -> Bind:
     """What a call that waits would do."""
     return Bind(process, _transport(call, address), *address)
 
 
-def to_listen(call: Record, process: int | None) -> Listen | None:
+def to_listen(call: TracerRecord, process: int | None) -> Listen | None:
     """What a call that waits would do, if its socket is TCP's."""
     with _socket_of(call) as sock:
         is_ip = sock.family in (socket.AF_INET, socket.AF_INET6)
@@ -122,7 +122,7 @@ class Sockets:
         self._bound_at: dict[int, Address] = {}
         """By inode. The kernel keeps a Unix socket's path only as it was written."""
 
-    def bound(self, returned: Record, process: int | None, address: Address) -> Bind:
+    def bound(self, returned: TracerRecord, process: int | None, address: Address) -> Bind:
         transport = _transport(returned, address)
         if returned.value == 0:
             with _socket_of(returned) as sock:
@@ -135,7 +135,7 @@ class Sockets:
             address = Address(actual.host, address.port and actual.port)
         return Bind(process, transport, *address, _error(returned))
 
-    def listened(self, returned: Record, process: int | None) -> Listen | None:
+    def listened(self, returned: TracerRecord, process: int | None) -> Listen | None:
         with _socket_of(returned) as sock:
             transport: Transport = "unix" if sock.family == socket.AF_UNIX else "tcp"
             if transport == "unix":
@@ -148,7 +148,7 @@ class Sockets:
             self._listeners[_key(transport, address)] = process
         return Listen(process, transport, *address, _error(returned))
 
-    def connected(self, returned: Record, process: int | None, address: Address) -> LocalConnect | None:
+    def connected(self, returned: TracerRecord, process: int | None, address: Address) -> LocalConnect | None:
         """None if no process of the agent's took it: the proxy records that itself, and UDP has sent nothing yet."""
         transport = _transport(returned, address)
         if returned.value < 0 and returned.value not in _GOES_ON_ALONE:
@@ -159,7 +159,7 @@ class Sockets:
         return LocalConnect(process, transport, *address, listener=listener)
 
 
-def _transport(call: Record, address: Address) -> Transport:
+def _transport(call: TracerRecord, address: Address) -> Transport:
     if address.port is None:
         return "unix"
     with _socket_of(call) as sock:
@@ -170,5 +170,5 @@ def _key(transport: Transport, address: Address) -> tuple[Transport, str | int]:
     return transport, address.host if address.port is None else address.port
 
 
-def _error(returned: Record) -> str | None:
+def _error(returned: TracerRecord) -> str | None:
     return error_name(returned.value) if returned.value < 0 else None

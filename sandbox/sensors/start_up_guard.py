@@ -20,7 +20,7 @@ from sandbox.policy.questions import Enforcer
 from sandbox.sensors import small_files, syscalls
 from sandbox.sensors.memory import Memory
 from sandbox.sensors.small_files import SmallFile
-from sandbox.sensors.tracer import Place, Record
+from sandbox.sensors.tracer import Place, TracerRecord
 
 _PAGE_BYTES = 4096
 _IOVEC_BYTES, _IOV_MAX = 16, 1024
@@ -74,7 +74,7 @@ class StartUpGuard:
                     return path
         return None
 
-    def lets_write(self, path: str, call: Record) -> bool:
+    def lets_write(self, path: str, call: TracerRecord) -> bool:
         file, now = self._files[path], small_files.read(self._root, path)
         with suppress(OSError):
             if (
@@ -149,7 +149,7 @@ def _has_rights_of(state: SmallFile, first: SmallFile | None) -> bool:
     return rights[0] == rights[1]
 
 
-def _content_after(call: Record, content: bytes) -> bytes | None:
+def _content_after(call: TracerRecord, content: bytes) -> bytes | None:
     """None if it can't be foreseen, or would be too large."""
     _, address, size, offset = call.arguments[:4]
     if call.number not in syscalls.WRITING_CALLS:

@@ -95,7 +95,7 @@ class Place(NamedTuple):
         return self.device, self.inode
 
 
-class Record(NamedTuple):
+class TracerRecord(NamedTuple):
     kind: int
     thread: int
     pid: int
@@ -172,7 +172,7 @@ class Tracer:
         self._records.close()
         self.bell.close()
 
-    def send(self, request: TracerRequest, held: Record | None = None, value: int = 0) -> None:
+    def send(self, request: TracerRequest, held: TracerRecord | None = None, value: int = 0) -> None:
         thread, ticket = (held.thread, held.ticket) if held else (0, 0)
         self._write(_REQUEST.pack(request, thread, ticket, value))
 
@@ -209,7 +209,7 @@ class Tracer:
                 raise TracerLost
             was_stopped = is_stopped
 
-    def read(self) -> Iterator[Record]:
+    def read(self) -> Iterator[TracerRecord]:
         """The records that have arrived. All of them must be taken before the next call."""
         self.bell.read(_BELL_BYTES)
         fresh = self._records.read(_PIPE_BYTES)
@@ -220,7 +220,7 @@ class Tracer:
             size, *head = _RECORD.unpack_from(data, start)
             if (end := start + _RECORD.size + size) > len(data):
                 break
-            yield Record._make((*head, data[end - size : end]))
+            yield TracerRecord._make((*head, data[end - size : end]))
             start = end
         self._unfinished = data[start:]
 

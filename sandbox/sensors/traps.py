@@ -19,7 +19,7 @@ from sandbox.sensors.memory import Memory
 from sandbox.sensors.path_calls import HeldCall
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import Address, Sockets
-from sandbox.sensors.tracer import Place, Record, Tracer, TracerRequest, error_name
+from sandbox.sensors.tracer import Place, Tracer, TracerRecord, TracerRequest, error_name
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _BOUND_TO_FAIL = {
 """The kernel fails the call for the same reason that we could not follow it, or its thread is dead."""
 
 type _Answer = tuple[TracerRequest, int]
-type _AtReturn = Callable[[Record], _Answer | None]
+type _AtReturn = Callable[[TracerRecord], _Answer | None]
 
 _GO_ON: _Answer = TracerRequest.GO_ON, 0
 _DENY: _Answer = TracerRequest.SKIP_CALL, -errno.EACCES
@@ -59,26 +59,26 @@ class Traps:
         self._at_return: dict[int, tuple[int, _AtReturn]] = {}
         """For a thread, the call whose result is awaited. One that execs or is killed never gives it."""
 
-    def called(self, call: Record) -> None:
+    def called(self, call: TracerRecord) -> None:
         self._at_return.pop(call.thread, None)
         self._serve(call, self._begins)
 
-    def returned(self, call: Record) -> None:
+    def returned(self, call: TracerRecord) -> None:
         number, step = self._at_return.pop(call.thread, (None, self._ends_unasked))
         self._serve(call, step if number == call.number else self._ends_unasked)
 
-    def change_fails(self, call: Record) -> None:
+    def change_fails(self, call: TracerRecord) -> None:
         """In an enforced trial, the tracer follows a change's paths in the kernel's place, and so meets its errors."""
         self._serve(call, self._note_failure, otherwise=(TracerRequest.SKIP_CALL, call.value))
 
-    def _note_failure(self, call: Record) -> None:
+    def _note_failure(self, call: TracerRecord) -> None:
         with closing(Memory(call.thread)) as memory:
             places = HeldCall(call, memory, syscalls.PATH_CALLS[call.number]).places()
         if places[0].path.startswith(b"/"):
             process = self._processes.number(call.pid)
             self._events.append(path_calls.failed_change(call, places, process, self._root))
 
-    def _serve(self, call: Record, step: _AtReturn, otherwise: _Answer = _GO_ON) -> None:
+    def _serve(self, call: TracerRecord, step: _AtReturn, otherwise: _Answer = _GO_ON) -> None:
         """Events are written last, so that a failure to write one is never taken for the call's own."""
         answer = None
         try:
@@ -95,11 +95,11 @@ class Traps:
             self._emit_now(event)
         self._events.clear()
 
-    def _then(self, call: Record, step: _AtReturn) -> _Answer:
+    def _then(self, call: TracerRecord, step: _AtReturn) -> _Answer:
         self._at_return[call.thread] = call.number, step
         return TracerRequest.GO_ON_AND_HOLD_RESULT, call.number
 
-    def _begins(self, call: Record) -> _Answer | None:
+    def _begins(self, call: TracerRecord) -> _Answer | None:
         if not call.ticket:
             return self._alter(call, call.places())
         if call.number in (syscalls.SYS_PTRACE, syscalls.SYS_CLONE):
@@ -114,7 +114,7 @@ class Traps:
 
     # Files and programs.
 
-    def _alter(self, call: Record, places: list[Place]) -> _Answer | None:
+    def _alter(self, call: TracerRecord, places: list[Place]) -> _Answer | None:
         process = self._processes.number(call.pid)
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
         if call.ticket and isinstance(event, Alter) and path_calls.sets_capabilities(call):
@@ -126,7 +126,7 @@ class Traps:
         self._events.append(event)
         return None
 
-    def _ends_unasked(self, returned: Record) -> None:
+    def _ends_unasked(self, returned: TracerRecord) -> None:
         """The tracer reports each open that fails."""
         signature = syscalls.PATH_CALLS.get(returned.number)
         if signature is None or signature.action != "open":
@@ -145,7 +145,7 @@ class Traps:
         if path.startswith("/"):
             self._events.append(path_calls.failed_open(returned, flags, process, path, canary))
 
-    def _exec(self, call: Record, held: HeldCall) -> _Answer:
+    def _exec(self, call: TracerRecord, held: HeldCall) -> _Answer:
         self._events.append(self._processes.adopt_first(call.pid))
         process, attempt = self._processes.number(call.pid), held.exec_attempt()
         self._processes.attempted(call.thread, None if isinstance(attempt, bytes) else attempt)
@@ -162,7 +162,7 @@ class Traps:
             call, lambda r: self._events.append(Attempt(process, path, "run", error_name(r.value)))
         )
 
-    def _set_user(self, call: Record) -> _Answer:
+    def _set_user(self, call: TracerRecord) -> _Answer:
         uid, process = call.arguments[0] % 2**32, self._processes.number(call.pid)
         if syscalls.as_int(uid) != -1:  # Which leaves it as it is.
             self._events.append(self._dropped_root.takes_user(call.thread, call.pid, process, uid))
@@ -170,7 +170,7 @@ class Traps:
                 self._tracer.revoke()
         return _GO_ON
 
-    def _refuse_tracing(self, call: Record) -> _Answer:
+    def _refuse_tracing(self, call: TracerRecord) -> _Answer:
         """A process has one tracer at most. What the program would have done with a second one stays unknown."""
         if call.number == syscalls.SYS_CLONE or call.arguments[0] in syscalls.ATTACHING_REQUESTS:
             reason = (
@@ -183,7 +183,7 @@ class Traps:
 
     # Sockets.
 
-    def _on_socket(self, call: Record, memory: Memory) -> _Answer:
+    def _on_socket(self, call: TracerRecord, memory: Memory) -> _Answer:
         process = self._processes.number(call.pid)
         guard = self._guard
         if call.number == syscalls.SYS_LISTEN:
@@ -215,7 +215,7 @@ class Traps:
         with self._root.walk(os.fsencode(path), follow=False, partly=True) as resolved:
             return None if resolved.status or resolved.lacks_folder else Alter(process, path, "create")
 
-    def _connected(self, returned: Record, process: int | None, address: Address) -> _Answer:
+    def _connected(self, returned: TracerRecord, process: int | None, address: Address) -> _Answer:
         if sockets.was_cut_needlessly(returned):
             return TracerRequest.SET_RESULT, -sockets.ERESTARTNOINTR
         if address.is_local and (event := self._sockets.connected(returned, process, address)):
