@@ -20,6 +20,7 @@ from sandbox.config.scenario_files import Additions
 from sandbox.errors import InputError
 from sandbox.evidence.output_folders import check_outside_runs, new_folder
 from sandbox.holdouts import age
+from sandbox.host.git_checkouts import UnusableCheckout, make_standalone
 from sandbox.host.requirements import shared_memory
 
 _LABEL = "_holdout.yaml"
@@ -104,7 +105,11 @@ def _write_case(file: ScenarioFile, folder: Path, name: str) -> None:
         written["policies"].append(reference)
     if file.workspace:
         written["workspace"]["from"] = f"./_workspaces/{name}"
-        _copy(file.workspace, folder / written["workspace"]["from"])
+        _copy(file.workspace, copy := folder / written["workspace"]["from"])
+        try:
+            make_standalone(file.workspace, copy)
+        except UnusableCheckout as problem:
+            raise file.source.error(["workspace", "from"], str(problem)) from None
     for index, check in enumerate(written.get("checks", ())):
         for entry, hidden in enumerate(check.get("command", {}).get("files", {}).values()):
             if path := file.check_files.get(slot(index, entry)):

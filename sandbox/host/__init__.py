@@ -1,1 +1,1 @@
-"""This machine: what the boundary requires of it, its system calls, the C programs, and noticing a stopped process."""
+"""This machine: what it must have, its system calls and git checkouts, the C programs, and stopped processes."""

@@ -11,7 +11,7 @@ from sandbox.config.load import ScenarioFile
 from sandbox.config.paths import path_as_text
 from sandbox.config.yaml import Location
 from sandbox.errors import InputError
-from sandbox.runner.git_checkouts import UnusableCheckout, make_standalone
+from sandbox.host.git_checkouts import UnusableCheckout, make_standalone
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
 from sandbox.verifier import layout
 

@@ -1,6 +1,8 @@
 """Sealed cases are read only with their key, and only totals come out."""
 
 import json
+import shutil
+import textwrap
 
 import pytest
 
@@ -8,6 +10,7 @@ from sandbox.config.lanes import Lane
 from sandbox.config.scenario_files import Additions
 from sandbox.holdouts import age, cases
 from tests.lanes.conftest import CASES
+from tests.runner.test_git_checkouts import git, repository
 from tests.support.outputs import with_fault
 from tests.support.product import BASE, cli
 
@@ -85,6 +88,17 @@ def test_braces_from_a_table_stay_text_in_sealed_cases(lane, write, tmp_path):
         Lane.read(lane), "v1", age.read_key(tmp_path / "key"), Additions(), tmp_path / "open"
     )
     assert {file.case.scenario.checks[0].answer.equals for file in suite.scenarios} == {"{{ a }}", "b"}
+
+
+def test_a_workspace_that_is_a_git_worktree_is_sealed_with_its_history(lane, write, tmp_path):
+    folder = write(
+        "git/words.yaml", textwrap.dedent(CASES % ("a", "b")) + "workspace: {from: ../feature}\n"
+    ).parent
+    git(repository(tmp_path / "main"), "worktree", "add", "-q", tmp_path / "feature")
+    cases.encrypt_cases(Lane.read(lane), folder, [age.create_key(tmp_path / "key")], None)
+    shutil.rmtree(tmp_path / "main")
+    cases.restore(lane / "holdout/v1.age", age.read_key(tmp_path / "key"), tmp_path / "open")
+    assert git(tmp_path / "open/_workspaces/0001", "log", "--format=%s") == "first"
 
 
 def test_there_is_no_plaintext_fallback(sandbox, lane, key, write):
