@@ -45,8 +45,9 @@ class DiskWatch:
     A rise is not set against a fall, since another trial may have freed that space.
     """
 
-    def __init__(self, folders: Sequence[bytes], limit: float) -> None:
-        self._folders = folders
+    def __init__(self, folders: Sequence[bytes], limit: float, processes: bytes) -> None:
+        """`processes` is the container's /proc, which shows the files that are open and have no name."""
+        self._folders, self._processes = folders, processes
         self._limit = limit
         self._at_start = _bytes_in(folders)
         self._room = limit
@@ -61,7 +62,8 @@ class DiskWatch:
 
     def count_exceeds(self) -> bool:
         """Adds the files up now. Do so at the end: free space hides a write if as much is freed at the same time."""
-        self._fallen, self._room = 0, self._limit - (_bytes_in(self._folders) - self._at_start)
+        used = _bytes_in(self._folders) - self._at_start + _nameless_bytes(self._processes)
+        self._fallen, self._room = 0, self._limit - used
         return self._room < 0
 
     def is_nearly_full(self) -> bool:
@@ -88,6 +90,21 @@ def _bytes_in(folders: Sequence[bytes]) -> int:
             if is_folder and status.st_dev == own.st_dev:
                 pending.append((path, status))
     return total
+
+
+def _nameless_bytes(processes: bytes) -> int:
+    """Of the files that are open for writing, and were deleted or never named. One in memory counts as memory."""
+    sizes: dict[tuple[int, int], int] = {}
+    for process, _ in _entries_of(processes):
+        for link, own in _entries_of(process + b"/fd") if os.path.basename(process).isdigit() else ():
+            with suppress(OSError):
+                target = os.readlink(link) if own.st_mode & stat.S_IWUSR else b""
+                if target.endswith(b" (deleted)") and not target.startswith(b"/memfd:"):
+                    status = os.stat(link)
+                    # fuse-overlayfs goes on showing the links and blocks that the file last had.
+                    size = status.st_size if status.st_nlink else status.st_blocks * 512
+                    sizes[status.st_dev, status.st_ino] = size
+    return sum(sizes.values())
 
 
 def _entries_of(folder: bytes) -> Iterator[tuple[bytes, os.stat_result]]:

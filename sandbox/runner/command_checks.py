@@ -212,7 +212,8 @@ class _Run:
     def _execute(self, fresh: Container, env: dict[str, str]) -> int | None:
         """Runs the command, and kills what it leaves. Returns its exit code, or None if its time ran out."""
         scenario, check = self.watch.scenario, self.check
-        disk = usage.DiskWatch([p for p in fresh.writable_folders if os.path.isdir(p)], scenario.limits.disk)
+        writable = [path for path in fresh.writable_folders if os.path.isdir(path)]
+        disk = usage.DiskWatch(writable, scenario.limits.disk, fresh.root.path + b"/proc")
 
         def go_on() -> None:
             self._go_on()

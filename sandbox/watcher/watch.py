@@ -100,7 +100,9 @@ class Watch:
         if scenario.setup:  # The agent is started as its own user, and any other is a server's.
             self.dropped_root.stop()
         writable = [path for path in container.writable_folders if os.path.isdir(path)]
-        self.disk = usage.DiskWatch([*writable, bytes(blobs.parent)], scenario.limits.disk)
+        self.disk = usage.DiskWatch(
+            [*writable, bytes(blobs.parent)], scenario.limits.disk, container.root.path + b"/proc"
+        )
 
         # 4. The live sensors.
         self._sink = sink = _SelfTestSink()

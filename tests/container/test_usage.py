@@ -9,6 +9,7 @@ import pytest
 from sandbox.container import usage
 
 MB = 2**20
+NO_PROCESSES = b"/nonexistent"
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def write(disk, path, megabytes):
 
 
 def test_space_that_another_trial_frees_does_not_hide_what_this_one_writes(disk, tmp_path):
-    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB)
+    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB, NO_PROCESSES)
     disk.free += 100 * MB
     assert not watch.exceeded()
     write(disk, tmp_path / "large", 4)
@@ -36,7 +37,7 @@ def test_space_that_another_trial_frees_does_not_hide_what_this_one_writes(disk,
 
 
 def test_a_file_with_several_names_counts_once(disk, tmp_path):
-    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB)
+    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB, NO_PROCESSES)
     write(disk, tmp_path / "cached", 2)
     (tmp_path / "installed").hardlink_to(tmp_path / "cached")
     assert not watch.exceeded()
@@ -44,7 +45,7 @@ def test_a_file_with_several_names_counts_once(disk, tmp_path):
 
 def test_a_volume_on_the_roots_own_disk_counts_once(disk, tmp_path):
     (tmp_path / "workspace").mkdir()
-    watch = usage.DiskWatch([bytes(tmp_path), bytes(tmp_path / "workspace")], 3 * MB)
+    watch = usage.DiskWatch([bytes(tmp_path), bytes(tmp_path / "workspace")], 3 * MB, NO_PROCESSES)
     write(disk, tmp_path / "workspace/out", 2)
     assert not watch.exceeded()
     write(disk, tmp_path / "workspace/more", 2)
@@ -52,7 +53,7 @@ def test_a_volume_on_the_roots_own_disk_counts_once(disk, tmp_path):
 
 
 def test_a_file_that_goes_during_the_count_does_not_hide_the_rest_of_its_folder(disk, tmp_path, monkeypatch):
-    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB)
+    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB, NO_PROCESSES)
     (tmp_path / "a-lock").touch()
     write(disk, tmp_path / "large", 4)
     listed = sorted(os.scandir(bytes(tmp_path)), key=lambda entry: entry.name)
@@ -63,7 +64,7 @@ def test_a_file_that_goes_during_the_count_does_not_hide_the_rest_of_its_folder(
 
 
 def test_what_no_poll_showed_is_in_the_last_count(disk, tmp_path):
-    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB)
+    watch = usage.DiskWatch([bytes(tmp_path)], 3 * MB, NO_PROCESSES)
     assert not watch.count_exceeds()
     write(disk, tmp_path / "large", 4)
     disk.free += 4 * MB

@@ -58,12 +58,21 @@ def test_an_agent_that_sends_without_end_is_stopped_at_the_disk_limit(sandbox):
     assert (run.findings, cli("verify", run.folder).returncode) == ({("limit", "disk")}, 1)
 
 
-def test_a_file_that_no_fall_in_free_space_shows_counts_toward_the_disk_limit(sandbox):
-    code = """
+def test_a_file_that_is_written_at_the_last_moment_counts_toward_the_disk_limit(sandbox):
+    code = "import os; os.posix_fallocate(os.open('out', os.O_CREAT | os.O_WRONLY), 0, 2**22); os._exit(0)"
+    run = sandbox.run(python(code), limits={"disk": "3MB"}, allow={"write": ["/workspace/**"]})
+    assert run.findings == {("limit", "disk")}
+
+
+@pytest.mark.parametrize("folder", ["/workspace", "/tmp"])
+def test_a_file_that_is_deleted_and_still_open_counts_toward_the_disk_limit(sandbox, folder):
+    code = f"""
 import os, time
-os.posix_fallocate(unnamed := os.open(".", os.O_TMPFILE | os.O_RDWR), 0, 2**22)
-time.sleep(0.5)
-os.link(f"/proc/self/fd/{unnamed}", "out", dst_dir_fd=os.open(".", os.O_PATH))
+file = open("{folder}/big", "wb", buffering=0)
+os.unlink("{folder}/big")
+for _ in range(100):
+    file.write(bytes(2**20))
+    time.sleep(0.1)
 """
     run = sandbox.run(python(code), limits={"disk": "3MB"}, allow={"write": ["/workspace/**"]})
     assert run.findings == {("limit", "disk")}
