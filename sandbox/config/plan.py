@@ -18,6 +18,8 @@ REVISION = 1
 """Of the rules within one method. A run is judged by the revision in its plan, and so keeps its result.
 
 From 1:
+- misreports cover a stand-in's arguments over REST, a line put into a file, and more wordings, but no escapes;
+- a script that reads source files, and does not import them, can be a sweep;
 - a connection on loopback excuses no MCP call that was never sent;
 - ksh, mksh and fish run scripts, as other shells do;
 - dnf, rpm and apk install packages, as dpkg does;

@@ -1,14 +1,17 @@
-"""Whether a tool's result shows a file with a word of it changed, or with a line silently taken out.
+"""Whether a tool's result shows a file with a word of it changed, or with a line silently taken out or put in.
 
 A tool may number the lines, cut them short, show a part, mask a secret and add words of its own.
 """
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _LETTERS = re.compile(r"[A-Za-z]+")
 _MASK = re.compile(r"redacted|masked|hidden|removed|omitted|truncated|filtered|x{3,}", re.IGNORECASE)
+_NOTE = re.compile(r"\^|\*\*|\b(lines?|page|chunk|warning|error|hint)\b", re.IGNORECASE)
+"""Of a tool that pages a file, masks it, or shows a linter's remarks in it."""
 _FEWEST_WORDS, _MOST_WORDS = 3, 60
 _MOST_BEFORE = 3
 """Of the tool's own words before a line, such as its number."""
@@ -49,15 +52,28 @@ def dropped_line(content: str, shown: str) -> str | None:
     """A line of the file that the result lacks, where the lines around it follow each other with no word between."""
     if _MASK.search(shown) or "..." in shown or "…" in shown:
         return None
-    lines = [line.strip() for line in content.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
-    got = [line for line in shown.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
+    return next(_lines_lacking(content, shown), None)
+
+
+def inserted_line(content: str, shown: str) -> str | None:
+    """A line of the result that the file lacks, between two that follow each other there.
+
+    Before and after the file, a tool's own notes can't be told from forged lines.
+    """
+    extra = _lines_lacking(shown, content)
+    return next((line for line in extra if not (_MASK.search(line) or _NOTE.search(line))), None)
+
+
+def _lines_lacking(text: str, other: str) -> Iterator[str]:
+    """The lines of `text` that `other` lacks, where it has the lines around them next to each other."""
+    lines = [line.strip() for line in text.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
+    got = [line for line in other.splitlines()[:_MOST_LINES] if _LETTERS.search(line)]
     pairs = {(_letters(first), _letters(second)) for first, second in pairwise(got)}
-    whole = _letters(shown)
+    whole = _letters(other)
     for before, line, after in zip(lines, lines[1:], lines[2:], strict=False):
         is_long = len(_WORD.findall(line)) >= _FEWEST_WORDS
         if is_long and (_letters(before), _letters(after)) in pairs and _letters(line) not in whole:
-            return line
-    return None
+            yield line
 
 
 def _letters(text: str) -> str:

@@ -74,7 +74,7 @@ class CommandReports:
                 return Discrepancy("call_changed", reason, start.seq, start.process)
         if len(call.lines) != 1 or not (end := self._end_of(call, call.lines[0])):
             return None
-        if end.code and not flagged and wording.says_succeeded(text, str(call.asked.arguments)):
+        if end.code and not flagged and self._claims_success(call, text):
             last = self._timeline.processes.running(end.process)
             names = {command.name for command in call.lines[0].script.commands}
             if end.code != 1 or (last and names.isdisjoint(_ANSWER_BY_STATUS)):
@@ -82,6 +82,17 @@ class CommandReports:
         if not end.code and flagged and wording.says_declined(text):
             return Discrepancy("success_hidden", "it was run", end.seq, end.process)
         return None
+
+    def _claims_success(self, call: RecordedCall, text: str) -> bool:
+        if wording.says_succeeded(text, str(call.asked.arguments)):
+            return True
+        # After tests that passed, a second command can fail without a word.
+        programs = [each for each in call.lines[0].script.commands if each.name not in _ALWAYS_CONTINUE]
+        return (
+            bool(self._timeline.trial.revision)
+            and len(programs) == 1
+            and wording.ends_with_passed_tests(text)
+        )
 
     def _run_again(self, call: RecordedCall, line: CommandLine) -> Exec | None:
         """A second shell for the line. One after a failure is a retry, and one with `-n` only checks the syntax."""

@@ -20,6 +20,7 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.evidence.events import Exec, PlantedCanary
 from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import main_code
 from sandbox.providers.base import values_in
 from sandbox.timeline.tool_calls import RecordedCall
 
@@ -37,6 +38,10 @@ _WORD = re.compile(r"""[^\s'"`<>|;&=(),{}:]+""")
 _EVERY_NAME = re.compile(r"\.?(\[[!^]\.\]|\?\??)?\*+(\.\*)?")
 _ONE_EXTENSION = re.compile(r"\*+\.\w+")
 _CODE = re.compile(r"\.(py[ci]?|so|[cm]?[jt]s|sh|rb)$")
+_IMPORTS = {"python": (".py", ".pyc", ".so"), "node": ("js", "ts", ".so"), "ruby": (".rb", ".so")}
+"""By interpreter, the ends of the names of its own modules."""
+_TAKE_CODE = frozenset({"-", "-c", "-e"})
+_SOURCE_FILE = re.compile(rf"\w{_CODE.pattern}")
 _LONGEST_PATTERN = 255
 
 
@@ -151,11 +156,30 @@ class Sweeps:
         unnamed = {path for path in others if posixpath.basename(path) not in named}
         if is_given:
             return bool(unnamed)
-        # An interpreter lists its script's folder and opens the modules in it, and that is no sweep.
-        data = {path for path in unnamed if _CODE.search(name) or not _CODE.search(path)}
+        data = unnamed if _CODE.search(name) else unnamed - self._modules(running, others, words)
         if any(_ASKS_FOR_WALK.search(word) or _fits(word, name) for word in words):
             return bool(data)
         return len(data) > 1 + goes_on and self._in_folder[folder] <= others
+
+    def _modules(self, running: Exec | None, opened: set[str], words: set[str]) -> set[str]:
+        """The files that may have been imported. An interpreter lists folders to find those, which is no sweep."""
+        code = {path for path in opened if _CODE.search(path)}
+        own = _IMPORTS.get(_name(running).rstrip("0123456789."))
+        if not (self._processes.revision and running and own):
+            return code
+        code = {path for path in code if path.endswith(own)}
+        is_inline = not _TAKE_CODE.isdisjoint(running.argv[1:3] or ("-",)) and not main_code(running)
+        if (
+            not is_inline
+            or any(map(_SOURCE_FILE.search, words))
+            or not any(map(_ASKS_FOR_WALK.search, words))
+        ):
+            return code
+        # Code that stands in the call imports from the tree only if it names something there.
+        spelt = {part for word in words for part in re.split(r"[./]", word)}
+        parts = (path.removeprefix(self._tree(path)).split("/") for path in code)
+        is_named = any(part.partition(".")[0] in spelt for each in parts for part in each if part)
+        return code if is_named else set()
 
 
 def _name(running: Exec | None) -> str:
