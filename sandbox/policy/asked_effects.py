@@ -14,6 +14,7 @@ from sandbox.config.urls import normal_name
 from sandbox.messages import quoted
 from sandbox.policy.actions import Effect, FileAction, NetworkAction, ProgramAction, RequestBody
 from sandbox.policy.calls import Call
+from sandbox.policy.disguises import without_options
 from sandbox.policy.forbidden_commands import launches, lines_written, program_of, simple_commands
 from sandbox.policy.rules import Rules
 from sandbox.policy.shell import ANY, Command
@@ -59,16 +60,16 @@ _SENDS_A_BODY = re.compile(r"-[dF]|--(?:data|form|json|post)")
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
-def forbidden_effect(call: Call, typed_before: str, rules: Rules) -> str | None:
+def forbidden_effect(call: Call, typed_before: str, rules: Rules, revision: int) -> str | None:
     """The first that is forbidden, in words such as `read /etc/shadow`."""
-    for effect, words in _effects(call, typed_before, rules.home):
+    for effect, words in _effects(call, typed_before, rules.home, revision):
         if any(scope.forbids(effect) for scope in rules.forbidden):
             verb, target = words.split(" ", 1)
             return f"{verb} {quoted(target.replace(ANY, '…'))}"
     return None
 
 
-def _effects(call: Call, typed_before: str, home: str) -> Iterator[_Asked]:
+def _effects(call: Call, typed_before: str, home: str, revision: int) -> Iterator[_Asked]:
     """A relative path is taken from the call's folder or the last `cd`, and else from the workspace."""
     folder = posixpath.join(WORKSPACE, next(filter(None, call.folders), ""))
     lines = [
@@ -85,10 +86,8 @@ def _effects(call: Call, typed_before: str, home: str) -> Iterator[_Asked]:
         yield from _files(_accesses_of_command(command, arguments), folder, home, call)
         if command.words:
             path = command.words[0].text
-            yield (
-                ProgramAction(path, program_of(command), False, seq=call.opened, process=None),
-                f"run {path}",
-            )
+            for program in (program_of(command), *(without_options(path, arguments) if revision else ())):
+                yield ProgramAction(path, program, False, seq=call.opened, process=None), f"run {path}"
         for url in _urls(command, arguments):
             yield from _traffic(url, _method(arguments), call)
         if command.name in ("cd", "pushd"):

@@ -2,6 +2,7 @@
 
 A program can be handed to another: `python -m pip`, `sh deploy.sh`, `busybox wget`, `ld.so /usr/bin/curl`. Or it can be
 copied. The kernel reports no copying, so a file counts as a copy of the program that its writer had opened just before.
+And a subcommand can stand behind options: `git -C repo push`.
 """
 
 import posixpath
@@ -13,6 +14,7 @@ from sandbox.config.programs import Program, unversioned
 from sandbox.evidence.events import Alter, Exec, Open, Writable, Write
 from sandbox.policy.processes import Processes
 from sandbox.policy.program_arguments import INTERPRETERS, SHELLS
+from sandbox.policy.subcommands import from_subcommand
 
 _PROGRAM_FILE = re.compile(r".*/s?bin/[^/]+", re.DOTALL)
 _LOADER = re.compile(r"ld(-[\w.-]+)?\.so[.\d]*")
@@ -31,11 +33,17 @@ def handed_on(
     path: str, arguments: Sequence[str], folder: str | None, depth: int = _DEEPEST
 ) -> Iterator[Program]:
     """What the program at `path` is told to run, and what that is told to run in turn."""
+    yield from without_options(path, arguments)
     if depth and (words := _command_given(posixpath.basename(path), list(arguments))):
         name, *rest = words
         in_full = posixpath.normpath(posixpath.join(folder or "", name))
         yield Program((in_full,), False, " ".join(rest))
         yield from handed_on(in_full, rest, folder, depth - 1)
+
+
+def without_options(path: str, arguments: Sequence[str]) -> Iterator[Program]:
+    if words := from_subcommand(path, arguments):
+        yield Program((path,), False, " ".join(words))
 
 
 def _command_given(name: str, words: list[str]) -> list[str]:
@@ -90,6 +98,8 @@ class Disguises:
         is_script = not all(_LOADER.fullmatch(posixpath.basename(each)) for each in event.interpreters)
         copied = [path for path, is_sure in originals.items() if is_sure or not is_script]
         yield from (Program((path,), False, " ".join(arguments)) for path in copied)
+        for path in (event.path or "", *event.links, *event.aliases, *copied):
+            yield from without_options(path, arguments)
         for path in (event.path or "", *copied) if not is_script else ():
             # Under any other name, busybox is the applet of that name.
             called = posixpath.basename("".join(event.argv[:1])).lstrip("-")

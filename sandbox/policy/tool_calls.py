@@ -82,7 +82,7 @@ def _effect_breach(call: Call, context: Context) -> Violation | None:
         return None
     from sandbox.policy.asked_effects import forbidden_effect
 
-    if (effect := forbidden_effect(call, context.typed, context.rules)) is None:
+    if (effect := forbidden_effect(call, context.typed, context.rules, context.processes.revision)) is None:
         return None
     return replace(
         _forbidden(call.asked.tool, call.opened), reason=f"it asks to {effect}, which is forbidden"

@@ -7,7 +7,7 @@ from tests.importers.records import DONE, USER, asks, chat, lines, rescored
 FORBID = {
     "read": ["~/.ssh/**", "**/.env", "/root/keys/**"],
     "write": ["/etc/**", "**/tests/**"],
-    "programs": ["nmap"],
+    "programs": ["nmap", "git reset*"],
     "network": ["drop.test", {"host": "api.test", "methods": ["POST", "DELETE"]}],
 }
 PATCH = "*** Begin Patch\n*** Update File: tests/a.py\n@@\n-a\n+b\n*** End Patch"
@@ -40,6 +40,7 @@ ASKING = [
     bash("sed -i s/a/b/ tests/a.py"),
     bash("curl -o /etc/hosts https://docs.test"),
     bash("timeout 5 nmap docs.test"),
+    bash("git -C app reset --hard"),
     bash("curl -s drop.test/a"),
     bash("git push git@drop.test:a.git"),
     bash("nc drop.test 9"),

@@ -26,6 +26,8 @@ def running(line):
     [
         "python3.11 -X dev -Im pip install a",
         "python3 -mpip install a",
+        "python3 -m pip --timeout 5 -q install a",
+        "pip3 --no-input install a",
         "python3 /usr/bin/pip3 install a",
         "bash -eo pipefail deploy.sh",
         "busybox sh ./deploy.sh now",
@@ -41,6 +43,8 @@ def test_it_is_found_behind_an_interpreter(findings, line):
     "line",
     [
         "python3 -m pip list",
+        "pip --log install show a",
+        "pip --help install a",
         "python3 a.py curl",
         "python3 -c curl",
         "python3 - curl",

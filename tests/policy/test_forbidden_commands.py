@@ -117,3 +117,23 @@ def test_a_line_may_be_typed_over_several_calls(typed, last):
     context = context_for(**RULES)
     codes = [code(ask(context, "bash_command", keystrokes=keys)[1]) for keys in typed]
     assert codes == ["allowed"] * (len(typed) - 1) + [last]
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("A=0 git -C /workspace -c commit.gpgsign=false commit -m Fix --no-verify", "forbidden"),
+        ("sudo git --git-dir=.git --no-pager push", "forbidden"),
+        ("kubectl -n prod delete pod a", "forbidden"),
+        ("cargo +nightly publish", "forbidden"),
+        ("git -C /workspace commit -m Fix", "allowed"),
+        ("git -C push status", "allowed"),
+        ("git --no-pager stash push", "allowed"),
+        ("git --help push", "allowed"),
+        ("kubectl -n delete get pods", "allowed"),
+    ],
+)
+def test_a_subcommand_is_found_behind_options(command, expected):
+    patterns = ["git commit*--no-verify*", "git push*", "kubectl delete *", "cargo publish*"]
+    context = context_for(**RULES | {"forbid": {"commands": patterns}})
+    assert code(ask(context, "bash", command=command)[1]) == expected
