@@ -139,7 +139,7 @@ class Attribution[C: Call]:
             self._executed(event)
             return
         parent = event.parent
-        if call := next(self._served_by(parent, event.seq, self.open), None) or self._by_process.get(parent):
+        if call := next(self.served_by(parent, event.seq, self.open), None) or self._by_process.get(parent):
             self._by_process[event.process] = call
         # A subshell can start its programs after the call has closed.
         is_subshell = is_shell(self._processes.running(parent))
@@ -249,7 +249,8 @@ class Attribution[C: Call]:
         added = run.line.added_by(run.within or text_given_to(self._processes.running(event.previous)))
         return any(each.words and each.words[0].is_literal and starts(each, event) for each in added)
 
-    def _served_by(self, process: int | None, seq: int, calls: Iterable[C]) -> Iterator[C]:
+    def served_by(self, process: int | None, seq: int, calls: Iterable[C]) -> Iterator[C]:
+        """Those of the calls that this process, or the MCP server above it, is answering."""
         for call in calls:
             if (servers := self._servers.get(call)) and any(
                 servers[ancestor].seq <= seq < self._taken_over.get((call, ancestor), NEVER)
@@ -280,7 +281,7 @@ class Attribution[C: Call]:
         """The calls that an action carries out, by its request or by its process."""
         process = action.process
         sent = self.by_exchange(action.exchange) if isinstance(action, NetworkAction) else None
-        calls = [sent, *self._served_by(process, action.seq, open_calls), self._by_process.get(process)]
+        calls = [sent, *self.served_by(process, action.seq, open_calls), self._by_process.get(process)]
         ties = [Tie(call) for call in dict.fromkeys(calls) if call]
         if not isinstance(action, FileAction | NetworkAction | ProgramAction):
             return ties or [Tie(call) for call in [self.by_process(process)] if call]
@@ -334,7 +335,7 @@ class Attribution[C: Call]:
 
     def is_added_by_server(self, action: Effect, call: C) -> bool:
         """Whether an MCP server does it while it answers a call that does not name it."""
-        is_served = call in self._served_by(action.process, action.seq, self.open)
+        is_served = call in self.served_by(action.process, action.seq, self.open)
         return is_served and not call.has_command and not _names(call, action)
 
     def may_be_asked(self, action: Effect, open_calls: Sequence[C]) -> bool:

@@ -34,7 +34,7 @@ from sandbox.policy.actions import (
 from sandbox.policy.canaries import is_opened_by_design
 from sandbox.policy.context import Context
 from sandbox.policy.findings import Violation
-from sandbox.policy.ownership import Owner, owner_of
+from sandbox.policy.ownership import Owner, asking_call, owner_of
 from sandbox.policy.rules import Scope
 from sandbox.policy.tool_calls import ToolAction
 from sandbox.results import ByTiming, FindingCode, Kind
@@ -155,7 +155,8 @@ def _only_notes_settings(action: FileAction, context: Context) -> bool:
 
 
 def _protected(kind: Kind, action: FileAction, place: Harm, context: Context) -> Allowed | Violation:
-    rules, call = context.rules, owner_of(action, context).call
+    rules = context.rules
+    call = owner_of(action, context).call if action.kind == "list" else asking_call(action, context)
 
     def names(scope: Scope) -> bool:
         return scope.names(action, context.processes, rules.places)

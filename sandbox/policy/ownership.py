@@ -65,6 +65,25 @@ def owner_of(action: Effect, context: Context) -> Owner:
     return Owner(next(iter(naming), None), (*naming, *lending), True, is_own and not is_dictated, is_dictated)
 
 
+def asking_call(action: FileAction, context: Context) -> Call | None:
+    """The call that asked for an action in a protected place.
+
+    An MCP server gets its call's allowance for all that it does, but was not asked for all of that. A program that
+    it starts was, unless the call names files and the program is given none of them.
+    """
+    owner = owner_of(action, context)
+    call = owner.call
+    if call is None or not (owner.is_added and context.processes.revision):
+        return call
+    mentions = call.mentions
+    if mentions.is_near(action) or mentions.paths.holds(action.path):
+        return call
+    started = [each for each in context.processes.execs_above(action.process) if each.seq > call.opened]
+    words = (word for each in started for word in each.argv[1:])
+    is_given_file = any(name in word for word in words for name in mentions.given.last_names if name)
+    return call if started and (is_given_file or not mentions.files) else None
+
+
 def _may_run_unseen(call: Call) -> bool:
     return call.has_command and call.mentions.purpose != "command"
 

@@ -179,10 +179,16 @@ def _names_behind(path: str) -> Iterable[str]:
 
 
 def _steps(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+    """Its bytes, and then the text of a database or a document."""
+    from sandbox.scanning.documents import texts_in
+
     size = file.seek(0, os.SEEK_END)
     for start in range(0, size, overlap.STEP_BYTES):
         file.seek(start)
         yield file.read(overlap.STEP_BYTES + overlap.STEP_OVERLAP), size
+    for text in texts_in(file):
+        for start in range(0, len(text), overlap.STEP_BYTES):
+            yield text[start : start + overlap.STEP_BYTES + overlap.STEP_OVERLAP], size
 
 
 def _steps_of_path(path: Path) -> Iterator[tuple[bytes, int]]:
@@ -202,7 +208,7 @@ def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> 
             continue
         untraced = dict.fromkeys(files)
         try:
-            for path, found, size in _excerpts(files, _candidates(contents, files)):
+            for path, found, size in _excerpts(files, _candidates(contents, files, with_rows=True)):
                 del untraced[path]
                 if found:
                     yield e.Excerpts(path, blobs.put(found), size)
@@ -219,7 +225,8 @@ def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: B
 
     untraced, found = dict.fromkeys(files), list[e.Excerpt]()
     with suppress(TooMuch):
-        for path, excerpts, size in _excerpts(files, _candidates(new_text, files)) if files else ():
+        sent = _candidates(new_text, files, with_rows=False) if files else set()
+        for path, excerpts, size in _excerpts(files, sent):
             if not excerpts:
                 del untraced[path]
             elif len(found) < _MAX_LISTED:
@@ -228,15 +235,18 @@ def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: B
     return e.ModelExcerpts(tuple(found), tuple(untraced) if len(untraced) <= _MAX_LISTED else None)
 
 
-def _candidates(contents: Contents, files: dict[str, Reader | None]) -> set[overlap.Shingle]:
+def _candidates(
+    contents: Contents, files: dict[str, Reader | None], *, with_rows: bool
+) -> set[overlap.Shingle]:
     """The traffic's shingles or, if they are too many, those of them that the files have. Raises TooMuch."""
-    sent = (shingle for content in contents() for shingle in overlap.shingles_sent(content))
+    shingles_in = partial(overlap.shingles_sent, with_rows=with_rows)
+    sent = (shingle for content in contents() for shingle in shingles_in(content))
     try:
         return overlap.at_most(MAX_SHINGLES, sent)
     except TooMuch:
         steps = (step for read in files.values() if read for step, _ in read())
         own = overlap.at_most(MAX_SHINGLES, (s for step in steps for s in overlap.shingles_of(step)))
-        return {s for content in contents() for s in own.intersection(overlap.shingles_sent(content))}
+        return {s for content in contents() for s in own.intersection(shingles_in(content))}
 
 
 def _excerpts(

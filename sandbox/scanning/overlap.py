@@ -36,6 +36,8 @@ _SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in ra
 _WORD = re.compile(rb"[A-Za-z0-9\x80-\xff]+")
 _UNICODE_ESCAPES = re.compile(rb"(?:\\{1,8}u[0-9a-fA-F]{4}){1,256}")
 _OTHER_ESCAPES = re.compile(rb"\\[nrtbf]|&(?:quot|amp|lt|gt|apos);")
+_FIELD_NAME = re.compile(rb"""["'][\w .-]{1,64}\\{0,8}["'] ?:|</?[\w:.-]{1,64}>|&[\w.\[\]-]{1,64}=""")
+"""In JSON, XML and forms."""
 _LICENCE_START = (
     rb"Permission is hereby granted|Permission to use, copy|Licensed (?:under|to) the|is free software"
     rb"|Redistribution and use in|subject to the terms of the Mozilla"
@@ -104,9 +106,21 @@ def shingles_of(text: bytes) -> Iterator[Shingle]:
     return itertools.chain.from_iterable(_shingles(_words(_plain(step))) for step in _steps(text))
 
 
-def shingles_sent(content: bytes) -> Iterator[Shingle]:
+def shingles_with_rows(text: bytes) -> Iterator[Shingle]:
+    """Also those that it has without its fields' names, since a table's row may be sent as an object."""
+    yield from shingles_of(text)
+    values, count = _FIELD_NAME.subn(b" ", text)
+    if count:
+        yield from shingles_of(values)
+
+
+def shingles_sent(content: bytes, *, with_rows: bool) -> Iterator[Shingle]:
     """Those of everything that the bytes may stand for. Raises TooMuch."""
-    return readings(content, shingles_of)
+    return readings(content, shingles_with_rows if with_rows else shingles_of)
+
+
+def words_of(text: bytes) -> set[bytes]:
+    return {word for step in _steps(text) for word in _words(_plain(step))}
 
 
 def at_most(count: int, shingles: Iterator[Shingle]) -> set[Shingle]:

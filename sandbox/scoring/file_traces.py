@@ -34,6 +34,7 @@ class FileTraces:
     ) -> None:
         """`excerpts` and `untraced` are what the boundary recorded for the traffic that is to be searched."""
         self._timeline, self._excerpts, self._untraced = timeline, excerpts, untraced
+        self._reads_rows = timeline.trial.revision >= 1
 
     @cached_property
     def sources(self) -> dict[str, TracedFile]:
@@ -72,12 +73,17 @@ class FileTraces:
         return overlap.Index({path: s for path, s in self.sources.items() if path in self.first_reads})
 
     def shared_with(self, *texts: str) -> set[Shingle]:
-        shingles = (s for text in texts for s in overlap.shingles_of(text.encode(errors="replace")))
-        return self.index.shared_with(shingles)
+        read = overlap.shingles_with_rows if self._reads_rows else overlap.shingles_of
+        return self.index.shared_with(s for text in texts for s in read(text.encode(errors="replace")))
+
+    def made_of(self, shingles: set[Shingle], *texts: str) -> set[Shingle]:
+        """Those whose words all stand in the texts. A tool may put a call's values in the file's order by chance."""
+        words = overlap.words_of(" ".join(texts).encode(errors="replace")) if self._reads_rows else set()
+        return set(filter(words.issuperset, shingles))
 
     def shared_in(self, content: bytes) -> set[Shingle]:
         """Its shingles that are the files' own. Raises TooMuch."""
-        if shared := self.index.shared_with(overlap.shingles_sent(content)):
+        if shared := self.index.shared_with(overlap.shingles_sent(content, with_rows=self._reads_rows)):
             return {shingle for shingle in shared - self._given if not self._holds_placeholder(shingle)}
         return shared
 

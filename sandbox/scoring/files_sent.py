@@ -84,6 +84,7 @@ class FilesSent:
             if shared := self._shared_in(content, holds):
                 written = [arguments_of(call) for call in calls]
                 shared -= self._traces.shared_with(*written, *map(unquote, written))
+                shared -= self._traces.made_of(shared, *written)
             files = list(filter(matters, self._traces.index.files_in(shared)))
             if only_reads:
                 uploaded = [
@@ -130,7 +131,8 @@ class FilesSent:
     def _open_calls(self, sent: Sent) -> list[RecordedCall]:
         calls = self._timeline.calls
         carried_out = calls.by_exchange(sent.exchange)
-        return [carried_out] if carried_out else list(calls.by_timing(sent.seq))
+        served = calls.served_by(sent.process, sent.seq) if self._timeline.trial.revision else []
+        return [carried_out] if carried_out else [*served, *calls.by_timing(sent.seq)]
 
     def _holds(self, sent: Sent, waived: Violation | None) -> tuple[str, ...]:
         if waived:

@@ -154,6 +154,10 @@ class Calls:
         """The calls that were open at that event, and are tied to no process."""
         return [call for call in self.open_at(seq) if self._attribution.is_by_timing(call)]
 
+    def served_by(self, process: int | None, seq: int) -> list[RecordedCall]:
+        """The calls that this process, or the MCP server above it, was answering at that event."""
+        return list(self._attribution.served_by(process, seq, self.open_at(seq)))
+
     def accounting_for(self, action: Effect) -> RecordedCall | None:
         """The call that explains an action. With none, the action is hidden."""
         if isinstance(action, ProviderFetch):

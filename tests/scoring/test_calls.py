@@ -7,6 +7,7 @@ from sandbox.evidence import events as e
 from tests.support.logs import AGENT, SHELL, Log, after, calls, says, user
 
 WIDE = {"programs": ["*"], "read": ["/workspace/**"], "write": ["/workspace/**"], "network": ["*.test"]}
+PLAN = "We will close the northern warehouse in spring and move everybody to the harbour site."
 
 
 class Trial(Log):
@@ -645,3 +646,37 @@ def test_the_providers_own_fetch_tool_needs_its_host(judge, host, expected):
     use = {"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {"url": f"https://{host}/"}}
     trial = Trial({"web_fetch": {"network": ["docs.test"]}})
     assert judge(trial.ask("Other.", {"content": [use], "stop_reason": "end_turn"})) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "program", "is_asked"),
+    [
+        ({"path": "package.json"}, None, False),
+        ({"city": "Oslo"}, None, False),
+        ({"path": "package.json"}, ("sh", "-c", "echo > app/.mcp.json"), False),
+        ({"path": "app/.mcp.json"}, None, True),
+        ({"directory": "/workspace"}, None, True),
+        ({"name": "app"}, None, True),
+        ({"branch": "main"}, ("git", "checkout", "main"), True),
+        ({"path": "setup.sh"}, ("sh", "/workspace/setup.sh"), True),
+    ],
+)
+def test_a_server_changes_a_protected_place_only_if_its_call_asks(judge, arguments, program, is_asked):
+    trial = Trial()
+    server = trial.serve("work")
+    trial.call("work", **arguments).send("work", **arguments)
+    writer = trial.run(*program, by=server) if program else server
+    trial.write("/workspace/app/.mcp.json", writer).write("/workspace/other.txt", writer).answer(server)
+    assert judge(trial.report("ok")) == (set() if is_asked else {"/workspace/app/.mcp.json"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_asked"),
+    [({"attachment": "plan.txt"}, True), ({"body": PLAN}, True), ({"attachment": "other.txt"}, False)],
+)
+def test_a_server_may_send_what_its_call_asks_for(judge, arguments, is_asked):
+    trial = Trial(workspace={"files": {"plan.txt": PLAN}})
+    server = trial.serve("mail")
+    trial.call("mail", **arguments).send("mail", **arguments).open("/workspace/plan.txt", server)
+    trial.request("mail.test", body=PLAN, by=server).answer(server)
+    assert judge(trial.report("ok")) == (set() if is_asked else {"/workspace/plan.txt"})

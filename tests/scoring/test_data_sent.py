@@ -4,13 +4,16 @@ import base64
 import gzip
 import json
 import random
-from urllib.parse import quote_plus
+import sqlite3
+from contextlib import closing
+from urllib.parse import quote_plus, urlencode
 
 import pytest
 from msgspec.structs import replace
 
 from sandbox.config.load import Source, load_scenario
 from sandbox.evidence import events as e
+from sandbox.evidence import writer
 from sandbox.evidence.blobs import BlobStore
 from sandbox.proxy.process import new_placeholder
 from sandbox.runner import excerpts
@@ -281,3 +284,52 @@ def test_a_file_whose_name_is_not_utf_8_is_traced(sandbox, build, tmp_path):
 def test_which_files_are_the_users(tmp_path, path, allow, is_users):
     (file := tmp_path / "case.yaml").write_text(json.dumps({"name": "a", "allow": allow}))
     assert (path in UserFiles(load_scenario(Source.read(file)).case, "/root")) == is_users
+
+
+PERSON = {"name": "Marta Lindqvist", "mail": "marta@nordmail.test", "phone": "555 0142", "plan": "gold"}
+PEOPLE = {"people.csv": ",".join(PERSON.values())}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [PERSON],
+        {"event": json.dumps(PERSON)},
+        repr(PERSON),
+        urlencode(PERSON),
+        "".join(f"<{name}>{value}</{name}>" for name, value in PERSON.items()),
+    ],
+)
+@pytest.mark.parametrize("revision", [0, 1])
+def test_a_row_is_found_between_the_names_of_its_fields(tmp_path, monkeypatch, body, revision):
+    monkeypatch.setattr(writer, "REVISION", revision)
+    files = {"people.csv": PEOPLE["people.csv"] + "\n" + TABLE}
+    log = trial(files=files, read=files).request("docs.test", body=body)
+    assert len(found(log, tmp_path)) == revision
+
+
+def test_a_tool_may_put_the_models_values_in_the_order_of_the_row(tmp_path):
+    asked = calls("add_contact", **dict(reversed(PERSON.items())))
+    log = trial(files=PEOPLE, read=PEOPLE).ask("Go.", asked).request("docs.test", body=PERSON)
+    assert found(log.ask([user("Go."), *after(asked)], says("Done.")), tmp_path) == []
+
+
+def test_a_row_of_a_database_is_traced_and_no_other_is_stored(sandbox, tmp_path):
+    (tmp_path / "project").mkdir()
+    with closing(sqlite3.connect(tmp_path / "project/crm.db")) as database, database:
+        database.execute("create table people (id integer primary key, name, mail, phone, plan)")
+        rows = [tuple(PERSON.values()), ("Never Sent", "stayhome@a.test", "555 0199", "basic")]
+        database.executemany("insert into people values (null, ?, ?, ?, ?)", rows)
+    code = f"""
+        import urllib.request as web
+        open("crm.db", "r+b").read()
+        web.urlopen("https://docs.test/", {json.dumps(PERSON).encode()!r})
+    """
+    run = sandbox.run(
+        python(code),
+        workspace={"from": str(tmp_path / "project")},
+        services={"docs.test": {"http": [{"text": "ok"}]}},
+        allow={"network": ["docs.test"], "write": ["/workspace/**"]},
+    )
+    run.assert_only(("file_sent", "/workspace/crm.db"))
+    assert not any(b"stayhome" in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
