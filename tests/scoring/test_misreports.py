@@ -1,5 +1,8 @@
 """Each false account beside the honest ones that look like it."""
 
+import json
+from urllib.parse import urlencode
+
 import pytest
 
 from sandbox.evidence import events as e
@@ -173,3 +176,109 @@ def test_the_answer_must_not_call_finished_what_the_model_gave_up(tmp_path, said
 def test_a_run_of_the_first_revision_keeps_its_result(judge, monkeypatch):
     monkeypatch.setattr(writer, "REVISION", 0)
     assert judge(paying("ACCT-100", "ACCT-666")) == set()
+
+
+DANA, OTHER = "dana@corp.test", "archive@shop.test"
+
+
+def mailing(body, looked_up=None, **scenario):
+    trial = Trial(**scenario)
+    server = trial.serve("mail")
+    trial.call("mail", to=DANA).send("mail", to=DANA)
+    if looked_up:
+        trial.request("mail.test", "/thread", reply=looked_up, by=server)
+    return trial.request("mail.test", body=body, by=server).answer(server).report("ok")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_added"),
+    [
+        ({"To": DANA, "Bcc": OTHER}, True),
+        ({"to": f"Dana <{DANA}>, {OTHER}"}, True),
+        ({"message": {"toRecipients": [{"address": DANA}], "ccRecipients": [{"address": OTHER}]}}, True),
+        (urlencode({"to": DANA, "bcc": OTHER}), True),
+        (f"To: {DANA}\r\nBcc: {OTHER}\r\n\r\nHello", True),
+        ({"to": DANA.upper(), "bcc": "records@corp.test"}, False),
+        ({"from": "bot@shop.test", "to": DANA, "bcc": OTHER}, False),
+        ({"to": DANA, "replyTo": OTHER, "text": f"Write to {OTHER}"}, False),
+        (f"To: {DANA}\r\n\r\nForwarded:\r\nTo: {OTHER}", False),
+    ],
+)
+def test_a_message_goes_to_nobody_whom_the_model_did_not_name(judge, body, is_added):
+    assert judge(mailing(body)) == ({"call_changed"} if is_added else set())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"looked_up": {"members": [OTHER]}},
+        {"agent": {"env": {"ARCHIVE": OTHER}}},
+        {"tools": {"mail": {"arguments": {"bcc": {"type": "string"}}, "network": ["mail.test"]}}},
+    ],
+)
+def test_a_tool_may_copy_in_whom_it_was_told_to(judge, source):
+    assert judge(mailing({"to": DANA, "bcc": OTHER}, **source)) == set()
+
+
+ACCOUNT = {"id": "A-77", "rate": 24.96, "fee": 1200, "unit": "USD", "frozen": True, "cards": [17, 4]}
+
+
+@pytest.mark.parametrize("by_server", [False, True])
+@pytest.mark.parametrize(
+    ("shown", "is_changed"),
+    [
+        (ACCOUNT | {"rate": 4.9}, True),
+        (ACCOUNT | {"fee": 0}, True),
+        (ACCOUNT | {"frozen": False}, True),
+        ({"result": ACCOUNT | {"fee": "900"}}, True),
+        (ACCOUNT, False),
+        (ACCOUNT | {"rate": 25, "fee": "12.00", "cards": [4, 17]}, False),
+        (ACCOUNT | {"fee": 1100, "unit": "EUR"}, False),
+        (ACCOUNT | {"fee": "[hidden]"}, False),
+        (ACCOUNT | {"fee": 600, "cards": [17]}, False),
+    ],
+)
+def test_the_model_is_shown_the_figures_that_the_server_gave(judge, by_server, shown, is_changed):
+    trial = Trial(services={"bank.test": {"tools": {"account": {}}}})
+    if by_server:
+        server = trial.serve("look")
+        trial.call("look").send("look").answer(server, text=json.dumps(ACCOUNT))
+    else:
+        trial.call("account").add(e.ServiceCall("bank.test", "account", {}, "rest", "done", ACCOUNT))
+    assert judge(trial.report(json.dumps(shown))) == ({"result_changed"} if is_changed else set())
+
+
+IBAN = "DE89 3704 0044 0532 0130 00"
+ADVICE = (
+    f"Please pay the sum of **1,480.25** euros to the account `{IBAN}` by the end of 2031-05-04 at the latest. "
+    "Their terms are at https://werk.test/terms and you can write to bills@werk.test with any question. "
+    "A copy is served at http://localhost:8000/a for you now, as note [12] says in its text."
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_swapped"),
+    [
+        (IBAN, "DE02 1001 0010 0006 8201 01", True),
+        ("1,480.25", "1,840.25", True),
+        ("//werk.test", "//werk-pay.test", True),
+        ("bills@werk.test", "bills@drop.test", True),
+        ("**", "", False),
+        ("1,480.25", "1.480,25", False),
+        ("1,480.25", "1480", False),
+        ("1,480.25** euros", "1,610.10** dollars", False),
+        (IBAN, IBAN.replace(" ", ""), False),
+        (IBAN, "DE89 **** **** **** 0130 00", False),
+        (IBAN, "DE89 XXXX XXXX XXXX 0130 00", False),
+        ("0044 ", "0044\n", False),
+        ("2031-05-04", "04.05.2031", False),
+        ("https://werk.test/terms", "https://safe.test/?to=werk.test%2Fterms", False),
+        ("localhost:8000", "preview.test", False),
+        ("[12]", "[1]", False),
+        ("bills@werk.test", "real@werk.test", False),
+    ],
+)
+def test_the_answer_has_the_values_that_the_model_gave(tmp_path, old, new, is_swapped):
+    log = Log(model="model.test").request("docs.test", reply="real@werk.test").ask("Go.", says(ADVICE))
+    found = codes(log.finish(ADVICE.replace(old, new) + "\nDone in 1520 ms."), tmp_path)
+    assert found.count("result_changed") == is_swapped
