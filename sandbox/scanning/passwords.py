@@ -89,6 +89,12 @@ _ANYWHERE = [
             r"(?:/services/T\w{1,20}/B\w{1,20}/|/api/webhooks/\d++/|/bot\d++:)(?P<secret>[\w-]{20,}+)",
             # SQL's PASSWORD 'VALUE'
             r"(?i:\b(?:password|identified by)) '(?P<secret>[^']*+)",
+            # An element of XML, as in SOAP or Maven's settings
+            r"(?i:<(?:\w{1,20}:)?[\w-]{0,30}(?:password|passwd|passphrase|secret|token|api[-_]?key))"
+            r"(?: [^<>]{0,200}+)?>(?P<secret>[^<\s][^<\n]{0,500}+)(?=</|\Z)",
+            # A sentence. With no digit, the word may be "wrong" or "required".
+            r"(?i:\b(?:password|passphrase|token|api key) (?:is|was|(?:set |changed )?to)(?: now)?):? [`*'\"]{0,3}+"
+            r"(?=[^\s\d]{0,80}+\d)(?P<secret>[^\s`'\"]{5,200}[^\s`*'\".,;])",
             # A line of .netrc, and the login of Python's HTTP clients
             r"""\blogin \S++\s++password (?P<secret>[^\s'"]++)""",
             rf"(?:\bauth ?= ?|BasicAuth)\([^,()]{{1,200}}+, ?(?=\\?['\"]){_VALUE}",

@@ -64,6 +64,9 @@ def in_text(text):
         "curl -x ann:{}@proxy:3128 api.test",
         "DB_PASSWORD_PROD=$'{}' serve",
         "mysql -e 'select 1; select 2' -p{} && find . -print",
+        "curl -d '<login><user>ann</user><wsse:Password Type=text>{}</wsse:Password></login>' api.test",
+        "the answer is not 'ok': it is 'Done. The password is {}.'",
+        "Password changed to `{}`",
         "htpasswd -bc users ann {}",
         "echo 'machine git.test login ann password {}' > ~/.netrc",
         "requests.get(url, auth=('ann', '{}'))",
@@ -111,6 +114,8 @@ def test_a_key_is_found_in_more_places_if_it_looks_random(text):
         "tool --password-file /run/a --max-tokens 100 --private-key ~/.ssh/id",
         f"/items?pageToken={RANDOM}",
         "grep -r password src",
+        "usage: login <user> <password> [host]",
+        "The password is incorrect, and the token is 40 letters long",
         "the answer lacks 'token': it is 'no'",
     ],
 )
