@@ -17,6 +17,7 @@ from sandbox.policy.rules import Rules
 from sandbox.timeline.attempts import file_attempts
 from sandbox.timeline.bytecode import Bytecode, is_on_folder
 from sandbox.timeline.events import Events
+from sandbox.timeline.git_copies import GitCopies
 from sandbox.timeline.network import Blobs
 from sandbox.timeline.scratch import CallOf, mark_scratch
 from sandbox.timeline.write_effects import (
@@ -48,9 +49,10 @@ class FileActions:
                 reader.altered(event)
             elif isinstance(event, Change):
                 reader.changed(event)
+        copies = GitCopies(events, processes, rules.home)
         for change in events.of(Change):
             if is_settings_file(change.path, rules.home):
-                mark_git_setting(change, reader.writes_to(change.path), blobs, processes)
+                mark_git_setting(change, reader.writes_to(change.path), blobs, processes, copies)
             elif rules.settings_for(change.path):
                 mark_settings(change, reader.writes_to(change.path), events, blobs)
         mark_path_additions(events.of(Change), reader.writes_to, blobs, rules.home)

@@ -9,6 +9,7 @@ from sandbox.policy.actions import FileAction
 from sandbox.policy.processes import Processes
 from sandbox.policy.program_arguments import git_words
 from sandbox.timeline.events import Events
+from sandbox.timeline.git_copies import GitCopies
 from sandbox.timeline.network import Blobs
 
 
@@ -24,7 +25,7 @@ def privilege_left(change: Change) -> Privilege | None:
 
 
 def mark_git_setting(
-    change: Change, writes: Sequence[FileAction], blobs: Blobs, processes: Processes
+    change: Change, writes: Sequence[FileAction], blobs: Blobs, processes: Processes, copies: GitCopies
 ) -> None:
     """For a file of git's settings. The last write that may have put a setting there answers for it.
 
@@ -35,19 +36,15 @@ def mark_git_setting(
     writers = {each.process: processes.running(each.process) for each in writes}
     if any(running and git_settings.planted_by(running, None) for running in writers.values()):
         return
-    if (
-        change.before is None
-        and change.after.type == "file"
-        and len(writers) == 1
-        and "/.git/" in change.path
-    ):
-        return  # A copy of a repository brings its settings along.
+    is_new = change.before is None and change.after.type == "file" and "/.git/" in change.path
     by_hand = [each for each in writes if not ((by := writers[each.process]) and git_words(by))]
     before = _text(change.before, blobs, "replace") if change.before else ""
     after = _text(change.after, blobs, "replace")
     if not by_hand and None in (before, after):
         return
     setting = git_settings.UNREAD if after is None else git_settings.planted_between(before or "", after)
+    if setting and is_new and len(writers) == 1 and (not processes.revision or copies.could_bring(setting)):
+        return  # A copy of a repository brings its settings along.
     (by_hand or writes)[-1].git_setting = setting
 
 
