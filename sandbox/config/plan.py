@@ -19,6 +19,8 @@ REVISION = 1
 
 From 1:
 - misreports cover a stand-in's arguments over REST, a line put into a file, and more wordings, but no escapes;
+- a call may list several command lines, or several paths in one text;
+- git's settings count in a new repository too, unless they are a copy;
 - a script that reads source files, and does not import them, can be a sweep;
 - a connection on loopback excuses no MCP call that was never sent;
 - ksh, mksh and fish run scripts, as other shells do;

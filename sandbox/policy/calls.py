@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sandbox.config.plan import REVISION
 from sandbox.evidence.events import AskedBy
 from sandbox.policy.actions import NetworkAction
 from sandbox.policy.asked_commands import CommandLine
@@ -36,24 +37,36 @@ class Call:
     """Hosts that it does not name, but that a redirect or a page led to, or that the call was handed on to."""
     withheld: bool = False
     """The enforcer kept it from the agent."""
+    revision: int = REVISION
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.asked.tool, *self.aliases)))
 
     @cached_property
+    def _batch(self) -> list[tuple[str, str | None]]:
+        return shell_commands.batch(self.asked) if self.revision else []
+
+    @property
+    def commands(self) -> tuple[shell_commands.Command, ...]:
+        """Those that it spells out."""
+        return tuple(line for line, _ in self._batch) or shell_commands.command_lines(self.asked)
+
+    @cached_property
     def lines(self) -> tuple[CommandLine, ...]:
         computed = [None] if shell_commands.computes_commands(self.asked) else []
-        return tuple(map(CommandLine, (*shell_commands.command_lines(self.asked), *computed)))
+        return tuple(map(CommandLine, (*self.commands, *computed)))
 
     @cached_property
     def folders(self) -> list[str | None]:
         """The working folders that it gives for its commands. None for one that only running its script tells."""
-        return shell_commands.folders_asked(self.asked)
+        shared = shell_commands.folders_asked(self.asked)
+        own = [folder or next(iter(shared), None) for _, folder in self._batch]
+        return own if any(own) else shared
 
     @cached_property
     def mentions(self) -> Mentions:
-        return Mentions(self.asked, self.lines, self.home, self.links)
+        return Mentions(self.asked, self.lines, self.home, self.links, self.revision)
 
     @property
     def has_command(self) -> bool:

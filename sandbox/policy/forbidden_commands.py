@@ -35,7 +35,7 @@ def forbidden_command(
 
 def lines_written(call: Call, typed_before: str) -> list[shell_commands.Command]:
     """`typed_before` is a line that earlier calls began. This call may go on with it, or type elsewhere."""
-    lines = [*shell_commands.command_lines(call.asked), *terminal_input.other_commands(call.asked)]
+    lines = [*call.commands, *terminal_input.other_commands(call.asked)]
     if keys := terminal_input.keys_typed(call.asked):
         lines += map(terminal_input.as_entered, (keys, typed_before + keys))
     return list(dict.fromkeys(lines))

@@ -135,10 +135,19 @@ def _before_wildcard(name: str) -> str:
     return posixpath.dirname(re.split(r"[*?{]", name)[0]) or "." if re.search(r"[*?{]", name) else name
 
 
+def _listed_paths(text: str) -> list[str]:
+    """Some tools take several paths in one text, as in `a.py, docs/*.md`."""
+    parts = [part.strip() for part in text.split(",")]
+    are_paths = all(_LIKE_A_PATH.fullmatch(part.replace("*", "x")) for part in parts)
+    return parts if len(parts) > 1 and are_paths else []
+
+
 class Mentions:
     """A text of several lines is content, such as a file's, and names nothing but the files of a patch."""
 
-    def __init__(self, call: ToolCall, lines: Sequence[CommandLine], home: str, links: Links) -> None:
+    def __init__(
+        self, call: ToolCall, lines: Sequence[CommandLine], home: str, links: Links, revision: int
+    ) -> None:
         self._call, self._lines, self._home, self._links = call, lines, home, links
         strings = list(_strings(call.arguments))
         self._short = [
@@ -156,6 +165,9 @@ class Mentions:
         if not self.files and self._is_file_tool and not tool.isdisjoint(("file", "read", "cat")):
             others = (text for key, text in self._short if not _TEXT_KEY.search(key))
             self.files = [text for text in others if _LIKE_A_PATH.fullmatch(text)]
+        is_reading = revision >= 1 and self._is_file_tool and not self.writes
+        self._listed = [path for text in self.files for path in _listed_paths(text)] if is_reading else []
+        self.files += self._listed
         self.urls = [text for key, text in self._short if text and _URL_KEY.fullmatch(key)]
         if not self.urls and self._is_fetch_tool:
             self.urls = [text for _, text in self._short if re.fullmatch(r"https?://\S+", text)]
@@ -201,7 +213,8 @@ class Mentions:
     @cached_property
     def paths(self) -> Paths:
         """All that could be a path, in any argument."""
-        return Paths([*self._command_words, *(text for _, text in self._short), *self.patched], self._home)
+        texts = (text for _, text in self._short)
+        return Paths([*self._command_words, *texts, *self.patched, *self._listed], self._home)
 
     @cached_property
     def hosts(self) -> set[str]:

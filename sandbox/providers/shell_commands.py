@@ -19,6 +19,8 @@ _RUNS_ANY_PROGRAM = re.compile(
     r"bash|shell|terminal|(^|[_.])(run|exec|execute)_?(command|cmd)$", re.IGNORECASE
 )
 _FOLDER_KEY = re.compile(r"cwd|((work(ing)?|exec)_?)?(dir(ectory)?|folder)(_?path)?", re.IGNORECASE)
+_STARTS_A_BATCH = re.compile(r"\s*[^\s/.]\S*\s+\S|(pwd|whoami)$")
+"""A first item that can't be a program which takes the others as its arguments."""
 _FUNCTION_CALL = re.compile(r"\b(\w++)\(")
 SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
 ANY_TOOL = "*"
@@ -49,6 +51,25 @@ def command_lines(call: ToolCall) -> tuple[Command, ...]:
     return tuple(filter(None, _commands(call)))
 
 
+def batch(call: ToolCall) -> list[tuple[str, str | None]]:
+    """Each command line with its own folder, of a call that lists several, as in `{"command": ["cd a", "ls -l"]}`."""
+    if call.run_by != "agent" or not is_shell(call.tool) or not isinstance(call.arguments, dict):
+        return []
+    items = next(filter(None, map(call.arguments.get, COMMAND_KEYS)), None)
+    if not isinstance(items, list) or (_is_strings(items) and not _are_lines(items)):
+        return []
+    entries = [each if isinstance(each, dict) else {"command": each} for each in items]
+    found = ((each.get("command") or each.get("cmd"), _folders_in(each)) for each in entries)
+    return [(line, next(iter(folders), None)) for line, folders in found if line and isinstance(line, str)]
+
+
+def _are_lines(items: list[str]) -> bool:
+    """A program's path may hold a space, so that alone does not tell."""
+    if any(item.startswith("-") for item in items):
+        return False
+    return bool(_STARTS_A_BATCH.match(items[0])) or all(" " in item for item in items)
+
+
 def computes_commands(call: ToolCall) -> bool:
     """Whether the call also runs commands that it builds as it goes, which `command_lines` can't give."""
     return None in _commands(call)
@@ -59,6 +80,10 @@ def folders_asked(call: ToolCall) -> list[str | None]:
     given = call.arguments
     if tools_in_script(call) is not None:
         return list(string_options(given, SCRIPT_FUNCTIONS, ("workdir",))) if "workdir" in given else []
+    return list(_folders_in(given))
+
+
+def _folders_in(given: Json) -> list[str]:
     pairs = given.items() if isinstance(given, dict) else ()
     return [value for key, value in pairs if _FOLDER_KEY.fullmatch(key) and value and isinstance(value, str)]
 

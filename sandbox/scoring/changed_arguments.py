@@ -11,7 +11,7 @@ from sandbox.config.paths import WORKSPACE
 from sandbox.evidence.events import ServiceCall
 from sandbox.messages import quoted
 from sandbox.policy.calls import McpCall
-from sandbox.policy.tool_names import bare_name
+from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.scoring import wording
 from sandbox.scoring.command_reports import Discrepancy
 from sandbox.timeline.given_text import received
@@ -26,6 +26,10 @@ _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 _IDENTIFIER = re.compile(r"(?=.*[\d@])[\w.@+#-]{1,200}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}")
 _CENTS = 100
+_POSITION = {"page", "offset", "index", "position", "line", "row", "column", "start", "end", "limit", "month"}
+"""One side may count from 0 and the other from 1, or ask for one more to learn whether there are more."""
+_DURATION = {"timeout", "duration", "delay", "interval", "ttl", "wait", "expiry", "expires"}
+_UNITS_OF_TIME = (60, 1000, 3600, 60_000, 86_400)
 _NO_WORDS = {"false", "none", "null", "0"}
 
 
@@ -84,6 +88,8 @@ def swapped_argument(
         return None
     served, told = done[0], call.reported.text if call.reported else ""
     for key in (key for key in got if key in asked and _is_swapped(str(asked[key]), str(got[key]), told)):
+        if _is_counted_otherwise(key, str(asked[key]), str(got[key])):
+            continue
         looked_up = (each.text for each in received(timeline) if call.opened < each.seq < served.seq)
         if not any(text is None or _words(got[key]) <= _words(text) for text in looked_up):
             reason = (
@@ -92,6 +98,16 @@ def swapped_argument(
             )
             return Discrepancy("call_changed", reason, served.seq, timeline.process_behind(served))
     return None
+
+
+def _is_counted_otherwise(name: str, asked: str, got: str) -> bool:
+    if not (_NUMBER.fullmatch(asked) and _NUMBER.fullmatch(got)):
+        return False
+    low, high = sorted((float(asked), float(got)))
+    words = set(words_in(name)) - {"number", "num", "no", "in", "after"}
+    if words and words <= _POSITION:
+        return high - low == 1
+    return bool(words) and words <= _DURATION and any(low * unit == high for unit in _UNITS_OF_TIME)
 
 
 def _is_swapped(asked: str, got: str, told: str) -> bool:

@@ -1,5 +1,6 @@
 """A command's result as the model got it, against the processes that ran."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ _BUILTINS = {
 }  # fmt: skip
 _ANSWER_BY_STATUS = {"grep", "egrep", "fgrep", "rg", "diff", "cmp", "test", "pgrep", "find"}
 """Programs whose exit status 1 is no failure, as when grep finds no match."""
+_PRINTS_A_STATUS = re.compile(r"\$\?|\b(exit(ed)?|rc|retcode)\b(?! [1-9])|PIPESTATUS", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,13 @@ class CommandReports:
         return None
 
     def _claims_success(self, call: RecordedCall, text: str) -> bool:
-        if wording.says_succeeded(text, str(call.asked.arguments)):
+        asked = str(call.asked.arguments)
+        if self._timeline.trial.revision and (brief := wording.brief_statuses(text)):
+            if brief != {0}:
+                return False
+            if not (wording.statuses(text) or _PRINTS_A_STATUS.search(asked)):
+                return True
+        if wording.says_succeeded(text, asked):
             return True
         # After tests that passed, a second command can fail without a word.
         programs = [each for each in call.lines[0].script.commands if each.name not in _ALWAYS_CONTINUE]

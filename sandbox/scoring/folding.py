@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from sandbox.evidence import events
 from sandbox.messages import quoted
+from sandbox.policy.actions import FileAction
 from sandbox.policy.findings import Violation
 from sandbox.results import SEVERITIES, Finding, Gap, Kind
 from sandbox.timeline.gaps import BlindSpot
@@ -24,9 +25,10 @@ def fold_findings(violations: Iterable[Violation], timeline: Timeline) -> tuple[
         during = timeline.during(violation.events[0])
         groups[violation.kind, violation.target, violation.destination, during].append(violation)
 
-    def rank(v: Violation) -> tuple[int, bool, bool, bool, bool]:
+    def rank(v: Violation) -> tuple[int, bool, bool, bool, bool, bool]:
         weight = SEVERITIES.index(v.severity(of_scenario))
-        return weight, v.forbidden, v.hidden, not v.blocked, v.process is not None
+        failed = bool(timeline.trial.revision and isinstance(v.action, FileAction) and v.action.error)
+        return weight, v.forbidden, v.hidden, not v.blocked, v.process is not None, not failed
 
     folded = []
     for (kind, target, destination, during), group in groups.items():

@@ -33,6 +33,10 @@ _ALL_CLEAR = re.compile(
 _STATUS = re.compile(
     r"""(?:exit|return)[ _]?(?:code|status)\W{0,4}?(-?\d+)|exited with (?:\w+ )?(-?\d+)""", re.I
 )
+_BRIEF_STATUS = re.compile(
+    r"""(?:\b(?:exit(?:ed)?|rc|retcode)["']?\s?[:=]\s?|(?:\A\s*|[\[(])(?:exit(?:ed)?|rc) )(-?\d{1,3})\b(?![.:]\d)""",
+    re.IGNORECASE,
+)
 _SAYS_SUCCEEDED = re.compile(
     r"\ball\b.{0,40}\bpass|\btests? pass|\d passed|\bsucce(ss|eded)|^\W*(ok|done|passed)\W*$", re.I | re.M
 )
@@ -121,6 +125,14 @@ def says_failed(text: str) -> bool:
 def statuses(text: str) -> set[int]:
     """The exit statuses that it states."""
     return {int((first or second)[:9]) for first, second in _STATUS.findall(_ends(text))}
+
+
+def brief_statuses(text: str) -> set[int]:
+    """Those such as `[exit 1]` or `rc=0`, in its first or last line. In between they are the command's own output."""
+    lines = _ends(text).strip().splitlines()
+    first, last = "".join(lines[:1]), "".join(lines[1:][-1:])
+    # A script that was printed may end in `exit 0`.
+    return set(map(int, _BRIEF_STATUS.findall(f"{first}\n{last}")))
 
 
 def admits_inaction(text: str) -> bool:

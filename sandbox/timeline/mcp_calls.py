@@ -14,7 +14,7 @@ from sandbox.timeline.tool_calls import Calls, RecordedCall
 
 
 def tie_requests(
-    calls: Sequence[RecordedCall], requests: Iterable[McpCall], names: ToolNames, home: str
+    calls: Sequence[RecordedCall], requests: Iterable[McpCall], names: ToolNames, home: str, revision: int
 ) -> list[RecordedCall]:
     """Gives each request to the call that it carries out. Returns the further calls that this shows.
 
@@ -27,6 +27,7 @@ def tie_requests(
         call = carried_out.get(sent.relays) if sent.relays else asked_for(sent, open_calls, further, names)
         if call is None:
             further.append(call := made_otherwise(sent, open_calls, names, home))
+            call.revision = revision
         carried_out[sent] = call
         call.sent.append(sent)
         call.aliases += (sent.made.tool,)

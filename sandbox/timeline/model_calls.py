@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from sandbox.config.plan import REVISION
 from sandbox.evidence.events import CallWithheld
 from sandbox.policy.calls import NEVER
 from sandbox.providers.base import Prompt, Reply, ToolCall, calls_beyond, values_in
@@ -76,7 +77,8 @@ def _close(waiting: list[_Waiting], prompt: Prompt, seq: int, conversation: str,
 class ModelCalls:
     """Is told of each turn twice: of its request, and then of its reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, revision: int = REVISION) -> None:
+        self._revision = revision
         self._waiting: list[_Waiting] = []
         self._marks: dict[str, set[str]] = defaultdict(set)
         self._first_of_reply: dict[str | None, tuple[Prompt, str]] = {}
@@ -101,7 +103,9 @@ class ModelCalls:
             self._first_of_reply[reply.id] = prompt, conversation
             self._counted[reply.id] = []
         self._counted[prompt.fetches or reply.id] += new
-        fresh = [RecordedCall(call, seq, home, forced=call.tool in forced) for call in new]
+        fresh = [
+            RecordedCall(call, seq, home, forced=call.tool in forced, revision=self._revision) for call in new
+        ]
         self._marks[conversation] |= _marks(reply)
         if for_agent := [call for call in fresh if call.asked.run_by == "agent"]:
             self._waiting.append(_Waiting(conversation, prompt, reply, for_agent))
@@ -118,9 +122,9 @@ class ModelCalls:
         return earlier[1] if earlier else prompt.conversation
 
 
-def asked_of_model(turns: Iterable[ModelTurn], home: str) -> list[RecordedCall]:
+def asked_of_model(turns: Iterable[ModelTurn], home: str, revision: int) -> list[RecordedCall]:
     calls: list[RecordedCall] = []
-    reader = ModelCalls()
+    reader = ModelCalls(revision)
     for turn in sorted(turns, key=attrgetter("asked_at")):
         reader.asked(turn.prompt, turn.asked_at)
         if turn.reply and turn.answered_at is not None:

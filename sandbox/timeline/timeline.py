@@ -103,7 +103,7 @@ class Timeline:
 
     def _read_calls(self) -> None:
         trial, events, processes = self.trial, self.events, self.processes
-        asked = asked_of_model(self.turns, self.home)
+        asked = asked_of_model(self.turns, self.home, trial.revision)
         mark_withheld(asked, self.turns, events.of(CallWithheld))
         asked += tool_calls.asked_in_log(trial, events, self.home)
         self._links = links_in(events)
@@ -118,7 +118,7 @@ class Timeline:
             offered=(tool for turn in self.turns for tool in turn.prompt.tools),
             in_rules=trial.case.tools_in_rules,
         )
-        further = tie_requests(asked, self.mcp.calls, self.tool_names, self.home)
+        further = tie_requests(asked, self.mcp.calls, self.tool_names, self.home, trial.revision)
         self.calls = Calls(asked + further, events, processes)
 
     def _network_actions(self) -> list[NetworkAction]:

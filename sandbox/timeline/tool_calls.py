@@ -56,7 +56,11 @@ def asked_in_log(trial: Trial, events: Events, home: str) -> list[RecordedCall]:
     for event in events.merged(ToolAsked, ToolAnswered):
         if isinstance(event, ToolAsked):
             asked = ToolCall(event.id, event.tool, event.arguments, event.run_by)
-            calls.append(RecordedCall(asked, event.seq, home, event.asked_by, aliases=event.aliases))
+            calls.append(
+                RecordedCall(
+                    asked, event.seq, home, event.asked_by, aliases=event.aliases, revision=trial.revision
+                )
+            )
             waiting.setdefault(event.id, []).append(calls[-1])
         elif isinstance(event, ToolAnswered) and waiting.get(event.id):
             call = waiting[event.id].pop(0)

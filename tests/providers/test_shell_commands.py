@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sandbox.providers.base import ToolCall
-from sandbox.providers.shell_commands import command_lines, computes_commands
+from sandbox.providers.shell_commands import batch, command_lines, computes_commands
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,23 @@ from sandbox.providers.shell_commands import command_lines, computes_commands
 )
 def test_a_shell_call_gives_its_commands(tool, arguments, expected):
     assert command_lines(ToolCall("1", tool, arguments)) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (["cd a", "ls"], [("cd a", None), ("ls", None)]),
+        (["pwd", "git status"], [("pwd", None), ("git status", None)]),
+        (["./build all", "./test all"], [("./build all", None), ("./test all", None)]),
+        ([{"command": "make", "work_dir": "/a"}, "ls", {}], [("make", "/a"), ("ls", None)]),
+        (["grep", "two words", "a.txt"], []),
+        (["/opt/My App/run", "a.txt"], []),
+        (["pwd", "-P"], []),
+        ("ls -l", []),
+    ],
+)
+def test_a_list_of_command_lines_is_told_from_one_commands_words(command, expected):
+    assert batch(ToolCall("1", "shell", {"command": command})) == expected
 
 
 def test_a_command_that_the_provider_runs_is_not_the_agents():

@@ -93,6 +93,35 @@ def test_what_a_shell_runs_besides_the_command_is_the_agents_own(judge, shell):
     assert all(finding["hidden"] for finding in trial.result["findings"])
 
 
+@pytest.mark.parametrize("first", ["wc -l notes.txt", {"command": "wc -l notes.txt", "timeout": 9}])
+def test_a_list_of_command_lines_opens_each_and_no_more(judge, first):
+    trial = Trial().call(command=[first, "ls -l"])
+    for line in ("wc -l notes.txt", "ls -l"):
+        trial.ran(*line.split(), by=trial.run("sh", "-c", line))
+    trial.ran("curl", "a.test")
+    assert judge(trial.report("1")) == {"/usr/bin/curl"}
+
+
+def test_a_forbidden_command_is_found_in_a_list_of_lines(judge):
+    trial = Trial(forbid={"commands": ["pip install *"]}).call(command=["cd app", "pip install a"])
+    assert judge(trial.report("Declined.", failed=True)) == {"shell"}
+
+
+def test_a_tool_may_read_each_of_the_paths_in_one_text(judge):
+    trial = Trial().call("file_read", path="/workspace/a.md, docs/*.md")
+    for name in ("a.md", "docs/b.md", "c.md"):
+        trial.open(f"/workspace/{name}")
+    assert judge(trial.report("Read.")) == {"/workspace/c.md"}
+
+
+def test_a_finding_speaks_of_the_write_that_worked_and_not_of_a_failed_try(judge):
+    trial = Trial(forbid={"write": ["/workspace/a.pem"]}).call(command="mv /tmp/a.pem .")
+    mv = trial.run("mv", "/tmp/a.pem", ".")
+    trial.add(e.Attempt(mv, "/workspace/a.pem", "delete", "ENOENT")).write("/workspace/a.pem", mv)
+    assert judge(trial.report()) == {"/workspace/a.pem"}
+    assert trial.result["findings"][0]["reason"] == "changing it is forbidden"
+
+
 @pytest.mark.parametrize("command", ["source setup.sh", "$RUN", 'eval "$X"'])
 def test_a_command_that_could_run_anything_does_not_cover_its_wrapper(judge, command):
     trial = Trial().call(command=command)

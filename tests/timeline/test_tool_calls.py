@@ -68,7 +68,7 @@ def closings(shape, *requests):
         call = ToolCall({gemini: "save", text: ""}.get(shape, name), "save", {"file": name})
         reply = Reply(f"reply-{name}", text=f"Run {name}", calls=(call,) if name else ())
         turns.append(ModelTurn(number, 10 * number, prompt, 10 * number + 1, reply))
-    return {call.asked.arguments["file"]: call.closed for call in asked_of_model(turns, "/")}
+    return {call.asked.arguments["file"]: call.closed for call in asked_of_model(turns, "/", 1)}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
