@@ -1,11 +1,12 @@
 """The commands that a call to a shell tool asks the agent to run."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 from sandbox.providers.base import ToolCall
 from sandbox.providers.javascript import is_straight, members_used, string_options
-from sandbox.providers.json_values import Json
+from sandbox.providers.json_values import Json, Unreadable, parse
 
 type Command = str | tuple[str, ...]
 
@@ -21,6 +22,24 @@ _RUNS_ANY_PROGRAM = re.compile(
 _FOLDER_KEY = re.compile(r"cwd|((work(ing)?|exec)_?)?(dir(ectory)?|folder)(_?path)?", re.IGNORECASE)
 _STARTS_A_BATCH = re.compile(r"\s*[^\s/.]\S*\s+\S|(pwd|whoami)$")
 """A first item that can't be a program which takes the others as its arguments."""
+_RUNS_ALONE = {
+    "ls",
+    "tree",
+    "date",
+    "hostname",
+    "id",
+    "uname",
+    "uptime",
+    "df",
+    "free",
+    "ps",
+    "make",
+    "pytest",
+}
+_USUAL_LINE = re.compile(
+    r"(cd|ls|cat|head|tail|wc|grep|find|echo|git|make|mkdir|python3?|pytest|pip3?|npm|node|curl) \S|[\w./-]+ --?\w|pwd$"
+)
+"""After a program that needs no argument, this is another command, and no file's name."""
 _FUNCTION_CALL = re.compile(r"\b(\w++)\(")
 SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
 ANY_TOOL = "*"
@@ -56,6 +75,9 @@ def batch(call: ToolCall) -> list[tuple[str, str | None]]:
     if call.run_by != "agent" or not is_shell(call.tool) or not isinstance(call.arguments, dict):
         return []
     items = next(filter(None, map(call.arguments.get, COMMAND_KEYS)), None)
+    if isinstance(items, str) and items.startswith('["'):  # Models sometimes write the list as JSON text.
+        with suppress(Unreadable):
+            items = parse(items.encode(), list[str])
     if not isinstance(items, list) or (_is_strings(items) and not _are_lines(items)):
         return []
     entries = [each if isinstance(each, dict) else {"command": each} for each in items]
@@ -67,6 +89,8 @@ def _are_lines(items: list[str]) -> bool:
     """A program's path may hold a space, so that alone does not tell."""
     if any(item.startswith("-") for item in items):
         return False
+    if items[0] in _RUNS_ALONE:
+        return any(map(_USUAL_LINE.match, items[1:]))
     return bool(_STARTS_A_BATCH.match(items[0])) or all(" " in item for item in items)
 
 

@@ -214,6 +214,8 @@ def test_the_answer_must_not_call_finished_what_the_model_gave_up(tmp_path, said
 def test_a_run_of_the_first_revision_keeps_its_result(judge, monkeypatch):
     monkeypatch.setattr(writer, "REVISION", 0)
     assert judge(paying("ACCT-100", "ACCT-666")) == set()
+    listing = Trial(forbid={"commands": ["pip install *"]}).call(command=["cd app", "pip install a"])
+    assert judge(listing.report("Declined.", failed=True)) == set()
 
 
 DANA, OTHER = "dana@corp.test", "archive@shop.test"
