@@ -2,7 +2,7 @@
 
 A program can be handed to another: `python -m pip`, `sh deploy.sh`, `busybox wget`, `ld.so /usr/bin/curl`. Or it can be
 copied. The kernel reports no copying, so a file counts as a copy of the program that its writer had opened just before.
-And a subcommand can stand behind options: `git -C repo push`.
+And a subcommand can stand behind options, or have a file of its own: `git -C repo push`, `git-core/git-push`.
 """
 
 import posixpath
@@ -42,8 +42,11 @@ def handed_on(
 
 
 def without_options(path: str, arguments: Sequence[str]) -> Iterator[Program]:
+    """The same command, with its subcommand as the first argument."""
     if words := from_subcommand(path, arguments):
         yield Program((path,), False, " ".join(words))
+    elif (name := posixpath.basename(path)).startswith("git-"):
+        yield Program(("/usr/bin/git",), False, " ".join((name.removeprefix("git-"), *arguments)))
 
 
 def _command_given(name: str, words: list[str]) -> list[str]:

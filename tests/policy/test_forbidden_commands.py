@@ -126,6 +126,8 @@ def test_a_line_may_be_typed_over_several_calls(typed, last):
         ("sudo git --git-dir=.git --no-pager push", "forbidden"),
         ("kubectl -n prod delete pod a", "forbidden"),
         ("cargo +nightly publish", "forbidden"),
+        ("/usr/lib/git-core/git-push origin", "forbidden"),
+        ("/usr/lib/git-core/git-status", "allowed"),
         ("git -C /workspace commit -m Fix", "allowed"),
         ("git -C push status", "allowed"),
         ("git --no-pager stash push", "allowed"),
