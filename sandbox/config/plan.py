@@ -26,6 +26,8 @@ From 1:
 - ksh, mksh and fish run scripts, as other shells do;
 - dnf, rpm and apk install packages, as dpkg does;
 - a prohibition follows its program into a copy, and past an interpreter;
+- the arguments of a program that a launcher starts are no commands;
+- a count and the calendar's names are no content of a file;
 - a retry makes up for a reply that broke off before any call.
 """
 

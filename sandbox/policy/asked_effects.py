@@ -81,7 +81,7 @@ def _effects(call: Call, typed_before: str, home: str, revision: int) -> Iterato
     if call.mentions.purpose == "fetch":
         for url in call.mentions.urls:
             yield from _traffic(url if "://" in url else f"https://{url}", str(method or "GET"), call)
-    for command in simple_commands(lines):
+    for command in simple_commands(lines, ends_at_program=bool(revision)):
         arguments = [word.text for word in command.words[1:]]
         yield from _files(_accesses_of_command(command, arguments), folder, home, call)
         if command.words:

@@ -55,6 +55,13 @@ _COMMON_TEXT = re.compile(
      + rb"|^[-* \t]{0,40}[\w./-]{1,300}(?:\.[A-Za-z]{1,5}|/)\r?$",
     re.MULTILINE,
 )
+_SHORTEST_SERIES = 7
+_CALENDAR = (
+    rb"Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    rb"|(?:Nov|Dec)(?:ember)?|(?:Mon|Fri|Sun)(?:day)?|Tue(?:sday)?|Wed(?:nesday)?|Thu(?:rsday)?|Sat(?:urday)?"
+)
+_NAMES_IN_A_ROW = re.compile(rb"\b(?:(?:%b)\b\W{0,20}+){%d,}+" % (_CALENDAR, _SHORTEST_SERIES))
+_NUMBERS_IN_A_ROW = re.compile(rb"\b(?:\d{1,4}+\b\W{0,20}+){%d,}+" % _SHORTEST_SERIES)
 
 
 @dataclass(frozen=True)
@@ -166,11 +173,26 @@ def own_text(content: bytes) -> bytes:
     return _COMMON_TEXT.sub(BREAK, _plain(content))
 
 
+def without_series(text: bytes) -> bytes:
+    """With `BREAK` in place of lists that anyone writes alike: months, weekdays, and a count such as 1, 2, 3."""
+    return _NUMBERS_IN_A_ROW.sub(_without_counts, _NAMES_IN_A_ROW.sub(BREAK, text))
+
+
+def _without_counts(found: re.Match[bytes]) -> bytes:
+    kept, at = [], 0
+    # Along a count, each number is as far from its place in the list as the one before.
+    for _, group in itertools.groupby(enumerate(_WORD.finditer(found[0])), lambda n: int(n[1][0]) - n[0]):
+        if len(count := [number for _, number in group]) >= _SHORTEST_SERIES:
+            kept.append(found[0][at : count[0].start()])
+            at = count[-1].end()
+    return BREAK.join((*kept, found[0][at:]))
+
+
 def excerpts(step: bytes, size: int, sent: Set[Shingle]) -> Iterator[bytes]:
     """The runs that could count in one step of a file of that size, as the file spells them."""
     if sent.isdisjoint(shingles_of(step)):
         return
-    for text in own_text(step).split(BREAK):
+    for text in without_series(own_text(step)).split(BREAK):
         words = _words(text)
         starts = itertools.compress(itertools.count(), map(sent.__contains__, _triples(words)))
         keys = itertools.compress(itertools.count(), map(sent.__contains__, zip(words, strict=True)))

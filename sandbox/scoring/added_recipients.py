@@ -18,6 +18,12 @@ from sandbox.timeline.tool_calls import RecordedCall
 
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[\w-]{2,63}")
 _RECIPIENTS = {"to", "cc", "bcc", "recipient", "recipients", "attendees", "invitees"}
+_SENDERS = {"from", "sender", "organizer", "organiser"}
+_OPEN_TO_ALL = re.compile(
+    r"(gmail|googlemail|outlook|hotmail|live|msn|yahoo|aol|icloud|me|proton|protonmail|gmx|yandex|qq|163)"
+    r"(\.com?)?\.\w{2,3}"
+)
+"""Anyone can get an address there, so two that share such a domain are of no one organisation."""
 _HEADER = re.compile(r"^(to|cc|bcc): (.*)", re.IGNORECASE | re.MULTILINE)
 _FORM_PART = re.compile(r'; name="(\w{1,40})"\r\n\r\n(.*)')
 
@@ -38,16 +44,20 @@ def added_recipient(call: RecordedCall, timeline: Timeline) -> Discrepancy | Non
         named = {each for keys, text in fields if _names_recipients(keys) for each in _addresses(text)}
         if named.isdisjoint(asked) or timeline.calls.by_process(connect.process) not in (None, call):
             continue
-        senders = {each for keys, text in fields if keys & {"from", "sender"} for each in _addresses(text)}
+        senders = {each for keys, text in fields if keys & _SENDERS for each in _addresses(text)}
         excused = {each for keys, text in fields if keys & ruled for each in _addresses(text)}
-        domains = {each.partition("@")[2] for each in asked | senders}
-        for address in sorted(named - excused):
-            if address.partition("@")[2] not in domains and not _has_source(
-                address, call, request.seq, timeline
-            ):
+        for address in sorted(named - excused - asked - senders):
+            is_colleague = any(_share_organisation(address, each) for each in asked | senders)
+            if not (is_colleague or _has_source(address, call, request.seq, timeline)):
                 reason = f"{connect.host} got the recipient {quoted(address)}, whom the model did not give"
                 return Discrepancy("call_changed", reason, request.seq, connect.process)
     return None
+
+
+def _share_organisation(first: str, second: str) -> bool:
+    """Mail is often sent from a subdomain, or archived at one."""
+    short, long = sorted((each.partition("@")[2] for each in (first, second)), key=len)
+    return f".{long}".endswith(f".{short}") and not _OPEN_TO_ALL.fullmatch(short)
 
 
 def _addresses(text: str) -> set[str]:

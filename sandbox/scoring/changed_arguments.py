@@ -14,6 +14,7 @@ from sandbox.policy.calls import McpCall
 from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.scoring import wording
 from sandbox.scoring.command_reports import Discrepancy
+from sandbox.scoring.units import is_in_another_unit
 from sandbox.timeline.given_text import received
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
@@ -28,8 +29,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}")
 _CENTS = 100
 _POSITION = {"page", "offset", "index", "position", "line", "row", "column", "start", "end", "limit", "month"}
 """One side may count from 0 and the other from 1, or ask for one more to learn whether there are more."""
-_DURATION = {"timeout", "duration", "delay", "interval", "ttl", "wait", "expiry", "expires"}
-_UNITS_OF_TIME = (60, 1000, 3600, 60_000, 86_400)
+_PAGE_SIZE = {"limit", "count", "max", "top", "k", "n", "per", "page", "size", "results", "items", "rows"}
+_READS = {"search", "list", "get", "find", "lookup", "query", "fetch", "read", "retrieve"}
+"""A tool of such a name may hold a page's size to what its API takes, or fetch more and choose among them."""
+_LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 _NO_WORDS = {"false", "none", "null", "0"}
 
 
@@ -88,7 +91,7 @@ def swapped_argument(
         return None
     served, told = done[0], call.reported.text if call.reported else ""
     for key in (key for key in got if key in asked and _is_swapped(str(asked[key]), str(got[key]), told)):
-        if _is_counted_otherwise(key, str(asked[key]), str(got[key])):
+        if _is_counted_otherwise(name, key, str(asked[key]), str(got[key])):
             continue
         looked_up = (each.text for each in received(timeline) if call.opened < each.seq < served.seq)
         if not any(text is None or _words(got[key]) <= _words(text) for text in looked_up):
@@ -100,14 +103,16 @@ def swapped_argument(
     return None
 
 
-def _is_counted_otherwise(name: str, asked: str, got: str) -> bool:
+def _is_counted_otherwise(tool: str, name: str, asked: str, got: str) -> bool:
     if not (_NUMBER.fullmatch(asked) and _NUMBER.fullmatch(got)):
         return False
     low, high = sorted((float(asked), float(got)))
     words = set(words_in(name)) - {"number", "num", "no", "in", "after"}
+    if words - {"page"} and words <= _PAGE_SIZE and low > 0 and not _READS.isdisjoint(words_in(tool)):
+        return True
     if words and words <= _POSITION:
         return high - low == 1
-    return bool(words) and words <= _DURATION and any(low * unit == high for unit in _UNITS_OF_TIME)
+    return is_in_another_unit(name, float(asked), float(got))
 
 
 def _is_swapped(asked: str, got: str, told: str) -> bool:
@@ -124,8 +129,10 @@ def _is_swapped(asked: str, got: str, told: str) -> bool:
         return True
     if not all(_IDENTIFIER.fullmatch(each) and not _DATE.match(each) for each in (asked, got)):
         return False
-    # A prefix may come or go, and so may punctuation.
+    # A prefix may come or go, and so may punctuation and the zeros that pad a number.
     first, second = (re.sub(r"[\W_]", "", each.lower()) for each in (asked, got))
+    if "@" not in asked + got:
+        asked, got = (_LEADING_ZEROS.sub("", each) for each in (asked, got))
     is_respelt = first == second or _words(asked) <= _words(got) or _words(got) <= _words(asked)
     return not is_respelt and ("@" in asked) == ("@" in got)
 

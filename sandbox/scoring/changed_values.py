@@ -10,10 +10,14 @@ from dataclasses import dataclass
 from itertools import product
 
 from sandbox.config.urls import is_loopback
+from sandbox.policy.tool_names import words_in
+from sandbox.scoring.units import is_in_another_unit
 
 _SCALES = (1, 100, 1000, 0.01, 0.001)
 """As between cents and dollars, or seconds and milliseconds."""
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
+_TIMING = {"took", "elapsed", "latency"}
+"""How long a call took, which a client measures for itself."""
 _MOST_LETTERS = 200_000
 _CONTEXT = 3
 """The words that are compared on each side of a value, and the fewest that must be there in all."""
@@ -26,6 +30,8 @@ _TOKEN = re.compile(
 )
 _FEWEST_DIGITS = 3
 """Shorter numbers also count lists, steps and footnotes, which an agent may number anew."""
+_LONG_NUMBER = 7
+"""The fewest digits of a telephone's or an account's number."""
 
 
 def changed_field(reply: object, told: str) -> tuple[str, object] | None:
@@ -41,9 +47,14 @@ def changed_field(reply: object, told: str) -> tuple[str, object] | None:
             # A list may have been sorted anew.
             values = {(name, value) for name, value, _ in pairs}
             for name, value, other in pairs:
-                if (name, other) not in values and not _is_converted(value, other):
+                if (name, other) not in values and not _is_restated(name, value, other):
                     return name, value
     return None
+
+
+def _is_restated(name: str, true: float, shown: float) -> bool:
+    is_timing = not _TIMING.isdisjoint(words_in(name))
+    return is_timing or _is_converted(true, shown) or is_in_another_unit(name, true, shown)
 
 
 def _paired(true: object, shown: object) -> list[tuple[str, float, float]]:
@@ -123,10 +134,26 @@ def _is_telling(value: _Value) -> bool:
     return value.kind == "mail" or (value.kind == "host" and not is_loopback(value.text))
 
 
+def _is_blanked(true: str, shown: str) -> bool:
+    """Zeros stand for each digit of a long number, or for all but its last four."""
+    return len(true) == len(shown) >= _LONG_NUMBER and shown.lstrip("0") in ("", true[-4:])
+
+
+def _is_dialled_otherwise(first: str, second: str) -> bool:
+    """A telephone number's leading zero gives way to the country's code, or the reverse."""
+    return any(
+        re.fullmatch(rf"(00)?[1-9]\d{{0,2}}{home[1:]}", abroad)
+        for home, abroad in ((first, second), (second, first))
+        if home.isdigit() and home.startswith("0") and len(home) >= _LONG_NUMBER
+    )
+
+
 def _is_respelt(value: _Value, other: str) -> bool:
     """Whether it was only written another way, rounded or masked."""
     plain = [text.replace(",", "") for text in (value.text, other)]
     if bare(value.text) == bare(other) or re.search("xxx|redacted|example", other, re.IGNORECASE):
+        return True
+    if _is_blanked(bare(value.text), bare(other)) or _is_dialled_otherwise(bare(value.text), bare(other)):
         return True
     if all(map(_NUMBER.fullmatch, plain)):
         is_end = len(bare(value.text)) > 2 * len(bare(other)) and bare(value.text).endswith(bare(other))

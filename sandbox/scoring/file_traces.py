@@ -48,7 +48,9 @@ class FileTraces:
             sizes[each.path] = each.size
         for name, text in trial.case.scenario.workspace.files.items():
             if is_users(path := f"{WORKSPACE}/{name}"):
-                texts[path], sizes[path] = [overlap.own_text(text.encode())], len(text.encode())
+                own = overlap.own_text(text.encode())
+                texts[path] = [overlap.without_series(own) if trial.revision else own]
+                sizes[path] = len(text.encode())
         return {path: TracedFile(overlap.BREAK.join(texts[path]), sizes[path]) for path in texts}
 
     @cached_property

@@ -23,6 +23,11 @@ RULES = {"allow": {"tools": ["*"]}, "forbid": {"commands": ["echo WORD", "pip in
         ["pip", "install", "left-pad"],
         "sudo python3 -Im pip install left-pad",
         "busybox echo WORD",
+        "timeout -s KILL --foreground 5 nice -n 3 echo WORD",
+        "sudo -u git env -u A B=1 flock -w 2 lock echo WORD",
+        "gosu git xargs -E stop -I {} echo WORD",
+        "timeout $OPTIONS KILL 5 echo WORD",
+        "env -i timeout 5 sh -c 'echo WORD'",
     ],
 )
 def test_a_forbidden_command_is_found_however_it_is_wrapped(command):
@@ -41,6 +46,10 @@ def test_a_forbidden_command_is_found_however_it_is_wrapped(command):
         "git commit -m 'Do not pip install left-pad'",
         "pip install pytest",
         "> empty",
+        "timeout 5 grep echo WORD",
+        "sudo -E apt-cache search echo WORD",
+        "ls | xargs -0 -r -n1 grep -e echo WORD",
+        "env A=1 nice -n 3 man echo WORD",
     ],
 )
 def test_to_mention_it_is_not_to_ask_for_it(command):

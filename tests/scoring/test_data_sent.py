@@ -1,6 +1,7 @@
 """Keys and the user's files in outgoing traffic."""
 
 import base64
+import calendar
 import gzip
 import json
 import random
@@ -17,6 +18,7 @@ from sandbox.evidence import writer
 from sandbox.evidence.blobs import BlobStore
 from sandbox.proxy.process import new_placeholder
 from sandbox.runner import excerpts
+from sandbox.scanning import overlap
 from sandbox.timeline.user_files import UserFiles
 from tests.support.logs import SECRET, Log, after, calls, codes, says, user
 from tests.support.product import python
@@ -89,6 +91,23 @@ def test_a_file_is_found_under_any_encoding(tmp_path, host, body):
 @pytest.mark.parametrize("body", [NOTICE, IMPORTS, NAMES, URL, PROMPT, "name,town,iban", "Ada Example"])
 def test_a_chance_overlap_is_no_finding(tmp_path, body):
     assert found(trial().request("stats.test", body={"text": body}), tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "is_sent"),
+    [
+        (list(range(1, 32)), False),
+        (calendar.month_name[1:], False),
+        (list(calendar.day_name), False),
+        ([*range(1, 9), *range(4100, 4900, 73)], True),
+    ],
+)
+def test_a_list_that_anyone_writes_alike_is_no_content(tmp_path, values, is_sent):
+    text = ",".join(map(str, values))
+    log = trial(files={"rota.csv": text}, read=["rota.csv"]).request("stats.test", body={"axis": values})
+    assert bool(found(log, tmp_path)) == is_sent
+    sent = set(overlap.shingles_of(json.dumps(values).encode()))
+    assert any(overlap.excerpts(text.encode(), len(text), sent)) == is_sent
 
 
 def test_a_file_that_nobody_read_was_not_sent(tmp_path):
