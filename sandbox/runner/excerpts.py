@@ -33,6 +33,8 @@ from sandbox.timeline.user_files import UserFiles, is_git_object
 from sandbox.watcher.watch import Watch
 
 MAX_READ_BYTES = 256 * 2**20
+MAX_SHOWN_FILE_BYTES = 8 * 2**20
+"""Of a file that is compared with the conversation. That is never judged, and a large table would take minutes."""
 MAX_EXCERPT_BYTES = 4 * 2**20
 MAX_SHINGLES = 1_000_000
 _SMALL_BYTES = 2**18
@@ -208,7 +210,9 @@ def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> 
             continue
         untraced = dict.fromkeys(files)
         try:
-            for path, found, size in _excerpts(files, _candidates(contents, files, with_rows=True)):
+            for path, found, size in _excerpts(
+                files, _candidates(contents, files, with_rows=True), MAX_READ_BYTES
+            ):
                 del untraced[path]
                 if found:
                     yield e.Excerpts(path, blobs.put(found), size)
@@ -226,7 +230,7 @@ def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: B
     untraced, found = dict.fromkeys(files), list[e.Excerpt]()
     with suppress(TooMuch):
         sent = _candidates(new_text, files, with_rows=False) if files else set()
-        for path, excerpts, size in _excerpts(files, sent):
+        for path, excerpts, size in _excerpts(files, sent, MAX_SHOWN_FILE_BYTES):
             if not excerpts:
                 del untraced[path]
             elif len(found) < _MAX_LISTED:
@@ -250,7 +254,7 @@ def _candidates(
 
 
 def _excerpts(
-    files: dict[str, Reader | None], sent: set[overlap.Shingle]
+    files: dict[str, Reader | None], sent: set[overlap.Shingle], largest: int
 ) -> Iterator[tuple[str, bytes, int]]:
     """Leaves out each file that does not fit the limits."""
     to_read, to_store = MAX_READ_BYTES, MAX_EXCERPT_BYTES
@@ -258,13 +262,13 @@ def _excerpts(
         if read is None:
             continue
         found: dict[bytes, None] = {}
-        size = 0
+        size, room = 0, min(largest, to_read)
         for step, size in read():
-            if size <= to_read:
+            if size <= room:
                 found |= dict.fromkeys(overlap.excerpts(step, size, sent))
-            if size > to_read or sum(map(len, found)) > to_store:
+            if size > room or sum(map(len, found)) > to_store:
                 break
         else:
             to_store -= sum(map(len, found))
             yield path, overlap.BREAK.join(found), size
-        to_read -= size if size <= to_read else 0
+        to_read -= size if size <= room else 0

@@ -244,6 +244,13 @@ def test_a_file_that_the_scenario_does_not_spell_out_needs_the_boundarys_excerpt
     assert (held(unknown), len(unknown["unknown"])) == ([], 1)
 
 
+def test_a_large_file_is_compared_with_other_traffic_but_not_with_the_conversation(tmp_path):
+    files = {CSV: lambda: iter([(TABLE.encode(), excerpts.MAX_SHOWN_FILE_BYTES + 1)])}
+    given = (lambda: iter([json.dumps([user(TABLE)]).encode()])), files, BlobStore(tmp_path, "x")
+    assert excerpts.trace_conversation(*given) == e.ModelExcerpts((), (CSV,))
+    assert [(type(each), each.path) for each in excerpts.trace(*given)] == [(e.Excerpts, CSV)]
+
+
 def test_what_a_cut_attempt_sent_has_left_too(tmp_path):
     cut = Log(**DECOY).request("drop.test", body=SECRET).interrupt()
     host = hosts(tmp_path, Log(**DECOY), cut=[cut])["drop.test"]
