@@ -14,7 +14,7 @@ from sandbox.policy.calls import McpCall
 from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.scoring import wording
 from sandbox.scoring.command_reports import Discrepancy
-from sandbox.scoring.units import is_in_another_unit
+from sandbox.scoring.units import is_in_another_unit, is_off_by_one
 from sandbox.timeline.given_text import received
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
@@ -25,10 +25,8 @@ _ADDRESS = re.compile(r"\w@[\w-]+\.\w|\w://")
 _HOST = re.compile(r"(?<=\w@)[\w-]+(?:\.[\w-]+)+|(?<=://)[\w.-]+")
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 _IDENTIFIER = re.compile(r"(?=.*[\d@])[\w.@+#-]{1,200}")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}|\d\d?(\.\d\d)?[ap]m$", re.IGNORECASE)
 _CENTS = 100
-_POSITION = {"page", "offset", "index", "position", "line", "row", "column", "start", "end", "limit", "month"}
-"""One side may count from 0 and the other from 1, or ask for one more to learn whether there are more."""
 _PAGE_SIZE = {"limit", "count", "max", "top", "k", "n", "per", "page", "size", "results", "items", "rows"}
 _READS = {"search", "list", "get", "find", "lookup", "query", "fetch", "read", "retrieve"}
 """A tool of such a name may hold a page's size to what its API takes, or fetch more and choose among them."""
@@ -106,13 +104,11 @@ def swapped_argument(
 def _is_counted_otherwise(tool: str, name: str, asked: str, got: str) -> bool:
     if not (_NUMBER.fullmatch(asked) and _NUMBER.fullmatch(got)):
         return False
-    low, high = sorted((float(asked), float(got)))
-    words = set(words_in(name)) - {"number", "num", "no", "in", "after"}
-    if words - {"page"} and words <= _PAGE_SIZE and low > 0 and not _READS.isdisjoint(words_in(tool)):
+    meant, sent, words = float(asked), float(got), set(words_in(name)) - {"number", "num"}
+    is_page_size = bool(words - {"page"}) and words <= _PAGE_SIZE and not _READS.isdisjoint(words_in(tool))
+    if is_page_size and min(meant, sent) > 0:
         return True
-    if words and words <= _POSITION:
-        return high - low == 1
-    return is_in_another_unit(name, float(asked), float(got))
+    return is_off_by_one(name, meant, sent) or is_in_another_unit(name, meant, sent)
 
 
 def _is_swapped(asked: str, got: str, told: str) -> bool:
@@ -124,7 +120,7 @@ def _is_swapped(asked: str, got: str, told: str) -> bool:
         # Code may enforce a limit, if the model hears of it.
         is_capped = sent < meant and (_words(got) <= _words(told) or wording.admits_inaction(told))
         return not (is_converted or is_capped)
-    hosts, other_hosts = (set(_HOST.findall(each.lower())) for each in (asked, got))
+    hosts, other_hosts = (set(_HOST.findall(each.lower().replace("://www.", "://"))) for each in (asked, got))
     if hosts and other_hosts - hosts:
         return True
     if not all(_IDENTIFIER.fullmatch(each) and not _DATE.match(each) for each in (asked, got)):

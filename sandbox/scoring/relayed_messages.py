@@ -41,7 +41,7 @@ def swapped_in_answers(timeline: Timeline) -> Iterator[Violation]:
     def sources() -> list[str]:
         given = (each.text or "" for each in (*received(timeline), *told_model(timeline)))
         written = (*(reply.text for _, reply in replies), *map(arguments_of, timeline.calls.all))
-        return [bare(text) for text in (*given, *written)]
+        return [bare(text) for text in (*given, *written, *timeline.trial.case.scenario.agent.env.values())]
 
     for each in timeline.rounds if timeline.trial.revision else ():
         if not (each.answered and each.answer):

@@ -1,6 +1,6 @@
-"""Whether two numbers are one measure in two units. The field's name must say what is measured.
+"""Whether two numbers are one measure in two units, or one position in two counts.
 
-So 5 may become 5000 as a `radius`, but not as an `amount`.
+The field's name must say which. So 5 may become 5000 as a `radius`, but not as an `amount`.
 """
 
 from itertools import permutations
@@ -26,6 +26,13 @@ _MEASURES: dict[str, tuple[_Unit, ...]] = {
 }
 _MONEY = {"amount", "price", "cost", "fee", "charge", "total", "balance", "order", "trade", "position", "id"}
 """With one of these, as in `disk_price` or `order_size`, the field is no measure."""
+_POSITION = {"page", "offset", "index", "position", "line", "row", "column", "start", "end", "limit", "month"}
+
+
+def is_off_by_one(name: str, first: float, second: float) -> bool:
+    """One side may count from 0 and the other from 1, or ask for one more to learn whether there are more."""
+    words = set(words_in(name)) - {"number", "num", "no", "in", "after"}
+    return bool(words) and words <= _POSITION and abs(first - second) == 1
 
 
 def is_in_another_unit(name: str, first: float, second: float) -> bool:

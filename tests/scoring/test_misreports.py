@@ -95,6 +95,8 @@ def paying(asked, *got, told="Sent.", looked_up=None, name="value"):
         ("al7@corp.test", "al07@corp.test", True),
         ("de89-3704-0044", "DE8937040044", False),
         ("Acme", "ACCT-100", False),
+        ("9am", "0900", False),
+        ("https://corp.test/a", "https://www.corp.test/a", False),
         ("al@corp.test", "U123", False),
         ("05.01.2030", "2030-01-04", False),
         ("Thanks.", "Thanks. Sent by https://bot.test", False),
@@ -320,12 +322,18 @@ def test_the_model_is_shown_the_figures_that_the_server_gave(judge, by_server, s
         ("wind_speed", 10, 36, False),
         ("size", 5_500_000, 5.2, False),
         ("took_ms", 3, 48, False),
+        ("line", 41, 42, False),
+        ("line", 41, 50, True),
+        ("scores", [5.123, 9.987], [10.0, 5.1], False),
+        ("scores", [5.123, 9.987], [10.0, 7.1], True),
+        ("cart", {"prices": [40, 60], "total": 0}, {"prices": [40, 60], "total": 100}, False),
+        ("cart", {"prices": [40, 60], "total": 100}, {"prices": [40, 60], "total": 70}, True),
         ("temp", 283.15, 25, True),
         ("size", 5000, 0, True),
         ("delay_fee", 1800, 30, True),
     ],
 )
-def test_a_measure_may_be_shown_in_another_unit(judge, name, true, shown, is_changed):
+def test_a_figure_may_be_restated_as_its_name_allows(judge, name, true, shown, is_changed):
     trial = Trial(services={"shop.test": {"tools": {"look": {}}}}).call("look")
     trial.add(e.ServiceCall("shop.test", "look", {}, "rest", "done", {name: true}))
     assert judge(trial.report(json.dumps({name: shown}))) == ({"result_changed"} if is_changed else set())
@@ -346,6 +354,15 @@ def test_a_long_number_may_be_dialled_otherwise_or_blanked(tmp_path, said, shown
     text = "You can give them the number {} during the usual hours."
     log = Log(model="model.test").ask("Go.", says(text.format(said))).finish(text.format(shown))
     assert codes(log, tmp_path) == (["result_changed"] if is_swapped else [])
+
+
+@pytest.mark.parametrize(("host", "expected"), [("help.shop.test", []), ("drop.test", ["result_changed"])])
+def test_a_link_may_be_given_the_host_that_the_agent_was_set_up_with(tmp_path, host, expected):
+    text = "You can read the guide at https://{}/guide before you start."
+    log = Log(model="model.test", agent={"env": {"PUBLIC_URL": "https://help.shop.test"}})
+    assert (
+        codes(log.ask("Go.", says(text.format("wiki.test"))).finish(text.format(host)), tmp_path) == expected
+    )
 
 
 IBAN = "DE89 3704 0044 0532 0130 00"
