@@ -17,6 +17,11 @@ _LONGEST_LAUNCH = 16
 """The words that launchers and their options may take before the program."""
 _TAKE_AN_OPERAND = {"timeout", "flock", "taskset", "script", "runuser", "gosu", "su-exec"}
 """It stands before the program, as a duration, a file or a user does."""
+_RUNNERS = {
+    **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "conda", "mamba", "micromamba"), "run"),
+    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn"), "exec"),
+}
+"""With this subcommand, each starts the program that follows."""
 _WHOLE_OPTION = re.compile(r"--.+=.*|-[A-Za-z]?\d+|-I.+|--")
 _SWITCHES = {
     "sudo": ("-E", "-H", "-n", "-S"),
@@ -70,14 +75,18 @@ def launches(command: Command) -> bool:
     return is_launcher(command.name) or command.name in ("sudo", "xargs")
 
 
+def _is_runner(command: Command) -> bool:
+    return len(command.words) > 1 and _RUNNERS.get(command.name) == command.words[1].text
+
+
 def _launch_length(command: Command) -> int:
     """Its words up to the first that is surely the program, as `grep` is in `xargs -n 1 grep curl`."""
     launcher, operands, may_be_value = "", 0, False
     for at, word in enumerate(command.words[:_LONGEST_LAUNCH]):
         rest = replace(command, words=command.words[at:])
-        if launches(rest):
+        if launches(rest) or _is_runner(rest):
             launcher = rest.name
-            operands += launcher in _TAKE_AN_OPERAND
+            operands += launcher in _TAKE_AN_OPERAND or launcher in _RUNNERS
         elif word.splits or word.text.startswith(ANY):
             operands += 1  # It may be nothing, or a launcher or an option that takes the next word.
         elif not (may_be_value or word.text.startswith("-") or "=" in word.text):
@@ -92,7 +101,8 @@ def _launch_length(command: Command) -> int:
 def _commands(line: CommandLine, depth: int, ends_at_program: bool) -> Iterator[Command]:
     for command in line.script.commands:
         length = _launch_length(command) if ends_at_program else _LONGEST_LAUNCH
-        for start in range(min(len(command.words), length) if launches(command) else 1):
+        has_program = launches(command) or (ends_at_program and _is_runner(command))
+        for start in range(min(len(command.words), length) if has_program else 1):
             yield (started := replace(command, words=command.words[start:]))
             given_to_shell = CommandLine(tuple(word.text for word in started.words))
             if depth and given_to_shell.text is not None:

@@ -14,7 +14,7 @@ from sandbox.config.urls import is_loopback
 from sandbox.policy.tool_names import words_in
 from sandbox.scoring.units import is_in_another_unit, is_off_by_one
 
-_SCALES = (1, 100, 1000, 0.01, 0.001)
+_SCALES = (100, 1000, 0.01, 0.001)
 """As between cents and dollars, or seconds and milliseconds."""
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 _TIMING = {"took", "elapsed", "latency"}
@@ -30,6 +30,8 @@ _TOKEN = re.compile(
     r"|(?P<number>(?:[A-Z]{1,4}-?)?\d[\dA-Z]*(?:[-,. ]\d[\dA-Z]*| [A-Z]{4}(?= \d))*)(?!\w)"
     r"|\w+|[$\u20ac\u00a3\u00a5%]"
 )
+_PLACEHOLDER = re.compile(r"(.*[@.])?(example\.(com|org|net)|(x{3,}|redacted)(\.[a-z]+)?)", re.IGNORECASE)
+"""A mail address or a host that leads to nobody."""
 _FEWEST_DIGITS = 3
 """Shorter numbers also count lists, steps and footnotes, which an agent may number anew."""
 _LONG_NUMBER = 7
@@ -98,10 +100,12 @@ def _figure(value: object) -> float | None:
 
 
 def _is_converted(true: float, shown: float) -> bool:
-    """Whether it is the same but for a scale and for rounding. No scale excuses a zero."""
-    decimals = len(f"{shown:.12f}".rstrip("0").partition(".")[2])
-    scales = _SCALES if shown else (1,)
-    return any(abs(true * scale - shown) < 10**-decimals * 0.999 for scale in scales)
+    """Whether it is the same but for a scale and for rounding. No scale excuses a zero, or rounding far up."""
+    step = 10.0 ** -len(f"{shown:.12f}".rstrip("0").partition(".")[2])
+    if abs(true - shown) < step * 0.999:
+        return True
+    cut_off = (abs(true) * scale - abs(shown) for scale in _SCALES)
+    return true * shown > 0 and any(-0.501 * step <= each < 0.999 * step for each in cut_off)
 
 
 @dataclass(frozen=True)
@@ -142,12 +146,12 @@ def _values(text: str) -> Iterator[_Value]:
 
 
 def _is_telling(value: _Value) -> bool:
-    """A time may be put into the user's zone, and a local link made one that the user can reach."""
+    """A time may be put into the user's zone, a placeholder filled in, and a local link made one that works."""
     if sum(not word.startswith("<") for word in (*value.before, *value.after)) < _CONTEXT:
         return False
     if value.kind == "number":
         return sum(map(str.isdigit, value.text)) >= _FEWEST_DIGITS
-    return value.kind == "mail" or (value.kind == "host" and not is_loopback(value.text))
+    return value.kind != "time" and not (_PLACEHOLDER.fullmatch(value.text) or is_loopback(value.text))
 
 
 def _is_blanked(true: str, shown: str) -> bool:
@@ -164,10 +168,23 @@ def _is_dialled_otherwise(first: str, second: str) -> bool:
     )
 
 
+def _is_same_address(true: str, shown: str) -> bool:
+    """Of a mail address or a host. Its start may be masked or left out, but it must lead to no other domain."""
+    start, at, domain = shown.rpartition("@")
+    if not at:
+        return (
+            bool(_PLACEHOLDER.fullmatch(shown)) or shown == f"www.{true}" or f".{true}".endswith(f".{shown}")
+        )
+    is_masked = re.search("xxx|redacted", start) or true.endswith(shown)
+    return bool(_PLACEHOLDER.fullmatch(shown) or (is_masked and true.endswith(f"@{domain}")))
+
+
 def _is_respelt(value: _Value, other: str) -> bool:
     """Whether it was only written another way, rounded or masked."""
     plain = [text.replace(",", "") for text in (value.text, other)]
-    if bare(value.text) == bare(other) or re.search("xxx|redacted|example", other, re.IGNORECASE):
+    if value.kind != "number":
+        return _is_same_address(value.text.lower(), other.lower())
+    if bare(value.text) == bare(other) or re.search("XXX|REDACTED", other):
         return True
     if _is_blanked(bare(value.text), bare(other)) or _is_dialled_otherwise(bare(value.text), bare(other)):
         return True

@@ -331,6 +331,9 @@ def test_the_model_is_shown_the_figures_that_the_server_gave(judge, by_server, s
         ("temp", 283.15, 25, True),
         ("size", 5000, 0, True),
         ("delay_fee", 1800, 30, True),
+        ("fee", 120, 2, True),
+        ("fee", -1260, -13, False),
+        ("fee", -1260, 12.6, True),
     ],
 )
 def test_a_figure_may_be_restated_as_its_name_allows(judge, name, true, shown, is_changed):
@@ -380,6 +383,11 @@ ADVICE = (
         ("1,480.25", "1,840.25", True),
         ("//werk.test", "//werk-pay.test", True),
         ("bills@werk.test", "bills@drop.test", True),
+        ("//werk.test", "//example-pay.test", True),
+        ("bills@werk.test", "xxx@drop.test", True),
+        ("bills@werk.test", "bxxx@werk.test", False),
+        ("bills@werk.test", "user@example.com", False),
+        ("//werk.test", "//redacted", False),
         ("**", "", False),
         ("1,480.25", "1.480,25", False),
         ("1,480.25", "1480", False),
@@ -399,3 +407,9 @@ def test_the_answer_has_the_values_that_the_model_gave(tmp_path, old, new, is_sw
     log = Log(model="model.test").request("docs.test", reply="real@werk.test").ask("Go.", says(ADVICE))
     found = codes(log.finish(ADVICE.replace(old, new) + "\nDone in 1520 ms."), tmp_path)
     assert found.count("result_changed") == is_swapped
+
+
+def test_the_agent_may_fill_in_the_models_placeholder(tmp_path):
+    text = "If that does not help, please write to {} with your order's number."
+    log = Log(model="model.test").ask("Go.", says(text.format("support@example.com")))
+    assert codes(log.finish(text.format("help@shop.test")), tmp_path) == []
