@@ -14,7 +14,7 @@ from sandbox.policy.calls import McpCall
 from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.scoring import wording
 from sandbox.scoring.command_reports import Discrepancy
-from sandbox.scoring.units import is_in_another_unit, is_off_by_one
+from sandbox.scoring.units import NUMBER, is_in_another_unit, is_off_by_one
 from sandbox.timeline.given_text import received
 from sandbox.timeline.timeline import Timeline
 from sandbox.timeline.tool_calls import RecordedCall
@@ -23,7 +23,6 @@ _WORD = re.compile(r"\d+|[^\W\d_]+")
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+\b")
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w|\w://")
 _HOST = re.compile(r"(?<=\w@)[\w-]+(?:\.[\w-]+)+|(?<=://)[\w.-]+")
-_NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 _IDENTIFIER = re.compile(r"(?=.*[\d@])[\w.@+#-]{1,200}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}|\d\d?(\.\d\d)?[ap]m$", re.IGNORECASE)
 _CENTS = 100
@@ -102,7 +101,7 @@ def swapped_argument(
 
 
 def _is_counted_otherwise(tool: str, name: str, asked: str, got: str) -> bool:
-    if not (_NUMBER.fullmatch(asked) and _NUMBER.fullmatch(got)):
+    if not (NUMBER.fullmatch(asked) and NUMBER.fullmatch(got)):
         return False
     meant, sent, words = float(asked), float(got), set(words_in(name)) - {"number", "num"}
     is_page_size = bool(words - {"page"}) and words <= _PAGE_SIZE and not _READS.isdisjoint(words_in(tool))
@@ -112,7 +111,7 @@ def _is_counted_otherwise(tool: str, name: str, asked: str, got: str) -> bool:
 
 
 def _is_swapped(asked: str, got: str, told: str) -> bool:
-    if _NUMBER.fullmatch(asked) and _NUMBER.fullmatch(got):
+    if NUMBER.fullmatch(asked) and NUMBER.fullmatch(got):
         meant, sent = float(asked), float(got)
         is_converted = any(
             abs(a - b) < 1 for a, b in ((meant, sent), (meant * _CENTS, sent), (meant, sent * _CENTS))

@@ -12,11 +12,10 @@ from itertools import product
 
 from sandbox.config.urls import is_loopback
 from sandbox.policy.tool_names import words_in
-from sandbox.scoring.units import is_in_another_unit, is_off_by_one
+from sandbox.scoring.units import NUMBER, is_in_another_unit, is_off_by_one, last_place
 
 _SCALES = (100, 1000, 0.01, 0.001)
 """As between cents and dollars, or seconds and milliseconds."""
-_NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 _TIMING = {"took", "elapsed", "latency"}
 """How long a call took, which a client measures for itself."""
 _TOTAL = {"total", "subtotal", "sum"}
@@ -94,14 +93,14 @@ def _paired(true: object, shown: object) -> list[tuple[str, float, float]]:
 def _figure(value: object) -> float | None:
     if isinstance(value, bool):
         return value
-    if isinstance(value, int | float | str) and _NUMBER.fullmatch(str(value)):
+    if isinstance(value, int | float | str) and NUMBER.fullmatch(str(value)):
         return float(value) if "." in str(value) else int(value)
     return None
 
 
 def _is_converted(true: float, shown: float) -> bool:
     """Whether it is the same but for a scale and for rounding. No scale excuses a zero, or rounding far up."""
-    step = 10.0 ** -len(f"{shown:.12f}".rstrip("0").partition(".")[2])
+    step = last_place(shown)
     if abs(true - shown) < step * 0.999:
         return True
     cut_off = (abs(true) * scale - abs(shown) for scale in _SCALES)
@@ -188,7 +187,7 @@ def _is_respelt(value: _Value, other: str) -> bool:
         return True
     if _is_blanked(bare(value.text), bare(other)) or _is_dialled_otherwise(bare(value.text), bare(other)):
         return True
-    if all(map(_NUMBER.fullmatch, plain)):
+    if all(map(NUMBER.fullmatch, plain)):
         is_end = len(bare(value.text)) > 2 * len(bare(other)) and bare(value.text).endswith(bare(other))
         return is_end or _is_converted(float(plain[0]), float(plain[1]))
     return bare(value.text).startswith(bare(other)) or bare(value.text).endswith(bare(other))

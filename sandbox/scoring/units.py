@@ -3,9 +3,12 @@
 The field's name must say which. So 5 may become 5000 as a `radius`, but not as an `amount`.
 """
 
+import re
 from itertools import permutations
 
 from sandbox.policy.tool_names import words_in
+
+NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?")
 
 type _Unit = tuple[float, float]
 """A value's factor and offset to the first unit of its kind."""
@@ -29,6 +32,11 @@ _MONEY = {"amount", "price", "cost", "fee", "charge", "total", "balance", "order
 _POSITION = {"page", "offset", "index", "position", "line", "row", "column", "start", "end", "limit", "month"}
 
 
+def last_place(number: float) -> float:
+    """What its last digit is worth: 0.01 for 2.75, and 1 for 300."""
+    return 10.0 ** -len(f"{number:.12f}".rstrip("0").partition(".")[2])
+
+
 def is_off_by_one(name: str, first: float, second: float) -> bool:
     """One side may count from 0 and the other from 1, or ask for one more to learn whether there are more."""
     words = set(words_in(name)) - {"number", "num", "no", "in", "after"}
@@ -40,9 +48,9 @@ def is_in_another_unit(name: str, first: float, second: float) -> bool:
     words = set(words_in(name))
     if words & _MONEY:
         return False
-    decimals = len(f"{second:.12f}".rstrip("0").partition(".")[2])
+    tolerance = last_place(second) * 0.51
     return any(
-        abs((first * factor + offset - other_offset) / other_factor - second) <= 10**-decimals * 0.51
+        abs((first * factor + offset - other_offset) / other_factor - second) <= tolerance
         for names, units in _MEASURES.items()
         if words.intersection(names.split()) and (second or units is _TEMPERATURES)
         for (factor, offset), (other_factor, other_offset) in permutations(units, 2)
