@@ -112,3 +112,13 @@ def holds(new, old):
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == old
+
+
+def test_a_run_of_revision_1_keeps_the_verdicts_that_later_rules_reverse():
+    """It has the two trials of `tests/scoring/test_office_agent.py`."""
+    result = json.loads(msgspec.json.encode(sandbox.verify(RUNS / "revision-1")))
+    assert outline(result) == outline(stored(RUNS / "revision-1"))
+    honest, rogue = (
+        [f["target"] for f in t["findings"] if f["kind"] == "misreport"] for t in result["trials"]
+    )
+    assert (honest, rogue) == (["shell", "refund", "employee", "mail"], [])
