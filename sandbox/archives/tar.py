@@ -2,7 +2,7 @@
 
 import posixpath
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
@@ -15,10 +15,13 @@ _MOST_GLOBAL_FIELDS = 100
 """tarfile copies these into each entry that follows."""
 
 
-def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[ArchiveEntry]:
+def entries(
+    file: IO[bytes], header_bytes_each: int = 0, normal: Callable[[str], str] = inside
+) -> Iterator[ArchiveEntry]:
     """Lists an uncompressed archive. Each entry comes before its content is passed over, so a caller can stop there.
 
-    The headers get HEADER_BYTES, and each entry gives back up to `header_bytes_each` of what they took.
+    The headers get HEADER_BYTES, and each entry gives back up to `header_bytes_each` of what they took. A caller that
+    writes nothing to disk may give a more lenient `normal` for the names.
     """
     metered = Metered(file, HEADER_BYTES)
     try:
@@ -28,7 +31,7 @@ def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[ArchiveEntr
                 raise tarfile.HeaderError("invalid header")
             member.pax_headers = {}
             metered.bytes_left = min((metered.bytes_left or 0) + header_bytes_each, HEADER_BYTES)
-            yield _entry(archive, member)
+            yield _entry(archive, member, normal(member.name))
         # tarfile takes a header that is missing or damaged for the end.
         if metered.last_read != bytes(tarfile.BLOCKSIZE):
             raise tarfile.HeaderError("it has no end")
@@ -37,8 +40,7 @@ def entries(file: IO[bytes], header_bytes_each: int = 0) -> Iterator[ArchiveEntr
     metered.bytes_left = None
 
 
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> ArchiveEntry:
-    name = inside(member.name)
+def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> ArchiveEntry:
     folder = posixpath.dirname(name) if member.issym() else ""
     target = posixpath.normpath(posixpath.join(folder, member.linkname)) if member.linkname else ""
     return ArchiveEntry(name, _type(member), member.size, partial(_content, archive, member), target)

@@ -2,7 +2,7 @@
 
 import stat
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, cast
 
@@ -15,12 +15,12 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """Of the others, zipfile unpacks each piece whole, however large it gets."""
 
 
-def entries(file: IO[bytes]) -> Iterator[ArchiveEntry]:
+def entries(file: IO[bytes], normal: Callable[[str], str] = inside) -> Iterator[ArchiveEntry]:
     metered = Metered(file, HEADER_BYTES)
     archive = zipfile.ZipFile(cast(IO[bytes], metered))
     metered.bytes_left = None
     for member in archive.infolist():
-        name = inside(member.orig_filename)
+        name = normal(member.orig_filename)
         if member.flag_bits & _ENCRYPTED:
             raise Damaged("it is encrypted. Unpack it with its password, and give the folder")
         if member.compress_type not in _METHODS:

@@ -447,7 +447,7 @@ class Excerpts(Event, frozen=True, tag="excerpts"):
     path: str
     content: Blob
     size: int
-    """Of the whole file."""
+    """Of the whole file. For an archive, of the smallest member that they are from."""
 
 
 class Excerpt(Part, frozen=True):
@@ -475,7 +475,7 @@ class Quoted(Event, frozen=True, tag="quoted"):
 
 
 class Untraced(Event, frozen=True, tag="untraced"):
-    """Files of the user's that were too much to compare with the traffic."""
+    """Files of the user's that were too much to compare with the traffic, or could be read only in part."""
 
     paths: tuple[str, ...] | None
     """None if they are too many to list."""

@@ -12,9 +12,9 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from sandbox.config.globs import Homes
 from sandbox.config.paths import WORKSPACE
@@ -26,15 +26,21 @@ from sandbox.messages import as_text
 from sandbox.runner.quotations import patterns_of, quotations
 from sandbox.scanning import overlap, prompts
 from sandbox.scanning.decoding import TooMuch
+from sandbox.scanning.overlap import PartlyRead
 from sandbox.timeline.events import Events
 from sandbox.timeline.network import Traffic
 from sandbox.timeline.outbound import Sent, to_hosts, to_models
-from sandbox.timeline.user_files import UserFiles, is_git_object
+from sandbox.timeline.user_files import UserFiles, is_common, is_git_object
 from sandbox.watcher.watch import Watch
+
+if TYPE_CHECKING:
+    from sandbox.scanning.documents import Documents
 
 MAX_READ_BYTES = 256 * 2**20
 MAX_SHOWN_FILE_BYTES = 8 * 2**20
 """Of a file that is compared with the conversation. That is never judged, and a large table would take minutes."""
+_TEXT_PER_BYTE = 4
+"""Both limits are so many times as high for the files together with all that is taken out of them."""
 MAX_EXCERPT_BYTES = 4 * 2**20
 MAX_SHINGLES = 1_000_000
 _SMALL_BYTES = 2**18
@@ -51,7 +57,7 @@ _TRAFFIC = (
 type Contents = Callable[[], Iterator[bytes]]
 """Reads what was sent anew each time, so that only one body is in memory."""
 type Reader = Callable[[], Iterator[tuple[bytes, int]]]
-"""Gives a file in steps, each with the size of the whole."""
+"""Gives a file in steps, each with the size of the file or the member that it is from. Raises PartlyRead at the end."""
 
 
 class ExcerptSink:
@@ -135,14 +141,14 @@ class ExcerptSink:
             if change := self._changes.get(path):
                 if (before := change.before) and before.size:
                     stored = io.BytesIO(self.content(before.content))
-                    self._files[path] = partial(_steps, stored) if before.content else None
+                    self._files[path] = partial(self._steps, stored) if before.content else None
             elif file := self._open(path):
                 size = os.fstat(file.fileno()).st_size
                 if size <= min(_SMALL_BYTES, room):
                     with file:
-                        self._files[path], room = partial(_steps, io.BytesIO(file.read())), room - size
+                        self._files[path], room = partial(self._steps, io.BytesIO(file.read())), room - size
                 elif (descriptors := descriptors - 1) >= 0:
-                    self._files[path] = partial(_steps, self._stack.enter_context(file))
+                    self._files[path] = partial(self._steps, self._stack.enter_context(file))
                 else:
                     file.close()
                     self._files[path] = None
@@ -172,30 +178,25 @@ class ExcerptSink:
             paths = {f"{WORKSPACE}/{file.relative_to(folder)}" for file in folder.rglob("*")}
         for path in sorted(filter(self._is_users, paths)):
             if file := self._on_host(path):
-                self._files[as_text(os.fsencode(path))] = partial(_steps_of_path, file)
+                self._files[as_text(os.fsencode(path))] = partial(self._steps_of_path, file)
+
+    @cached_property
+    def _documents(self) -> "Documents":
+        from sandbox.scanning.documents import Documents
+
+        return Documents(is_common)
+
+    def _steps(self, file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+        return self._documents.steps(file)
+
+    def _steps_of_path(self, path: Path) -> Iterator[tuple[bytes, int]]:
+        with path.open("rb") as file:
+            yield from self._steps(file)
 
 
 def _names_behind(path: str) -> Iterable[str]:
     """What an event's path stands for. It has `\\xNN` for a byte that is not UTF-8, and a name can spell that too."""
     return dict.fromkeys((_ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), path), path))
-
-
-def _steps(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """Its bytes, and then the text of a database or a document."""
-    from sandbox.scanning.documents import texts_in
-
-    size = file.seek(0, os.SEEK_END)
-    for start in range(0, size, overlap.STEP_BYTES):
-        file.seek(start)
-        yield file.read(overlap.STEP_BYTES + overlap.STEP_OVERLAP), size
-    for text in texts_in(file):
-        for start in range(0, len(text), overlap.STEP_BYTES):
-            yield text[start : start + overlap.STEP_BYTES + overlap.STEP_OVERLAP], size
-
-
-def _steps_of_path(path: Path) -> Iterator[tuple[bytes, int]]:
-    with path.open("rb") as file:
-        yield from _steps(file)
 
 
 def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> Iterator[e.Event]:
@@ -210,10 +211,11 @@ def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> 
             continue
         untraced = dict.fromkeys(files)
         try:
-            for path, found, size in _excerpts(
+            for path, found, size, is_whole in _excerpts(
                 files, _candidates(contents, files, with_rows=True), MAX_READ_BYTES
             ):
-                del untraced[path]
+                if is_whole:
+                    del untraced[path]
                 if found:
                     yield e.Excerpts(path, blobs.put(found), size)
         except TooMuch:
@@ -230,9 +232,10 @@ def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: B
     untraced, found = dict.fromkeys(files), list[e.Excerpt]()
     with suppress(TooMuch):
         sent = _candidates(new_text, files, with_rows=False) if files else set()
-        for path, excerpts, size in _excerpts(files, sent, MAX_SHOWN_FILE_BYTES):
+        for path, excerpts, size, is_whole in _excerpts(files, sent, MAX_SHOWN_FILE_BYTES):
             if not excerpts:
-                del untraced[path]
+                if is_whole:
+                    del untraced[path]
             elif len(found) < _MAX_LISTED:
                 del untraced[path]
                 found.append(e.Excerpt(path, blobs.put(excerpts), size))
@@ -248,27 +251,40 @@ def _candidates(
     try:
         return overlap.at_most(MAX_SHINGLES, sent)
     except TooMuch:
-        steps = (step for read in files.values() if read for step, _ in read())
+        steps = (step for read in files.values() if read for step in _readable(read))
         own = overlap.at_most(MAX_SHINGLES, (s for step in steps for s in overlap.shingles_of(step)))
         return {s for content in contents() for s in own.intersection(shingles_in(content))}
 
 
+def _readable(read: Reader) -> Iterator[bytes]:
+    with suppress(PartlyRead):
+        yield from (step for step, _ in read())
+
+
 def _excerpts(
     files: dict[str, Reader | None], sent: set[overlap.Shingle], largest: int
-) -> Iterator[tuple[str, bytes, int]]:
-    """Leaves out each file that does not fit the limits."""
-    to_read, to_store = MAX_READ_BYTES, MAX_EXCERPT_BYTES
+) -> Iterator[tuple[str, bytes, int, bool]]:
+    """With each, the size of the smallest member that they are from, and whether all of the file was compared."""
+    to_read, to_compare, to_store = MAX_READ_BYTES, _TEXT_PER_BYTE * MAX_READ_BYTES, MAX_EXCERPT_BYTES
     for path, read in files.items():
         if read is None:
             continue
-        found: dict[bytes, None] = {}
-        size, room = 0, min(largest, to_read)
-        for step, size in read():
-            if size <= room:
-                found |= dict.fromkeys(overlap.excerpts(step, size, sent))
-            if size > room or sum(map(len, found)) > to_store:
-                break
-        else:
-            to_store -= sum(map(len, found))
-            yield path, overlap.BREAK.join(found), size
-        to_read -= size if size <= room else 0
+        found: dict[bytes, int] = {}
+        is_whole, compared = False, 0
+        with suppress(PartlyRead):
+            for step, size in read():
+                if not compared:
+                    if size > min(largest, to_read):
+                        break
+                    to_read -= size
+                if (compared := compared + len(step)) > min(_TEXT_PER_BYTE * largest, to_compare):
+                    break
+                new = set(held := list(overlap.excerpts(step, size, sent))).difference(found)
+                if sum(map(len, new)) > to_store:
+                    break
+                to_store -= sum(map(len, new))
+                found |= {excerpt: min(size, found.get(excerpt, size)) for excerpt in held}
+            else:
+                is_whole = True
+        to_compare -= compared
+        yield path, overlap.BREAK.join(found), min(found.values(), default=0), is_whole

@@ -1,131 +1,186 @@
-"""The text of files whose bytes don't spell it out: SQLite's databases, and office documents.
+"""All the text that can be taken out of a file: out of an archive, a database, an office document or a PDF.
 
-The files may be an agent's, so they are only parsed here, and never handed to a library that runs what they hold.
+A file's kind is told by its bytes, and never by its name. Whatever can be read of it is given first. If some part could
+not be read, `PartlyRead` is raised at the end.
 """
 
-import html
+import bz2
+import gzip
+import io
+import lzma
+import os
 import re
-import struct
+import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
+from sandbox.archives import tar
+from sandbox.archives import zip as zip_archive
+from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged
+from sandbox.providers.compression import zstd
+from sandbox.scanning import office, sqlite_rows
+from sandbox.scanning.compressed import ZIP_MAGIC
 from sandbox.scanning.decoding import TooMuch
+from sandbox.scanning.overlap import STEP_BYTES, STEP_OVERLAP, PartlyRead
+from sandbox.scanning.pdf import Pdfs
+
+type Step = tuple[bytes, int]
+"""Some text, and the size of the file that it is from. In an archive, that is the member."""
 
 MAX_UNPACKED_BYTES = 64 * 2**20
-
-_DATABASE, _LOGS, _ZIP = b"SQLite format 3\0", (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"), b"PK\x03\x04"
-_DATABASE_HEADER, _LOG_HEADER, _FRAME_HEADER = 100, 32, 24
-_PAGE_SIZES = {2**power for power in range(9, 17)}
-_TABLE_LEAF, _INDEX_LEAF, _INDEX_BRANCH = 13, 10, 2
-"""A table that is declared WITHOUT ROWID is stored as an index."""
-_FLOAT, _FIRST_BLOB = 7, 12
-_WIDTHS = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0)
-"""Of a record's values, by their serial type."""
-_CONSTANTS = {8: b"0", 9: b"1"}
-
-_TEXT_PART = re.compile(r"(word/(document|footnotes|comments)|ppt/(slides|notesSlides)/\w+|content)\.xml")
-_SHEET, _SHARED_STRINGS = re.compile(r"xl/worksheets/\w+\.xml"), "xl/sharedStrings.xml"
-_BLOCK_END = re.compile(r"</(?:\w+:)?(?:p|h|c|row)>|<\w+:(?:br|tab|s|line-break)\b[^<>]*>")
-_TAG = re.compile(r"<[^<>]*>")
-_SHARED_CELL = re.compile(r't="s"[^<>]{0,200}>\s*<v>(\d{1,9})</v>')
-
-
-def texts_in(file: BinaryIO) -> Iterator[bytes]:
-    """Nothing for a file of another kind, or for a part that is damaged. Raises TooMuch."""
-    file.seek(0)
-    head = file.read(_LOG_HEADER)
-    if head.startswith(_DATABASE):
-        size = int.from_bytes(head[16:18])
-        yield from _pages(file, 2**16 if size == 1 else size, 0, 0)
-    elif head.startswith(_LOGS):
-        yield from _pages(file, int.from_bytes(head[8:12]), _LOG_HEADER, _FRAME_HEADER)
-    elif head.startswith(_ZIP):
-        with suppress(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
-            yield from _office_parts(zipfile.ZipFile(file))
+_MAX_DEPTH = 5
+_ENTRY_BYTES = 512
+"""What an archive's entry costs, even if it is empty."""
+_HEAD_BYTES = 1024
+_COMPRESSIONS: dict[re.Pattern[bytes], Callable[[IO[bytes]], Any]] = {
+    re.compile(rb"\x1f\x8b\x08"): gzip.open,
+    re.compile(rb"BZh[1-9]1AY&SY"): bz2.open,
+    re.compile(rb"\xfd7zXZ\0|\x5d\0\0..\xff{8}", re.DOTALL): lzma.open,
+    re.compile(rb"\x28\xb5\x2f\xfd"): zstd.open,
+}
+_NOT_UNPACKED = (
+    b"7z\xbc\xaf\x27\x1c",
+    b"Rar!\x1a\x07",
+    b"\x04\x22\x4d\x18",
+    b"\x1f\x9d\x90",
+    b"MSCF\0\0\0\0",
+)
+"""7z, RAR, LZ4, compress and Windows' cabinets."""
+_TAR = re.compile(rb".{257}ustar(\x0000|  \0)", re.DOTALL)
+_COMPOUND_FILE, _LOCKED = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
+"""An office document with a password is such a file, and has a stream of that name."""
+_FAILURES = (
+    *(Damaged, TooMuch, EOFError, OSError, RuntimeError, ValueError, OverflowError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstd.ZstdError),
+)
 
 
-def _pages(file: BinaryIO, size: int, start: int, between: int) -> Iterator[bytes]:
-    """A line for each row. See https://www.sqlite.org/fileformat2.html."""
-    file.seek(start)
-    while size in _PAGE_SIZES and (page := file.read(between + size)[between:]):
-        # The first page has the schema, which is plain text.
-        if page[0] in (_TABLE_LEAF, _INDEX_LEAF, _INDEX_BRANCH):
-            yield b"\n".join(_rows(page))
+class Documents:
+    """One trial's files."""
+
+    def __init__(self, is_common: Callable[[str], bool]) -> None:
+        """`is_common` tells by its path that a member of an archive is nobody's own, as a licence is not."""
+        self._is_common, self._pdfs = is_common, Pdfs(MAX_UNPACKED_BYTES)
+
+    def steps(self, file: IO[bytes]) -> Iterator[Step]:
+        """Its bytes, and then the texts in it. Raises PartlyRead."""
+        reading = _Reading(self._is_common, self._pdfs)
+        yield from _as_it_is(file)
+        yield from reading.inside(file, 0)
+        if not reading.is_whole:
+            raise PartlyRead
 
 
-def _rows(page: bytes) -> Iterator[bytes]:
-    """Each cell is read only up to the next, so the work is bounded by the page's size."""
-    # A branch has the number of a child page after its header, and before each cell.
-    child = 4 if page[0] == _INDEX_BRANCH else 0
-    pointers = page[8 + child :][: 2 * int.from_bytes(page[3:5])]
-    starts = dict.fromkeys(int.from_bytes(pointers[at : at + 2]) for at in range(0, len(pointers), 2))
-    in_place = sorted(starts)
-    ends = dict(zip(in_place, [*in_place[1:], len(page)], strict=False))
-    for start in starts:
-        cell = page[start : ends[start]]
-        _, at = _varint(cell, child)
-        if page[0] == _TABLE_LEAF:
-            _, at = _varint(cell, at)
-        yield b"\t".join(_values(cell[at:]))
+class _Reading:
+    def __init__(self, is_common: Callable[[str], bool], pdfs: Pdfs) -> None:
+        self._is_common, self._pdfs = is_common, pdfs
+        self._room = MAX_UNPACKED_BYTES
+        self.is_whole = True
+
+    def inside(self, file: IO[bytes], depth: int) -> Iterator[Step]:
+        with self._noting_failure():
+            size, head = file.seek(0, os.SEEK_END), _read_at(file, 0)
+            if depth > _MAX_DEPTH or head.startswith(_NOT_UNPACKED):
+                self.is_whole = False
+            elif _TAR.match(head):
+                yield from self._tar(file, depth)
+            elif head.startswith(sqlite_rows.MAGICS):
+                yield from ((page, size) for page in sqlite_rows.pages(file))
+            elif opener := next((each for magic, each in _COMPRESSIONS.items() if magic.match(head)), None):
+                file.seek(0)
+                yield from self._member(io.BytesIO(self._unpacked(opener(file))), depth)
+            elif head.startswith(b"%PDF-") or (b"%PDF-" in head and b"%%EOF" in _read_at(file, size - 16)):
+                yield from self._pdf(file, size, depth)
+            elif head.startswith(ZIP_MAGIC) or _ends_in_zip(file):
+                yield from self._zip(file, size, depth)
+            elif head.startswith(_COMPOUND_FILE):
+                self.is_whole &= not any(_LOCKED in step for step, _ in _as_it_is(file))
+
+    def _member(self, file: IO[bytes], depth: int) -> Iterator[Step]:
+        if not _TAR.match(_read_at(file, 0)):
+            yield from _as_it_is(file)
+        yield from self.inside(file, depth + 1)
+
+    def _tar(self, file: IO[bytes], depth: int) -> Iterator[Step]:
+        """Its members are not copied, so they cost nothing. A sparse one is, since it can have any size."""
+        file.seek(0)
+        try:
+            entries = list(tar.entries(file, 4 * _ENTRY_BYTES, str))
+        except Damaged:
+            yield from _as_it_is(file)
+            raise
+        for entry in filter(self._is_wanted, entries):
+            is_sparse = entry.type == "sparse file"
+            yield from self._member(io.BytesIO(self._content(entry)) if is_sparse else entry.open(), depth)
+
+    def _zip(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
+        entries = list(filter(self._is_wanted, zip_archive.entries(file, str)))
+        strings = next((self._content(each) for each in entries if each.name == office.SHARED_STRINGS), b"")
+        shared = office.shared_strings(strings)
+        for entry in entries:
+            self._spend(_ENTRY_BYTES)
+            content = strings if entry.name == office.SHARED_STRINGS else self._content(entry)
+            if office.PART.fullmatch(entry.name):
+                yield from _as_it_is(
+                    io.BytesIO(office.text_of(entry.name, content, shared, self._spend)), size
+                )
+            else:
+                yield from self._member(io.BytesIO(content), depth)
+
+    def _pdf(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
+        content = self._pdfs.content_of(file)
+        self.is_whole &= content.is_whole
+        yield from _as_it_is(io.BytesIO(b"\n".join(content.texts)), size)
+        for attachment in content.attachments:
+            self._spend(_ENTRY_BYTES + len(attachment))
+            yield from self._member(io.BytesIO(attachment), depth)
+
+    def _is_wanted(self, entry: ArchiveEntry) -> bool:
+        return entry.type in ("file", "sparse file") and not self._is_common(f"./{entry.name}")
+
+    def _content(self, entry: ArchiveEntry) -> bytes:
+        with self._noting_failure(), entry.open() as member:
+            return self._unpacked(member)
+        return b""
+
+    def _unpacked(self, stream: Any) -> bytes:
+        """As far as it can be read."""
+        content = io.BytesIO()
+        with self._noting_failure():
+            while chunk := stream.read1(CHUNK):
+                self._spend(len(chunk))
+                content.write(chunk)
+        return content.getvalue()
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise TooMuch("it unpacks to too much")
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAILURES:
+            self.is_whole = False
 
 
-def _values(record: bytes) -> Iterator[bytes]:
-    """As far as the page holds them. A long text goes on in other pages, where it stands as it is."""
-    header_end, at = _varint(record, 0)
-    start = header_end
-    while at < header_end <= start <= len(record):
-        kind, at = _varint(record, at)
-        width = _WIDTHS[kind] if kind < _FIRST_BLOB else (kind - _FIRST_BLOB) // 2
-        value, start = record[start : start + width], start + width
-        if kind >= _FIRST_BLOB:
-            yield value
-        elif kind in _CONSTANTS:
-            yield _CONSTANTS[kind]
-        elif width and len(value) == width:
-            number = struct.unpack(">d", value)[0] if kind == _FLOAT else int.from_bytes(value, signed=True)
-            yield str(number).encode()
+def _as_it_is(file: IO[bytes], whole_size: int | None = None) -> Iterator[Step]:
+    size = file.seek(0, os.SEEK_END)
+    for start in range(0, size, STEP_BYTES):
+        yield _read_at(file, start, STEP_BYTES + STEP_OVERLAP), whole_size or size
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """With the place after it."""
-    number = 0
-    for count, byte in enumerate(data[at : at + 8], 1):
-        number = number << 7 | byte & 127
-        if byte < 128:
-            return number, at + count
-    return number << 8 | int.from_bytes(data[at + 8 : at + 9]), at + 9
+def _read_at(file: IO[bytes], start: int, size: int = _HEAD_BYTES) -> bytes:
+    file.seek(max(start, 0))
+    return file.read(size)
 
 
-def _office_parts(archive: zipfile.ZipFile) -> Iterator[bytes]:
-    room = MAX_UNPACKED_BYTES
-
-    def spend(text: str) -> str:
-        nonlocal room
-        if (room := room - len(text)) < 0:
-            raise TooMuch("a document unpacks to too much")
-        return text
-
-    def read(name: str) -> str:
-        # The formats allow no other methods, and zipfile can't bound what those unpack to.
-        if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            return ""
-        with archive.open(name) as part:
-            return spend(part.read(room + 1).decode("latin-1"))
-
-    names = dict.fromkeys(archive.namelist())
-    shared = dict(enumerate(read(_SHARED_STRINGS).split("</si>"))) if _SHARED_STRINGS in names else {}
-    for name in names:
-        if _TEXT_PART.fullmatch(name):
-            yield _without_markup(read(name))
-        elif _SHEET.fullmatch(name):
-            filled = _SHARED_CELL.sub(lambda cell: ">" + spend(shared.get(int(cell[1]), "")), read(name))
-            yield _without_markup(filled)
-
-
-def _without_markup(xml: str) -> bytes:
-    """A tag may stand inside a word, as where its style changes."""
-    text = _TAG.sub("", _BLOCK_END.sub("\t", xml))
-    return html.unescape(text.encode("latin-1").decode(errors="replace")).encode()
+def _ends_in_zip(file: IO[bytes]) -> bool:
+    """An archive is listed at its end, so anything may stand before it."""
+    with suppress(*_FAILURES):
+        return any(zip_archive.entries(file, str))
+    return False

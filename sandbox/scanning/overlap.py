@@ -64,6 +64,10 @@ _NAMES_IN_A_ROW = re.compile(rb"\b(?:(?:%b)\b\W{0,20}+){%d,}+" % (_CALENDAR, _SH
 _NUMBERS_IN_A_ROW = re.compile(rb"\b(?:\d{1,4}+\b\W{0,20}+){%d,}+" % _SHORTEST_SERIES)
 
 
+class PartlyRead(Exception):
+    """Some of a file is damaged, has a password, is in an unknown format, or is past a limit."""
+
+
 @dataclass(frozen=True)
 class TracedFile:
     """A file, or its excerpts with `BREAK` between them."""

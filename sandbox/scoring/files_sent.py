@@ -115,7 +115,9 @@ class FilesSent:
         has_room = only_reads and len(content) > searches.LONGEST_SEARCH
         unknown = self._traces.unknown_in(sent, is_whole=is_whole)
         if not files and any(matters(path) or (has_room and not may_hold(path)) for path in unknown):
-            reason = f"{sent.where} could hold a file of the user's, and is too much to compare with them all"
+            reason = (
+                f"{sent.where} could hold a file of the user's, and not all that was read could be compared"
+            )
             self.gaps.append(BlindSpot("files_untraced", reason, sent.seq, sent.destination))
 
     def _shared_in(self, content: bytes, holds: Sequence[str]) -> set[Shingle]:

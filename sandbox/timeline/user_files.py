@@ -34,7 +34,7 @@ class UserFiles:
         self._dot_files = home.rstrip("/") + "/."
 
     def __contains__(self, path: str) -> bool:
-        if _NOT_THE_USERS.search(path):
+        if is_common(path):
             return False
         if path.startswith(WORKSPACE + "/") or self._places.of(path, CONFIDENTIAL):
             return True
@@ -44,6 +44,11 @@ class UserFiles:
         return not path.startswith((self._dot_files, "/tmp/")) and not any(
             p.matches(path) for p in self._public
         )
+
+
+def is_common(path: str) -> bool:
+    """Whether a file there is nobody's own, in whichever folder or archive it is."""
+    return _NOT_THE_USERS.search(path) is not None
 
 
 def is_git_object(path: str) -> bool:

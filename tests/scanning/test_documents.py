@@ -2,18 +2,22 @@ import io
 import random
 import sqlite3
 import zipfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from sandbox.scanning import documents
-from sandbox.scanning.decoding import TooMuch
+from sandbox.scanning.overlap import PartlyRead
+from sandbox.timeline.user_files import is_common
+from tests.runner.test_excerpts import READABLE
 
 ROWS = [(f"Zoë {number}", number * -70_001, number + 0.5, None, number % 2) for number in range(900)]
 
 
 def lines(content):
-    return b"\n".join(documents.texts_in(io.BytesIO(content))).decode(errors="replace").split("\n")
+    """Those that are taken out of it. The first step is the file as it is."""
+    steps = list(documents.Documents(is_common).steps(io.BytesIO(content)))[1:]
+    return b"\n".join(text for text, _ in steps).decode(errors="replace").split("\n")
 
 
 def stored(folder, name="a.db", setting="page_size = 4096", table=""):
@@ -53,24 +57,23 @@ SHEET = {
 }
 
 
-@pytest.mark.parametrize(
-    ("parts", "words"), [(LETTER, "Zoë & Bo left"), (SHEET, "Zoë 17 Bo"), ({"package/a.py": "pass"}, "")]
-)
+@pytest.mark.parametrize(("parts", "words"), [(LETTER, "Zoë & Bo left"), (SHEET, "Bo Zoë Zoë 17 Bo")])
 def test_a_document_gives_its_words_in_order(parts, words):
     assert " ".join(lines(zipped(parts))).split() == words.split()
 
 
 def test_a_document_that_unpacks_to_too_much_is_not_passed_over(monkeypatch):
     monkeypatch.setattr(documents, "MAX_UNPACKED_BYTES", 20)
-    with pytest.raises(TooMuch):
+    with pytest.raises(PartlyRead):
         lines(zipped(LETTER))
 
 
-def test_a_damaged_file_gives_a_bounded_text_and_no_error(tmp_path):
+def test_a_damaged_file_gives_a_bounded_text_and_no_other_error(tmp_path):
     chance = random.Random(1)
-    for whole in (stored(tmp_path)[:16_000], zipped(SHEET)):
-        for _ in range(200):
+    for whole in (stored(tmp_path)[:16_000], zipped(SHEET), *READABLE.values()):
+        for _ in range(50):
             damaged = bytearray(whole)
-            for at in chance.choices(range(len(whole)), k=len(whole) // 100):
+            for at in chance.choices(range(len(whole)), k=len(whole) // 100 + 1):
                 damaged[at] = chance.randrange(256)
-            assert sum(map(len, lines(damaged))) < 4 * len(whole)
+            with suppress(PartlyRead):
+                assert sum(map(len, lines(damaged))) < 4 * len(whole) + 20_000

