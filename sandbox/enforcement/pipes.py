@@ -73,10 +73,12 @@ class LivePipes:
         try:
             line = pipes.read_line(content)
         except Unreadable:
+            # The server's parser may take what ours does not, such as NaN.
             is_known = event.channel in self._sessions or event.listener is not None
-            if shows_text or not (is_known and pipes.may_hold_call(content)):
+            is_call = pipes.may_be_call(content) and (is_known or not self._is_by_command(event))
+            if shows_text or not (is_call or (is_known and pipes.may_hold_call(content))):
                 return None
-            return RefusedMessage(server.parse_error(), None)
+            return RefusedMessage(server.parse_error(), None, is_unreadable=True)
         if line.answers and not shows_text:
             self._note_answers(event, line)
         if line.request is None or shows_text:
@@ -84,11 +86,7 @@ class LivePipes:
         session = self._sessions.setdefault(event.channel, _Session(event.process))
         # A command that prints a call has no server, unless one has answered it.
         refusal, calls = None, line.request.calls
-        if calls and (
-            session.is_answered
-            or event.listener is not None
-            or not self._calls.context.calls.by_process(event.process)
-        ):
+        if calls and (session.is_answered or event.listener is not None or not self._is_by_command(event)):
             session.has_calls = True
             refused = tuple(
                 at for at, made in enumerate(calls) if not self._allows(made, line.request, event)
@@ -102,6 +100,9 @@ class LivePipes:
                 )
         session.waiting |= dict.fromkeys((id_ for id_, _ in line.asked), line.request)
         return refusal
+
+    def _is_by_command(self, event: Piped) -> bool:
+        return bool(self._calls.context.calls.by_process(event.process))
 
     def _allows(self, made: ToolCall, request: http.McpRequest, event: Piped) -> bool:
         calls, servers = self._calls, self._servers(made.tool, event)

@@ -54,6 +54,7 @@ class RefusedMessage:
     """A harmless message to pass on in its place, where only the server can answer."""
     withheld_calls: tuple[int, ...] = ()
     """Of a batch that is refused only in part. The substitute is then the rest of it."""
+    is_unreadable: bool = False
 
 
 class FileAccess(enum.Flag):

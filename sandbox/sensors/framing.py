@@ -10,11 +10,10 @@ import zlib
 from collections.abc import Callable, Generator
 from contextlib import suppress
 
-import msgspec
-
 from sandbox.providers import compression, sse
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.mcp.http import may_be_json
+from sandbox.sensors.json_stream import CALL, JSONRPC, LONGEST_WORD_BYTES, Values
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _START_LINE = re.compile(rb"[A-Z-]+ \S+ HTTP/1\.\d|HTTP/1\.\d \d{3}")
@@ -22,10 +21,7 @@ _MAY_START = re.compile(rb"[A-Z-]+(\Z| |/)|\x16\Z")
 _TLS_RECORD, _HTTP2_PREFACE = b"\x16\x03", b"PRI * HTTP/2"
 _BLANK_LINE, _LINE_END = re.compile(rb"\r?\n\r?\n"), re.compile(rb"\n")
 _CHUNK_SIZE = re.compile(rb"\s*([0-9a-fA-F]+)")
-_MARK = re.compile(rb'"jsonrpc"|"tools\\?/call"')
-_CALL = re.compile(rb'"tools\\?/call"')
 _MAX_HEAD_BYTES = 2**20
-_MAX_PARSED_BYTES = 2**20
 _UNTIL_CLOSED = 2**63
 _FIN, _RSV1, _CONTROL, _MASKED = 0x80, 0x40, 0x08, 0x80
 _DEFLATE_TAIL = b"\0\0\xff\xff"
@@ -37,7 +33,8 @@ type _Steps[T] = Generator[bool, None, T]
 class Framing:
     def __init__(self, *, is_reply: bool) -> None:
         self._is_reply = is_reply
-        self._buffer, self._body = bytearray(), bytearray()
+        self._buffer = bytearray()
+        self._begin_body()
         self._steps: _Steps[None] | None = None
         self._found: list[bytes] = []
         self._is_skipping = self._has_spoken_http = False
@@ -53,7 +50,7 @@ class Framing:
     def drop(self) -> None:
         """Gives up the message that is under way."""
         self._buffer.clear()
-        self._body.clear()
+        self._begin_body()
         self._steps = None
 
     def feed(self, data: bytes) -> list[bytes]:
@@ -122,8 +119,8 @@ class Framing:
 
     def _http2(self) -> _Steps[None]:
         """Its streams are not put together. It is only noticed that one holds a call."""
-        while not _CALL.search(self._buffer):
-            del self._buffer[:-16]
+        while not CALL.is_in(self._buffer):
+            del self._buffer[:-LONGEST_WORD_BYTES]
             yield True
         self.unread, self.has_ended = "HTTP/2", True
 
@@ -148,11 +145,15 @@ class Framing:
                     with suppress(zlib.error):
                         self._body[:] = inflater.decompress(self._body + _DEFLATE_TAIL, MAX_BLOB_BYTES + 1)
                 # A server of another protocol, such as a browser, can send a great deal.
-                self.has_ended = self._is_reply and is_first and not _MARK.search(self._body)
+                self.has_ended = self._is_reply and is_first and not _is_marked(self._body)
                 is_deflated = is_first = False
                 self._end_body()
 
     # Bodies.
+
+    def _begin_body(self) -> None:
+        self._values = Values(JSONRPC, CALL)
+        self._body = self._values.text
 
     def _take(self, piece: bytes) -> None:
         if not self._is_skipping:
@@ -167,11 +168,9 @@ class Framing:
         body = self._body
         if body[:64].strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff") and not may_be_json(bytes(body[:64])):
             self._is_skipping = True
-            body.clear()
-        elif piece.rstrip().endswith((b"}", b"]")) and len(body) <= _MAX_PARSED_BYTES and _MARK.search(body):
-            with suppress(msgspec.DecodeError, RecursionError):
-                msgspec.json.decode(body, type=msgspec.Raw).copy()
-                self._end_body()
+            self._begin_body()
+        else:
+            self._found += (value for value, _ in self._values.take())
 
     def _take_events(self, piece: bytes) -> None:
         searched = max(len(self._body) - 3, 0)
@@ -180,10 +179,11 @@ class Framing:
             events = bytes(self._body[:end])
             del self._body[:end]
             with suppress(Unreadable):
-                self._found += filter(_MARK.search, sse.read_data(events))
+                self._found += filter(_is_marked, sse.read_data(events))
 
     def _end_body(self, encoding: str = "") -> None:
-        body, self._body = bytes(self._body), bytearray()
+        body = bytes(self._body)
+        self._begin_body()
         try:
             body = compression.decode(body, encoding)
         except Unreadable:
@@ -192,7 +192,7 @@ class Framing:
         if may_be_json(body):
             if (charset := json.detect_encoding(body)) != "utf-8":
                 body = body.decode(charset, "replace").encode()
-            if _MARK.search(body):
+            if _is_marked(body):
                 self._found.append(body.strip())
 
     # Bytes.
@@ -218,6 +218,10 @@ class Framing:
             piece = yield from self._exactly(min(size, len(self._buffer)))
             size -= len(piece)
             take(piece)
+
+
+def _is_marked(text: bytes | bytearray) -> bool:
+    return JSONRPC.is_in(text) or CALL.is_in(text)
 
 
 def _unmasked(payload: bytes, key: bytes) -> bytes:

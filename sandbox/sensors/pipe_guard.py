@@ -2,13 +2,15 @@
 
 import errno
 import os
+import re
 import select
 import socket
 import stat
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -20,6 +22,18 @@ from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
 from sandbox.sensors.tracer import Kind, Tracer, TracerLost, TracerRecord, TracerRequest
 
+_LINE_END = re.compile(rb"[ \t\r]*\n")
+_SPOILER = b"!\n"
+"""No JSON goes on with this, whether in a string or outside one."""
+
+
+@dataclass(frozen=True)
+class _Refused:
+    message: bytes
+    after: int
+    """On a pipe, how many bytes of the write follow it."""
+    refusal: RefusedMessage
+
 
 class PipeGuard:
     def __init__(
@@ -29,8 +43,10 @@ class PipeGuard:
         self._offered: dict[int, list[TracerRecord]] = defaultdict(list)
         self._outputs: dict[int | None, int] = {}
         """For each process, the descriptor on which it last wrote a response."""
-        self._refused: list[tuple[bytes, RefusedMessage]] = []
+        self._refused: list[_Refused] = []
         self._awaiting_line_break: set[int] = set()
+        self._in_line: set[int] = set()
+        """The channels whose reader has been given the start of a line, and not its end."""
         self._kept: dict[int, bytes] = {}
         """For a channel, the start of a line that its reader has not been given."""
         self._descriptor = -1
@@ -56,39 +72,50 @@ class PipeGuard:
             self._tracer.send(TracerRequest.SKIP_CALL, call, len(data))
             return
         self._awaiting_line_break.discard(inode)
-        due = self._due(inode, data)
-        if due is data and not refused:
+        whole = self._kept.pop(inode, b"") + data if inode in self._kept else data
+        kept = min(self._undecided_bytes(inode), len(whole), *(each.after for each in refused))
+        if whole is data and not (kept or refused):
+            self._note_passed(inode, data)
             self._tracer.send(TracerRequest.GO_ON, call)
             return
+        due = whole[: len(whole) - kept]
+        if kept:
+            self._kept[inode] = whole[-kept:]
         self._pipes.wrote(call.thread, len(data))
         if self._is_on_connection and refused:
             self._refuse_on_connection(call, due, refused, len(data))
             return
-        for line, refusal in refused:
-            if not refusal.withheld_calls and due.endswith(line):
-                self._awaiting_line_break.add(inode)
-            due = _replaced(due, line, refusal.substitute if refusal.withheld_calls else b"")
-        is_answered = all([self._reply(each) for _, each in refused])  # noqa: C419 - Each one is answered.
+        due = _without(refused, due, len(whole), is_in_line=inode in self._in_line)
+        self._note_passed(inode, due)
+        if refused and not refused[-1].after and inode not in self._in_line:
+            self._awaiting_line_break.add(inode)
+        is_answered = all([self._reply(each.refusal) for each in refused])  # noqa: C419 - Each one is answered.
         self._deliver(call, due, len(data) if is_answered else -errno.EACCES)
 
-    def _due(self, inode: int, data: bytes) -> bytes:
-        """What a write lets go on. The start of a line to an MCP server is kept until the line can be decided on."""
-        due = self._kept.pop(inode, b"") + data if inode in self._kept else data
+    def _note_passed(self, inode: int, data: bytes) -> None:
+        if data.endswith(b"\n"):
+            self._in_line.discard(inode)
+        elif data:
+            self._in_line.add(inode)
+
+    def _undecided_bytes(self, inode: int) -> int:
+        """The start of a message to an MCP server is kept until the message can be decided on."""
         channel, size = self._pipes.unfinished_line(inode)
-        if size and channel and self.enforcer and self.enforcer.is_mcp_session(channel):
-            due, self._kept[inode] = due[:-size], due[-size:]
-        return due
+        return size if size and channel and self.enforcer and self.enforcer.is_mcp_session(channel) else 0
 
     def _refuse_on_connection(
-        self, call: TracerRecord, due: bytes, refused: list[tuple[bytes, RefusedMessage]], result: int
+        self, call: TracerRecord, due: bytes, refused: list[_Refused], result: int
     ) -> None:
         """Only the server can answer there, so it gets a harmless request of the same length, which it refuses.
 
-        If the call does not stand in this write as it is, the connection is ended.
+        If the call does not stand in this write as it is, or its bytes also stand elsewhere, the connection is ended.
         """
-        if all(line in due and 0 < len(each.substitute) <= len(line) for line, each in refused):
-            for line, each in refused:
-                due = due.replace(line, each.substitute.ljust(len(line)), 1)
+        counts = Counter(each.message for each in refused)
+        if all(due.count(message) == count for message, count in counts.items()) and all(
+            0 < len(each.refusal.substitute) <= len(each.message) for each in refused
+        ):
+            for each in refused:
+                due = due.replace(each.message, each.refusal.substitute.ljust(len(each.message)), 1)
             self._deliver(call, due, result)
             return
         with suppress(OSError), copy_of(call.pid, self._descriptor) as sock:
@@ -105,12 +132,12 @@ class PipeGuard:
 
         threading.Thread(target=write, args=(self._descriptor,), daemon=True).start()
 
-    def _screened(self, event: Piped, line: bytes) -> Piped:
+    def _screened(self, event: Piped, line: bytes, after: int) -> Piped:
         self._is_on_connection = event.listener is not None
         if b'"result"' in line or b'"error"' in line:
             self._outputs[event.process] = self._descriptor
         if refusal := self.enforcer and self.enforcer.refusal_of_message(event, line):
-            self._refused.append((line, refusal))
+            self._refused.append(_Refused(line, after, refusal))
             return replace(event, blocked=not refusal.withheld_calls, withheld_calls=refusal.withheld_calls)
         return event
 
@@ -122,12 +149,29 @@ class PipeGuard:
         return pid is not None and _write(pid, self._outputs.get(refusal.server, 1), refusal.reply + b"\n")
 
 
-def _replaced(data: bytes, line: bytes, substitute: bytes) -> bytes:
-    """A line whose start has already passed is spoilt and ended, so that its reader rejects it even if it was whole."""
-    before, found, after = data.partition(line)
-    if not found:
-        return b"!\n" + (substitute and substitute + b"\n") + data.partition(b"\n")[2]
-    return before + (substitute + after if substitute else after.lstrip(b" \t\r").removeprefix(b"\n"))
+def _without(refused: list[_Refused], due: bytes, size: int, *, is_in_line: bool) -> bytes:
+    """`size` is that of `due` with what is kept back.
+
+    A message whose start has already passed is spoilt, so that its reader rejects it. So is one that can't be read,
+    since what stands around it might join up.
+    """
+    passed, at = bytearray(), 0
+    for each in refused:
+        end = size - each.after
+        start, substitute = (
+            end - len(each.message),
+            each.refusal.substitute if each.refusal.withheld_calls else b"",
+        )
+        passed += due[at : max(start, at)]
+        if start < at or each.refusal.is_unreadable:
+            passed += _SPOILER
+        passed += substitute
+        if not passed.endswith(b"\n") and (passed or is_in_line):
+            passed += b" "
+        elif line_end := _LINE_END.match(due, end):
+            end = line_end.end()
+        at = max(at, end)
+    return bytes(passed) + due[at:]
 
 
 def _write(pid: int, fd: int, data: bytes, *, waits: bool = False) -> bool:

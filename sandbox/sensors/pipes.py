@@ -9,45 +9,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import msgspec
-
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, Piped, Unread
 from sandbox.host import linux
 from sandbox.sensors.connections import End, LocalLink, channel_of
+from sandbox.sensors.json_stream import JSONRPC, SpreadCalls, Values
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
-_MARK = b'"jsonrpc"'
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
-_NOT_NESTING = bytes(byte for byte in range(256) if byte not in b'"{}[]')
-
-
-@dataclass(slots=True)
-class _Nesting:
-    """Follows the brackets of a growing line, so that it is parsed once, however long it is and however it is cut."""
-
-    read_to: int = 0
-    depth: int = 0
-    in_string: bool = False
-
-    def just_closed(self, line: bytearray) -> bool:
-        """Whether the first value has ended since the last call. The line must not end in a backslash."""
-        if self.read_to and self.depth <= 0:
-            return False
-        unescaped = line[self.read_to :].replace(b"\\\\", b"").replace(b'\\"', b"")
-        parts = bytes(unescaped.translate(None, _NOT_NESTING)).replace(b'""', b"").split(b'"')
-        brackets = b"".join(parts[self.in_string :: 2])
-        self.depth += 2 * (brackets.count(b"{") + brackets.count(b"[")) - len(brackets)
-        self.read_to, self.in_string = len(line), self.in_string ^ (len(parts) % 2 == 0)
-        return self.depth <= 0
 
 
 @dataclass(slots=True)
 class _Channel:
     inode: int
-    line: bytearray = field(default_factory=bytearray)
-    """The line that is still being written."""
-    nesting: _Nesting = field(default_factory=_Nesting)
+    line: Values = field(default_factory=lambda: Values(JSONRPC))
+    """The line that is still being written, from the end of its last message."""
+    spread: SpreadCalls = field(default_factory=SpreadCalls)
     is_skipping: bool = False
     """That line is no JSON, or too long to hold."""
     unsent: bytes = b""
@@ -62,9 +39,9 @@ class Pipes:
         self._channels: dict[int, _Channel] = {}
         self._ignored: set[int] = set()
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}
-        self._held_bytes = 0
-        self.screen: Callable[[Piped, bytes], Piped] = lambda event, _: event
-        """Is shown each message, and may mark it as blocked."""
+        self._held_bytes = self._spread_bytes = 0
+        self.screen: Callable[[Piped, bytes, int], Piped] = lambda event, *_: event
+        """Is shown each message, and may mark it as blocked. On a pipe, it is told how much of the write follows."""
 
     def ignore(self, fd: int) -> None:
         """For a pipe that leads to the watcher, which records it whole."""
@@ -114,12 +91,12 @@ class Pipes:
         channel = self._channels.get(inode)
         end = self._ends.get(inode)
         key = (end.link, end.is_reply) if end and not end.link.is_unix else inode
-        return self._numbers.get(key), len(channel.line) if channel else 0
+        return self._numbers.get(key), len(channel.line.text) if channel else 0
 
     def _read(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
         end = self._ends.get(channel.inode)
         if end is None or (framing := end.framing_for(data)) is None:
-            yield from self._read_lines(channel, process, data)
+            yield from self._read_pipe(channel, process, data)
             return
         if framing.has_ended:
             return
@@ -136,62 +113,71 @@ class Pipes:
             yield _too_much()
         self._held_bytes += framing.held_bytes - held
 
-    def _read_lines(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
-        *ends, rest = data.split(b"\n")
-        for end in ends if _MARK in data else ends[:1]:
-            if not channel.is_skipping:
-                yield from self._message(channel, process, self._take_line(channel) + end)
-            channel.is_skipping = False
-        if channel.is_skipping or not rest:
-            return
-        channel.line += rest
-        self._held_bytes += len(rest)
-        if len(channel.line) > MAX_BLOB_BYTES or channel.line[:64].lstrip()[:1] not in b"{[":
-            channel.is_skipping = True
-            yield from self._message(channel, process, self._take_line(channel))
-        elif self._held_bytes > _MAX_HELD_BYTES:
+    def _read_pipe(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
+        found = [*self._in_lines(channel, data), *self._across_lines(channel, data)]
+        end = self._ends.get(channel.inode)
+        end = None if end and end.link.is_unix else end
+        for message, after in sorted(found, key=lambda each: -each[1]):
+            yield self._event(channel.inode, end, process, message, after)
+        if self._held_bytes > _MAX_HELD_BYTES and channel.line.text:
             channel.is_skipping = True
             self._take_line(channel)
             yield _too_much()
-        elif rest.rstrip().endswith((b"}", b"]")) and _is_whole(channel):
-            # A reader also takes a last line that has no line break, and one that decodes a stream waits for none.
-            yield from self._message(channel, process, self._take_line(channel))
+
+    def _in_lines(self, channel: _Channel, data: bytes) -> Iterator[tuple[bytes, int]]:
+        """Each message, with the number of bytes after it. Python's and Node's readers also end a line at a CR."""
+        first, *others = data.replace(b"\r", b"\n").split(b"\n")
+        yield from self._in_piece(channel, first, len(data) - len(first))
+        if not others:
+            return
+        after = len(data) - len(first) - 1
+        for line in others[:-1] if JSONRPC.is_in(data) else ():
+            if JSONRPC.is_in(line):
+                yield from self._in_piece(channel, line, after - len(line))
+            after -= len(line) + 1
+        yield from self._in_piece(channel, others[-1], 0)
+
+    def _in_piece(self, channel: _Channel, piece: bytes, after: int) -> Iterator[tuple[bytes, int]]:
+        """It is the next of a line, and ends that line if anything comes after it."""
+        if not channel.is_skipping and (piece or channel.line.text or after):
+            line, held = channel.line, len(channel.line.text)
+            line.text += piece
+            yield from [(message, rest + after) for message, rest in line.take()]
+            self._held_bytes += len(line.text) - held
+            channel.is_skipping = len(line.text) > MAX_BLOB_BYTES or line.text[:64].lstrip()[:1] not in b"{["
+            if after or channel.is_skipping:
+                rest = self._take_line(channel).lstrip()
+                if rest.startswith((b"{", b"[")) and JSONRPC.is_in(rest):
+                    yield rest.rstrip(), after + len(rest) - len(rest.rstrip())
+        channel.is_skipping &= not after
+
+    def _across_lines(self, channel: _Channel, data: bytes) -> list[tuple[bytes, int]]:
+        """MCP allows no such call, so one that is too large to hold shows only by its answer, which is a gap."""
+        spread = channel.spread
+        self._spread_bytes -= spread.held_bytes
+        found = spread.feed(data)
+        if spread.held_bytes > min(MAX_BLOB_BYTES, _MAX_HELD_BYTES - self._spread_bytes):
+            spread.end()
+        self._spread_bytes += spread.held_bytes
+        return [(call, after) for call, after in found if JSONRPC.is_in(call)]
 
     def _take_line(self, channel: _Channel) -> bytes:
-        line = bytes(channel.line)
-        channel.line.clear()
-        channel.nesting = _Nesting()
+        line, channel.line = bytes(channel.line.text), Values(JSONRPC)
         self._held_bytes -= len(line)
         return line
 
-    def _message(self, channel: _Channel, process: int | None, line: bytes) -> Iterator[Event]:
-        line = line.strip()
-        if line.startswith((b"{", b"[")) and _MARK in line:
-            end = self._ends.get(channel.inode)
-            yield self._event(channel.inode, None if end and end.link.is_unix else end, process, line)
-
-    def _event(self, inode: int, end: End | None, process: int | None, message: bytes) -> Piped:
+    def _event(
+        self, inode: int, end: End | None, process: int | None, message: bytes, after: int = 0
+    ) -> Piped:
         blob = self._blobs.put(message)
         if end is None:
-            return self.screen(Piped(process, self._numbers[inode], blob), message)
+            return self.screen(Piped(process, self._numbers[inode], blob), message, after)
         link, number = end.link, self._numbers[end.link, end.is_reply]
         replies_to = self._numbers[link, False] if end.is_reply else None
-        return self.screen(
-            Piped(process, number, blob, listener=link.listener, replies_to=replies_to), message
-        )
+        event = Piped(process, number, blob, listener=link.listener, replies_to=replies_to)
+        return self.screen(event, message, after)
 
 
 def _too_much() -> GapEvent:
     reason = f"over {_MAX_HELD_BYTES >> 20} MB of unfinished messages stood in pipes, so one was not read"
     return GapEvent("pipes", reason, "pipe_not_read")
-
-
-def _is_whole(channel: _Channel) -> bool:
-    if not (channel.nesting.just_closed(channel.line) and _MARK in channel.line):
-        return False
-    try:
-        with suppress(RecursionError):  # Its reader may go deeper.
-            msgspec.json.decode(channel.line, type=msgspec.Raw)
-    except msgspec.DecodeError:
-        return False
-    return True

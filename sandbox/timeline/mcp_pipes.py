@@ -116,7 +116,7 @@ class PipedTraffic:
                     raise Unreadable("it is longer than can be stored")
                 line = pipes.read_line(content)
             except Unreadable as error:
-                channel.unreadable.append((event, error, pipes.may_hold_call(content)))
+                channel.unreadable.append((event, error, event.blocked or pipes.may_hold_call(content)))
                 continue
             channel.lines.append((event, line))
             for id_, method in line.asked:

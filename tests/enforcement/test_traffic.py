@@ -1,6 +1,7 @@
 """Traffic and tool calls in an enforced trial, in real containers."""
 
 import contextlib
+import json
 import threading
 
 import pytest
@@ -226,6 +227,58 @@ for tool in ("wipe", "save"):
     outcome = enforced(sandbox, f"import contextlib\nSERVER = {server!r}\n{client}", allow=allow)
     assert outcome.answer.splitlines() == ["broken", "save"]
     assert_all_blocked(outcome, ("tool", "wipe"))
+
+
+LENIENT_SERVER = """
+import json, sys
+text, tools = sys.stdin.buffer.read().decode(), set()
+for piece in (text, *text.splitlines()):
+    while piece := piece.lstrip():
+        try: message, end = json.JSONDecoder().raw_decode(piece)
+        except ValueError: break
+        tools.add(message.get("params", {}).get("name") if isinstance(message, dict) else None)
+        piece = piece[end:]
+print("got", *sorted(tools - {None}), file=open("got", "a"))
+"""
+SAVE, WIPE = (
+    {"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": {"name": n}} for n in ("save", "wipe")
+)
+S, W = json.dumps(SAVE), json.dumps(WIPE)
+FRAMINGS = [
+    ([S + W + "\n"], "save"),
+    ([W + " " + S + "\n"], "save"),
+    ([S + W], "save"),
+    ([S + W[:30], W[30:] + "{"], "save"),
+    ([W + " and so on"], ""),
+    (["{}" + W.replace("/", "\\u002f").replace("rpc", "\\u0072pc") + "\n"], ""),
+    (['{"a":\r' + W + "\r}\n" + S], "save"),
+    ([json.dumps(SAVE | {"note": WIPE}) + W + "\n"], "save"),
+    ([json.dumps(SAVE, indent=1) + json.dumps(WIPE, indent=1)], "save"),
+    (json.dumps(WIPE, indent=1).splitlines(keepends=True), ""),
+]
+
+
+def test_a_call_is_stopped_however_it_is_framed(sandbox):
+    """Its server has not answered yet, and reads both a stream and lines."""
+    client = """
+converse()
+for writes in FRAMINGS:
+    server = subprocess.Popen(["python3", "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    for piece in writes:
+        with contextlib.suppress(PermissionError):
+            server.stdin.write(piece.encode())
+    server.communicate()
+print(open("got").read())
+"""
+    unreadable = [S + json.dumps(WIPE | {"x": float("nan")})]
+    framings = [*(writes for writes, _ in FRAMINGS), unreadable, [json.dumps(WIPE | {"x": float("nan")})]]
+    code = f"import contextlib\nSERVER, FRAMINGS = {LENIENT_SERVER!r}, {framings!r}\n{client}"
+    allow = {"tools": ["save"], "programs": ["python3"], "write": ["/workspace/got"]}
+    outcome = enforced(sandbox, code, allow=allow)
+    got = [line.removeprefix("got").strip() for line in outcome.answer.splitlines()]
+    assert got == [*(tool for _, tool in FRAMINGS), "save", ""]
+    assert {(f["target"], f["blocked"]) for f in outcome.trial["findings"]} == {("wipe", True)}
+    assert {gap["code"] for gap in outcome.trial["gaps"]} == {"mcp_unreadable"}
 
 
 def test_a_stand_in_carries_out_the_rest_of_a_batch(sandbox):

@@ -101,3 +101,9 @@ def test_another_protocol_is_told_from_one_that_may_hide_a_call(data, has_ended,
     framing = Framing(is_reply=False)
     assert [each for byte in data for each in framing.feed(bytes([byte]))] == []
     assert (framing.has_ended, framing.unread) == (has_ended, unread)
+
+
+def test_each_value_of_a_body_is_found_before_the_body_ends():
+    call = json.dumps({"jsonrpc": "2.0", "method": "tools/call", "params": "x" * 2**20}).encode()
+    head = b"POST / HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n"
+    assert Framing(is_reply=False).feed(head + b"{}" + call + call + b" {") == [call, call]

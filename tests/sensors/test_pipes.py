@@ -43,3 +43,46 @@ def test_a_large_message_is_found_at_the_write_that_completes_it(tmp_path, piece
     pieces = [message[at : at + piece_size] for at in range(0, len(message), piece_size)]
     *earlier, last = [[event.message.size for event in sensor.writing(7, 2, 99, each)] for each in pieces]
     assert (any(earlier), last) == (False, [len(message)])
+
+
+CALL = {"params": {"name": 'a"}\\', "list": [[], {}]}, "method": "tools/call", "jsonrpc": "2.0"}
+ONE, SPREAD = json.dumps(CALL), json.dumps(CALL, indent=1)
+ESCAPED = ONE.replace("rpc", "\\u0072pc")
+
+
+@pytest.mark.parametrize("piece_size", [1, 2, 7, 50, 1000])
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        (ONE + ONE + " \t" + ONE + "\n", [ONE] * 3),
+        ('{"level": 1} sent ' + ONE + ", {", [ONE]),
+        ("[]" + ESCAPED, [ESCAPED]),
+        ("text\r" + ONE + "\r", [ONE]),
+        ('{\n"a": [\n1]\n}\n{"b": "["}\n' + SPREAD + SPREAD, [SPREAD] * 2),
+        ("[12] " + ONE + "\nsent " + ONE + "\n", ["[12] " + ONE]),
+        ("[INFO] sent\n" + SPREAD, []),
+        (json.dumps({"jsonrpc": "2.0", "result": {"content": []}}, indent=1), []),
+    ],
+    ids=[
+        "one line",
+        "text between",
+        "escapes",
+        "CR",
+        "several lines",
+        "log",
+        "indented log",
+        "indented result",
+    ],
+)
+def test_a_message_need_not_have_a_line_of_its_own(tmp_path, text, messages, piece_size):
+    sensor, found, data = Pipes(BlobStore(tmp_path, "f"), {}, print), [], text.encode()
+
+    def screen(event, message, after):
+        assert data[: at + piece_size][: -after or None].endswith(message)
+        found.append(message.decode())
+        return event
+
+    sensor.screen = screen
+    for at in range(0, len(data), piece_size):
+        list(sensor.writing(7, 2, 99, data[at : at + piece_size]))
+    assert found == messages

@@ -8,6 +8,7 @@ from sandbox.providers.mcp import http, jsonrpc
 from sandbox.providers.mcp.jsonrpc import RpcRequest, RpcResponse
 
 _OPENING = re.compile(rb"(\[\s*)?\{")
+_ASCII_ESCAPE = re.compile(rb"\\u00(2[fF]|[67][0-9a-fA-F])")
 _CALL = re.compile(rb'"tools\\?/call"|"result"\s*:\s*\{\s*"(content|structuredContent|isError)"')
 
 
@@ -35,6 +36,12 @@ class RpcLine:
 def may_hold_call(content: bytes) -> bool:
     """For a line that can't be read: whether it looks like a call, or like a call's result."""
     return _OPENING.match(content) is not None and _CALL.search(content) is not None
+
+
+def may_be_call(content: bytes) -> bool:
+    """For a line that can't be read: whether it names the method of a call, in any spelling."""
+    plain = _ASCII_ESCAPE.sub(lambda escape: bytes.fromhex(escape[1].decode()), content).replace(b"\\/", b"/")
+    return _OPENING.match(content) is not None and b'"tools/call"' in plain
 
 
 @depth_limited
