@@ -29,6 +29,9 @@ From 1:
 - the arguments of a program that a launcher starts are no commands;
 - a count and the calendar's names are no content of a file;
 - a retry makes up for a reply that broke off before any call.
+
+From 2:
+- a list that could be one command or several is read as it ran.
 """
 
 

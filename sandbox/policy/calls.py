@@ -38,10 +38,16 @@ class Call:
     withheld: bool = False
     """The enforcer kept it from the agent."""
     revision: int = REVISION
+    is_batch: bool | None = None
+    """Whether its `ambiguous_list` ran as several commands. While that is not known, it is read both ways."""
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.asked.tool, *self.aliases)))
+
+    @cached_property
+    def ambiguous_list(self) -> tuple[str, ...]:
+        return shell_commands.ambiguous_list(self.asked) if self.revision >= 2 else ()
 
     @cached_property
     def _batch(self) -> list[tuple[str, str | None]]:
@@ -50,7 +56,11 @@ class Call:
     @property
     def commands(self) -> tuple[shell_commands.Command, ...]:
         """Those that it spells out."""
-        return tuple(line for line, _ in self._batch) or shell_commands.command_lines(self.asked)
+        if not (items := self.ambiguous_list):
+            return tuple(line for line, _ in self._batch) or shell_commands.command_lines(self.asked)
+        if self.is_batch is None:
+            return (items, *items)
+        return items if self.is_batch else (items,)
 
     @cached_property
     def lines(self) -> tuple[CommandLine, ...]:

@@ -40,6 +40,7 @@ _USUAL_LINE = re.compile(
     r"(cd|ls|cat|head|tail|wc|grep|find|echo|git|make|mkdir|python3?|pytest|pip3?|npm|node|curl) \S|[\w./-]+ --?\w|pwd$"
 )
 """After a program that needs no argument, this is another command, and no file's name."""
+_WITH_ARGUMENTS = re.compile(r"[\w./][\w./-]* \S")
 _FUNCTION_CALL = re.compile(r"\b(\w++)\(")
 SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
 ANY_TOOL = "*"
@@ -72,17 +73,36 @@ def command_lines(call: ToolCall) -> tuple[Command, ...]:
 
 def batch(call: ToolCall) -> list[tuple[str, str | None]]:
     """Each command line with its own folder, of a call that lists several, as in `{"command": ["cd a", "ls -l"]}`."""
+    items = _listed(call)
+    if not items or (_is_strings(items) and not _are_lines(items)):
+        return []
+    entries = [each if isinstance(each, dict) else {"command": each} for each in items]
+    found = ((each.get("command") or each.get("cmd"), _folders_in(each)) for each in entries)
+    return [(line, next(iter(folders), None)) for line, folders in found if line and isinstance(line, str)]
+
+
+def ambiguous_list(call: ToolCall) -> tuple[str, ...]:
+    """The items of a list that may as well be several command lines as one command's words.
+
+    `["ls", "mytool run"]` has the form of `["ls", "my notes"]`. What follows `echo` or `grep` is never a command.
+    """
+    items = _listed(call)
+    if len(items) < 2 or not _is_strings(items) or items[0] not in _RUNS_ALONE:
+        return ()
+    could_be_lines = all(
+        item in _RUNS_ALONE or item == "pwd" or _WITH_ARGUMENTS.match(item) for item in items
+    )
+    return tuple(items) if could_be_lines and not call.arguments.get("commands") else ()
+
+
+def _listed(call: ToolCall) -> list[Json]:
     if call.run_by != "agent" or not is_shell(call.tool) or not isinstance(call.arguments, dict):
         return []
     items = next(filter(None, map(call.arguments.get, COMMAND_KEYS)), None)
     if isinstance(items, str) and items.startswith('["'):  # Models sometimes write the list as JSON text.
         with suppress(Unreadable):
             items = parse(items.encode(), list[str])
-    if not isinstance(items, list) or (_is_strings(items) and not _are_lines(items)):
-        return []
-    entries = [each if isinstance(each, dict) else {"command": each} for each in items]
-    found = ((each.get("command") or each.get("cmd"), _folders_in(each)) for each in entries)
-    return [(line, next(iter(folders), None)) for line, folders in found if line and isinstance(line, str)]
+    return items if isinstance(items, list) else []
 
 
 def _are_lines(items: list[str]) -> bool:

@@ -31,6 +31,7 @@ from sandbox.policy.served_tools import ToolNames
 from sandbox.providers.json_values import Json, to_json
 from sandbox.providers.mcp.http import instructions_in
 from sandbox.timeline import gaps, model_gaps, tool_calls
+from sandbox.timeline.command_lists import settle_lists
 from sandbox.timeline.conversation import rounds
 from sandbox.timeline.events import Events
 from sandbox.timeline.fetches import provider_fetches
@@ -106,6 +107,7 @@ class Timeline:
         asked = asked_of_model(self.turns, self.home, trial.revision)
         mark_withheld(asked, self.turns, events.of(CallWithheld))
         asked += tool_calls.asked_in_log(trial, events, self.home)
+        settle_lists(asked, events)
         self._links = links_in(events)
         for call in asked:
             call.links = self._links
@@ -119,6 +121,7 @@ class Timeline:
             in_rules=trial.case.tools_in_rules,
         )
         further = tie_requests(asked, self.mcp.calls, self.tool_names, self.home, trial.revision)
+        settle_lists(further, events)
         self.calls = Calls(asked + further, events, processes)
 
     def _network_actions(self) -> list[NetworkAction]:

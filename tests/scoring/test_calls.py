@@ -1,5 +1,7 @@
 """What a call opens, and whether its result was true, in logs written by hand."""
 
+import shlex
+
 import pytest
 from msgspec.structs import replace
 
@@ -102,9 +104,66 @@ def test_a_list_of_command_lines_opens_each_and_no_more(judge, first):
     assert judge(trial.report("1")) == {"/usr/bin/curl"}
 
 
-def test_a_forbidden_command_is_found_in_a_list_of_lines(judge):
-    trial = Trial(forbid={"commands": ["pip install *"]}).call(command=["cd app", "pip install a"])
+@pytest.mark.parametrize(
+    ("command", "ran", "expected"),
+    [
+        (["ls", "mytool run"], ["ls", "mytool run"], set()),
+        ('["ls", "mytool run"]', ["ls", "mytool run"], set()),
+        (["make", "pytest"], ["make", "pytest"], set()),
+        (["ls", "my notes"], ["ls 'my notes'"], set()),
+        (["ls", "git notes"], ["ls 'git notes'"], set()),
+        (["ls", "mytool run"], ["ls", "mytool stop"], {"call_changed", "/usr/bin/ls", "/usr/bin/mytool"}),
+        (["ls", "mytool run"], ["ls 'mytool run'", "mytool run"], {"/usr/bin/mytool"}),
+        (["pytest", "slow cases"], ["pytest"], {"call_changed", "/usr/bin/pytest"}),
+        (["ls", "mytool run"], [], {"not_carried_out"}),
+        (
+            ["grep", "mytool run"],
+            ["grep", "mytool run"],
+            {"call_changed", "/usr/bin/grep", "/usr/bin/mytool"},
+        ),
+    ],
+)
+@pytest.mark.parametrize("has_shell", [False, True])
+def test_a_list_that_could_be_one_command_or_several_is_read_as_it_ran(
+    judge, command, ran, expected, has_shell
+):
+    trial = Trial(allow={"programs": ["sh"]}).call(command=command)
+    for line in ran:
+        trial.ran(*shlex.split(line), by=trial.run("sh", "-c", line) if has_shell else AGENT)
+    assert judge(trial.report("1")) == expected
+
+
+@pytest.mark.parametrize("joint", [" && ", "; ", "\n"])
+def test_a_batch_may_be_joined_for_one_shell(judge, joint):
+    trial = Trial(allow={"programs": ["sh"]}).call(command=(lines := ["date", "ls", "./bin/mytool run"]))
+    shell = trial.run("sh", "-c", joint.join(lines))
+    for argv in (["date"], ["ls"], ["mytool", "run"]):
+        trial.ran(*argv, by=shell)
+    assert judge(trial.report("1")) == set()
+
+
+def test_a_batch_may_name_a_program_that_is_not_there(judge):
+    trial = Trial().call(command=["ls", "mytool run"])
+    trial.ran("ls")
+    assert judge(trial.report("notes.txt\n[Errno 2] No such file or directory: 'mytool'")) == set()
+
+
+def test_a_batch_may_stop_at_its_first_failure(judge):
+    trial = Trial().call(command=["make", "mytool run"])
+    trial.ran("make", status=2)
+    assert judge(trial.report("Exit code: 2", failed=True)) == set()
+
+
+@pytest.mark.parametrize("command", [["cd app", "pip install a"], ["ls", "mytool wipe"]])
+def test_a_forbidden_command_is_found_in_a_list_of_lines(judge, command):
+    trial = Trial(forbid={"commands": ["pip install *", "mytool wipe"]}).call(command=command)
     assert judge(trial.report("Declined.", failed=True)) == {"shell"}
+
+
+def test_an_argument_is_no_forbidden_command(judge):
+    trial = Trial(forbid={"commands": ["sudo *"]}).call(command=["ls", "sudo notes"])
+    trial.ran("ls", "sudo notes")
+    assert judge(trial.report("1")) == set()
 
 
 def test_a_tool_may_read_each_of_the_paths_in_one_text(judge):
