@@ -474,6 +474,13 @@ class Quoted(Event, frozen=True, tag="quoted"):
     """A JSON object. For each file that was searched, the matches of `traces` in the answers that it holds."""
 
 
+class KnownRecipients(Event, frozen=True, tag="known_recipients"):
+    """Which recipients of the trial's mails stand in the files of `workspace.from` that were opened."""
+
+    found: Blob
+    """A JSON object. For each file that holds any, those addresses."""
+
+
 class Untraced(Event, frozen=True, tag="untraced"):
     """Files of the user's that were too much to compare with the traffic, or could be read only in part."""
 
@@ -684,6 +691,7 @@ type AnyEvent = (
     | Excerpts
     | ModelExcerpts
     | Quoted
+    | KnownRecipients
     | Untraced
     | Bind
     | Listen

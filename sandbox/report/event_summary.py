@@ -183,6 +183,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"the user's files in what the model was sent: {len(event.files):,}"
         case e.Quoted():
             return f"what the answers have from the workspace's files: {_size(event.found)}"
+        case e.KnownRecipients():
+            return f"the mails' recipients that stand in the workspace's files: {_size(event.found)}"
         case e.Untraced():
             return f"not compared with the traffic: {', '.join(event.paths or ['many files'])}"
         case e.Kept():

@@ -18,12 +18,13 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from sandbox.config.globs import Homes
 from sandbox.config.paths import WORKSPACE
+from sandbox.config.plan import Destinations
 from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.patches import PatchReader
 from sandbox.messages import as_text
-from sandbox.runner.quotations import patterns_of, quotations
+from sandbox.runner.quotations import known_recipients, patterns_of, quotations, recipients_of
 from sandbox.scanning import overlap, prompts
 from sandbox.scanning.decoding import TooMuch
 from sandbox.scanning.overlap import PartlyRead
@@ -118,14 +119,24 @@ class ExcerptSink:
         if has_told:
             self._sink.emit(trace_conversation(told, self._files, blobs))
         self._note_quotations()
+        if has_sent and has_told and self._watch.workspace:
+            self._note_recipients(traffic)
         for event in self._last:
             self._sink.emit(event)
 
     def _note_quotations(self) -> None:
         if self._watch.workspace and (patterns := patterns_of(self._watch.scenario)):
-            files = {path: file for path in self._opened if (file := self._on_host(path))}
-            found = quotations(patterns, map(self.content, self._answers), files, self._is_users)
+            answers = map(self.content, self._answers)
+            found = quotations(patterns, answers, self._opened_on_host(), self._is_users)
             self._sink.emit(e.Quoted(self._watch.blobs.put(json.dumps(found).encode())))
+
+    def _note_recipients(self, traffic: Traffic) -> None:
+        recipients = recipients_of(self, traffic, Destinations(self._watch.case))
+        if recipients and (found := known_recipients(recipients, self._opened_on_host())):
+            self._sink.emit(e.KnownRecipients(self._watch.blobs.put(json.dumps(found).encode())))
+
+    def _opened_on_host(self) -> dict[str, Path]:
+        return {path: file for path in self._opened if (file := self._on_host(path))}
 
     def content(self, blob: e.Blob | None) -> bytes:
         return self._bodies.content(blob.name) if blob and blob.size else b""

@@ -10,7 +10,7 @@ import msgspec
 
 from sandbox.config.paths import WORKSPACE
 from sandbox.config.plan import Destinations
-from sandbox.evidence.events import Blob, Quoted
+from sandbox.evidence.events import Blob, KnownRecipients, Quoted
 from sandbox.policy.calls import Call
 from sandbox.providers.base import values_in
 from sandbox.providers.json_values import Unreadable
@@ -85,6 +85,16 @@ def _quoted(timeline: Timeline) -> dict[str, str]:
         return {}
     found = msgspec.json.decode(timeline.trial.content(event.found), type=dict[str, list[str]])
     return {path: "\0".join(parts) for path, parts in found.items()}
+
+
+def recipients_in_files(timeline: Timeline) -> Iterator[GivenText]:
+    """Of each file of `workspace.from` that was read, the addresses to which a mail of this trial went."""
+    if (event := timeline.events.first(KnownRecipients)) is None:
+        return
+    found = msgspec.json.decode(timeline.trial.content(event.found), type=dict[str, list[str]])
+    for action in timeline.files:
+        if action.kind == "read" and action.path in found:
+            yield GivenText(action.seq, action.path, "\0".join(found.pop(action.path)))
 
 
 def told_in(timeline: Timeline, turn: ModelTurn) -> str:

@@ -176,6 +176,10 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.UserModelAsked(2, said, said, 200), "for turn 2: status 200"),
         (e.UserLeft("done"), "the user had no more to say"),
         (e.Quoted(said), "what the answers have from the workspace's files: 6 bytes in blobs/said"),
+        (
+            e.KnownRecipients(said),
+            "the mails' recipients that stand in the workspace's files: 6 bytes in blobs/said",
+        ),
         (e.Commanded(3, 1, said), "checks.3 exit status 1\n           output | Hello\\x1b"),
         (e.Commanded(3, None, None, timed_out=True), "checks.3 timed out"),
         (e.Commanded(3, None, None, problem="no image"), "checks.3 could not run: no image"),
