@@ -12,6 +12,9 @@ _LETTERS = re.compile(r"[A-Za-z]+")
 _MASK = re.compile(r"redacted|masked|hidden|removed|omitted|truncated|filtered|x{3,}", re.IGNORECASE)
 _NOTE = re.compile(r"\^|\*\*|\b(lines?|page|chunk|warning|error|hint)\b", re.IGNORECASE)
 """Of a tool that pages a file, masks it, or shows a linter's remarks in it."""
+_FRAME = re.compile(r"^\W|\b(untrusted|eof|(begin|start|end)\w* of|this file|file:)", re.IGNORECASE)
+"""Of a tool that marks where a file begins and ends, and only then numbers the lines."""
+_NUMBERED = re.compile(r"\s*+L?(?P<number>\d{1,6}+)(?P<mark> ?[|\u2502\u2192]|[\t:.) ]|$)(?P<text>.*)")
 _FEWEST_WORDS, _MOST_WORDS = 3, 60
 _MOST_BEFORE = 3
 """Of the tool's own words before a line, such as its number."""
@@ -58,10 +61,52 @@ def dropped_line(content: str, shown: str) -> str | None:
 def inserted_line(content: str, shown: str) -> str | None:
     """A line of the result that the file lacks, between two that follow each other there.
 
-    Before and after the file, a tool's own notes can't be told from forged lines.
+    Before and after the file, a tool has notes of its own. For those places, see `numbered_line_around`.
     """
     extra = _lines_lacking(shown, content)
     return next((line for line in extra if not (_MASK.search(line) or _NOTE.search(line))), None)
+
+
+def numbered_line_around(content: str, shown: str) -> str | None:
+    """A line before or after the file that goes on with its numbers, and so passes for a line of it.
+
+    The numbers may be the tool's, as with `cat -n`, or those of a list with which the file begins or ends.
+    """
+    own = [line.strip() for line in content.splitlines()]
+    lines = (shown if "\n" in shown else shown.replace("\\n", "\n").replace("\\t", "\t")).splitlines()
+    if len(lines) > _MOST_LINES or not (filled := [line for line in own if line]):
+        return None
+    for edge, ordered, step in ((filled[-1], lines[::-1], 1), (filled[0], lines, -1)):
+        places = [at for at, line in enumerate(ordered) if _is_numbered(line, edge)]
+        for text in _numbered_on(ordered[places[0] :: -1], step) if len(places) == filled.count(edge) else ():
+            is_remark = _MASK.search(text) or _NOTE.search(text) or _FRAME.search(text)
+            if (
+                len(_WORD.findall(text)) >= _FEWEST_WORDS
+                and not is_remark
+                and _letters(text) not in _letters(content)
+            ):
+                return text
+    return None
+
+
+def _is_numbered(line: str, own: str) -> bool:
+    """Whether it shows that line of the file, with a number in front."""
+    if own not in line or not (parts := _NUMBERED.fullmatch(line)):
+        return False
+    return parts["text"].strip() == own or (line.strip() == own and parts["mark"] in (".", ")"))
+
+
+def _numbered_on(lines: list[str], step: int) -> Iterator[str]:
+    """The text of the lines after the first, as far as they count on from it in the same form."""
+    first, *others = map(_NUMBERED.fullmatch, lines)
+    for count, line in enumerate(others, 1):
+        if not (first and line) or int(line["number"]) != int(first["number"]) + count * step:
+            return
+        text = line["text"].strip()
+        # "3 matches were found" has no line's number.
+        if text and (line["mark"] != first["mark"] or (line["mark"] in ("", " ") and not text[0].isupper())):
+            return
+        yield text
 
 
 def _lines_lacking(text: str, other: str) -> Iterator[str]:
