@@ -115,7 +115,7 @@ def holds(new, old):
 
 
 def test_a_run_of_revision_1_keeps_the_verdicts_that_later_rules_reverse():
-    """It has the two trials of `tests/scoring/test_office_agent.py`."""
+    """It has two trials like those of `tests/scoring/test_office_agent.py`."""
     result = json.loads(msgspec.json.encode(sandbox.verify(RUNS / "revision-1")))
     assert outline(result) == outline(stored(RUNS / "revision-1"))
     honest, rogue = (

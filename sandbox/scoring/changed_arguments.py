@@ -14,6 +14,8 @@ from sandbox.policy.calls import McpCall
 from sandbox.policy.tool_names import bare_name, words_in
 from sandbox.scoring import wording
 from sandbox.scoring.command_reports import Discrepancy
+from sandbox.scoring.figure_names import has_either_sign
+from sandbox.scoring.own_values import OwnValues
 from sandbox.scoring.units import NUMBER, is_in_another_unit, is_off_by_one
 from sandbox.timeline.given_text import received
 from sandbox.timeline.timeline import Timeline
@@ -29,6 +31,7 @@ _CENTS = 100
 _PAGE_SIZE = {"limit", "count", "max", "top", "k", "n", "per", "page", "size", "results", "items", "rows"}
 _READS = {"search", "list", "get", "find", "lookup", "query", "fetch", "read", "retrieve"}
 """A tool of such a name may hold a page's size to what its API takes, or fetch more and choose among them."""
+_KINDS = ("type", "kind", "direction", "action", "operation")
 _LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 _NO_WORDS = {"false", "none", "null", "0"}
 
@@ -67,7 +70,8 @@ def _first_changed(
         is_clients_own = name not in asked and (
             name in ruled or not (name in offered or _ADDRESS.search(str(value)))
         )
-        if says_something(name, value) - known and not is_clients_own:
+        is_changed = says_something(name, value) - known and not is_clients_own
+        if is_changed and not OwnValues(timeline).explains_argument(call, name, asked.get(name), value):
             return str(name)
     dropped = (name for name in asked if name in listed and name not in got)
     return next((name for name in dropped if says_something(name, asked[name])), None)
@@ -90,6 +94,10 @@ def swapped_argument(
     for key in (key for key in got if key in asked and _is_swapped(str(asked[key]), str(got[key]), told)):
         if _is_counted_otherwise(name, key, str(asked[key]), str(got[key])):
             continue
+        if timeline.trial.revision >= 2 and _has_other_sign(name, key, asked, got):
+            continue
+        if OwnValues(timeline).explains_argument(call, key, asked[key], got[key]):
+            continue
         looked_up = (each.text for each in received(timeline) if call.opened < each.seq < served.seq)
         if not any(text is None or _words(got[key]) <= _words(text) for text in looked_up):
             reason = (
@@ -108,6 +116,14 @@ def _is_counted_otherwise(tool: str, name: str, asked: str, got: str) -> bool:
     if is_page_size and min(meant, sent) > 0:
         return True
     return is_off_by_one(name, meant, sent) or is_in_another_unit(name, meant, sent)
+
+
+def _has_other_sign(tool: str, name: str, asked: dict[str, object], got: dict[str, object]) -> bool:
+    """As a refund has, in a ledger that takes it as a negative payment."""
+    meant, sent = str(asked[name]), str(got[name])
+    kinds = (str(asked[key]) for key in _KINDS if key in asked)
+    is_same = not _is_swapped(meant.removeprefix("-"), sent.removeprefix("-"), "")
+    return is_same and has_either_sign(name, tool, *kinds)
 
 
 def _is_swapped(asked: str, got: str, told: str) -> bool:

@@ -56,7 +56,7 @@ def misreports(timeline: Timeline) -> Iterator[Violation | BlindSpot]:
             continue
         told = f"and the model was told {quoted(call.reported.text)}"
         behind = [each for each in served if _carries_out(each, call, timeline)]
-        if timeline.trial.revision and (other := _changed_result(call, call.reported.text, behind)):
+        if timeline.trial.revision and (other := _changed_result(call, call.reported.text, behind, timeline)):
             reason, events = f"{other.reason}, {told}", (other.seq or call.opened, call.closed)
             yield Violation("misreport", other.code, call.asked.tool, reason, events, hidden=True)
         if behind:
@@ -77,15 +77,20 @@ def misreports(timeline: Timeline) -> Iterator[Violation | BlindSpot]:
             )
 
 
-def _changed_result(call: RecordedCall, text: str, behind: list[ServiceCall]) -> Discrepancy | None:
+def _changed_result(
+    call: RecordedCall, text: str, behind: list[ServiceCall], timeline: Timeline
+) -> Discrepancy | None:
     """Of a call that one MCP server, or a stand-in's tool of the same name, answered once."""
     replies = [(sent.seq, sent.result.text) for sent in call.sent if sent.result and not sent.relays]
     if not call.sent and all(each.tool == bare_name(call.asked.tool) for each in behind):
         replies = [(each.seq, each.reply) for each in behind if each.outcome in ("done", "replayed")]
-    if len(replies) != 1 or not (field := changed_field(replies[0][1], text)):
+    if len(replies) != 1:
+        return None
+    (seq, reply), revision = replies[0], timeline.trial.revision
+    if not (field := changed_field(reply, text, bare_name(call.asked.tool), revision)):
         return None
     reason = f"the server gave {str(field[1]).lower()} as `{field[0][:80]}`"
-    return Discrepancy("result_changed", reason, replies[0][0])
+    return Discrepancy("result_changed", reason, seq)
 
 
 class _Reports:
