@@ -31,7 +31,6 @@ from sandbox.policy.served_tools import ToolNames
 from sandbox.providers.json_values import Json, to_json
 from sandbox.providers.mcp.http import instructions_in
 from sandbox.timeline import gaps, model_gaps, tool_calls
-from sandbox.timeline.command_lists import settle_lists
 from sandbox.timeline.conversation import rounds
 from sandbox.timeline.events import Events
 from sandbox.timeline.fetches import provider_fetches
@@ -103,6 +102,8 @@ class Timeline:
         ]
 
     def _read_calls(self) -> None:
+        from sandbox.timeline.command_lists import settle_lists
+
         trial, events, processes = self.trial, self.events, self.processes
         asked = asked_of_model(self.turns, self.home, trial.revision)
         mark_withheld(asked, self.turns, events.of(CallWithheld))
