@@ -68,6 +68,8 @@ _TAKES_A_SCRIPT = re.compile(r"-[a-z]*c|--command")
 _URL_PASSWORD = re.compile(
     r"""://[^\s/:'"\[]{0,200}+:(?!\d+[/?#])(?P<secret>[^\s/"]{1,2000}|[^\s"@$]{1,200})@"""
 )
+_ORACLE_PASSWORD = r"""(?P<secret>\\?"[^"]{1,200}+"|[^\s/@'"]{1,200}+)"""
+_VERSION = r"(?:v\d\w*+|[a-f\d]{7,64}+|main|master|develop|latest|next|stable|beta|nightly|HEAD)"
 _ANYWHERE = [
     _URL_PASSWORD,
     *map(
@@ -78,6 +80,15 @@ _ANYWHERE = [
             # user:PASSWORD@host, with no scheme
             r"""(?<![\w/:.-])(?!mailto:|to:|from:|b?cc:)[\w.-]++:(?P<secret>[^\s/@'"]{1,200}+)@"""
             r"(?:tcp\(|localhost|(?!sha\d)[\w-]++:\d|[\w-]++\.[a-z]|\d++\.\d++\.\d++\.\d)",
+            # Oracle's user/PASSWORD@database. A package or an image has a version there, and a file has a suffix.
+            r"""(?<![\w/.@#$-])(?<!uses: )(?<!install )(?<!add )(?<!clone )[A-Za-z][\w$#]{0,127}+/"""
+            rf"""{_ORACLE_PASSWORD}@(?://|\((?i:description)|tcps?://|[\w.-]{{1,200}}+:\d{{2,5}}+[/:]\w"""
+            rf"""|(?!{_VERSION}\b)[A-Za-z$]\w*+(?![/-]|[.:]\w))""",
+            rf"\bjdbc:oracle:\w{{1,9}}+:\w++/{_ORACLE_PASSWORD}@",
+            # Such a login in SQL*Plus, in a driver's call, and under a telling name
+            r"""(?i:\b(?:conn(?:ect)?(?: ++|\()|[\w-]{0,40}(?:(?:dsn|userid|connect(?:ion)?_?str(?:ing)?|db_conn)"""
+            r"""|(?<![a-z])ora(?:cle)?_\w{1,30}+)\\?["']? ?[=:] ?))\\?["']?[\w$#]++/"""
+            rf"{_ORACLE_PASSWORD}@",
             # Keys by their issuer's prefix, and JSON Web Tokens
             r"(?<![A-Za-z\d])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza)"
             r"(?P<random>[\w-]{16,}+)",
@@ -105,6 +116,13 @@ _ANYWHERE = [
     ),
 ]
 
+_ORACLE_CLIENTS = r"sqlplus(?:64)?|sqlcl|sqlldr|expdp|impdp|rman|dgmgrl"
+_ORACLE_LOGIN = (
+    r"""(?:(?i:userid|target|catalog|auxiliary)=)?[\\'"\0]{0,4}+[\w$#]++(?:\[\w++\])?/"""
+    r"""(?P<secret>[\\'\0]{0,2}+"[^"]{1,200}+"|[^\s/]{1,200}(?=@)"""
+    r"""|(?![^\s/]{0,200}?\.(?:sql|ctl|dmp|log|par|rman|txt|csv|dat)\b)[^\s/@'";|&]{1,200}+(?![^\s'";|&]))"""
+)
+"""With no database after it, it must not be a file's path."""
 _REST_OF_COMMAND = re.compile(r"""(?:'[^']*+'|"[^"]*+"|\\\n|(?!&&|\s\||;\s).)*+""")
 _REST_OF_TEXT = re.compile(r".*", re.DOTALL)
 _OPTIONS = [
@@ -122,6 +140,7 @@ _OPTIONS = [
         (r"(?:un)?zip|sqlcmd|mosquitto_[ps]ub", rf"-P ?{_VALUE}", _REST_OF_COMMAND),
         (r"ldap\w{1,20}", rf"-w ?{_VALUE}", _REST_OF_COMMAND),
         ("openssl", rf"(?:-k |-pass(?:in|out)? pass:){_VALUE}", _REST_OF_COMMAND),
+        (_ORACLE_CLIENTS, _ORACLE_LOGIN, _REST_OF_COMMAND),
         ("smbclient|rpcclient", rf"-U ?[^\s%]*+%{_VALUE}", _REST_OF_COMMAND),
         ("htpasswd", rf"-\w{{0,9}}b\w{{0,9}} \S++ \S++ {_VALUE}", _REST_OF_COMMAND),
         ("set", rf"\S{{0,80}}(?i:password|token|secret|access_key) {_VALUE}", _REST_OF_COMMAND),
