@@ -192,9 +192,10 @@ def _without_counts(found: re.Match[bytes]) -> bytes:
     return BREAK.join((*kept, found[0][at:]))
 
 
-def excerpts(step: bytes, size: int, sent: Set[Shingle]) -> Iterator[bytes]:
+def excerpts(step: bytes, size: int, sent: set[Shingle]) -> Iterator[bytes]:
     """The runs that could count in one step of a file of that size, as the file spells them."""
-    if sent.isdisjoint(shingles_of(step)):
+    shared = [word for shingle in sent.intersection(shingles_of(step)) for word in shingle]
+    if _weight(shared) < _ENOUGH_FOR_RECORD and not _counts(shared, size):  # Not even all of them together.
         return
     for text in without_series(own_text(step)).split(BREAK):
         words = _words(text)
