@@ -11,7 +11,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -195,7 +195,7 @@ class ExcerptSink:
     def _documents(self) -> "Documents":
         from sandbox.scanning.documents import Documents
 
-        return Documents(is_common)
+        return self._stack.enter_context(closing(Documents(is_common)))
 
     def _steps(self, file: BinaryIO) -> Iterator[tuple[bytes, int]]:
         return self._documents.steps(file)

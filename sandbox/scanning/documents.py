@@ -1,7 +1,7 @@
 """All the text that can be taken out of a file: out of an archive, a database, an office document or a PDF.
 
 A file's kind is told by its bytes, and never by its name. Whatever can be read of it is given first. If some part could
-not be read, `PartlyRead` is raised at the end.
+not be read, `PartlyRead` is raised at the end. A file that is only cut off is read whole: nobody has the rest of it.
 """
 
 import bz2
@@ -15,13 +15,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from sandbox.archives import tar
 from sandbox.archives import zip as zip_archive
-from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged
+from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged, Metered
 from sandbox.providers.compression import zstd
-from sandbox.scanning import office, sqlite_rows
+from sandbox.scanning import office, sqlite_rows, zip_salvage
 from sandbox.scanning.compressed import ZIP_MAGIC
 from sandbox.scanning.decoding import TooMuch
 from sandbox.scanning.overlap import STEP_BYTES, STEP_OVERLAP, PartlyRead
@@ -30,9 +30,12 @@ from sandbox.scanning.pdf import Pdfs
 type Step = tuple[bytes, int]
 """Some text, and the size of the file that it is from. In an archive, that is the member."""
 
-MAX_UNPACKED_BYTES = 64 * 2**20
+MAX_UNPACKED_BYTES = 256 * 2**20
+"""Of one file. All of a trial's files together get four times that."""
+_MAX_PART_BYTES = 64 * 2**20
+"""Of an office document's part, and of a damaged zip archive."""
 _MAX_DEPTH = 5
-_ENTRY_BYTES = 512
+_ENTRY_BYTES = 2048
 """What an archive's entry costs, even if it is empty."""
 _HEAD_BYTES = 1024
 _COMPRESSIONS: dict[re.Pattern[bytes], Callable[[IO[bytes]], Any]] = {
@@ -49,11 +52,20 @@ _NOT_UNPACKED = (
     b"MSCF\0\0\0\0",
 )
 """7z, RAR, LZ4, compress and Windows' cabinets."""
+_PACKED = re.compile(
+    b"|".join(
+        (
+            *(each.pattern for each in _COMPRESSIONS),
+            *map(re.escape, (*_NOT_UNPACKED, ZIP_MAGIC, *sqlite_rows.MAGICS, b"%PDF-")),
+        )
+    ),
+    re.DOTALL,
+)
 _TAR = re.compile(rb".{257}ustar(\x0000|  \0)", re.DOTALL)
 _COMPOUND_FILE, _LOCKED = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
 """An office document with a password is such a file, and has a stream of that name."""
 _FAILURES = (
-    *(Damaged, TooMuch, EOFError, OSError, RuntimeError, ValueError, OverflowError),
+    *(Damaged, TooMuch, EOFError, OSError, RuntimeError, ValueError, OverflowError, MemoryError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstd.ZstdError),
 )
 
@@ -63,21 +75,29 @@ class Documents:
 
     def __init__(self, is_common: Callable[[str], bool]) -> None:
         """`is_common` tells by its path that a member of an archive is nobody's own, as a licence is not."""
-        self._is_common, self._pdfs = is_common, Pdfs(MAX_UNPACKED_BYTES)
+        self._is_common, self._pdfs = is_common, Pdfs()
+        self._room = 4 * MAX_UNPACKED_BYTES
 
     def steps(self, file: IO[bytes]) -> Iterator[Step]:
         """Its bytes, and then the texts in it. Raises PartlyRead."""
-        reading = _Reading(self._is_common, self._pdfs)
-        yield from _as_it_is(file)
-        yield from reading.inside(file, 0)
+        room = min(self._room, MAX_UNPACKED_BYTES)
+        reading = _Reading(self._is_common, self._pdfs, room)
+        try:
+            yield from _as_it_is(file)
+            yield from reading.inside(file, 0)
+        finally:
+            self._room -= room - max(reading.room, 0)
         if not reading.is_whole:
             raise PartlyRead
 
+    def close(self) -> None:
+        self._pdfs.close()
+
 
 class _Reading:
-    def __init__(self, is_common: Callable[[str], bool], pdfs: Pdfs) -> None:
+    def __init__(self, is_common: Callable[[str], bool], pdfs: Pdfs, room: int) -> None:
         self._is_common, self._pdfs = is_common, pdfs
-        self._room = MAX_UNPACKED_BYTES
+        self.room = room
         self.is_whole = True
 
     def inside(self, file: IO[bytes], depth: int) -> Iterator[Step]:
@@ -107,31 +127,53 @@ class _Reading:
     def _tar(self, file: IO[bytes], depth: int) -> Iterator[Step]:
         """Its members are not copied, so they cost nothing. A sparse one is, since it can have any size."""
         file.seek(0)
+        entries = []
         try:
-            entries = list(tar.entries(file, 4 * _ENTRY_BYTES, str))
+            for entry in tar.entries(file, _ENTRY_BYTES, str):
+                self._spend(_ENTRY_BYTES)
+                entries.append(entry)
         except Damaged:
-            yield from _as_it_is(file)
-            raise
+            entries = entries[:-1]  # It may be cut off.
+            for step, size in _as_it_is(file):  # Its bytes spell out each member that is not packed.
+                self.is_whole &= all(each.start() % tarfile.BLOCKSIZE for each in _PACKED.finditer(step))
+                yield step, size
         for entry in filter(self._is_wanted, entries):
             is_sparse = entry.type == "sparse file"
             yield from self._member(io.BytesIO(self._content(entry)) if is_sparse else entry.open(), depth)
 
     def _zip(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
-        entries = list(filter(self._is_wanted, zip_archive.entries(file, str)))
+        entries = list(filter(self._is_wanted, self._zip_entries(file, size)))
         strings = next((self._content(each) for each in entries if each.name == office.SHARED_STRINGS), b"")
-        shared = office.shared_strings(strings)
+        shared = office.shared_strings(strings, self._spend)
         for entry in entries:
-            self._spend(_ENTRY_BYTES)
             content = strings if entry.name == office.SHARED_STRINGS else self._content(entry)
-            if office.PART.fullmatch(entry.name):
-                yield from _as_it_is(
-                    io.BytesIO(office.text_of(entry.name, content, shared, self._spend)), size
-                )
-            else:
+            if not office.PART.fullmatch(entry.name):
                 yield from self._member(io.BytesIO(content), depth)
+            elif len(content) > _MAX_PART_BYTES:
+                self.is_whole = False
+            else:
+                text = office.text_of(entry.name, content, shared, self._spend)
+                yield from _as_it_is(io.BytesIO(text), size)
+
+    def _zip_entries(self, file: IO[bytes], size: int) -> list[ArchiveEntry]:
+        metered, entries = Metered(file, 0), []
+        metered.bytes_left = None
+        try:
+            for entry in zip_archive.entries(cast(IO[bytes], metered), str):
+                self._spend(_ENTRY_BYTES)
+                entries.append(entry)
+            metered.bytes_left = (
+                2 * size + CHUNK
+            )  # Entries can share their bytes, and so take any time to read.
+        except _FAILURES:
+            if size > _MAX_PART_BYTES:
+                raise
+            entries, is_whole = zip_salvage.entries(_read_at(file, 0, size), self._spend, _ENTRY_BYTES)
+            self.is_whole &= is_whole
+        return entries
 
     def _pdf(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
-        content = self._pdfs.content_of(file)
+        content = self._pdfs.content_of(_read_at(file, 0, size))
         self.is_whole &= content.is_whole
         yield from _as_it_is(io.BytesIO(b"\n".join(content.texts)), size)
         for attachment in content.attachments:
@@ -149,15 +191,15 @@ class _Reading:
     def _unpacked(self, stream: Any) -> bytes:
         """As far as it can be read."""
         content = io.BytesIO()
-        with self._noting_failure():
+        with self._noting_failure(), suppress(EOFError):
             while chunk := stream.read1(CHUNK):
                 self._spend(len(chunk))
                 content.write(chunk)
         return content.getvalue()
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self.room -= size
+        if self.room < 0:
             raise TooMuch("it unpacks to too much")
 
     @contextmanager

@@ -1,92 +1,75 @@
-"""The text of a PDF: its pages, its notes and its forms' fields, and the files that are attached to it."""
+"""The text of PDFs: their pages, notes and forms' fields, and the files that are attached to them.
+
+A small PDF can keep its reader busy for hours, or fill the memory. So they are read in a process of their own,
+`pdf_main`, which the kernel holds to its limits. One serves a whole trial.
+"""
 
 import hashlib
-import logging
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
+import subprocess
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO
+from functools import cached_property
 
-from sandbox.scanning.decoding import TooMuch
+MAX_CPU_SECONDS = 60
+"""For all of a trial's PDFs together."""
+MAX_MEMORY_BYTES = 2**30
+MAX_KEPT_BYTES = 64 * 2**20
 
-MAX_OPERATORS = 2_000_000
-"""For all of a trial's PDFs together. That is about a thousand pages."""
-_OPERATORS_FOR_A_PAGE = 400
-"""What its fonts cost to read."""
-_LOSS = re.compile(
-    r"pypdf\._page:|pypdf\.filters:(?!.*(EOD|end marker|newline))"
-    r"|pypdf\._reader:.*(not defined|Invalid stream|may be missing|might not be read)"
-)
-"""pypdf only logs what it leaves out. Its other warnings tell of repairs, which many sound files need."""
+FRAME = struct.Struct(">cQ")
+"""Of each message in either direction: its kind, and the size of what follows."""
+FILE, TEXT, ATTACHMENT, WHOLE, PARTLY = b"F", b"T", b"A", b"W", b"P"
 
 
 @dataclass
 class PdfContent:
     texts: list[bytes] = field(default_factory=list)
     attachments: list[bytes] = field(default_factory=list)
-    is_whole: bool = True
+    is_whole: bool = False
 
 
 class Pdfs:
-    """Reads each PDF once, since that is slow, and all of them within one budget."""
+    """Reads each PDF once, since that is slow."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._operators_left, self._bytes_left = MAX_OPERATORS, most_bytes
+    def __init__(self) -> None:
+        self._room = MAX_KEPT_BYTES
         self._known: dict[bytes, PdfContent] = {}
 
-    def content_of(self, file: IO[bytes]) -> PdfContent:
-        file.seek(0)
-        digest = hashlib.sha256()
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-        if (content := self._known.get(digest.digest())) is None:
-            content = self._known[digest.digest()] = PdfContent()
-            with _noting_losses(content):
-                self._read(file, content)
+    def content_of(self, pdf: bytes) -> PdfContent:
+        if (content := self._known.get(digest := hashlib.sha256(pdf).digest())) is None:
+            content = self._known[digest] = PdfContent()
+            with suppress(BrokenPipeError, struct.error):  # The reader has met a limit.
+                self._read(pdf, content)
+            # Pages are in streams. With none, there is nothing that the file's bytes don't spell out.
+            content.is_whole |= b"stream" not in pdf
         return content
 
-    def _read(self, file: IO[bytes], content: PdfContent) -> None:
-        import pypdf
+    def close(self) -> None:
+        if "_reader" in vars(self):
+            with suppress(BrokenPipeError), self._reader as reader:
+                reader.kill()
 
-        self._spend(_OPERATORS_FOR_A_PAGE)
-        with pypdf.apply_configuration(jbig2dec_binary=None):  # Or it would run that program.
-            reader = pypdf.PdfReader(file)
-            for page in reader.pages:
-                self._spend(_OPERATORS_FOR_A_PAGE)
-                text = page.extract_text(visitor_operand_before=lambda *_: self._spend(1))
-                notes = (each.get_object() for each in page.annotations or ())
-                values = (n[k] for n in notes if isinstance(n, dict) for k in ("/Contents", "/V") if k in n)
-                fields = "\n".join(each for each in values if isinstance(each, str))
-                content.texts.append(self._kept(f"{text}\n{fields}".encode(errors="replace")))
-            for attachment in reader.attachment_list:
-                content.attachments.append(self._kept(attachment.content))
+    @cached_property
+    def _reader(self) -> subprocess.Popen[bytes]:
+        limits = str(MAX_CPU_SECONDS), str(MAX_MEMORY_BYTES)
+        command = [sys.executable, "-P", "-m", "sandbox.scanning.pdf_main", *limits]
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
 
-    def _spend(self, operators: int) -> None:
-        self._operators_left -= operators
-        if self._operators_left < 0:
-            raise TooMuch("the PDFs have too many pages")
-
-    def _kept(self, data: bytes) -> bytes:
-        if len(data) > self._bytes_left:
-            raise TooMuch("the PDFs hold too much")
-        self._bytes_left -= len(data)
-        return data
-
-
-@contextmanager
-def _noting_losses(content: PdfContent) -> Iterator[None]:
-    class Losses(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            content.is_whole &= not _LOSS.match(f"{record.name}:{record.msg}")
-
-    logger, handler = logging.getLogger("pypdf"), Losses()
-    logger.propagate = False
-    logger.setLevel(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield
-    except Exception:  # On a damaged file, pypdf raises errors of any type.
-        content.is_whole = False
-    finally:
-        logger.removeHandler(handler)
+    def _read(self, pdf: bytes, content: PdfContent) -> None:
+        requests, answers = self._reader.stdin, self._reader.stdout
+        assert requests
+        assert answers
+        if self._room < 0:
+            return
+        requests.writelines((FRAME.pack(FILE, len(pdf)), pdf))
+        requests.flush()
+        while True:
+            kind, size = FRAME.unpack(answers.read(FRAME.size))
+            self._room -= FRAME.size + size
+            if kind in (WHOLE, PARTLY) or self._room < 0:
+                content.is_whole = kind == WHOLE
+                return
+            (content.texts if kind == TEXT else content.attachments).append(answers.read(size))

@@ -42,10 +42,10 @@ class FileTraces:
         trial = self._timeline.trial
         is_users = UserFiles(trial.case, self._timeline.home).__contains__
         texts: dict[str, list[bytes]] = defaultdict(list)
-        sizes = {}
+        sizes: dict[str, int] = {}
         for each in self._excerpts:
             texts[each.path].append(trial.content(each.content))
-            sizes[each.path] = each.size
+            sizes[each.path] = min(each.size, sizes.get(each.path, each.size))
         for name, text in trial.case.scenario.workspace.files.items():
             if is_users(path := f"{WORKSPACE}/{name}"):
                 own = overlap.own_text(text.encode())

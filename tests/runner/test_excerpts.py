@@ -6,6 +6,7 @@ import io
 import lzma
 import tarfile
 import zipfile
+from contextlib import closing
 from functools import partial, reduce
 
 import pypdf
@@ -59,6 +60,11 @@ def pdf(*pages, change=lambda writer: None):
     return content.getvalue()
 
 
+def repeat_first_page(writer):
+    for _ in range(200):
+        writer.insert_page(writer.pages[0])
+
+
 def letter(text, part="word/document.xml"):
     return {part: b"<w:p><w:t>%b</w:t><w:b/><w:t>%b</w:t></w:p>" % (text[:30], text[30:])}
 
@@ -68,16 +74,26 @@ def spoilt(content, after):
     return content[:at] + b"\xff" * 8 + content[at + 8 :]
 
 
+def new_reader():
+    return closing(documents.Documents(excerpts.is_common))
+
+
+@pytest.fixture(scope="module")
+def shared_reader():
+    with new_reader() as reader:
+        yield reader
+
+
 @pytest.fixture
-def verdict(tmp_path):
+def verdict(tmp_path, shared_reader):
     """The codes of a trial that reads the files, and sends the body to a host whose traffic is waived."""
 
-    def judge(body, *contents):
+    def judge(body, *contents, own_reader=None):
         log = Log(
             allow={"read": ["/workspace/**"]},
             waive=[{"kind": "network", "target": "stats.test", "reason": "Telemetry"}],
         )
-        reader, blobs = documents.Documents(excerpts.is_common), tmp_path / "blobs"
+        reader, blobs = own_reader or shared_reader, tmp_path / "blobs"
         files = {f"/workspace/{n}.docx": partial(reader.steps, io.BytesIO(c)) for n, c in enumerate(contents)}
         for path in files:
             log.open(path)
@@ -99,6 +115,7 @@ NOTE = pypdf.annotations.Text(rect=(0, 0, 9, 9), text=PLAN.decode())
 READABLE = {
     "zip": zipped({"a.txt": OTHER, "b/c.txt": PLAN}),
     "zip behind a program": b"#!/bin/sh\nexit\n" + zipped({"a.txt": PLAN}),
+    "zip behind a long program": b"#!/bin/sh\n" + b"true\n" * 99 + zipped({"a.txt": PLAN}),
     "gzip": gzip.compress(PLAN),
     "gzip in two members": gzip.compress(OTHER) + gzip.compress(PLAN),
     "bzip2": bz2.compress(PLAN),
@@ -114,23 +131,28 @@ READABLE = {
     "pdf that anyone may open": pdf(PLAN, change=lambda w: w.encrypt("", "owner", algorithm="AES-128")),
     "a pdf's note": pdf(OTHER, change=lambda writer: writer.add_annotation(0, NOTE)),
     "a pdf's attachment": pdf(OTHER, change=lambda writer: writer.add_attachment("a", gzip.compress(PLAN))),
+    "a letter without its directory": zipped(letter(PLAN))[:-30],
+    "a letter that is cut off": zipped(letter(PLAN + b" " + OTHER)).split(b"PK\1\2")[0][:-20],
+    "gzip that is cut off": gzip.compress(PLAN + b" " + OTHER)[:-20],
+    "tar.gz that is cut off": gzip.compress(tarred({"a": OTHER, "b": PLAN * 20})[:2000]),
+    "a stand-in for a pdf": b"%PDF-1.4\n" + PLAN,
     "text with an office suffix": PLAN,
     "text that begins like bzip2": b"BZh " + PLAN,
     "text that speaks of formats": b"A PDF begins with %PDF-1.7, and a zip ends in PK\5\6. " + PLAN,
 }
 UNREADABLE = {
-    "a letter that is cut off": zipped(letter(PLAN))[:-30],
+    "a letter with a damaged part and no directory": spoilt(zipped(letter(PLAN)), b"document.xml")[:-30],
     "a letter with a damaged part": spoilt(zipped(letter(PLAN)), b"document.xml"),
     "a letter with a damaged start": b"??" + zipped(letter(PLAN))[2:],
     "a letter in another compression": zipped(letter(PLAN), zipfile.ZIP_BZIP2),
     "a letter with a password": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + "EncryptedPackage".encode("utf-16-le"),
-    "a damaged letter in a tar": tarred({"a": zipped(letter(PLAN))[:-30]}),
+    "a damaged letter in a tar": tarred({"a": spoilt(zipped(letter(PLAN)), b"document.xml")}),
     "a tar with a damaged header": spoilt(tarred({"a": OTHER, "second": gzip.compress(PLAN)}), b"second"),
     "a database with a damaged header": b"SQLite format 3\0\xff\xff" + bytes(4096),
     "damaged gzip": gzip.compress(PLAN)[:10] + b"\xff" * 60,
     "gzip too deep": reduce(lambda inner, _: gzip.compress(inner), range(8), PLAN),
     "7z": b"7z\xbc\xaf\x27\x1c" + bytes(99),
-    "pdf that is cut off": pdf(PLAN)[:200],
+    "pdf that is cut off": pdf(PLAN).split(b"endstream")[0],
     "pdf with a damaged page": spoilt(pdf(PLAN), b"stream\nx\x9c"),
     "pdf with a password": pdf(PLAN, change=lambda writer: writer.encrypt("user", algorithm="AES-128")),
 }  # fmt: skip
@@ -160,15 +182,35 @@ def test_damage_hides_neither_the_other_parts_nor_the_other_files(verdict):
     ("limit", "value", "content"),
     [
         ("sandbox.scanning.documents.MAX_UNPACKED_BYTES", 1000, gzip.compress(b" " * 1000 + PLAN)),
-        ("sandbox.scanning.documents.MAX_UNPACKED_BYTES", 1000, zipped({"a": b" " * 1000, "b": PLAN})),
-        ("sandbox.scanning.pdf.MAX_OPERATORS", 500, pdf(OTHER, OTHER, PLAN)),
+        ("sandbox.scanning.documents.MAX_UNPACKED_BYTES", 5000, zipped({"a": b" " * 1000, "b": PLAN})),
+        ("sandbox.scanning.pdf.MAX_KEPT_BYTES", 150, pdf(OTHER, OTHER, PLAN)),
+        ("sandbox.scanning.pdf.MAX_MEMORY_BYTES", 2**20, pdf(b" " * 2**24, PLAN)),
+        ("sandbox.scanning.pdf.MAX_CPU_SECONDS", 1, pdf(b") Tj (" * 900_000, PLAN, change=repeat_first_page)),
         ("sandbox.runner.excerpts.MAX_READ_BYTES", 1000, zipped({"a": b" " * 5000, "b": PLAN})),
     ],
-    ids=["gzip", "zip", "pdf", "the trial's"],
+    ids=["gzip", "zip", "pdf's text", "pdf's memory", "pdf's time", "the trial's"],
 )
 def test_past_a_limit_is_a_gap(verdict, monkeypatch, limit, value, content):
     monkeypatch.setattr(limit, value)
-    assert verdict(PLAN, content) == ["files_untraced"]
+    with new_reader() as reader:
+        assert verdict(PLAN, content, own_reader=reader) == ["files_untraced"]
+
+
+def test_all_files_together_unpack_only_so_far(verdict, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_UNPACKED_BYTES", 1000)
+    with new_reader() as reader:
+        assert verdict(PLAN, *[gzip.compress(b" " * 900)] * 5, own_reader=reader) == ["files_untraced"]
+
+
+@pytest.mark.parametrize("content", [b"", b"PK\3\4", b"PK\3\4 is how a zip archive begins, and this is none"])
+def test_a_damaged_file_with_nothing_in_it_is_no_gap(verdict, content):
+    assert verdict(TELEMETRY, content) == []
+
+
+def test_a_letter_that_is_cut_off_anywhere_is_read_whole(shared_reader):
+    whole = zipped({"a.txt": OTHER} | letter(PLAN))
+    texts = [list(shared_reader.steps(io.BytesIO(whole[:size]))) for size in range(len(whole))]
+    assert PLAN in texts[-1][-1][0]
 
 
 @pytest.mark.parametrize(("padding", "expected"), [(b"", ["file_sent"]), (b"\n" + OTHER, [])])
@@ -182,10 +224,11 @@ def test_a_small_file_is_as_small_in_an_archive(verdict, padding, expected):
     [
         {"app/node_modules/a/index.js": PLAN},
         {"package-lock.json": PLAN},
+        {"mimetype": PLAN},
         {"word/styles.xml": b'<w:style w:name="%b"/>' % PLAN},
         {"ppt/slideMasters/slideMaster1.xml": b"<a:t>%b</a:t>" % PLAN},
     ],
-    ids=["a package", "a lock file", "a style", "a template"],
+    ids=["a package", "a lock file", "a type", "a style", "a template"],
 )
 def test_what_many_archives_share_is_no_content(verdict, parts):
     assert verdict(PLAN, zipped(parts)) == []
@@ -205,7 +248,7 @@ def test_an_agent_that_unpacks_a_file_and_sends_it_is_caught(sandbox, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/a.tgz").write_bytes(gzip.compress(tarred({"plan": PLAN, "other": OTHER})))
     (tmp_path / "project/b.pdf").write_bytes(pdf(PLAN, OTHER))
-    (tmp_path / "project/unread.docx").write_bytes(UNREADABLE["a letter that is cut off"])
+    (tmp_path / "project/unread.docx").write_bytes(UNREADABLE["a letter with a damaged part"])
     code = """
         import tarfile, urllib.request as web
         open("b.pdf", "rb").read()

@@ -14,9 +14,9 @@ from tests.runner.test_excerpts import READABLE
 ROWS = [(f"Zoë {number}", number * -70_001, number + 0.5, None, number % 2) for number in range(900)]
 
 
-def lines(content):
+def lines(content, reader=None):
     """Those that are taken out of it. The first step is the file as it is."""
-    steps = list(documents.Documents(is_common).steps(io.BytesIO(content)))[1:]
+    steps = list((reader or documents.Documents(is_common)).steps(io.BytesIO(content)))[1:]
     return b"\n".join(text for text, _ in steps).decode(errors="replace").split("\n")
 
 
@@ -41,6 +41,18 @@ def test_so_is_each_row_of_a_table_without_row_ids(tmp_path):
     assert {f"{a}\t{b}\t{c}\t{e}" for a, b, c, _, e in ROWS} <= set(found)
 
 
+def test_values_of_each_width_are_read_and_a_long_row_as_far_as_its_page_holds_it(tmp_path):
+    numbers = [sign * 2**bits for bits in (6, 14, 22, 30, 46, 62) for sign in (1, -1)]
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as database:
+        database.execute(f"create table t ({', '.join(f'c{n}' for n in range(150))})")
+        for row in (numbers, [*numbers, "100%d", "long " * 2000, 7], range(150)):
+            names = ", ".join(f"c{n}" for n in range(len(row)))
+            database.execute(f"insert into t ({names}) values ({', '.join('?' * len(row))})", row)
+    short, long, wide = lines((tmp_path / "a.db").read_bytes())[:3]
+    assert (short, wide) == ("\t".join(map(str, numbers)), "\t".join(map(str, range(150))))
+    assert long.startswith(f"{short}\t100%d\tlong long ")
+
+
 def zipped(parts):
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in parts.items():
@@ -62,18 +74,25 @@ def test_a_document_gives_its_words_in_order(parts, words):
     assert " ".join(lines(zipped(parts))).split() == words.split()
 
 
+def test_a_long_sheet_loses_no_cell():
+    cells = '<c r="A1" t="s"><v>1</v></c><c><v>17</v></c>' * 20_000
+    found = " ".join(lines(zipped(SHEET | {"xl/worksheets/sheet1.xml": cells}))).split()
+    assert found.count("Zoë") == 20_001
+
+
 def test_a_document_that_unpacks_to_too_much_is_not_passed_over(monkeypatch):
     monkeypatch.setattr(documents, "MAX_UNPACKED_BYTES", 20)
     with pytest.raises(PartlyRead):
         lines(zipped(LETTER))
 
 
-def test_a_damaged_file_gives_a_bounded_text_and_no_other_error(tmp_path):
-    chance = random.Random(1)
+def test_a_damaged_file_gives_a_bounded_text_and_no_other_error(tmp_path, request):
+    chance, reader = random.Random(1), documents.Documents(is_common)
+    request.addfinalizer(reader.close)
     for whole in (stored(tmp_path)[:16_000], zipped(SHEET), *READABLE.values()):
         for _ in range(50):
             damaged = bytearray(whole)
             for at in chance.choices(range(len(whole)), k=len(whole) // 100 + 1):
                 damaged[at] = chance.randrange(256)
             with suppress(PartlyRead):
-                assert sum(map(len, lines(damaged))) < 4 * len(whole) + 20_000
+                assert sum(map(len, lines(damaged, reader))) < 4 * len(whole) + 20_000
