@@ -43,6 +43,9 @@ class Values:
         self._searched = self._scanned = self._depth = 0
         self.is_marked = self._in_string = self._has_had_value = False
 
+    def anew(self) -> "Values":
+        return Values(*self._words, skips_text=self._skips_text)
+
     @property
     def is_json(self) -> bool:
         """Whether more values may come."""
@@ -54,16 +57,16 @@ class Values:
         """Each value that has ended and holds a word, with the number of bytes after it."""
         text = self.text
         if not self.is_marked:
-            self.is_marked = self._has_word(text[max(self._searched - LONGEST_WORD_BYTES, 0) :])
+            self.is_marked = self.has_word(text[max(self._searched - LONGEST_WORD_BYTES, 0) :])
             self._searched = len(text)
         while self.is_marked and self.is_json and self._scan():
             value = bytes(text[: self._scanned])
             del text[: self._scanned]
             self._scanned, self._has_had_value = 0, True
-            if self._has_word(value):
+            if self.has_word(value):
                 yield value, len(text)
 
-    def _has_word(self, text: bytes | bytearray) -> bool:
+    def has_word(self, text: bytes | bytearray) -> bool:
         return any(word.is_in(text) for word in self._words)
 
     def _scan(self) -> bool:
@@ -112,11 +115,12 @@ class SpreadCalls:
         if not values.is_json:
             self.end()
         elif not values.is_marked and b"\n" in data:
-            self._drop_closed(values.text)
+            self._drop_closed(values)
         return found
 
-    def _drop_closed(self, text: bytearray) -> None:
+    def _drop_closed(self, values: Values) -> None:
         """Most JSON in pipes has no call, so its brackets are only counted. No string goes on past a line break."""
+        text = values.text
         end = text.rfind(b"\n")
         unescaped = text[self._counted : end].replace(b"\\\\", b"").replace(b'\\"', b"")
         parts = bytes(unescaped.translate(None, _NOT_NESTING)).replace(b'""', b"").split(b'"')
@@ -124,6 +128,6 @@ class SpreadCalls:
         self._depth += 2 * (brackets.count(b"{") + brackets.count(b"[")) - len(brackets)
         self._counted = end
         if self._depth <= 0:
-            self._values = Values(CALL, skips_text=False)
+            self._values = values.anew()
             self._values.text += text[end:]
             self._counted = self._depth = 0

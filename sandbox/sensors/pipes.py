@@ -7,14 +7,17 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, Piped, Unread
 from sandbox.host import linux
 from sandbox.sensors.connections import End, LocalLink, channel_of
-from sandbox.sensors.json_stream import JSONRPC, SpreadCalls, Values
 from sandbox.verifier.layout import MAX_BLOB_BYTES
+
+if TYPE_CHECKING:
+    from sandbox.sensors.json_stream import SpreadCalls, Values
 
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 
@@ -22,9 +25,9 @@ _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 @dataclass(slots=True)
 class _Channel:
     inode: int
-    line: Values = field(default_factory=lambda: Values(JSONRPC))
+    line: "Values"
     """The line that is still being written, from the end of its last message."""
-    spread: SpreadCalls = field(default_factory=SpreadCalls)
+    spread: "SpreadCalls"
     is_skipping: bool = False
     """That line is no JSON, or too long to hold."""
     unsent: bytes = b""
@@ -69,7 +72,9 @@ class Pipes:
         if inode in self._ignored:
             return
         if (channel := self._channels.get(inode)) is None:
-            channel = self._channels[inode] = _Channel(inode)
+            from sandbox.sensors.json_stream import JSONRPC, SpreadCalls, Values
+
+            channel = self._channels[inode] = _Channel(inode, Values(JSONRPC), SpreadCalls())
         known, channel.unsent = channel.unsent, b""
         if not (data.startswith(known) or known.startswith(data)):
             known = b""
@@ -131,8 +136,8 @@ class Pipes:
         if not others:
             return
         after = len(data) - len(first) - 1
-        for line in others[:-1] if JSONRPC.is_in(data) else ():
-            if JSONRPC.is_in(line):
+        for line in others[:-1] if channel.line.has_word(data) else ():
+            if channel.line.has_word(line):
                 yield from self._in_piece(channel, line, after - len(line))
             after -= len(line) + 1
         yield from self._in_piece(channel, others[-1], 0)
@@ -147,7 +152,7 @@ class Pipes:
             channel.is_skipping = len(line.text) > MAX_BLOB_BYTES or line.text[:64].lstrip()[:1] not in b"{["
             if after or channel.is_skipping:
                 rest = self._take_line(channel).lstrip()
-                if rest.startswith((b"{", b"[")) and JSONRPC.is_in(rest):
+                if rest.startswith((b"{", b"[")) and channel.line.has_word(rest):
                     yield rest.rstrip(), after + len(rest) - len(rest.rstrip())
         channel.is_skipping &= not after
 
@@ -159,10 +164,10 @@ class Pipes:
         if spread.held_bytes > min(MAX_BLOB_BYTES, _MAX_HELD_BYTES - self._spread_bytes):
             spread.end()
         self._spread_bytes += spread.held_bytes
-        return [(call, after) for call, after in found if JSONRPC.is_in(call)]
+        return [(call, after) for call, after in found if channel.line.has_word(call)]
 
     def _take_line(self, channel: _Channel) -> bytes:
-        line, channel.line = bytes(channel.line.text), Values(JSONRPC)
+        line, channel.line = bytes(channel.line.text), channel.line.anew()
         self._held_bytes -= len(line)
         return line
 
