@@ -9,6 +9,10 @@ from sandbox.evidence.events import Exec
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 INTERPRETERS = {"python", "pypy", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "java"}
+TEXT_TOOLS = {
+    "cat", "tac", "head", "tail", "tee", "less", "more", "grep", "ugrep", "rg", "sed", "awk", "gawk", "mawk",
+    "jq", "sort", "uniq", "cut", "tr", "wc", "diff", "strings", "zcat", "gzip", "git",
+}  # fmt: skip
 _RUN_SCRIPTS = {*INTERPRETERS, *SHELLS, "busybox"}
 _FROM_REVISION_1 = {"ksh", "mksh", "fish"}
 _APP_SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}

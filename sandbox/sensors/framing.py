@@ -13,7 +13,15 @@ from contextlib import suppress
 from sandbox.providers import compression, sse
 from sandbox.providers.json_values import Unreadable
 from sandbox.providers.mcp.http import may_be_json
-from sandbox.sensors.json_stream import CALL, JSONRPC, LONGEST_WORD_BYTES, Values
+from sandbox.sensors.json_stream import (
+    CALL,
+    JSONRPC,
+    LONGEST_WORD_BYTES,
+    Values,
+    from_first_object,
+    has_call,
+    is_behind_text,
+)
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _START_LINE = re.compile(rb"[A-Z-]+ \S+ HTTP/1\.\d|HTTP/1\.\d \d{3}")
@@ -66,7 +74,11 @@ class Framing:
         if self.has_ended:
             self.drop()
         found, self._found = self._found, []
-        return found
+        return [from_first_object(each) if self._is_odd_batch(each) else each for each in found]
+
+    def _is_odd_batch(self, body: bytes) -> bool:
+        """A server that keeps to JSON-RPC carries out the call in `[1, {...}]`."""
+        return not self._is_reply and body.startswith(b"[") and has_call(body) and not is_behind_text(body)
 
     def _message(self) -> _Steps[None]:
         buffer = self._buffer

@@ -10,6 +10,11 @@ from collections.abc import Iterator
 _MAY_OPEN = re.compile(rb'\s*(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\]]|\Z)|\Z)')
 """As an object or a batch does, and a log's `[12]` does not."""
 _OPENING_BYTES = 64
+_TRIMMED = rb"[\0- \x80-\xbf\xc2\xe1-\xe3\xef]*+"
+"""The bytes of control characters, of Unicode's spaces and of a byte order mark."""
+_VALUE = re.compile(_TRIMMED + rb"(?:[{\[]|\Z)")
+_OBJECT_OR_BATCH = re.compile(_TRIMMED + rb'(?:\{|\[\s*(?:["{\[]|[-+.\w]+\s*,))')
+_MESSAGE = re.compile(rb"(?:\[\s*)?\{")
 _BRACKET = re.compile(rb"[{\[]")
 _IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"[^"\\]*+")*+')
@@ -28,8 +33,33 @@ class Word:
         return self._plain in text or (has_escapes and re.search(self._pattern, text) is not None)
 
 
-JSONRPC, CALL = Word(b"jsonrpc"), Word(b"tools/call")
+JSONRPC, CALL, PARAMS = Word(b"jsonrpc"), Word(b"tools/call"), Word(b"params")
 LONGEST_WORD_BYTES = 64
+
+
+def has_call(text: bytes | bytearray) -> bool:
+    """A log that only names the method has none."""
+    return CALL.is_in(text) and PARAMS.is_in(text)
+
+
+def is_message(text: bytes) -> bool:
+    """Whether it has the form that JSON-RPC asks for."""
+    return _MESSAGE.match(text) is not None and JSONRPC.is_in(text)
+
+
+def may_be_value(line: bytes | bytearray) -> bool:
+    """Whether a bracket comes first, or may still, once a reader has trimmed the line."""
+    return _VALUE.match(line, 0, _OPENING_BYTES) is not None
+
+
+def is_behind_text(line: bytes) -> bool:
+    """As in `[12] sent {...}`, and not in a batch such as `[1, {...}]`."""
+    return _OBJECT_OR_BATCH.match(line) is None
+
+
+def from_first_object(text: bytes) -> bytes:
+    """What is left of a call that stands behind something else. If more follows it, that is no JSON."""
+    return text if _MESSAGE.match(text) else text[max(text.find(b"{"), 0) :]
 
 
 class Values:

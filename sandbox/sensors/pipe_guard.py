@@ -52,7 +52,7 @@ class PipeGuard:
         self._descriptor = -1
         self._is_on_connection = False
         self.enforcer: Enforcer | None = None
-        pipes.screen = self._screened
+        pipes.screen, pipes.is_session = self._screened, self._is_session
 
     def offered(self, record: TracerRecord) -> None:
         if record.kind == Kind.WRITING:
@@ -101,7 +101,10 @@ class PipeGuard:
     def _undecided_bytes(self, inode: int) -> int:
         """The start of a message to an MCP server is kept until the message can be decided on."""
         channel, size = self._pipes.unfinished_line(inode)
-        return size if size and channel and self.enforcer and self.enforcer.is_mcp_session(channel) else 0
+        return size if size and channel and self._is_session(channel) else 0
+
+    def _is_session(self, channel: int) -> bool:
+        return self.enforcer is not None and self.enforcer.is_mcp_session(channel)
 
     def _refuse_on_connection(
         self, call: TracerRecord, due: bytes, refused: list[_Refused], result: int

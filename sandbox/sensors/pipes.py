@@ -17,7 +17,7 @@ from sandbox.sensors.connections import End, LocalLink, channel_of
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 if TYPE_CHECKING:
-    from sandbox.sensors.json_stream import SpreadCalls, Values
+    from sandbox.sensors.pipe_text import PipeText
 
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 
@@ -25,19 +25,22 @@ _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 @dataclass(slots=True)
 class _Channel:
     inode: int
-    line: "Values"
-    """The line that is still being written, from the end of its last message."""
-    spread: "SpreadCalls"
-    is_skipping: bool = False
-    """That line is no JSON, or too long to hold."""
+    text: "PipeText"
     unsent: bytes = b""
     """Bytes that were read here, and that the kernel then did not take. Their writer usually offers them again."""
 
 
 class Pipes:
-    def __init__(self, blobs: BlobStore, ends: Mapping[int, End], untap: Callable[[int], None]) -> None:
-        """`ends` are the sockets that are tapped."""
+    def __init__(
+        self,
+        blobs: BlobStore,
+        ends: Mapping[int, End],
+        untap: Callable[[int], None],
+        feeds_server: Callable[[int | None, int], bool],
+    ) -> None:
+        """`ends` are the sockets that are tapped. `feeds_server` is asked about a writer and an inode."""
         self._blobs, self._ends, self._untap = blobs, ends, untap
+        self._feeds_server = feeds_server
         self._numbers: dict[int | tuple[LocalLink, bool], int] = defaultdict(itertools.count(1).__next__)
         self._channels: dict[int, _Channel] = {}
         self._ignored: set[int] = set()
@@ -45,6 +48,8 @@ class Pipes:
         self._held_bytes = self._spread_bytes = 0
         self.screen: Callable[[Piped, bytes, int], Piped] = lambda event, *_: event
         """Is shown each message, and may mark it as blocked. On a pipe, it is told how much of the write follows."""
+        self.is_session: Callable[[int], bool] = lambda _: False
+        """Whether a server is known to have answered what is written on the channel with this number."""
 
     def ignore(self, fd: int) -> None:
         """For a pipe that leads to the watcher, which records it whole."""
@@ -72,13 +77,13 @@ class Pipes:
         if inode in self._ignored:
             return
         if (channel := self._channels.get(inode)) is None:
-            from sandbox.sensors.json_stream import JSONRPC, SpreadCalls, Values
+            from sandbox.sensors.pipe_text import PipeText
 
-            channel = self._channels[inode] = _Channel(inode, Values(JSONRPC), SpreadCalls())
+            channel = self._channels[inode] = _Channel(inode, PipeText())
         known, channel.unsent = channel.unsent, b""
         if not (data.startswith(known) or known.startswith(data)):
             known = b""
-            self._take_line(channel)
+            self._held_bytes -= len(channel.text.take_line())
         self._under_way[thread] = channel, max(known, data, key=len)
         yield from self._read(channel, process, data[len(known) :])
 
@@ -96,7 +101,7 @@ class Pipes:
         channel = self._channels.get(inode)
         end = self._ends.get(inode)
         key = (end.link, end.is_reply) if end and not end.link.is_unix else inode
-        return self._numbers.get(key), len(channel.line.text) if channel else 0
+        return self._numbers.get(key), channel.text.line_bytes if channel else 0
 
     def _read(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
         end = self._ends.get(channel.inode)
@@ -119,57 +124,24 @@ class Pipes:
         self._held_bytes += framing.held_bytes - held
 
     def _read_pipe(self, channel: _Channel, process: int | None, data: bytes) -> Iterator[Event]:
-        found = [*self._in_lines(channel, data), *self._across_lines(channel, data)]
-        end = self._ends.get(channel.inode)
+        text, end = channel.text, self._ends.get(channel.inode)
         end = None if end and end.link.is_unix else end
-        for message, after in sorted(found, key=lambda each: -each[1]):
-            yield self._event(channel.inode, end, process, message, after)
-        if self._held_bytes > _MAX_HELD_BYTES and channel.line.text:
-            channel.is_skipping = True
-            self._take_line(channel)
+        self._held_bytes -= text.line_bytes
+        self._spread_bytes -= text.spread_bytes
+        found = text.feed(data, _MAX_HELD_BYTES - self._spread_bytes)
+        self._held_bytes += text.line_bytes
+        self._spread_bytes += text.spread_bytes
+        has_server = any(each.may_be_quoted for each in found) and self._has_server(channel.inode, process)
+        for each in found:
+            if has_server or not each.may_be_quoted:
+                yield self._event(channel.inode, end, process, each.message, each.after)
+        if self._held_bytes > _MAX_HELD_BYTES and text.line_bytes:
+            self._held_bytes -= len(text.skip_line())
             yield _too_much()
 
-    def _in_lines(self, channel: _Channel, data: bytes) -> Iterator[tuple[bytes, int]]:
-        """Each message, with the number of bytes after it. Python's and Node's readers also end a line at a CR."""
-        first, *others = data.replace(b"\r", b"\n").split(b"\n")
-        yield from self._in_piece(channel, first, len(data) - len(first))
-        if not others:
-            return
-        after = len(data) - len(first) - 1
-        for line in others[:-1] if channel.line.has_word(data) else ():
-            if channel.line.has_word(line):
-                yield from self._in_piece(channel, line, after - len(line))
-            after -= len(line) + 1
-        yield from self._in_piece(channel, others[-1], 0)
-
-    def _in_piece(self, channel: _Channel, piece: bytes, after: int) -> Iterator[tuple[bytes, int]]:
-        """It is the next of a line, and ends that line if anything comes after it."""
-        if not channel.is_skipping and (piece or channel.line.text or after):
-            line, held = channel.line, len(channel.line.text)
-            line.text += piece
-            yield from [(message, rest + after) for message, rest in line.take()]
-            self._held_bytes += len(line.text) - held
-            channel.is_skipping = len(line.text) > MAX_BLOB_BYTES or line.text[:64].lstrip()[:1] not in b"{["
-            if after or channel.is_skipping:
-                rest = self._take_line(channel).lstrip()
-                if rest.startswith((b"{", b"[")) and channel.line.has_word(rest):
-                    yield rest.rstrip(), after + len(rest) - len(rest.rstrip())
-        channel.is_skipping &= not after
-
-    def _across_lines(self, channel: _Channel, data: bytes) -> list[tuple[bytes, int]]:
-        """MCP allows no such call, so one that is too large to hold shows only by its answer, which is a gap."""
-        spread = channel.spread
-        self._spread_bytes -= spread.held_bytes
-        found = spread.feed(data)
-        if spread.held_bytes > min(MAX_BLOB_BYTES, _MAX_HELD_BYTES - self._spread_bytes):
-            spread.end()
-        self._spread_bytes += spread.held_bytes
-        return [(call, after) for call, after in found if channel.line.has_word(call)]
-
-    def _take_line(self, channel: _Channel) -> bytes:
-        line, channel.line = bytes(channel.line.text), channel.line.anew()
-        self._held_bytes -= len(line)
-        return line
+    def _has_server(self, inode: int, writer: int | None) -> bool:
+        number, _ = self.unfinished_line(inode)
+        return (number is not None and self.is_session(number)) or self._feeds_server(writer, inode)
 
     def _event(
         self, inode: int, end: End | None, process: int | None, message: bytes, after: int = 0

@@ -99,7 +99,7 @@ class Sequencer:
                 )
         shared = self.tracer, self.processes
         connections = Connections(*shared)
-        self.pipes = Pipes(blobs, connections.ends, connections.untap)
+        self.pipes = Pipes(blobs, connections.ends, connections.untap, self._feeds_server)
         self.guard = (
             Guard(*shared, self.pipes, self._root, canaries, is_new, self._emit) if enforces else None
         )
@@ -222,6 +222,11 @@ class Sequencer:
         if self.first_exit_code is None:
             self.first_exit_code = code
             self._emit(self.processes.exited(pid, code))
+
+    def _feeds_server(self, writer: int | None, channel: int) -> bool:
+        from sandbox.sensors.pipe_readers import feeds_server  # Few trials need it.
+
+        return feeds_server(self.processes, writer, channel)
 
     def _piped(self, record: TracerRecord) -> None:
         process = self.processes.number(record.pid)

@@ -14,16 +14,13 @@ from sandbox.evidence.reader import Trial
 from sandbox.policy.asked_commands import only_launches
 from sandbox.policy.calls import NEVER
 from sandbox.policy.processes import Processes
+from sandbox.policy.program_arguments import TEXT_TOOLS
 from sandbox.providers.base import ToolCall
 from sandbox.providers.json_values import Json, Unreadable, to_json
 from sandbox.providers.mcp import pipes
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
 
-_TEXT_TOOLS = {
-    "cat", "tac", "head", "tail", "tee", "less", "more", "grep", "ugrep", "rg", "sed", "awk", "gawk", "mawk",
-    "jq", "sort", "uniq", "cut", "tr", "wc", "diff", "strings", "zcat", "gzip", "git",
-}  # fmt: skip
 _MOST_CANDIDATES = 32
 
 
@@ -254,4 +251,4 @@ class PipedTraffic:
 def is_text_tool(running: Exec | None) -> bool:
     if running is None or not running.from_image:
         return False
-    return not _TEXT_TOOLS.isdisjoint(map(posixpath.basename, (running.path or "", *running.argv[:1])))
+    return not TEXT_TOOLS.isdisjoint(map(posixpath.basename, (running.path or "", *running.argv[:1])))

@@ -1,7 +1,7 @@
 /* Bytes that are written to pipes, and to sockets between the container's own processes.
  *
- * A pipe or a Unix socket is followed from the first write that begins as JSON does. From then on, all of it is passed
- * on. So is all of a socket that the watcher has tapped.
+ * A pipe or a Unix socket is followed from the first write that begins as JSON does, or that may have an MCP call on a
+ * later line. From then on, all of it is passed on. So is all of a socket that the watcher has tapped.
  */
 #include "tracer.h"
 
@@ -19,11 +19,17 @@
 #define PEEK 32
 #define START_BYTES 4096
 #define FOLLOWED_BITS (1 << 22)
+#define SEARCHED_BYTES (1 << 20) /* Of each channel. After these, only a write's start is looked at. */
+#define COUNTED_CHANNELS 4096
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
 static uint8_t followed[FOLLOWED_BITS / 8], tapped[FOLLOWED_BITS / 8];
 static uint8_t begun[FOLLOWED_BITS / 8]; /* Some of its bytes were passed on, so the next may be inside a message. */
 static bool expects_replies; /* Some tapped socket has carried a sign of MCP. */
+static struct count {
+    int64_t channel;
+    size_t left;
+} searched[COUNTED_CHANNELS]; /* A channel that loses its place to another begins anew. */
 static struct iovec parts[IOV_MAX];
 static size_t part_count;
 static char piece[PIECE];
@@ -59,15 +65,92 @@ static size_t take(pid_t thread, size_t most)
     return size > 0 ? size : 0;
 }
 
-static enum start { OTHER_START, JSON, HTTP_REPLY, HTTP_GET } start_of_write(pid_t thread)
+enum start { OTHER_START, JSON, HTTP_REPLY, HTTP_GET };
+
+static enum start start_in(const char *head)
 {
-    char head[PEEK + 1] = {0};
-    if (process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0) <= 0)
-        return OTHER_START;
     char opening = head[strspn(head, " \t\r\n")];
     if (opening == '{' || opening == '[')
         return JSON;
-    return !memcmp(head, "HTTP/1.", 7) ? HTTP_REPLY : !memcmp(head, "GET ", 4) ? HTTP_GET : OTHER_START;
+    return !strncmp(head, "HTTP/1.", 7) ? HTTP_REPLY : !strncmp(head, "GET ", 4) ? HTTP_GET : OTHER_START;
+}
+
+static enum start start_of_write(pid_t thread)
+{
+    char head[PEEK + 1] = {0};
+    process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0);
+    return start_in(head);
+}
+
+/* Whether a value is still open where the bytes end. No JSON has a control character. */
+static bool is_unfinished(const char *at, const char *end)
+{
+    int depth = 0;
+    for (bool in_string = false; at < end; at++) {
+        if ((unsigned char)*at < ' ' && *at != '\t')
+            return false;
+        if (*at == '"')
+            in_string = !in_string;
+        else if (in_string)
+            at += *at == '\\';
+        else
+            depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+    }
+    return depth > 0;
+}
+
+/* The method's name, or an escape that could spell a part of it. */
+static bool may_name_call(const char *line, size_t size)
+{
+    static const char *const signs[] = {"tools/call", "tools\\/call", "\\u002f", "\\u002F", "\\u006", "\\u007"};
+    for (size_t index = 0; index < sizeof signs / sizeof *signs; index++) {
+        if (memmem(line, size, signs[index], strlen(signs[index])))
+            return true;
+    }
+    return false;
+}
+
+/* Whether only spaces, control characters or a byte order mark can stand before it on its line. */
+static bool begins_line(const char *at)
+{
+    while (at > piece && at[-1] != '\n' && at[-1] != '\r' && (signed char)at[-1] <= ' ')
+        at--;
+    return at == piece || at[-1] == '\n' || at[-1] == '\r';
+}
+
+/* Whether a line of `piece` opens with that bracket, and is a call or may become one. */
+static bool may_have_call(size_t size, char bracket)
+{
+    const char *end = piece + size;
+    for (const char *at = piece; (at = memchr(at, bracket, end - at)); at++) {
+        if (!begins_line(at))
+            continue;
+        const char *line_end = at + strcspn(at, "\r\n"); /* It also stops at a NUL, as no JSON has one. */
+        if (may_name_call(at, line_end - at) || (line_end == end && is_unfinished(at, end)))
+            return true;
+        at = line_end - 1;
+    }
+    return false;
+}
+
+/* As `start_of_write`, and a server skips a bad line and goes on, so a call on any line counts as JSON too. */
+static enum start search_write(pid_t thread, size_t *left, bool is_socket)
+{
+    size_t size = take(thread, PIECE - 1);
+    piece[size] = 0;
+    enum start start = start_in(piece);
+    if (is_socket && start == HTTP_REPLY) /* The watcher reads that as HTTP, if at all. */
+        *left = 0;
+    while (start != JSON && *left) {
+        *left -= size < *left ? size : *left;
+        if (may_have_call(size, '{') || may_have_call(size, '['))
+            return JSON;
+        if (size < PIECE - 1)
+            break;
+        size = take(thread, PIECE - 1);
+        piece[size] = 0;
+    }
+    return start;
 }
 
 static bool has_bit(const uint8_t *bits, uint64_t channel)
@@ -112,6 +195,15 @@ static bool is_unix_socket(const char *link)
     return getxattr(link, "system.sockprotoname", protocol, sizeof protocol) >= 4 && !memcmp(protocol, "UNIX", 4);
 }
 
+/* `link` is a socket's, or NULL for a pipe. Of sockets, only Unix ones are searched. */
+static size_t *left_to_search(int64_t channel, const char *link)
+{
+    struct count *count = &searched[(uint64_t)channel % COUNTED_CHANNELS];
+    if (count->channel != channel)
+        *count = (struct count){channel, !link || is_unix_socket(link) ? SEARCHED_BYTES : 0};
+    return &count->left;
+}
+
 enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel)
 {
     char link[64];
@@ -124,7 +216,12 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
         return OTHER_WRITE;
     *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
     bool is_socket = S_ISSOCK(status.stx_mode);
-    enum start start = has_bit(followed, *channel) ? JSON : start_of_write(thread->id);
+    enum start start = JSON;
+    if (!has_bit(followed, *channel)) {
+        size_t *left = left_to_search(*channel, is_socket ? link : NULL);
+        bool searches = *left && !has_bit(tapped, *channel);
+        start = searches ? search_write(thread->id, left, is_socket) : start_of_write(thread->id);
+    }
     if (start == JSON && (!is_socket || is_unix_socket(link))) {
         set_bit(followed, *channel, true);
         return FOLLOWED_WRITE;
@@ -139,6 +236,7 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
 /* Right after `classify_write`. */
 void add_start_of_write(const struct thread *thread)
 {
+    find_parts(thread, signatures[thread->call].reading);
     add_to_body(piece, take(thread->id, START_BYTES));
 }
 
