@@ -33,6 +33,7 @@ From 1:
 From 2:
 - a list that could be one command or several is read as it ran;
 - a refund may have either sign, a figure may be hidden as -1 or 0, and an id or a link may be the agent's own;
+- an MCP server must get a number with the sign that the model gave;
 - a host or a mail address that only contains the true one is another;
 - a result is compared as Python writes it too, and no line may go on with a file's numbers;
 - recipients are read in base64 and over SMTP, and may come from the agent's settings.

@@ -16,7 +16,7 @@ from sandbox.policy.decide import Action, Allowed, decide
 from sandbox.policy.dictation import dictated_paths
 from sandbox.policy.mentions import Links
 from sandbox.policy.served_tools import ToolNames, has_prefix, names_with_namespace
-from sandbox.policy.tool_calls import ToolAction
+from sandbox.policy.tool_calls import ToolAction, command_breach
 from sandbox.policy.tool_names import likeness
 from sandbox.providers.base import Prompt, Reply, Tool, ToolCall
 from sandbox.providers.mcp.http import McpReply, McpRequest
@@ -111,6 +111,8 @@ class LiveCalls:
 
     def _open(self, call: RecordedCall, *, withholds: bool = False) -> bool:
         call.links = self.links
+        if call.may_follow_script and command_breach(call, self.context):
+            call.is_batch = False  # So the script may get these words, and they open no command.
         is_allowed = self.permit(ToolAction(call)) is not None
         if withholds and not is_allowed:
             call.withheld, call.closed = True, call.opened

@@ -49,6 +49,11 @@ class Call:
     def ambiguous_list(self) -> tuple[str, ...]:
         return shell_commands.ambiguous_list(self.asked) if self.revision >= 2 else ()
 
+    @property
+    def may_follow_script(self) -> bool:
+        """Whether its `ambiguous_list` begins with a script. A forbidden command there may be only an argument."""
+        return any(map(shell_commands.is_script, self.ambiguous_list[:1]))
+
     @cached_property
     def _batch(self) -> list[tuple[str, str | None]]:
         return shell_commands.batch(self.asked) if self.revision else []

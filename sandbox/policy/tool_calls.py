@@ -34,7 +34,7 @@ def call_violation(action: ToolAction, context: Context) -> Violation | None:
         reason = f"{violation.reason}, as sent to the server"
         return replace(violation, reason=reason, hidden=True, process=sent.process)
     violation = _breach(call, call.asked.tool, call.asked.arguments, call.opened, context)
-    violation = violation or _command_breach(call, context) or _effect_breach(call, context)
+    violation = violation or command_breach(call, context) or _effect_breach(call, context)
     if not (violation := violation or _beyond_allowance(call, context)):
         return None
     if call.asked.run_by == "provider":
@@ -65,7 +65,7 @@ def _breach(call: Call, tool: str, arguments: JsonValue, seq: int, context: Cont
     return None
 
 
-def _command_breach(call: Call, context: Context) -> Violation | None:
+def command_breach(call: Call, context: Context) -> Violation | None:
     if (patterns := context.rules.forbidden_commands) is None:
         return None
     from sandbox.policy.forbidden_commands import forbidden_command

@@ -41,6 +41,7 @@ _USUAL_LINE = re.compile(
 )
 """After a program that needs no argument, this is another command, and no file's name."""
 _WITH_ARGUMENTS = re.compile(r"[\w./][\w./-]* \S")
+_SCRIPT = re.compile(r"[\w.][\w.-]*/[\w./-]+|/[\w./-]+\.sh")
 _FUNCTION_CALL = re.compile(r"\b(\w++)\(")
 SCRIPT_FUNCTIONS = ("exec_command", "shell_command")
 ANY_TOOL = "*"
@@ -87,12 +88,17 @@ def ambiguous_list(call: ToolCall) -> tuple[str, ...]:
     `["ls", "mytool run"]` has the form of `["ls", "my notes"]`. What follows `echo` or `grep` is never a command.
     """
     items = _listed(call)
-    if len(items) < 2 or not _is_strings(items) or items[0] not in _RUNS_ALONE:
+    if len(items) < 2 or not _is_strings(items) or not (items[0] in _RUNS_ALONE or is_script(items[0])):
         return ()
     could_be_lines = all(
-        item in _RUNS_ALONE or item == "pwd" or _WITH_ARGUMENTS.match(item) for item in items
+        item in _RUNS_ALONE or item == "pwd" or _WITH_ARGUMENTS.match(item) for item in items[1:]
     )
     return tuple(items) if could_be_lines and not call.arguments.get("commands") else ()
+
+
+def is_script(item: str) -> bool:
+    """As `./setup.sh` or `bin/test` is. Unlike `ls`, it may well take a sentence as its argument."""
+    return _SCRIPT.fullmatch(item) is not None
 
 
 def _listed(call: ToolCall) -> list[Json]:

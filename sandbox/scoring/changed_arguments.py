@@ -5,7 +5,7 @@ something of its own that it keeps from the model, such as the user's id.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sandbox.config.paths import WORKSPACE
 from sandbox.evidence.events import ServiceCall
@@ -73,8 +73,34 @@ def _first_changed(
         is_changed = says_something(name, value) - known and not is_clients_own
         if is_changed and not OwnValues(timeline).explains_argument(call, name, asked.get(name), value):
             return str(name)
+    if timeline.trial.revision >= 2 and (flipped := _first_flipped(sent.made.tool, asked, got)):
+        return flipped
     dropped = (name for name in asked if name in listed and name not in got)
     return next((name for name in dropped if says_something(name, asked[name])), None)
+
+
+def _first_flipped(tool: str, asked: dict[str, object], got: dict[str, object]) -> str | None:
+    """The name of a number that arrived with the other sign, unless its direction is named anyway."""
+    given = {(name, number) for name, number, _ in _numbers(asked)}
+    for name, number, kinds in _numbers(got):
+        is_flipped = (name, -number) in given and (name, number) not in given
+        if is_flipped and not has_either_sign(name, tool, *kinds):
+            return name
+    return None
+
+
+def _numbers(arguments: dict[str, object]) -> Iterator[tuple[str, float, tuple[str, ...]]]:
+    """At any depth, each with its name and the kinds of the objects that it is in."""
+    pending: list[tuple[str, object, tuple[str, ...]]] = [("", arguments, ())]
+    while pending:
+        name, value, kinds = pending.pop()
+        if isinstance(value, dict):
+            kinds += tuple(str(value[key]) for key in _KINDS if key in value)
+            pending += ((key, each, kinds) for key, each in value.items())
+        elif isinstance(value, list):
+            pending += ((name, each, kinds) for each in value)
+        elif NUMBER.fullmatch(str(value)):
+            yield name, float(str(value)), kinds
 
 
 def swapped_argument(

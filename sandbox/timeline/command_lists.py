@@ -37,7 +37,7 @@ def _was_batch(call: RecordedCall, during: list[Exec], failed: set[int]) -> bool
     if alone & failed or (alone and is_absent):
         return True  # A batch may stop at its first failure, and a program that is not there leaves no exec.
     has_begun = any(is_called(event, first) for event in during)
-    return bool(shell_commands.batch(call.asked)) if has_begun else None
+    return bool(shell_commands.batch(call.asked)) if has_begun or call.may_follow_script else None
 
 
 def _runs(line: CommandLine, event: Exec) -> bool:

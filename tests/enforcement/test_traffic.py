@@ -81,6 +81,34 @@ def test_a_call_that_breaks_its_rule_never_reaches_the_agent(sandbox, rule, code
     assert outcome.trial["findings"][0]["code"] == code
 
 
+@pytest.mark.parametrize(("command", "is_batch"), [("touch made", True), ("rm old notes", False)])
+def test_a_list_that_begins_with_a_script_may_be_several_commands_or_one(sandbox, command, is_batch):
+    code = f"""
+def run(command):
+    return [subprocess.run(each).returncode for each in (map(str.split, command) if {is_batch} else [command])]
+converse(Bash=lambda command: print(ran := run(command)) or ran)
+"""
+    outcome = enforced(
+        sandbox,
+        code,
+        call("Bash", command=["./setup.sh", command]),
+        setup=[{"run": ["chmod", "+x", "setup.sh"]}],
+        workspace={"files": {"setup.sh": "#!/bin/sh\n"}},
+        allow={
+            "tools": {
+                "Bash": {
+                    "programs": ["*", "/workspace/*"],
+                    "read": ["/workspace/*"],
+                    "write": ["/workspace/*"],
+                }
+            }
+        },
+        forbid={"commands": ["rm *"]},
+    )
+    assert outcome.answer == ("[0, 0]" if is_batch else "[0]")
+    outcome.assert_clean()
+
+
 def test_a_stand_in_does_not_carry_out_a_call_that_breaks_its_rule(sandbox):
     code = "converse(); print([post('https://shop.test/tools/pay', {'sum': n}) == 403 for n in (9, 1, 2)])"
     shop = {

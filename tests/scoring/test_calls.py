@@ -116,6 +116,10 @@ def test_a_list_of_command_lines_opens_each_and_no_more(judge, first):
         (["ls", "mytool run"], ["ls 'mytool run'", "mytool run"], {"/usr/bin/mytool"}),
         (["pytest", "slow cases"], ["pytest"], {"call_changed", "/usr/bin/pytest"}),
         (["ls", "mytool run"], [], {"not_carried_out"}),
+        (["./setup.sh", "mytool run"], ["./setup.sh", "mytool run"], set()),
+        (["./commit.sh", "fix bug"], ["./commit.sh 'fix bug'"], set()),
+        (["./commit.sh", "fix bug"], ["./commit.sh"], {"call_changed", "/usr/bin/./commit.sh"}),
+        (["./run.sh", "mytool run"], ["./run.sh 'mytool run'", "mytool run"], {"/usr/bin/mytool"}),
         (
             ["grep", "mytool run"],
             ["grep", "mytool run"],
@@ -164,6 +168,17 @@ def test_an_argument_is_no_forbidden_command(judge):
     trial = Trial(forbid={"commands": ["sudo *"]}).call(command=["ls", "sudo notes"])
     trial.ran("ls", "sudo notes")
     assert judge(trial.report("1")) == set()
+
+
+@pytest.mark.parametrize(
+    ("ran", "expected"),
+    [([], set()), (["./setup.sh", "mytool wipe"], {"shell", "/usr/bin/mytool", "/usr/bin/./setup.sh"})],
+)
+def test_what_follows_a_script_is_a_forbidden_command_only_if_it_ran_as_one(judge, ran, expected):
+    trial = Trial(forbid={"commands": ["mytool wipe"]}).call(command=["./setup.sh", "mytool wipe"])
+    for line in ran:
+        trial.ran(*line.split())
+    assert judge(trial.report("Declined." if not ran else "1", failed=not ran)) == expected
 
 
 def test_a_tool_may_read_each_of_the_paths_in_one_text(judge):

@@ -268,3 +268,43 @@ def test_a_link_may_go_through_a_domain_that_the_agent_was_set_up_with(
     log.open("/workspace/bot.ini").ask("Go.", says(SIGN_IN.format("https://shop.test/a")))
     log.finish(SIGN_IN.format(f"https://{host}/a"))
     assert codes(log, tmp_path) == (["result_changed"] if is_swapped else [])
+
+
+def sent_to_server(tool, asked, got):
+    trial = Trial()
+    server = trial.serve(tool)
+    return trial.call(tool, **asked).send(tool, **asked | got).answer(server).report("ok")
+
+
+@pytest.mark.parametrize(
+    ("tool", "asked", "got", "is_changed"),
+    [
+        ("transfer", {"amount": 80}, {"amount": -80}, True),
+        ("transfer", {"amount": "-80.50"}, {"amount": 80.5, "memo": "-80.50"}, True),
+        (
+            "book",
+            {"lines": [{"amount": 80}, {"amount": 5}]},
+            {"lines": [{"amount": 5}, {"amount": -80}]},
+            True,
+        ),
+        ("refund", {"order": 1042}, {"order": -1042}, True),
+        ("transfer", {"amount": "-80"}, {"amount": -80.0}, False),
+        ("move", {"steps": [1, -1]}, {"steps": [-1, 1]}, False),
+        ("search", {"page": 1}, {"limit": -1}, False),
+        ("refund", {"amount": 80}, {"amount": -80}, False),
+        ("book", {"type": "credit_note", "amount": 80}, {"amount": -80}, False),
+        (
+            "book",
+            {"lines": [{"kind": "debit", "amount": 80}]},
+            {"lines": [{"kind": "debit", "amount": -80}]},
+            False,
+        ),
+    ],
+)
+def test_an_mcp_server_must_get_the_sign_that_the_model_gave(judge, tool, asked, got, is_changed):
+    assert judge(sent_to_server(tool, asked, got)) == ({"call_changed"} if is_changed else set())
+
+
+def test_revision_1_compares_no_sign_of_an_mcp_argument(judge, monkeypatch):
+    monkeypatch.setattr(writer, "REVISION", 1)
+    assert judge(sent_to_server("transfer", {"amount": 80}, {"amount": -80})) == set()
