@@ -24,7 +24,8 @@ from sandbox.providers.http import HttpReply, HttpRequest
 from sandbox.providers.json_values import Json, Unreadable
 from sandbox.proxy.admission import Route
 from sandbox.proxy.upstream import Dialler
-from sandbox.scanning.known_keys import KnownKey, KnownKeys, is_dummy
+from sandbox.scanning.key_text import is_dummy
+from sandbox.scanning.known_keys import KnownKey, KnownKeys
 from sandbox.watcher.watch import Watch
 
 DONE = "[DONE]"

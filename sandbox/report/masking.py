@@ -20,7 +20,7 @@ from sandbox.providers.databases.base import HIDDEN
 from sandbox.providers.json_values import Json
 from sandbox.results import CheckResult, Finding, Gap, Result, TrialResult
 from sandbox.scanning import passwords
-from sandbox.scanning.known_keys import is_dummy
+from sandbox.scanning.key_text import is_dummy
 from sandbox.scanning.passwords import Span
 
 _SHORTEST_REPEATED = 4

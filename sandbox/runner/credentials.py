@@ -21,7 +21,8 @@ from sandbox.config.yaml import Location
 from sandbox.container.gate import GATE_FOLDER
 from sandbox.errors import InputError
 from sandbox.proxy.process import Key, Upstream, new_placeholder
-from sandbox.scanning.known_keys import KnownKey, KnownKeys, is_dummy
+from sandbox.scanning.key_text import is_dummy
+from sandbox.scanning.known_keys import KnownKey, KnownKeys
 
 _SHORTEST_KEY = 8
 _MAX_KEY_FILE_BYTES = 2**16

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from urllib.parse import unquote
 
-from sandbox.scanning.known_keys import random_parts
+from sandbox.scanning.key_text import random_parts
 
 type Span = tuple[int, int]
 

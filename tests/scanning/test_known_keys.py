@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.scanning import known_keys
-from sandbox.scanning.known_keys import Budget, KnownKey, KnownKeys, is_dummy
+from sandbox.scanning.key_text import is_dummy
+from sandbox.scanning.known_keys import Budget, KnownKey, KnownKeys
 from tests.support.key_hiding import KEY, LONG_KEY, MASKABLE, NESTED
 
 PHRASE = "correct horse/battery staple"

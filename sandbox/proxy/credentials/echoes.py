@@ -15,7 +15,7 @@ from html.entities import html5
 from itertools import compress
 from urllib.parse import quote
 
-from sandbox.scanning import known_keys
+from sandbox.scanning import key_text
 from sandbox.scanning.decoding import base64_core
 
 _OPENING = 6
@@ -196,9 +196,9 @@ def _encodings(value: bytes) -> list[bytes]:
 
 
 def _forms(secret: str) -> Iterator[_Form]:
-    value, is_dummy = secret.encode(), known_keys.is_dummy(secret)
-    parts = [] if is_dummy else list(known_keys.random_parts(secret))
-    prefix = known_keys.prefix_length(secret)
+    value, is_dummy = secret.encode(), key_text.is_dummy(secret)
+    parts = [] if is_dummy else list(key_text.random_parts(secret))
+    prefix = key_text.prefix_length(secret)
     public = prefix if parts else 0
     mask = value[:public] + b"x" * (len(value) - public)
     is_mixed = secret[prefix:] not in (secret[prefix:].lower(), secret[prefix:].upper())

@@ -12,7 +12,7 @@ from sandbox.proxy.credentials.scrubbing import SHORTEST_SECRET, RealSecrets, Re
 from sandbox.proxy.credentials.tokens import Grant, IssuedToken, Tokens
 from sandbox.proxy.process import Key
 from sandbox.scanning.decoding import SecretFinder
-from sandbox.scanning.known_keys import is_dummy
+from sandbox.scanning.key_text import is_dummy
 from sandbox.scanning.request_keys import ShownKey, shown_keys, with_fingerprints
 
 # A key goes only where an API reads one. Anywhere else, the server might store it or repeat it.

@@ -8,7 +8,7 @@ from mitmproxy import http
 from sandbox.providers import compression
 from sandbox.providers.json_values import Unreadable
 from sandbox.proxy.credentials.echoes import ExcerptMasker, spelled
-from sandbox.scanning import known_keys
+from sandbox.scanning import key_text
 from sandbox.scanning.known_keys import KnownKey, KnownKeys
 
 type Replacements = Mapping[bytes, bytes]
@@ -38,7 +38,7 @@ class RealSecrets:
         if secret not in self._values and len(secret) >= SHORTEST_SECRET:
             self._values.add(secret)
             self._excerpts.add(secret)
-            if not known_keys.is_dummy(secret):
+            if not key_text.is_dummy(secret):
                 self._disguised.add(KnownKey("", secret))
 
     def may_go_on(self, data: bytes) -> bool:
