@@ -1,6 +1,6 @@
 """The container's only way out.
 
-The container has nothing but loopback. `netns` opens sockets inside its network namespace and redirects all traffic
+The container has nothing but loopback. `redirection` opens sockets in its network namespace and sends all traffic
 to them. A separate process (`process` starts it, `main` is it) serves those sockets. Read `server` first: it answers
 DNS (`dns`), records refused packets (`packet_log`), and takes each TCP connection through mitmproxy's layers
 (`_mitmproxy`).

@@ -14,12 +14,12 @@ pytestmark = pytest.mark.usefixtures("engine")
 
 SERVER = """
 import fcntl, socket, struct, sys
-from sandbox.proxy import netns
+from sandbox.proxy import redirection
 address, farewell = sys.argv[1:]
 family = socket.AF_INET6 if ":" in address else socket.AF_INET
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
 if address != "::1":
-    netns._add_route(family, address)
+    redirection._add_route(family, address)
 listener = socket.create_server((address, 8080), family=family)
 print(flush=True)
 if farewell != "none":

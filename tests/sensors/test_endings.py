@@ -116,7 +116,7 @@ def with_fault(fault):
         ),
         ("linux.fanotify_mark = lambda *a: None", "the files sensor missed an open under /"),
         ("linux.mark_socket = lambda *a: None", "the tcp sensor missed a connection"),
-        ("netns._RULES += 'add rule inet mythos refusing no-such-feature'", "CONFIG_NF_TABLES_INET"),
+        ("redirection._RULES += 'add rule inet mythos refusing no-such-feature'", "CONFIG_NF_TABLES_INET"),
         ("processes.ProcessTracker.executed = lambda *a: None", "missed a program's start"),
         ("syscalls.TRAPPED.pop(syscalls.SYS_LISTEN)", "the sockets sensor missed a listener"),
         ("syscalls.TRAPPED.pop(syscalls.SYS_WRITE)", "the pipes sensor missed a message"),
@@ -126,7 +126,7 @@ def with_fault(fault):
 def test_a_sensor_that_does_not_work_stops_the_run_before_the_agent(sandbox, serve, fault, message):
     server = serve(WebServer())
     imports = (
-        "from sandbox.host import linux\nfrom sandbox.proxy import netns\n"
+        "from sandbox.host import linux\nfrom sandbox.proxy import redirection\n"
         "from sandbox.sensors import path_calls, processes, self_test, syscalls\n"
         "self_test.TIMEOUT_SECONDS = 2\n"
     )
