@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.support.product import TOOLBOX, cli, python, shell
+from tests.support.product import BASE, TOOLBOX, cli, python, shell
 
 ANYTHING = {"programs": ["*"], "write": ["/**"]}
 
@@ -119,3 +119,22 @@ def test_an_interrupt_removes_the_commands_container_and_seals_a_gap(sandbox):
     run = running.finish()
     assert [event["problem"] for event in run.events("command")] == ["the run was interrupted"] * 2
     assert (run.status, running.containers("--all")) == (3, [])
+
+
+def test_a_command_for_which_no_process_is_left_is_a_gap_and_no_failed_check(sandbox):
+    fills_its_limit = """
+        import contextlib, os, signal, socket
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.fork() or signal.pause()
+        listener = socket.create_server(("", 80))
+        signal.pause()
+    """
+    run = sandbox.run(
+        ["true"],
+        limits={"processes": 16},
+        services={"full.test": {"image": BASE, "command": python(fills_its_limit), "port": 80}},
+        checks=commands({"run": ["true"], "service": "full.test"}),
+    )
+    assert (run.status, run.findings) == (3, set())
+    assert ["can't run 'true': Resource temporarily unavailable" in gap for gap in run.gaps] == [True]
