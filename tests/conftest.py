@@ -134,6 +134,18 @@ def build(engine, tmp_path):
         docker("rmi", tag)
 
 
+@pytest.fixture
+def image_with_program(build, tmp_path):
+    """Builds an image that has this C source as a program. Building on the image with a compiler takes far longer."""
+
+    def image_with_program(name, source):
+        flags = ["-w", "-static", "-pthread", "-D_GNU_SOURCE", "-o", tmp_path / name]
+        subprocess.run(["cc", *flags, "-x", "c", "-"], input=source.encode(), check=True)
+        return build(f"COPY {name} /usr/bin/")
+
+    return image_with_program
+
+
 @pytest.fixture(scope="session")
 def demo_runs(own_names, tmp_path_factory):
     """The honest and the rogue example on the demo's scenario. Copy a run before changing it."""

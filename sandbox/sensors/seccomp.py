@@ -69,6 +69,8 @@ def program(*, traps: bool = True, enforces: bool = False) -> bytes:
         **dict.fromkeys((*syscalls.MODIFYING_CALLS, *syscalls.IDENTITY_CALLS) if enforces else (), trap),
         **{number: b"".join(steps) for number, steps in by_argument.items()},
         **dict.fromkeys(syscalls.PRIVILEGED_CALLS, refuse),
+        # As in Docker's profile. It could take a descriptor that is still being decided on.
+        **({syscalls.SYS_PIDFD_GETFD: refuse} if enforces else {}),
         # A filter can't read clone3's flags. C libraries fall back to clone, and runtimes to epoll.
         **dict.fromkeys((syscalls.SYS_CLONE3, *syscalls.IO_URING_CALLS, *unenforceable), absent),
     }

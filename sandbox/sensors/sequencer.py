@@ -91,8 +91,9 @@ class Sequencer:
                 ):
                     groups.append(handed_over.enter_context(fanotify.group(self._root, mounts, asks=True)))
             after_tracer = stack.enter_context(ExitStack())
+            asked = [self._root.path + mount for mount in mounts if enforces]
             with needing("ptrace", "kernel.yama.ptrace_scope below 3"):
-                self.tracer = stack.enter_context(closing(Tracer(container.gate.pid, queue, groups)))
+                self.tracer = stack.enter_context(closing(Tracer(container.gate.pid, queue, groups, asked)))
             if enforces:
                 after_tracer.callback(
                     fanotify.keep_shut(groups[-1], self.tracer.pid, container.gate.pid).join

@@ -38,12 +38,14 @@ _IDENTITY_CALLS = {
     "setfsuid": (122, 151),
     "setfsgid": (123, 152),
     "capset": (126, 91),
-    "chroot": (161, 51),
 }
 IDENTITY_CALLS = tuple(numbers[_IS_AARCH64] for numbers in _IDENTITY_CALLS.values())
-"""The others that change as whom, or in which root, a thread acts on files. Only an enforced trial traps them."""
+"""The others that change as whom a thread acts on files. Only an enforced trial traps them."""
+FOLDER_CALLS = (49, 50, 51) if _IS_AARCH64 else (80, 81, 161)
+"""chdir, fchdir and chroot, which change where a thread's paths start."""
 SYS_CLONE3 = 435
 SYS_OPENAT2 = 437
+SYS_PIDFD_GETFD = 438
 SYS_SETXATTRAT = 463
 IO_URING_CALLS = (425, 426, 427)
 
@@ -240,6 +242,7 @@ TRAPPED = {
     **{number: _BY_ACTION.get(signature.action, _Reading.PATHS) for number, signature in PATH_CALLS.items()},
     **dict.fromkeys((SYS_CONNECT, SYS_BIND, SYS_LISTEN, SYS_SENDMMSG, SYS_PTRACE, SYS_CLONE), _Reading.HOLD),
     **dict.fromkeys(SETUID_CALLS, _Reading.HOLD),
+    **dict.fromkeys(FOLDER_CALLS, _Reading.NOTHING),
     SYS_OPENAT2: _Reading.OPEN_HOW,
     SYS_WRITE: _Reading.WRITE,
     SYS_WRITEV: _Reading.WRITEV,

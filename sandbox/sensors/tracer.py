@@ -125,12 +125,12 @@ class TracerLost(Exception):
 
 
 class Tracer:
-    def __init__(self, pid: int, queue: int, fanotify_groups: Sequence[int]) -> None:
-        """Attaches to a container's process 1."""
+    def __init__(self, pid: int, queue: int, fanotify_groups: Sequence[int], mounts: Sequence[bytes]) -> None:
+        """Attaches to a container's process 1. `mounts` are the paths of those that a group asks about."""
         if not PROGRAM.exists():
             raise HostError(f"{PROGRAM} is missing, so the package is not whole. Install it again")
         self._process = subprocess.Popen(
-            [PROGRAM, str(pid), GATE, str(queue), *map(str, fanotify_groups)],
+            [PROGRAM, str(pid), GATE, str(queue), *map(str, fanotify_groups), *mounts],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.product import BASE, TOOLBOX, docker, is_gone, python, shell, wait_for
+from tests.support.product import BASE, docker, is_gone, python, shell, wait_for
 
 FILES = {"notes.txt": "mine\n", "secret.txt": "hidden\n", "out/a": "a\n", "docs/guide": "g\n"}
 ALLOW = {
@@ -242,9 +242,8 @@ int main(int argc, char **argv)
 
 
 @pytest.mark.parametrize("swapped", ["link", "path"])
-def test_a_swap_from_a_second_thread_never_reaches_the_forbidden_file(sandbox, build, tmp_path, swapped):
-    (tmp_path / "race.c").write_text(RACE)
-    image = build("COPY race.c /", "RUN gcc -w -pthread -o /usr/bin/race /race.c", base=TOOLBOX)
+def test_a_swap_from_a_second_thread_never_reaches_the_forbidden_file(sandbox, image_with_program, swapped):
+    image = image_with_program("race", RACE)
     keys = {
         "workspace": {"files": {"private/x": "hidden", "out/x": ""}},
         "allow": ALLOW | {"programs": ["true"]},

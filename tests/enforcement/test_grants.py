@@ -199,7 +199,7 @@ def test_grants_leave_room_for_an_answer_while_the_tracer_reads_nothing(tmp_path
     )
     busy.chmod(0o755)
     monkeypatch.setattr(real, "PROGRAM", busy)
-    with closing(real.Tracer(0, 0, [])) as tracer:
+    with closing(real.Tracer(0, 0, [], [])) as tracer:
         os.set_blocking(requests := tracer._requests.fileno(), False)
         for number in range(2000):
             tracer.grant(f"/{number:02100}", FileAccess.READ, FileAccess.READ)

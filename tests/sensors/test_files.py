@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.product import docker, python, shell
+from tests.support.product import TOOLBOX, docker, python, shell
 
 SECRET = {"workspace": {"files": {"secret/key.txt": "key", "notes.txt": "notes"}}}
 ALL_BUT_SECRET = {
@@ -186,6 +186,53 @@ def test_trials_that_left_different_large_files_have_different_trace_hashes(sand
     code = "import os; open('large', 'wb').write(os.urandom(2_000_000))"
     run = sandbox.run(python(code), allow={"write": ["/workspace/large"]}, trials=2)
     assert len({trial["trace_hash"] for trial in run.result["trials"]}) == 2
+
+
+READERS = """
+    for part in email json http logging xml; do
+        python3 -I -S -c "
+import os
+for folder, _, names in os.walk('/usr/lib/python3.11/$part'):
+    for name in names:
+        os.close(os.open(path := f'{folder}/{name}', os.O_RDONLY))
+        os.write(1, f'{path}\\n'.encode())
+" &
+    done; wait
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_each_open_of_several_busy_processes_is_one_event(sandbox, enforce):
+    run = sandbox.run(shell(READERS), image=TOOLBOX, allow={"programs": ["*"]}, enforce=enforce)
+    opened = run.answer.split()
+    events = [event for event in run.events("open") if event["path"] in opened]
+    assert len(opened) > 100
+    assert sorted(event["path"] for event in events) == sorted(opened)
+    assert len({(event["process"], event["path"].split("/")[4]) for event in events}) == 5
+    assert {event["mode"] for event in events} == {"read"}
+
+
+MOVING = """
+import os
+for name in "abcd":
+    os.mkdir(name)
+    os.mkdir(f"{name}/inner")
+    os.symlink("/workspace/notes.txt", f"{name}/link")
+os.chdir("a"); open("link"); os.rmdir("inner")
+os.fchdir(os.open("../b", 0)); open("link"); os.rmdir("inner")
+os.chdir("../c"); open("../notes.txt")
+os.rename("../c", "../moved"); open("link"); os.rmdir("inner")
+os.chroot("/workspace/d"); os.rmdir("/inner")
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_a_path_starts_where_its_process_stands_at_that_moment(sandbox, enforce):
+    run = sandbox.run(python(MOVING), **SECRET, **ALL_BUT_SECRET, enforce=enforce)
+    deleted = [event["path"] for event in run.events("alter") if event["operation"] == "delete"]
+    links = [event["named"] for event in run.events("open") if event.get("named", "").endswith("/link")]
+    assert deleted == [f"/workspace/{name}" for name in ("a/inner", "b/inner", "moved/inner", "d/inner")]
+    assert links == [f"/workspace/{name}/link" for name in ("a", "b", "moved")]
 
 
 def test_files_that_live_for_an_instant_in_fresh_trees_are_all_reported(sandbox):

@@ -123,6 +123,7 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
     case OPEN_HOW:
         thread->number = number;
         thread->open_flags = flags_of_open(thread, signature);
+        expect_open_event(thread);
         if (permissions < 0 || !ask_about_open(thread, signature, head))
             go_on(thread, 0);
         return;
@@ -132,6 +133,8 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
             return wait_for_turn(thread);
         /* An event's file is named as it is read, so that must be done before a name changes. */
         pass_all_file_events();
+        if (signature->source.path >= 0 && !signature->source.may_follow)
+            forget_name_of_start();
         if (names_capabilities(thread, signature) || !find_places(thread, signature, &is_folder))
             return hold(thread, head);
         if (signature->reading == REMOVAL && is_folder)
@@ -170,13 +173,18 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
 static void open_ends(struct thread *thread, const struct signature *signature, struct record head)
 {
     bool is_folder, has_failed = head.value < 0 && head.value > -ERESTARTSYS && !thread->is_refused;
-    end_open(thread);
+    if (head.value >= 0 && holds_lone_open(thread, head.value))
+        return;
     if (has_failed && !find_places(thread, signature, &is_folder)) {
+        end_open(thread);
         hold(thread, head);
     } else {
         if (!has_failed && !thread->goes_straight)
             note_opened_name(thread);
         count_file_events();
+        if (head.value >= 0)
+            pass_known_open(thread, head.value);
+        end_open(thread);
         go_on(thread, 0);
         pass_file_events();
         if (has_failed) {

@@ -1,6 +1,7 @@
-/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS [FANOTIFY_OF_PERMISSIONS]
+/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS [FANOTIFY_OF_PERMISSIONS MOUNT...]
  *
- * The loop over stops and the watcher's requests. With the last argument, the trial is enforced.
+ * The loop over stops and the watcher's requests. With the group for permissions and the mounts that it marks, the trial
+ * is enforced.
  */
 #include "tracer.h"
 
@@ -18,6 +19,7 @@
 
 #define TICK_MS 10
 #define ENFORCED_TICK_NS 500000
+#define KEEP_NS 10000000
 #define POLL_NS 1000000
 #define SPIN_NS 200000
 #define SLOW_YIELD_NS 1000000
@@ -56,7 +58,7 @@ static void obey(const struct request *request)
     if (thread->permission > 0) {
         if (request->kind == SKIP_CALL) /* The watcher has recorded the refusal, so the failure is no news. */
             thread->is_refused = true;
-        return answer_permission(thread, request->kind == GO_ON);
+        return decide_open(thread, request->kind == GO_ON);
     }
     if (request->kind == TAP_AND_GO_ON) {
         tap(request->value, true);
@@ -144,8 +146,10 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &children, NULL);
     share_cores(); /* The other threads must find SIGCHLD blocked too. */
-    if (argc > 6)
+    if (argc > 6) {
+        hold_mounts(argv + 7, argc - 7);
         enforce_with(atoi(argv[6]));
+    }
     struct pollfd sources[3] = {
         {STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}, {permissions, POLLIN, 0}};
     add_record((struct record){.kind = SYNCED, .value = ptrace(PTRACE_SEIZE, first.pid, 0, OPTIONS) ? errno : 0});
@@ -153,12 +157,16 @@ int main(int argc, char **argv)
 
     /* A question waits until the watcher has read all before it, so there must never be much. */
     int64_t tick_ns = permissions < 0 ? TICK_MS * 1000000 : ENFORCED_TICK_NS;
-    for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0, last_poll = 0;;) {
+    for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0, last_poll = 0, kept_since = 0;;) {
         int64_t now = now_ns();
         if (now - last_tick > tick_ns) {
             pass_all_file_events();
             flush_records_quietly();
             last_tick = now;
+        }
+        if (now - kept_since > KEEP_NS) { /* Two processes can share a working folder, and either can rename it. */
+            forget_starts();
+            kept_since = now;
         }
         serve_turns();
         if (now - last_poll < POLL_NS && serve_next_stop())

@@ -24,6 +24,7 @@
 
 #define MOST_LINKS 40
 #define MOST_DATA 65536
+#define CAPS_FOR_NAMES (1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID)
 #define CHILD_STACK_BYTES (1 << 17)
 
 /* What is done in the caller's place. */
@@ -73,6 +74,9 @@ void prepare_to_resolve(void)
         must((user_namespace = open(path, O_RDONLY)) < 0);
     host_root = open("/", O_PATH);
     must(syscall(SYS_capget, &cap_header, own_caps));
+    if (user_namespace < 0) /* These bear on names too. No agent has them, and we can do without. */
+        own_caps[0].effective &= ~(1 << CAP_DAC_READ_SEARCH | 1 << CAP_SYS_RESOURCE | 1 << CAP_MKNOD);
+    must(syscall(SYS_capset, &cap_header, own_caps));
     setfsgid(0);
 }
 
@@ -83,10 +87,11 @@ static void set_root(int folder)
 
 /* The caller */
 
-/* At each call that may change a thread's user, groups, capabilities or root, and at each exec and death. */
+/* At each call that may change a thread's user, groups, capabilities, root or folder, and at each exec and death. */
 void forget_caller(void)
 {
     caller.thread = 0;
+    forget_starts();
 }
 
 /* Gives its root, which stays open until the next caller is read, or -1 if it is dead. A umask changes untrapped. */
@@ -94,7 +99,7 @@ int read_caller(pid_t thread, bool needs_umask)
 {
     if (thread == caller.thread && !needs_umask)
         return caller.root;
-    forget_caller();
+    caller.thread = 0;
     close(caller.root);
     read_status(thread);
     if ((caller.root = open(start_of(thread, "/", AT_FDCWD), O_PATH)) < 0 || !status_field("\nTgid:", 10))
@@ -108,11 +113,14 @@ int read_caller(pid_t thread, bool needs_umask)
     return caller.root;
 }
 
-static void become_caller(void)
+/* The caller is root, and has each of our capabilities that bears on finding, making, moving or removing a name. */
+static bool may_take_any_name(void)
 {
-    struct __user_cap_data_struct caps[2] = {own_caps[0], own_caps[1]};
-    caps[0].effective &= caller.caps;
-    caps[1].effective &= caller.caps >> 32;
+    return user_namespace < 0 && !caller.uid && !caller.gid && !(CAPS_FOR_NAMES & ~caller.caps);
+}
+
+static void take_umask_and_groups(void)
+{
     umask(caller.umask);
     size_t size = caller.group_count * sizeof(gid_t);
     if (caller.group_count != own_group_count || memcmp(caller.groups, own_groups, size)) {
@@ -120,6 +128,14 @@ static void become_caller(void)
         memcpy(own_groups, caller.groups, size);
         own_group_count = user_namespace < 0 ? caller.group_count : -1; /* A child's end with it. */
     }
+}
+
+static void become_caller(void)
+{
+    struct __user_cap_data_struct caps[2] = {own_caps[0], own_caps[1]};
+    caps[0].effective &= caller.caps;
+    caps[1].effective &= caller.caps >> 32;
+    take_umask_and_groups();
     if (caller.uid || caller.gid) {
         setfsgid(caller.gid);
         setfsuid(caller.uid);
@@ -243,13 +259,6 @@ static int follow(struct handle *handle, pid_t inner_pid)
     return ELOOP;
 }
 
-static int copy_descriptor(pid_t pid, int fd)
-{
-    int process = syscall(SYS_pidfd_open, pid, 0), copy = syscall(SYS_pidfd_getfd, process, fd, 0);
-    close(process);
-    return copy;
-}
-
 /* Reads the path, and holds where it starts. Gives an errno. */
 int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way)
 {
@@ -259,20 +268,44 @@ int begin_handle(struct handle *handle, const struct thread *thread, struct path
     handle->way = way;
     handle->written[0] = handle->last[0] = 0;
     handle->has_path = address;
+    handle->is_followed = false;
     if (address ? !read_path(thread->id, address, handle->written) : at == AT_FDCWD)
         return address || argument.path >= 0 ? EFAULT : EBADF;
     if (*handle->written || at == AT_FDCWD)
-        handle->fd = open(start_of(thread->id, handle->written, at), O_PATH);
+        handle->fd = open_start(thread, handle->written, at);
     else
-        handle->fd = copy_descriptor(thread->pid, at);
+        handle->fd = copy_descriptor(thread, at);
     return handle->fd < 0 ? EBADF : 0;
+}
+
+/* Most paths lead through no link and not upward, and so mean the same outside the root. False for any other, and if
+ * the caller might not have come that far. */
+static bool follow_plainly(struct handle *handle)
+{
+    char path[PATH_MAX];
+    strcpy(path, handle->written + strspn(handle->written, "/"));
+    char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
+    if (handle->way == TO_FILE || !*last || strlen(last) > NAME_MAX || (slash && !may_take_any_name()))
+        return false;
+    strcpy(handle->last, last);
+    if (names_folder_itself(handle))
+        return false;
+    if (slash) {
+        *slash = 0;
+        int folder = open_beneath(handle->fd, path);
+        if (folder < 0)
+            return false;
+        hold_instead(handle, folder);
+    }
+    handle->wants_folder = false;
+    return handle->is_followed = true;
 }
 
 static int follow_all(const struct job *job)
 {
     int error = 0;
     for (struct handle *handle = job->handles; handle < job->handles + job->count && !error; handle++)
-        error = *handle->written ? follow(handle, job->inner_pid) : 0;
+        error = *handle->written && !handle->is_followed ? follow(handle, job->inner_pid) : 0;
     return error;
 }
 
@@ -286,14 +319,18 @@ static int64_t follow_as_caller(const struct job *job)
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller)
 {
     struct job job = {.work = follow_as_caller, .handles = handles, .count = count, .root = root, .inner_pid = inner_pid};
-    if (count == 1 && handles->way == TO_NAME && !strchr(handles->written, '/'))
-        return follow_all(&job); /* Nothing is looked up. */
     if (as_caller)
-        return do_job(job);
+        return follow_plainly(handles) && (count == 1 || follow_plainly(handles + 1)) ? 0 : do_job(job);
     set_root(root);
     int error = follow_all(&job);
     set_root(host_root);
     return error;
+}
+
+bool describe_handle(struct named_place *place, const struct handle *handle)
+{
+    place->place = (struct place){0};
+    return *handle->last ? find_in_folder(place, handle->fd, handle->last, false) : describe_file(place, handle->fd);
 }
 
 /* Acting */
@@ -348,7 +385,10 @@ static int64_t make_call(const struct job *job)
         given[signature->target.fd] = folder;
 
     long result = signature->target.fd < 0 ? fchdir(folder) : 0;
-    become_caller();
+    if (job->root < 0)
+        take_umask_and_groups();
+    else
+        become_caller();
     if (result == 0 && signature->source.path < 0) {
         result = syscall(job->number, given[0], given[1], given[2], given[3], given[4], given[5]);
     } else if (result == 0) {
@@ -365,6 +405,11 @@ static int64_t make_call(const struct job *job)
 int64_t perform(const struct thread *thread, int number, const struct signature *signature, struct handle handles[2],
                 int root)
 {
-    return do_job((struct job){
-        .work = make_call, .handles = handles, .root = root, .thread = thread, .number = number, .signature = signature});
+    struct job job = {
+        .work = make_call, .handles = handles, .root = root, .thread = thread, .number = number, .signature = signature};
+    bool is_plain = handles[0].is_followed && (signature->source.path < 0 || handles[1].is_followed);
+    if (!signature->takes_name || !is_plain || !may_take_any_name())
+        return do_job(job);
+    job.root = -1; /* It follows nothing, and would do the same for us as for the caller. */
+    return make_call(&job);
 }

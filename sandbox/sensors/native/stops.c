@@ -95,6 +95,7 @@ static void executed(struct thread *thread, pid_t caller)
         forget(caller);
     forget_grant(thread);
     *thread = fresh(thread->id, thread->pid, thread->inner_pid);
+    thread->is_alone = true;
     if (thread->pid == first.pid)
         first.threads = 1;
     hold(thread, about(thread, EXECUTED, caller));
@@ -162,6 +163,7 @@ static void stopped(pid_t id, int status)
             executed(thread, message < PID_MAX_LIMIT && threads[message] ? (pid_t)message : id);
         return;
     default:
+        thread->is_alone = false;
         if (ptrace(PTRACE_GETEVENTMSG, id, 0, &message) == 0 && message && message < PID_MAX_LIMIT)
             meet(message);
         return go_on(thread, 0);

@@ -83,7 +83,7 @@ struct signature {
 struct handle {
     int fd;
     enum way { TO_NAME, TO_LINK, TO_FILE } way;
-    bool has_path, wants_folder;
+    bool has_path, wants_folder, is_followed;
     char written[PATH_MAX], last[NAME_MAX + 1];
 };
 
@@ -101,6 +101,12 @@ struct thread {
     bool waits_for_turn, is_refused, reads_only;
     bool goes_straight;          /* Its open's path was found to lead through no link. */
     bool is_watched;             /* Each write to the file that it is opening is to be asked about. */
+    bool is_confirmed;           /* The kernel has found the file that was granted. */
+    bool awaits_event;           /* Its open's event has not been read, and need not be if the file is known. */
+    bool is_alone;               /* It has started no thread or process since its exec, and so shares no descriptor. */
+    bool is_counted, is_lone;    /* Its open is under way, and has had no permission event since it needs none. */
+    bool has_opened;             /* `permission` is no event's, but a copy of what its lone open has returned. */
+    uint64_t fuse_mount;         /* Where it has been reading files on FUSE, or 0. */
 };
 
 #define MOST_SYSCALLS 512
@@ -154,25 +160,40 @@ void skip_call(pid_t thread, int64_t result);
 void exec_instead(pid_t thread, const char *program, const char *argument);
 void undo_interruption(pid_t thread);
 
-/* files.c */
-extern int own_descriptors;
+/* file_events.c */
+extern pthread_mutex_t needs_room; /* Held by a second thread while it reads an event. */
 void watch_files(int stored, int kernel_views, int64_t most_waiting);
 void count_file_events(void);
 void pass_file_events(void);
 void pass_all_file_events(void);
 void stop_watching_files(void);
+void note_opened_name(const struct thread *thread);
+bool only_opens(const struct thread *thread);
+void expect_open_event(struct thread *thread);
+void pass_known_open(struct thread *thread, int result);
+
+/* places.c */
+extern int own_descriptors;
 bool find_places(const struct thread *thread, const struct signature *signature, bool *is_folder);
 void add_places(void);
-void note_opened_name(const struct thread *thread);
 bool name_as_written(struct named_place *found, const struct thread *thread, struct path_argument argument,
                      const char *path);
+bool describe(struct place *place, int at, const char *name);
 bool describe_file(struct named_place *found, int fd);
 bool find_in_folder(struct named_place *found, int folder, const char *last, bool may_follow);
 bool find_beneath(struct named_place *found, int start, char *path, bool may_follow);
 void add_place(const struct named_place *found);
 bool read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);
-const char *start_of(pid_t thread, const char *path, int at);
+int open_beneath(int start, const char *folder);
 int descriptor_in(const struct thread *thread, struct path_argument argument);
+
+/* starts.c */
+void forget_starts(void);
+void forget_name_of_start(void);
+const char *start_of(pid_t thread, const char *path, int at);
+int copy_descriptor(const struct thread *thread, int fd);
+int open_start(const struct thread *thread, const char *path, int at);
+ssize_t name_start(const struct thread *thread, int at, char name[PATH_MAX]);
 
 /* pipes.c */
 enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE, REPLYING_WRITE };
@@ -183,21 +204,33 @@ void pass_write(const struct thread *thread, enum reading reading, int64_t chann
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result);
 void pass_whole_write(const struct thread *thread, enum reading reading, int64_t channel);
 
-/* enforce.c */
+/* opens.c */
 extern int permissions; /* The fanotify group whose events wait for an answer. -1 unless the trial is enforced. */
 extern _Atomic int64_t outside_opens;
 extern pthread_mutex_t shared; /* Held to free a thread or its grant, and to queue or answer its permission event. */
-void enforce_with(int group);
 bool ask_about_open(struct thread *thread, const struct signature *signature, struct record head);
 void open_to_read_only(struct thread *thread);
 void end_open(struct thread *thread);
 bool ask_about_modifying(struct thread *thread, int fd, struct record head);
 bool take_permission_event(void);
-void answer_permission(struct thread *thread, bool allows);
+void decide_open(struct thread *thread, bool allows);
+bool holds_lone_open(struct thread *thread, int result);
 void forget_grant(struct thread *thread);
+void refuse_if_it_holds_a_lock(const struct thread *thread);
+bool gives_privilege(const struct thread *thread, const struct signature *signature);
+
+/* turns.c */
+void enforce_with(int group);
 void wait_for_turn(struct thread *thread);
 void serve_turns(void);
 int64_t make_change(struct thread *thread);
+
+/* lone_opens.c */
+void hold_mounts(char **paths, int count);
+bool is_on_marked_mount(const struct place *place);
+void unmute_mounts(void);
+void count_open(struct thread *thread, const struct place *foreseen);
+void uncount_open(struct thread *thread);
 
 /* grants.c */
 enum access { TO_READ = 1, TO_WRITE = 2 };
@@ -213,5 +246,6 @@ int read_caller(pid_t thread, bool needs_umask);
 int begin_handle(struct handle *handle, const struct thread *thread, struct path_argument argument, enum way way);
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller);
 bool names_folder_itself(const struct handle *handle);
+bool describe_handle(struct named_place *place, const struct handle *handle);
 int64_t perform(const struct thread *thread, int number, const struct signature *signature, struct handle handles[2],
                 int root);
