@@ -24,7 +24,7 @@ COPY --from=lists /lists /lists
 RUN python3 -m venv --without-pip /opt/mythos-sandbox \
     && pip --python /opt/mythos-sandbox install --quiet --no-cache-dir --constraint /lists/versions --requirement /lists/wanted \
     && cd /opt/mythos-sandbox && echo /source >"$(echo lib/python3*/site-packages)/mythos-sandbox.pth" \
-    && printf '#!/opt/mythos-sandbox/bin/python\nfrom sandbox.cli.main import main\nmain()\n' >bin/mythos-sandbox \
+    && printf '#!/opt/mythos-sandbox/bin/python\nfrom sandbox.cli.main import script\nscript()\n' >bin/mythos-sandbox \
     && chmod +x bin/mythos-sandbox
 
 FROM tools AS package

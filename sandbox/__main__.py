@@ -1,3 +1,3 @@
-from sandbox.cli.main import main
+from sandbox.cli.main import script
 
-main(prog_name="mythos-sandbox")
+script()

@@ -4,7 +4,6 @@ A command's module is loaded only when it is needed, and loads the rest only whe
 """
 
 import atexit
-import gc
 import importlib
 import keyword
 import os
@@ -73,7 +72,6 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         quicken_imports()
-        atexit.register(gc.freeze)  # At exit, nothing needs collecting.
         _leave_out("boto3", ctx)
         with _errors_as_statuses(status.agent_ran()):
             return super().invoke(ctx)
@@ -176,3 +174,22 @@ def main(context: click.Context) -> None:
         _leave_out("pkcs11", context)
     if context.invoked_subcommand not in _SHARING:
         context.call_on_close(partial(os.umask, os.umask(PRIVATE_UMASK)))
+
+
+def script() -> None:
+    """`main` in a process of its own, which ends without taking a thousand modules apart."""
+    statuses: list[int] = []
+
+    @atexit.register  # So it runs after the other threads have ended, and after all that is registered later.
+    def leave() -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        if statuses:
+            os._exit(statuses[0])
+
+    try:
+        main(prog_name="mythos-sandbox")
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            statuses.append(end.code)
+        raise

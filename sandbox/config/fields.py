@@ -5,7 +5,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,9 +14,9 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
-    ValidatorFunctionWrapHandler,
+    ModelWrapValidatorHandler,
+    TypeAdapter,
     WithJsonSchema,
-    field_validator,
     model_validator,
 )
 
@@ -88,22 +88,28 @@ class Record(BaseModel):
             if key in known and (value is not None or known[key].metadata == [_AS_JSON])
         }
 
-    @field_validator("*", mode="wrap")
+    @model_validator(mode="wrap")
     @classmethod
-    def _distinct_names(cls, written: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    def _distinct_names(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         """Of two spellings of one host or path, a mapping would silently keep the last."""
-        value = validate(written)
-        if isinstance(written, dict) and isinstance(value, dict) and len(value) < len(written):
-            spellings: dict[object, str] = {}
-            for key, item in written.items():
-                for name in validate({key: item}):
-                    if spellings.setdefault(name, key) != key:
-                        raise Misplaced(f"this is the same as '{spellings[name]}'. Merge the two", key)
-        return value
+        record = validate(data)
+        for name, info in cls.model_fields.items() if isinstance(data, dict) else ():
+            written, value = data.get(key := info.alias or name), getattr(record, name)
+            if isinstance(written, dict) and isinstance(value, dict) and len(value) < len(written):
+                _refuse_second_spelling(key, written, TypeAdapter(info.rebuild_annotation()))
+        return record
 
     def require_one(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
             raise ValueError(f"give exactly one of: {', '.join(name.rstrip('_') for name in names)}")
+
+
+def _refuse_second_spelling(field: str, written: dict[str, object], mapping: TypeAdapter[Any]) -> None:
+    spellings: dict[object, str] = {}
+    for key, item in written.items():
+        for name in mapping.validate_python({key: item}):
+            if spellings.setdefault(name, key) != key:
+                raise Misplaced(f"this is the same as '{spellings[name]}'. Merge the two", field, key)
 
 
 def _listed(value: object) -> object:

@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sandbox.config import template_fields, yaml
+from sandbox.config.access import FileRule, ProgramRule
 from sandbox.config.check_files import slot
 from sandbox.config.fields import Misplaced, Record, suggestion
 from sandbox.config.paths import path_as_text
 from sandbox.config.plan import Case, Origin
-from sandbox.config.policy import Policy
+from sandbox.config.policy import Allowance, Housekeeping, NetworkRule, Policy, Prohibition, ToolRule
 from sandbox.config.scenario import Scenario
 from sandbox.config.yaml import Location, Tree, YamlError
 from sandbox.errors import InputError
@@ -162,6 +163,8 @@ def load_scenario(
     columns: template_fields.Columns | None = None,
 ) -> ScenarioFile:
     """Validates a scenario whose `extends` and `cases` are resolved. `columns` are those of its table."""
+    for part in (FileRule, ProgramRule, NetworkRule, ToolRule, Allowance, Prohibition, Housekeeping):
+        part.model_rebuild()  # Otherwise pydantic builds each anew for every record that holds it.
     source = source.with_cells_as_text(Scenario)
     try:
         data = template_fields.resolved(source.tree.data, columns)

@@ -13,10 +13,9 @@ from sandbox.evidence.output_folders import OutputFolder
 from sandbox.evidence.writer import RunWriter, default_folder, new_run_id
 from sandbox.messages import counted
 from sandbox.results import Result
-from sandbox.runner import lanes, overlays, preparation, verbose
+from sandbox.runner import overlays, preparation, verbose
 from sandbox.runner.credentials import keys_of_run, refuse_keys_in_texts, user_key
 from sandbox.runner.executor import Executor
-from sandbox.runner.masking import mask_attempts
 from sandbox.runner.options import RunHooks, RunOptions
 from sandbox.runner.scheduler import NO_AGENT_RAN, Scheduler
 from sandbox.runner.verbose import RUN_LOG
@@ -68,6 +67,7 @@ def run_suite(suite: Suite, options: RunOptions, executor: Executor, hooks: RunH
             # 3. Write the plan, or take over that of an interrupted run.
             tasks = _tasks(counts)
             if options.resume:
+                from sandbox.runner.masking import mask_attempts
                 from sandbox.runner.resume import InterruptedRun
 
                 earlier = InterruptedRun(options.resume)
@@ -140,6 +140,8 @@ def _write_plan(
     workspace_digests: Sequence[str | None],
 ) -> str:
     """Stores the cases and the plan, and returns the plan's digest."""
+    from sandbox.runner import lanes
+
     for file, count, digest in zip(suite.scenarios, counts, workspace_digests, strict=True):
         writer.add_case(file.case, None if suite.encrypted else file.source.path, count, digest)
     image, several = Image.standing_for(images), images if len(images) > 1 else ()
