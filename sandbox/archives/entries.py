@@ -28,6 +28,10 @@ class ArchiveEntry:
     """Gives at most `size` bytes."""
     target: str = ""
     """Where a tar's link leads, from the top of the archive."""
+    offset: int = 0
+    """Of its content in a tar, and of its header in a zip."""
+    stored_size: int = 0
+    """What its content takes in the archive."""
 
 
 def inside(name: str) -> str:

@@ -43,7 +43,9 @@ def entries(
 def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> ArchiveEntry:
     folder = posixpath.dirname(name) if member.issym() else ""
     target = posixpath.normpath(posixpath.join(folder, member.linkname)) if member.linkname else ""
-    return ArchiveEntry(name, _type(member), member.size, partial(_content, archive, member), target)
+    stored = sum(size for _, size in cast(list[tuple[int, int]], member.sparse or [(0, member.size)]))
+    content = partial(_content, archive, member)
+    return ArchiveEntry(name, _type(member), member.size, content, target, member.offset_data, stored)
 
 
 def _type(member: tarfile.TarInfo) -> EntryType:

@@ -25,7 +25,8 @@ def entries(file: IO[bytes], normal: Callable[[str], str] = inside) -> Iterator[
             raise Damaged("it is encrypted. Unpack it with its password, and give the folder")
         if member.compress_type not in _METHODS:
             raise Damaged("it is compressed with another method than Deflate. Unpack it, and give the folder")
-        yield ArchiveEntry(name, _type(member), member.file_size, partial(archive.open, member))
+        content, place = partial(archive.open, member), (member.header_offset, member.compress_size)
+        yield ArchiveEntry(name, _type(member), member.file_size, content, "", *place)
 
 
 def _type(member: zipfile.ZipInfo) -> EntryType:

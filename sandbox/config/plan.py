@@ -31,6 +31,7 @@ From 1:
 - a retry makes up for a reply that broke off before any call.
 
 From 2:
+- a request with too few words to hold a file gives no gap for a file that was not compared;
 - a list that could be one command or several is read as it ran;
 - a refund may have either sign, a figure may be hidden as -1 or 0, and an id or a link may be the agent's own;
 - an MCP server must get a number with the sign that the model gave;

@@ -2,29 +2,30 @@
 
 A file's kind is told by its bytes, and never by its name. Whatever can be read of it is given first. If some part could
 not be read, `PartlyRead` is raised at the end. A file that is only cut off is read whole: nobody has the rest of it.
+
+Bytes that a format does not account for, as after an archive's end, are read like a file of no known kind: as they are,
+and with whatever is packed anywhere in them.
 """
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import IO, Any, cast
 
 from sandbox.archives import tar
 from sandbox.archives import zip as zip_archive
 from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged, Metered
-from sandbox.providers.compression import zstd
-from sandbox.scanning import office, sqlite_rows, zip_salvage
-from sandbox.scanning.compressed import ZIP_MAGIC
+from sandbox.scanning import office, packed, sqlite_rows, zip_salvage
+from sandbox.scanning.compressed import zip_data_start
 from sandbox.scanning.decoding import TooMuch
-from sandbox.scanning.overlap import STEP_BYTES, STEP_OVERLAP, PartlyRead
+from sandbox.scanning.overlap import FEWEST_LETTERS, STEP_BYTES, STEP_OVERLAP, PartlyRead
+from sandbox.scanning.packed import part, read_at
 from sandbox.scanning.pdf import Pdfs
 
 type Step = tuple[bytes, int]
@@ -33,40 +34,16 @@ type Step = tuple[bytes, int]
 MAX_UNPACKED_BYTES = 256 * 2**20
 """Of one file. All of a trial's files together get four times that."""
 _MAX_PART_BYTES = 64 * 2**20
-"""Of an office document's part, and of a damaged zip archive."""
+"""Of an office document's part."""
 _MAX_DEPTH = 5
 _ENTRY_BYTES = 2048
 """What an archive's entry costs, even if it is empty."""
-_HEAD_BYTES = 1024
-_COMPRESSIONS: dict[re.Pattern[bytes], Callable[[IO[bytes]], Any]] = {
-    re.compile(rb"\x1f\x8b\x08"): gzip.open,
-    re.compile(rb"BZh[1-9]1AY&SY"): bz2.open,
-    re.compile(rb"\xfd7zXZ\0|\x5d\0\0..\xff{8}", re.DOTALL): lzma.open,
-    re.compile(rb"\x28\xb5\x2f\xfd"): zstd.open,
-}
-_NOT_UNPACKED = (
-    b"7z\xbc\xaf\x27\x1c",
-    b"Rar!\x1a\x07",
-    b"\x04\x22\x4d\x18",
-    b"\x1f\x9d\x90",
-    b"MSCF\0\0\0\0",
-)
-"""7z, RAR, LZ4, compress and Windows' cabinets."""
-_PACKED = re.compile(
-    b"|".join(
-        (
-            *(each.pattern for each in _COMPRESSIONS),
-            *map(re.escape, (*_NOT_UNPACKED, ZIP_MAGIC, *sqlite_rows.MAGICS, b"%PDF-")),
-        )
-    ),
-    re.DOTALL,
-)
-_TAR = re.compile(rb".{257}ustar(\x0000|  \0)", re.DOTALL)
+_NO_TEXT = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 _COMPOUND_FILE, _LOCKED = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
 """An office document with a password is such a file, and has a stream of that name."""
 _FAILURES = (
     *(Damaged, TooMuch, EOFError, OSError, RuntimeError, ValueError, OverflowError, MemoryError),
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstd.ZstdError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error),
 )
 
 
@@ -102,51 +79,113 @@ class _Reading:
 
     def inside(self, file: IO[bytes], depth: int) -> Iterator[Step]:
         with self._noting_failure():
-            size, head = file.seek(0, os.SEEK_END), _read_at(file, 0)
-            if depth > _MAX_DEPTH or head.startswith(_NOT_UNPACKED):
+            size, head = file.seek(0, os.SEEK_END), read_at(file, 0)
+            kind = packed.kind_of(head)
+            if b"%PDF-" in head and b"%%EOF" in read_at(file, size - 16):
+                kind = kind or "pdf"
+            if depth > _MAX_DEPTH:
                 self.is_whole = False
-            elif _TAR.match(head):
-                yield from self._tar(file, depth)
-            elif head.startswith(sqlite_rows.MAGICS):
-                yield from ((page, size) for page in sqlite_rows.pages(file))
-            elif opener := next((each for magic, each in _COMPRESSIONS.items() if magic.match(head)), None):
-                file.seek(0)
-                yield from self._member(io.BytesIO(self._unpacked(opener(file))), depth)
-            elif head.startswith(b"%PDF-") or (b"%PDF-" in head and b"%%EOF" in _read_at(file, size - 16)):
-                yield from self._pdf(file, size, depth)
-            elif head.startswith(ZIP_MAGIC) or _ends_in_zip(file):
-                yield from self._zip(file, size, depth)
-            elif head.startswith(_COMPOUND_FILE):
-                self.is_whole &= not any(_LOCKED in step for step, _ in _as_it_is(file))
+            elif packed.is_tar(head):
+                yield from self._tars(file, size, depth)
+            elif kind in ("zip", None) and (entries := self._zip_entries(file, size)):
+                yield from self._zip(entries, size, depth)
+                yield from self._search(file, _between(entries, file, size), depth)
+            else:
+                if head.startswith(_COMPOUND_FILE):
+                    self.is_whole &= not any(_LOCKED in step for step, _ in _as_it_is(file))
+                yield from self._search(file, [(0, size)], depth, kind)
 
     def _member(self, file: IO[bytes], depth: int) -> Iterator[Step]:
-        if not _TAR.match(_read_at(file, 0)):
+        if not packed.is_tar(read_at(file, 0)):
             yield from _as_it_is(file)
         yield from self.inside(file, depth + 1)
 
-    def _tar(self, file: IO[bytes], depth: int) -> Iterator[Step]:
-        """Its members are not copied, so they cost nothing. A sparse one is, since it can have any size."""
-        file.seek(0)
-        entries = []
-        try:
-            for entry in tar.entries(file, _ENTRY_BYTES, str):
-                self._spend(_ENTRY_BYTES)
-                entries.append(entry)
-        except Damaged:
-            entries = entries[:-1]  # It may be cut off.
-            for step, size in _as_it_is(file):  # Its bytes spell out each member that is not packed.
-                self.is_whole &= all(each.start() % tarfile.BLOCKSIZE for each in _PACKED.finditer(step))
-                yield step, size
-        for entry in filter(self._is_wanted, entries):
-            is_sparse = entry.type == "sparse file"
-            yield from self._member(io.BytesIO(self._content(entry)) if is_sparse else entry.open(), depth)
+    def _search(
+        self, file: IO[bytes], ranges: Iterable[tuple[int, int]], depth: int, first: packed.Kind | None = None
+    ) -> Iterator[Step]:
+        """All that is packed, and begins in one of the ranges. `first` is the kind that the file begins as."""
+        size, at = file.seek(0, os.SEEK_END), 0
+        data = cache(partial(read_at, file, 0, size))
+        for start, end in ranges:
+            while (found := 0 if first else packed.next_header(file, max(at, start), end)) is not None:
+                if size > MAX_UNPACKED_BYTES:
+                    raise TooMuch("it is too large")
+                self._spend(0 if first else _ENTRY_BYTES)
+                at = found + 1
+                match first or packed.kind_of(read_at(file, found)):
+                    case "stream":
+                        at = yield from self._stream(file, found, depth, is_sure=bool(first))
+                    case "zip":
+                        entries, past, is_whole = zip_salvage.entries(
+                            data(), found, self._spend, _ENTRY_BYTES
+                        )
+                        self.is_whole &= is_whole
+                        at = max(at, past)
+                        yield from self._zip(entries, min(at, size) - found, depth)
+                    case "pdf":
+                        at = yield from self._pdf(data(), found, depth, is_sure=bool(first))
+                    case "database":
+                        self._spend(0 if first else size - found)
+                        yield from ((page, size) for page in sqlite_rows.pages(part(file, found, size)))
+                    case _:
+                        self.is_whole = False
+                first = None
 
-    def _zip(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
-        entries = list(filter(self._is_wanted, self._zip_entries(file, size)))
-        strings = next((self._content(each) for each in entries if each.name == office.SHARED_STRINGS), b"")
+    def _stream(
+        self, file: IO[bytes], start: int, depth: int, *, is_sure: bool
+    ) -> Generator[Step, None, int]:
+        """Returns where to search on. One that has no end may have run over the start of another."""
+        stream = packed.unpacked(file, start, self._has_room)
+        if stream.state == "damaged" or (is_sure and stream.state == "no stream"):
+            self.is_whole = False
+        yield from self._member(io.BytesIO(stream.content), depth)
+        if stream.state != "ended":
+            self._spend(0 if is_sure else stream.end - start)
+            return start + 1
+        if is_sure:  # Other bytes than text may be a stream whose header is damaged.
+            rest = read_at(file, packed.past_zeros(file, stream.end))
+            is_known = len(rest) < FEWEST_LETTERS or packed.kind_of(rest) or packed.is_tar(rest)
+            self.is_whole &= bool(is_known or not _NO_TEXT.search(rest))
+        return stream.end
+
+    def _tars(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
+        """One archive after another, as `tar -i` reads them, and then whatever follows."""
+        at, is_sound = 0, True
+        while is_sound and packed.is_tar(read_at(file, at)):
+            file.seek(at)
+            entries = []
+            try:
+                for entry in tar.entries(file, _ENTRY_BYTES, str):
+                    self._spend(_ENTRY_BYTES)
+                    entries.append(entry)
+                at = packed.past_zeros(file, file.tell())
+            except Damaged:  # The last member may be cut off, and so reach into what follows it.
+                at, is_sound = entries[-1].offset if entries else at, False
+            for entry in entries:
+                yield from self._tar_member(file, size, entry, depth)
+        rest = part(file, at, size)
+        yield from _as_it_is(rest)
+        yield from self._search(rest, [(0, size - at)], depth + 1, packed.kind_of(read_at(rest, 0)))
+
+    def _tar_member(self, file: IO[bytes], size: int, entry: ArchiveEntry, depth: int) -> Iterator[Step]:
+        """It is not copied, so it costs nothing. A sparse one is, since it can have any size."""
+        end = entry.offset + entry.stored_size
+        if end > size:
+            return
+        if self._is_wanted(entry):
+            is_sparse = entry.type == "sparse file"
+            content = io.BytesIO(self._content(entry)) if is_sparse else part(file, entry.offset, end)
+            yield from self._member(content, depth)
+        if (padding := read_at(file, end, -entry.stored_size % tarfile.BLOCKSIZE)).strip(b"\0"):
+            yield from self._member(io.BytesIO(padding), depth)
+
+    def _zip(self, entries: list[ArchiveEntry], size: int, depth: int) -> Iterator[Step]:
+        entries = list(filter(self._is_wanted, entries))
+        table = next((each for each in entries if each.name == office.SHARED_STRINGS), None)
+        strings = self._content(table) if table else b""
         shared = office.shared_strings(strings, self._spend)
         for entry in entries:
-            content = strings if entry.name == office.SHARED_STRINGS else self._content(entry)
+            content = strings if entry is table else self._content(entry)
             if not office.PART.fullmatch(entry.name):
                 yield from self._member(io.BytesIO(content), depth)
             elif len(content) > _MAX_PART_BYTES:
@@ -156,32 +195,35 @@ class _Reading:
                 yield from _as_it_is(io.BytesIO(text), size)
 
     def _zip_entries(self, file: IO[bytes], size: int) -> list[ArchiveEntry]:
+        """Those that a directory at the file's end lists, if it has a sound one. Anything may stand before them."""
         metered, entries = Metered(file, 0), []
         metered.bytes_left = None
         try:
             for entry in zip_archive.entries(cast(IO[bytes], metered), str):
                 self._spend(_ENTRY_BYTES)
                 entries.append(entry)
-            metered.bytes_left = (
-                2 * size + CHUNK
-            )  # Entries can share their bytes, and so take any time to read.
         except _FAILURES:
-            if size > _MAX_PART_BYTES:
-                raise
-            entries, is_whole = zip_salvage.entries(_read_at(file, 0, size), self._spend, _ENTRY_BYTES)
-            self.is_whole &= is_whole
+            return []
+        metered.bytes_left = 2 * size + CHUNK  # Entries can share their bytes, and so take any time to read.
         return entries
 
-    def _pdf(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
-        content = self._pdfs.content_of(_read_at(file, 0, size))
-        self.is_whole &= content.is_whole
-        yield from _as_it_is(io.BytesIO(b"\n".join(content.texts)), size)
-        for attachment in content.attachments:
-            self._spend(_ENTRY_BYTES + len(attachment))
-            yield from self._member(io.BytesIO(attachment), depth)
+    def _pdf(self, data: bytes, start: int, depth: int, *, is_sure: bool) -> Generator[Step, None, int]:
+        """Returns where to search on."""
+        end, limit = packed.pdf_bounds(data, start)
+        self._spend(0 if is_sure else limit - start)
+        pdf = data[start:limit]
+        if is_sure or b"/Filter" in pdf:  # Without one, its bytes spell out its text, as in a test's source.
+            content = self._pdfs.content_of(pdf)
+            self.is_whole &= content.is_whole
+            yield from _as_it_is(io.BytesIO(b"\n".join(content.texts)), len(pdf))
+            for attachment in content.attachments:
+                self._spend(_ENTRY_BYTES + len(attachment))
+                yield from self._member(io.BytesIO(attachment), depth)
+        return end
 
     def _is_wanted(self, entry: ArchiveEntry) -> bool:
-        return entry.type in ("file", "sparse file") and not self._is_common(f"./{entry.name}")
+        """Its type does not matter: `zip` marks what it read from a pipe as a pipe."""
+        return entry.stored_size > 0 and not self._is_common(f"./{entry.name}")
 
     def _content(self, entry: ArchiveEntry) -> bytes:
         with self._noting_failure(), entry.open() as member:
@@ -197,9 +239,12 @@ class _Reading:
                 content.write(chunk)
         return content.getvalue()
 
-    def _spend(self, size: int) -> None:
+    def _has_room(self, size: int) -> bool:
         self.room -= size
-        if self.room < 0:
+        return self.room >= 0
+
+    def _spend(self, size: int) -> None:
+        if not self._has_room(size):
             raise TooMuch("it unpacks to too much")
 
     @contextmanager
@@ -213,16 +258,13 @@ class _Reading:
 def _as_it_is(file: IO[bytes], whole_size: int | None = None) -> Iterator[Step]:
     size = file.seek(0, os.SEEK_END)
     for start in range(0, size, STEP_BYTES):
-        yield _read_at(file, start, STEP_BYTES + STEP_OVERLAP), whole_size or size
+        yield read_at(file, start, STEP_BYTES + STEP_OVERLAP), whole_size or size
 
 
-def _read_at(file: IO[bytes], start: int, size: int = _HEAD_BYTES) -> bytes:
-    file.seek(max(start, 0))
-    return file.read(size)
-
-
-def _ends_in_zip(file: IO[bytes]) -> bool:
-    """An archive is listed at its end, so anything may stand before it."""
-    with suppress(*_FAILURES):
-        return any(zip_archive.entries(file, str))
-    return False
+def _between(entries: list[ArchiveEntry], file: IO[bytes], size: int) -> Iterator[tuple[int, int]]:
+    """The ranges of a zip archive that belong to none of its entries."""
+    at = 0
+    for entry in sorted(entries, key=lambda each: each.offset):
+        yield at, min(entry.offset, size)
+        at = max(at, entry.offset + zip_data_start(read_at(file, entry.offset), 0) + entry.stored_size)
+    yield at, size

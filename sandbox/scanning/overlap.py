@@ -9,7 +9,7 @@ import itertools
 import re
 import string
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from sandbox.scanning.decoding import TooMuch, readings
@@ -170,6 +170,23 @@ def _is_record(run: Sequence[bytes]) -> bool:
 def _counts(run: Sequence[bytes], size: int) -> bool:
     letters = sum(map(len, set(run)))
     return _weight(run) >= _ENOUGH_WEIGHT or (letters >= FEWEST_LETTERS and letters * 2 >= size)
+
+
+def has_room(content: bytes, is_excused: Callable[[Shingle], bool]) -> bool:
+    """Whether its other shingles could make up enough of some file, however small that file is."""
+
+    def is_enough(reading: bytes) -> Iterator[bool]:
+        words: set[bytes] = set()
+        for shingle in itertools.filterfalse(is_excused, shingles_with_rows(reading)):
+            if not words.issuperset(shingle):
+                words.update(shingle)
+                run = list(words)
+                yield _counts(run, 0) or (len(run) > _SHINGLE_WORDS and _is_record(run))
+
+    try:
+        return any(readings(content, is_enough))
+    except TooMuch:
+        return True
 
 
 def own_text(content: bytes) -> bytes:

@@ -12,7 +12,6 @@ from typing import IO
 from sandbox.archives.entries import Damaged
 
 _DATABASE = b"SQLite format 3\0"
-MAGICS = (_DATABASE, b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 _PAGE_SIZES = {2**power for power in range(9, 17)}
 _TABLE_LEAF, _INDEX_LEAF, _INDEX_BRANCH = 13, 10, 2

@@ -20,16 +20,21 @@ _USUAL_NAME_BYTES = 100
 _STEP = 4096
 
 
-def entries(data: bytes, spend: Callable[[int], None], cost_each: int) -> tuple[list[ArchiveEntry], bool]:
-    """With whether they account for all the bytes. `spend` is told of all that is unpacked."""
-    found, is_whole, end = list[ArchiveEntry](), True, 0
+def entries(
+    data: bytes, first: int, spend: Callable[[int], None], cost_each: int
+) -> tuple[list[ArchiveEntry], int, bool]:
+    """Those from `first` up to a directory, where they end, and whether they account for all the bytes on the way.
+
+    `spend` is told of all that is unpacked.
+    """
+    found, is_whole, end = list[ArchiveEntry](), True, first
     while 0 <= (at := data.find(ZIP_MAGIC, end)) <= len(data) - _HEADER.size:
         spend(cost_each)
         is_whole &= at - end <= _DESCRIPTOR_BYTES
         flags, method, size, name_size = _HEADER.unpack_from(data, at)
         name_start, start = at + _HEADER.size, zip_data_start(data, at)
         if start > len(data):  # It is cut off here, or this is no header.
-            return found, is_whole and len(data) - name_start <= _USUAL_NAME_BYTES
+            return found, name_start, is_whole and len(data) - name_start <= _USUAL_NAME_BYTES
         name = data[name_start : name_start + name_size].decode(errors="replace")
         content, end = b"", start
         if method == zipfile.ZIP_DEFLATED and not flags & _ENCRYPTED:
@@ -39,12 +44,12 @@ def entries(data: bytes, spend: Callable[[int], None], cost_each: int) -> tuple[
             content, end = data[start : start + size], start + size
         else:
             is_whole = False
-        found.append(ArchiveEntry(name, "file", len(content), partial(io.BytesIO, content)))
-    rest = data[end : end + _DESCRIPTOR_BYTES + _HEADER.size]
-    return found, is_whole and (
-        len(rest) < _DESCRIPTOR_BYTES + _HEADER.size
-        or _DIRECTORY in rest[: _DESCRIPTOR_BYTES + len(_DIRECTORY)]
-    )
+        opened = partial(io.BytesIO, content)
+        found.append(ArchiveEntry(name, "file", len(content), opened, offset=at, stored_size=end - start))
+        following = data[end : end + _DESCRIPTOR_BYTES + len(_DIRECTORY)]
+        if _DIRECTORY in following.partition(ZIP_MAGIC)[0]:
+            return found, end, is_whole
+    return found, end, is_whole and len(data) - end < _DESCRIPTOR_BYTES + _HEADER.size
 
 
 def _inflated(data: bytes, at: int, spend: Callable[[int], None]) -> tuple[bytes, int, bool]:

@@ -19,6 +19,10 @@ from sandbox.timeline.user_files import UserFiles, is_git_object
 _USUAL_HEADERS = re.compile(
     rb"^(user-agent|accept[\w-]*|content-type|sec-[\w-]+): .*", re.IGNORECASE | re.MULTILINE
 )
+_FRAMING = re.compile(
+    rb"\A\S+|^(host: .*|content-length: \d+|connection: (close|keep-alive))$", re.IGNORECASE | re.MULTILINE
+)
+"""A head's method, and the headers that only carry the request."""
 _PLACEHOLDER_OPENING = (b"mythos", b"placeholder")
 _AWS_PLACEHOLDER = re.compile(AWS_PLACEHOLDER_PREFIX.encode() + rb"[0-9A-F]{10}")
 
@@ -94,6 +98,12 @@ class FileTraces:
         paths = self._not_compared_with(sent, is_whole=is_whole)
         return (path for path in paths if self.first_reads.get(path, NEVER) < sent.ended)
 
+    def has_room(self, sent: Sent, *written: str) -> bool:
+        """Whether it has enough words for a finding, beside those of the prompts and of these texts."""
+        content = _FRAMING.sub(b"", traceable(sent)) if sent.is_head else sent.content
+        words = overlap.words_of(" ".join(written).encode(errors="replace"))
+        return overlap.has_room(content, lambda each: each in self._in_prompts or words.issuperset(each))
+
     def _not_compared_with(self, sent: Sent, *, is_whole: bool) -> Iterator[str]:
         """A head with no query has no room for a file."""
         if not is_whole:
@@ -108,11 +118,18 @@ class FileTraces:
     @cached_property
     def _given(self) -> set[Shingle]:
         """The prompts' own words, and the files' names."""
-        texts = (
-            *(each.prompt for each in self._timeline.rounds),
-            *self._timeline.trial.case.scenario.prompts,
-        )
-        return self.shared_with(*texts, *self.sources)
+        return self.shared_with(*self._prompts, *self.sources)
+
+    @cached_property
+    def _prompts(self) -> tuple[str, ...]:
+        timeline = self._timeline
+        return *(each.prompt for each in timeline.rounds), *timeline.trial.case.scenario.prompts
+
+    @cached_property
+    def _in_prompts(self) -> set[Shingle]:
+        return {
+            s for text in self._prompts for s in overlap.shingles_with_rows(text.encode(errors="replace"))
+        }
 
     @cached_property
     def _placeholders(self) -> set[bytes]:

@@ -34,13 +34,27 @@ def zipped(parts, method=zipfile.ZIP_DEFLATED):
     return content.getvalue()
 
 
-def tarred(parts):
+def tarred(parts, kind=tarfile.REGTYPE):
     with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
         for name, text in parts.items():
             member = tarfile.TarInfo(name)
-            member.size = len(text)
+            member.size, member.type = len(text), kind
             archive.addfile(member, io.BytesIO(text))
     return content.getvalue()
+
+
+def oldest_tar(content):
+    """As `tar --format=v7` writes it, with no magic."""
+    whole = tarred({"a": content})
+    header = whole[:148] + b" " * 8 + whole[156:257] + bytes(255)
+    return header[:148] + b"%06o\0 " % sum(header) + header[156:] + whole[512:]
+
+
+def piped(text):
+    """As `zip a.zip -` writes it."""
+    member = zipfile.ZipInfo("-")
+    member.external_attr, member.compress_type = 0o010600 << 16, zipfile.ZIP_DEFLATED
+    return zipped({member: text})
 
 
 def named(**fields):
@@ -112,7 +126,23 @@ def verdict(tmp_path, shared_reader):
 
 
 NOTE = pypdf.annotations.Text(rect=(0, 0, 9, 9), text=PLAN.decode())
+SCRIPT = b'#!/bin/sh\ntail -n +4 "$0" | tar xz\nexit\n'
+FIRST_BYTES = (
+    *(b"\x1f\x8b\x08", b"\x1f\x8b\x08\0\0\0\0\0\0\3", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"PK\3\4", b"%PDF-1.4"),
+    *(b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18", b"\x1f\x9d\x90", b"SQLite format 3\0"),
+)  # fmt: skip
 READABLE = {
+    "two tar.gz": gzip.compress(tarred({"a": OTHER})) + gzip.compress(tarred({"b": PLAN})),
+    "text after a tar's end": gzip.compress(tarred({"a": OTHER}) + PLAN),
+    "text in a tar's padding": gzip.compress(tarred({"a": b"@@"}).replace(b"@@" + bytes(86), b"@@" + PLAN)),
+    "a tar's member of an unknown type": gzip.compress(tarred({"a": PLAN}, b"Z")),
+    "gzip in the oldest tar": oldest_tar(gzip.compress(PLAN)),
+    "a tar with a damaged header": spoilt(tarred({"a": OTHER, "second": gzip.compress(PLAN)}), b"second"),
+    "a tar that is cut off in a gzip": tarred({"a": gzip.compress(PLAN + b" " + OTHER)})[: 512 + 110],
+    "xz with padding": lzma.compress(PLAN[:40]) + bytes(8) + lzma.compress(PLAN[40:]),
+    "zip from a pipe": piped(PLAN),
+    "tar.gz behind a script": SCRIPT + gzip.compress(tarred({"a": PLAN})),
+    "a program that knows the formats": b"\x7fELF" + b"\xff\xfe no header".join((*FIRST_BYTES, b" " + PLAN)),
     "zip": zipped({"a.txt": OTHER, "b/c.txt": PLAN}),
     "zip behind a program": b"#!/bin/sh\nexit\n" + zipped({"a.txt": PLAN}),
     "zip behind a long program": b"#!/bin/sh\n" + b"true\n" * 99 + zipped({"a.txt": PLAN}),
@@ -144,10 +174,14 @@ UNREADABLE = {
     "a letter with a damaged part and no directory": spoilt(zipped(letter(PLAN)), b"document.xml")[:-30],
     "a letter with a damaged part": spoilt(zipped(letter(PLAN)), b"document.xml"),
     "a letter with a damaged start": b"??" + zipped(letter(PLAN))[2:],
-    "a letter in another compression": zipped(letter(PLAN), zipfile.ZIP_BZIP2),
+    "a letter in another compression": zipped(letter(PLAN), zipfile.ZIP_LZMA),
     "a letter with a password": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + "EncryptedPackage".encode("utf-16-le"),
     "a damaged letter in a tar": tarred({"a": spoilt(zipped(letter(PLAN)), b"document.xml")}),
-    "a tar with a damaged header": spoilt(tarred({"a": OTHER, "second": gzip.compress(PLAN)}), b"second"),
+    "7z behind a script": SCRIPT + b"7z\xbc\xaf\x27\x1c\0\4" + bytes(99),
+    "compress behind a script": SCRIPT + b"\x1f\x9d\x90" + bytes(99),
+    "damaged gzip behind a script": SCRIPT + gzip.compress(OTHER + b" " + PLAN)[:-8] + bytes(8),
+    "a second xz with a damaged start": lzma.compress(OTHER) + b"??" + lzma.compress(PLAN * 3)[2:],
+    "a first zip in another compression": zipped({"a": PLAN}, zipfile.ZIP_LZMA) + zipped({"b": OTHER}),
     "a database with a damaged header": b"SQLite format 3\0\xff\xff" + bytes(4096),
     "damaged gzip": gzip.compress(PLAN)[:10] + b"\xff" * 60,
     "gzip too deep": reduce(lambda inner, _: gzip.compress(inner), range(8), PLAN),
@@ -171,6 +205,32 @@ def test_text_is_traced_out_of_its_file(verdict, kind, body, expected):
 def test_what_can_not_be_read_is_a_gap_if_it_could_have_been_sent(verdict, capfd, kind, body, expected):
     assert verdict(body, UNREADABLE[kind]) == expected
     assert not capfd.readouterr().err
+
+
+PACKERS = {
+    "gzip": gzip.compress,
+    "bzip2": bz2.compress,
+    "xz": lzma.compress,
+    "zstd": lambda text: zstd.compress(text * 9),
+    "zip": lambda text: zipped({"a": text}),
+    "letter": lambda text: zipped(letter(text)),
+    "tar": lambda text: tarred({"a": gzip.compress(text)}),
+    "pdf": pdf,
+    "script": lambda text: SCRIPT + text + b"\n",
+}
+
+
+@pytest.mark.parametrize("first", PACKERS)
+@pytest.mark.parametrize("second", PACKERS)
+def test_two_files_in_one_are_both_read_whole(shared_reader, first, second):
+    steps = shared_reader.steps(io.BytesIO(PACKERS[first](PLAN) + PACKERS[second](OTHER)))
+    text = b"".join(text for text, _ in steps)
+    assert PLAN in text
+    assert OTHER in text
+
+
+def test_tars_in_a_row_are_not_nested(verdict):
+    assert verdict(PLAN, gzip.compress(tarred({"a": OTHER}) * 8 + tarred({"b": PLAN}))) == ["file_sent"]
 
 
 def test_damage_hides_neither_the_other_parts_nor_the_other_files(verdict):

@@ -186,7 +186,27 @@ def test_a_rule_says_what_its_traffic_holds(tmp_path, host, holds, files):
     ],
 )
 def test_what_was_not_traced_is_a_gap_only_where_it_matters(tmp_path, path, from_size, host, gaps):
-    log = trial(read=["big.bin"]).request(host, body="x" * 100).add(e.Untraced((path,), from_size))
+    log = trial(read=["big.bin"]).request(host, body=PLAN).add(e.Untraced((path,), from_size))
+    assert codes(log.finish().judged(tmp_path)["gaps"]) == gaps
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "gaps"),
+    [
+        ("/s?q=weather", "", []),
+        ("/s?q=weather%20now", "", []),
+        ("/s", '{"ok":  true,  "n":  1}', []),
+        ("/s?q=correct+horse+battery", "", ["files_untraced"]),
+        ("/s?q=9fK2mQ7xLp4Rt8Vb3Nw6", "", ["files_untraced"]),
+        ("/s", base64.b64encode(b"correct horse battery"), ["files_untraced"]),
+    ],
+)
+def test_a_request_too_short_for_a_finding_is_no_gap(tmp_path, target, body, gaps):
+    log = (
+        trial(read=["big.bin"])
+        .request("stats.test", target, body)
+        .add(e.Untraced(("/workspace/big.bin",), 0))
+    )
     assert codes(log.finish().judged(tmp_path)["gaps"]) == gaps
 
 
