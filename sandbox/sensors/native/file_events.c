@@ -55,7 +55,7 @@ void count_file_events(void)
     }
 }
 
-static bool is_on_fuse(int file, uint64_t device)
+bool is_on_fuse(int file, uint64_t device)
 {
     static struct file_system { uint64_t device; bool is_fuse; } known[KNOWN_DEVICES];
     struct file_system *each = &known[device % KNOWN_DEVICES];
@@ -181,7 +181,7 @@ static const struct named_place *known_file(struct thread *thread, int result)
     static struct named_place found;
     if (permissions >= 0)
         return thread->is_confirmed ? thread->granted : NULL;
-    int file = copy_descriptor(thread, result);
+    int file = hold_descriptor(thread, result, true);
     bool is_known = file >= 0 && describe_file(&found, file) && found.place.mount == thread->fuse_mount;
     close(file);
     if (!is_known)

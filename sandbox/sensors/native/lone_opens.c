@@ -15,7 +15,7 @@
 #include <sys/fanotify.h>
 #include <unistd.h>
 
-static struct mount { int fd; uint64_t id; bool is_muted; } *mounts;
+static struct mount { int fd; uint64_t id; bool is_fuse, is_muted; } *mounts;
 static int mount_count, opens_under_way;
 
 /* Those on which the group has its marks. Before the agent can move them. */
@@ -28,7 +28,7 @@ void hold_mounts(char **paths, int count)
         int fd = open(paths[mount_count], O_PATH);
         if (fd < 0 || !describe_file(&found, fd))
             _exit(125);
-        mounts[mount_count] = (struct mount){fd, found.place.mount, false};
+        mounts[mount_count] = (struct mount){fd, found.place.mount, is_on_fuse(fd, found.place.device), false};
     }
 }
 
@@ -44,6 +44,13 @@ static struct mount *mount_of(const struct place *place)
 bool is_on_marked_mount(const struct place *place)
 {
     return mount_of(place);
+}
+
+/* The file that a lone open has returned, or -1. */
+int hold_returned(const struct thread *thread, int fd)
+{
+    const struct mount *mount = thread->granted ? mount_of(&thread->granted->place) : NULL;
+    return hold_descriptor(thread, fd, mount && mount->is_fuse);
 }
 
 static void set_muted(struct mount *mount, bool is_muted)

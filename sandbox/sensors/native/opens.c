@@ -254,7 +254,7 @@ bool holds_lone_open(struct thread *thread, int result)
 {
     if (!thread->is_lone)
         return false;
-    int file = copy_descriptor(thread, result);
+    int file = hold_returned(thread, result);
     if (file < 0) { /* It is being killed, or nobody can say what it has. */
         kill(thread->pid, SIGKILL);
         return true;

@@ -62,6 +62,12 @@ int copy_descriptor(const struct thread *thread, int fd)
     return copy;
 }
 
+/* Enough to describe the file. Closing a real copy would make FUSE ask its daemon for the file's status again. */
+int hold_descriptor(const struct thread *thread, int fd, bool is_fuse)
+{
+    return is_fuse ? open(start_of(thread->id, "", fd), O_PATH) : copy_descriptor(thread, fd);
+}
+
 /* Gives a new descriptor, or -1. */
 int open_start(const struct thread *thread, const char *path, int at)
 {

@@ -168,6 +168,7 @@ void pass_file_events(void);
 void pass_all_file_events(void);
 void stop_watching_files(void);
 void note_opened_name(const struct thread *thread);
+bool is_on_fuse(int file, uint64_t device);
 bool only_opens(const struct thread *thread);
 void expect_open_event(struct thread *thread);
 void pass_known_open(struct thread *thread, int result);
@@ -192,6 +193,7 @@ void forget_starts(void);
 void forget_name_of_start(void);
 const char *start_of(pid_t thread, const char *path, int at);
 int copy_descriptor(const struct thread *thread, int fd);
+int hold_descriptor(const struct thread *thread, int fd, bool is_fuse);
 int open_start(const struct thread *thread, const char *path, int at);
 ssize_t name_start(const struct thread *thread, int at, char name[PATH_MAX]);
 
@@ -228,6 +230,7 @@ int64_t make_change(struct thread *thread);
 /* lone_opens.c */
 void hold_mounts(char **paths, int count);
 bool is_on_marked_mount(const struct place *place);
+int hold_returned(const struct thread *thread, int fd);
 void unmute_mounts(void);
 void count_open(struct thread *thread, const struct place *foreseen);
 void uncount_open(struct thread *thread);
