@@ -178,6 +178,10 @@ def main(context: click.Context) -> None:
 
 def script() -> None:
     """`main` in a process of its own, which ends without taking a thousand modules apart."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed, and the next file would take its number.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
     statuses: list[int] = []
 
     @atexit.register  # So it runs after the other threads have ended, and after all that is registered later.
@@ -189,6 +193,8 @@ def script() -> None:
 
     try:
         main(prog_name="mythos-sandbox")
+    except OSError:  # A mistake on the command line could not be printed.
+        os._exit(status.UNUSABLE)
     except SystemExit as end:
         if isinstance(end.code, int):
             statuses.append(end.code)

@@ -40,6 +40,14 @@ def test_a_traceback_changes_no_status(tmp_path):
     assert cli("verify", tmp_path, env={"MYTHOS_SANDBOX_DEBUG": "1"}).returncode == 2
 
 
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("events $1 >&-", 0), ("verify $1 <&- >&- 2>&-", 1), ("verify --unknown 2>/dev/full", 2)],
+)
+def test_a_closed_or_full_output_changes_no_status(words, status):
+    assert subprocess.run(["sh", "-c", f'"$0" {words}', COMMAND, STORED / "run"]).returncode == status
+
+
 def test_a_reader_that_has_gone_is_no_failed_assessment():
     reading, writing = os.pipe()
     os.close(reading)
