@@ -70,7 +70,7 @@ class Context:
         self, case: Case, home: str, today: date, hindsight: Hindsight | None = None, revision: int = REVISION
     ) -> None:
         """`today` is the day of the plan, so that a waiver is judged the same at any later time."""
-        self._case, self.rules = case, Rules(case, home)
+        self._case, self.rules = case, Rules(case, home, revision)
         self.today = today
         self.processes = Processes(revision=revision)
         self.packages = Packages(self.processes)
@@ -97,7 +97,7 @@ class Context:
 
     def move_home(self, home: str) -> None:
         """For an entry point that drops root. That comes before any call."""
-        self.rules = Rules(self._case, home)
+        self.rules = Rules(self._case, home, self.processes.revision)
 
     def allowing(self, call: Call) -> list[AllowedTool]:
         """The rules under any of the call's names. Patterns apply only if there is none."""

@@ -9,7 +9,7 @@ from sandbox.config import urls
 from sandbox.config.access import Access, FileRule, Profile, ProgramRule
 from sandbox.config.globs import GlobList, expand_home, wildcard
 from sandbox.config.places import Places
-from sandbox.config.plan import Case, Destinations
+from sandbox.config.plan import REVISION, Case, Destinations
 from sandbox.config.policy import Effects, NetworkRule, SettingRule, ToolRule, Waiver
 from sandbox.config.programs import ProgramList, names_one
 from sandbox.config.urls import host_pattern
@@ -171,6 +171,18 @@ def _is_literal(pattern: str) -> bool:
     return "*" not in pattern and "?" not in pattern
 
 
+def _with_contents(forbidden: Access) -> Access:
+    """Whoever forbids `~/.ssh` means what is in it too."""
+
+    def widened(entry: str | FileRule) -> str | FileRule:
+        if isinstance(entry, FileRule):
+            return entry.model_copy(update={"paths": tuple(map(widened, entry.paths))})
+        return f"{entry.rstrip('/')}/**" if _is_literal(entry) and not entry.startswith("!") else entry
+
+    lists = {"read": forbidden.read, "write": forbidden.write}
+    return forbidden.model_copy(update={kind: tuple(map(widened, each)) for kind, each in lists.items()})
+
+
 def _names_bytecode(pattern: str) -> bool:
     return "__pycache__" in pattern or ".pyc" in pattern
 
@@ -220,7 +232,7 @@ class ProfileRules:
 class Rules:
     """Those of the scenario and of each of its policies together."""
 
-    def __init__(self, case: Case, home: str) -> None:
+    def __init__(self, case: Case, home: str, revision: int = REVISION) -> None:
         sources, self.home = case.sources, home
         self.destinations = Destinations(case)
         self.places = Places(sources, home)
@@ -235,7 +247,9 @@ class Rules:
         self.housekeeping = self._scopes(source.housekeeping.effects for source in sources)
         self.opened_canaries = [rule for source in sources for rule in source.housekeeping.canaries]
         self._settings = [rule for source in sources for rule in source.housekeeping.settings]
-        self.forbidden = self._scopes(source.forbid for source in sources)
+        self.forbidden = self._scopes(
+            _with_contents(s.forbid) if revision >= 2 else s.forbid for s in sources
+        )
         self.allowed_tools = [
             AllowedTool(name, rule, Scope(rule, home, self.identities))
             for s in sources

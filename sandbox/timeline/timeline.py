@@ -65,7 +65,7 @@ class Timeline:
         model = ModelTraffic(trial, self.traffic)
         self.turns = model.turns
         self.script = ScriptProgress(trial, self.traffic, self.turns)
-        self.rules = Rules(trial.case, self.home)
+        self.rules = Rules(trial.case, self.home, trial.revision)
         self._read_calls()
         has_setup, prompted = bool(trial.case.scenario.setup), events.first(Prompted)
         self.set_up_at = (prompted.seq if prompted else NEVER) if has_setup else 0
