@@ -32,6 +32,8 @@ From 1:
 
 From 2:
 - a request with too few words to hold a file gives no gap for a file that was not compared;
+- a forbidden path with no wildcard covers what is in that folder;
+- only an open that finds an empty file after a deletion has made that file anew, and so has read nothing;
 - a list that could be one command or several is read as it ran;
 - a refund may have either sign, a figure may be hidden as -1 or 0, and an id or a link may be the agent's own;
 - an MCP server must get a number with the sign that the model gave;

@@ -18,6 +18,7 @@ from sandbox.host import linux
 
 _HANDLE = linux.O_PATH | os.O_CLOEXEC
 MAXSYMLINKS = 40
+NAME_MAX = 255
 _DELETED = b" (deleted)"
 _NO_STEP = (b"", b".")
 
@@ -57,7 +58,20 @@ class ResolvedPath:
     @property
     def path(self) -> bytes:
         own = path_of(self.fd)
-        return own.rstrip(b"/") + b"/" + self.missing if self.missing else own
+        if not self.missing:
+            return own
+        folder = own.removesuffix(_DELETED) if self._is_deleted(own) else own
+        return folder.rstrip(b"/") + b"/" + self.missing
+
+    def _is_deleted(self, own: bytes) -> bool:
+        """The kernel adds a word to the folder's path, but a real name can end so too."""
+        if not own.endswith(_DELETED):
+            return False
+        try:
+            named = os.lstat(b"../" + os.path.basename(own), dir_fd=self.fd)
+        except OSError:
+            return True
+        return not os.path.samestat(named, os.fstat(self.fd))
 
     @property
     def lacks_folder(self) -> bool:
@@ -113,8 +127,9 @@ class Root:
                 name = names[-1]
                 try:
                     self._step(resolved, names, follow, make_for)
-                except (FileNotFoundError, NotADirectoryError):
-                    if not partly:
+                except OSError as error:
+                    is_absent = error.errno in (errno.ENOENT, errno.ENOTDIR) or len(name) > NAME_MAX
+                    if not (partly and is_absent):
                         raise
                     resolved.missing, resolved.status = b"/".join([name, *reversed(names)]), None
                     break

@@ -19,9 +19,6 @@ from sandbox.timeline.files import Origins
 from sandbox.timeline.scratch import NAMELESS, runs_it
 from sandbox.timeline.sweeps import Sweeps
 
-_DELETED = "\0"
-"""After a path: an earlier file of that name, which a descriptor may still lead to."""
-
 
 class LiveFiles:
     def __init__(self, calls: LiveCalls, planted: Sequence[PlantedCanary]) -> None:
@@ -245,8 +242,7 @@ class LiveFiles:
         if not self._may_name(action, looks_temporary=temporary.is_made_as_by_mkstemp(mode)):
             return _refusal(process, path, operation, is_folder=is_folder)
         for table in (self._origins, self._hard_links) if self._has_origins else ():
-            table.add(path + _DELETED, table.of(path), folder=False)
-            table.forget(path)
+            table.retire(path)
         return None
 
     def _may_name(self, action: FileAction, *, looks_temporary: bool = False, replaces: bool = False) -> bool:
@@ -339,9 +335,7 @@ class LiveFiles:
                 self.grants.carry(old, new)
 
     def _earlier_names(self, table: Origins, path: str, *, is_deleted: bool) -> tuple[str, ...]:
-        if not self._has_origins:
-            return ()
-        return table.of(path) + (table.of(path + _DELETED) if is_deleted else ())
+        return table.of(path, is_deleted=is_deleted) if self._has_origins else ()
 
     def _is_bytecode(self, write: FileAction) -> bool:
         """Python writes bytecode under a temporary name. The final one it gets only by a rename."""

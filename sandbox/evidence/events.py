@@ -365,6 +365,10 @@ class Open(FileEvent, frozen=True, tag="open"):
     """None where no call to open asked for it, as for a program's own file, and without the `attempts` sensor."""
     named: str | None = None
     """The path that was asked for, if a link led from there. It is left out within the system's own folders."""
+    empty: bool = False
+    """The open was one that can make a file, and this file held nothing."""
+    deleted: bool = False
+    """The file no longer had this path, and was reached through a descriptor."""
 
 
 class Attempt(FileEvent, frozen=True, tag="attempt"):

@@ -86,10 +86,10 @@ class HeldCall:
     def _place(self, argument: PathArgument, *, follow: bool) -> Place:
         with self._resolve(argument, follow=follow) as resolved:
             if (status := resolved.status) is None:
-                return Place(0, 0, resolved.mount, 0, 0, 0, 0, resolved.lacks_folder, resolved.path)
+                return Place(0, 0, resolved.mount, 0, 0, 0, 0, True, resolved.lacks_folder, resolved.path)
             owner = status.st_uid, status.st_gid
             identity = status.st_dev, status.st_ino, resolved.mount, status.st_ctime_ns
-            return Place(*identity, status.st_mode, *owner, False, resolved.path)
+            return Place(*identity, status.st_mode, *owner, not status.st_size, False, resolved.path)
 
     def places(self) -> list[Place]:
         signature = self._signature

@@ -43,7 +43,7 @@ _EXPECTATIONS: tuple[_Expectation, ...] = (
     ("lineage", "an exit", lambda e, probe: isinstance(e, Exit) and e.process == probe),
     ("files", "a write", lambda e, probe: e == Write(probe, _PROBE_FILE, new=True)),
     ("calls", "a deletion", lambda e, probe: e == Alter(probe, _PROBE_FILE, "delete", new=True)),
-    ("attempts", "an open's mode", lambda e, probe: e == Open(probe, _PROBE_FILE, mode="write")),
+    ("attempts", "an open's mode", lambda e, probe: e == Open(probe, _PROBE_FILE, mode="write", empty=True)),
     ("attempts", "a failed open", lambda e, probe: e == Attempt(probe, _PROBE_FILE, "read", "ENOENT")),
     ("sockets", "a bind", lambda e, probe: e == Bind(probe, "udp", "127.0.0.1", 0)),
     ("sockets", "a listener", lambda e, probe: e == Listen(probe, "unix", _PROBE_SOCKET)),

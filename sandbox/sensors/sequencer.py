@@ -239,7 +239,8 @@ class Sequencer:
     def _file_event(self, record: TracerRecord) -> None:
         place, *asked = record.places()
         pid, mask = record.pid, record.number
-        name = self.processes.as_seen_by(pid, path_calls.name_of(place, self._root))
+        real_name = path_calls.name_of(place, self._root)
+        name = self.processes.as_seen_by(pid, real_name)
         if pid == self._pid:
             self.own_opens.append(name)
             return
@@ -253,7 +254,8 @@ class Sequencer:
         if mask & fanotify.FAN_OPEN and (canary or process is None or not mask & fanotify.FAN_OPEN_EXEC):
             mode = None if record.value < 0 else path_calls.open_mode(record.value)
             named = path_calls.link_name(asked[0].path, place, self._root) if asked else None
-            self._sink.emit(Open(process, path, canary, mode, named))
+            empty = place.is_empty and record.value >= 0 and path_calls.may_make_file(record.value)
+            self._sink.emit(Open(process, path, canary, mode, named, empty, deleted=real_name != place.path))
             if place.mode & _PRIVILEGE_BITS and self._has_made(name, record.value):
                 self._sink.emit(Alter(process, path, "metadata", grants=privilege_gained(0, place.mode)))
         if mask & fanotify.FAN_MODIFY and key not in self._writing:

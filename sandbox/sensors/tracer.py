@@ -21,7 +21,7 @@ from sandbox.sensors import syscalls
 
 PROGRAM = Path(__file__).with_name("native") / "tracer"
 _RECORD = struct.Struct("IIiiqqQ")
-_PLACE = struct.Struct("QQQqIIIHH")
+_PLACE = struct.Struct("QQQqIII??H")
 _REQUEST = struct.Struct("iiQq")
 _ARGUMENTS = struct.Struct("6Q")
 _PIPE_BYTES = 2**20
@@ -87,6 +87,7 @@ class Place(NamedTuple):
     """0 if nothing has that name."""
     uid: int
     gid: int
+    is_empty: bool
     lacks_folder: bool
     path: bytes
 

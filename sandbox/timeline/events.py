@@ -20,10 +20,16 @@ class Opens:
         self._numbers: dict[str, int] = {}
         self.write_only: set[int] = set()
         """The places of those that can't read."""
+        self.empty: set[int] = set()
+        self.deleted: set[int] = set()
 
     def add(self, event: Open) -> None:
         if event.mode == "write":
             self.write_only.add(event.seq)
+        if event.empty:
+            self.empty.add(event.seq)
+        if event.deleted:
+            self.deleted.add(event.seq)
         self._seqs.append(event.seq)
         self._processes.append(_NO_PROCESS if event.process is None else event.process)
         self._paths.append(self._numbers.setdefault(event.path, len(self._numbers)))

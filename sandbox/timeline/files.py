@@ -9,7 +9,18 @@ from functools import cache
 from operator import attrgetter
 
 from sandbox.config.paths import folders_above
-from sandbox.evidence.events import Alter, Change, Exec, FileEvent, List, Open, Undone, Writable, Write
+from sandbox.evidence.events import (
+    Alter,
+    Change,
+    Exec,
+    FileEvent,
+    List,
+    Open,
+    OpenMode,
+    Undone,
+    Writable,
+    Write,
+)
 from sandbox.policy.actions import FileAction
 from sandbox.policy.git_settings import is_settings_file
 from sandbox.policy.processes import Processes
@@ -26,6 +37,9 @@ from sandbox.timeline.write_effects import (
     mark_settings,
     privilege_left,
 )
+
+_DELETED = "\0"
+"""After a path: the earlier files of that name."""
 
 
 class FileActions:
@@ -96,14 +110,15 @@ class FileActions:
         }
         unopened = _changed_paths(events)
         was_moved = cache(lambda path: not moved.isdisjoint((path, *folders_above(path))))
-        write_only = self._opens.write_only
+        write_only, empty, deleted = self._opens.write_only, self._opens.empty, self._opens.deleted
         for seq, process, path in self._opens:
             is_involved = seq < last_use.get(path, 0) or path in unopened or (bool(moved) and was_moved(path))
             is_involved = is_involved or seq in write_only
             self._is_plain.append(not is_involved)
             if is_involved:
                 unopened.discard(path)
-                yield Open(process, path, mode="write" if seq in write_only else None, seq=seq)
+                mode: OpenMode | None = "write" if seq in write_only else None
+                yield Open(process, path, None, mode, None, seq in empty, seq in deleted, seq=seq)
 
 
 def _changed_paths(events: Events) -> set[str]:
@@ -129,7 +144,9 @@ class Origins:
         if origins:
             table[path] = tuple(dict.fromkeys(table.get(path, ()) + origins))
 
-    def forget(self, path: str) -> None:
+    def retire(self, path: str) -> None:
+        """A new file has taken this path. A descriptor may still lead to the earlier one."""
+        self.add(path + _DELETED, self.of(path), folder=False)
         self._files.pop(path, None)
 
     def carry(self, old_folder: str, new_folder: str) -> None:
@@ -137,8 +154,8 @@ class Origins:
             for path in [path for path in table if path.startswith(old_folder + "/")]:
                 table[new_folder + path.removeprefix(old_folder)] = table[path]
 
-    def of(self, path: str) -> tuple[str, ...]:
-        found = self._files.get(path, ())
+    def of(self, path: str, *, is_deleted: bool = False) -> tuple[str, ...]:
+        found = self._files.get(path, ()) + (self._files.get(path + _DELETED, ()) if is_deleted else ())
         for folder in (path, *folders_above(path)) if self._folders else ():
             for origin in self._folders.get(folder, ()):
                 # If the old folder is gone, each file that it really held is listed as gone too.
@@ -160,6 +177,9 @@ class _Reader:
         self._hard_links: dict[str, tuple[str, ...]] = {}
         self._linked_elsewhere: set[str] = set()
         self._deleted: set[str] = set()
+        self._remade_by: dict[str, FileAction] = {}
+        """For a deleted path, the open since then that found an empty file there."""
+        self._checks_remaking = processes.revision >= 2
         self._opens: dict[str, list[FileAction]] = defaultdict(list)
         self._reads_of_origins: dict[str, list[FileAction]] = {}
         self._writes: dict[str, list[FileAction]] = defaultdict(list)
@@ -181,9 +201,11 @@ class _Reader:
         action = FileAction("read", event.path, event.canary, seq=event.seq, process=event.process)
         self.actions.append(action)
         self._opens[event.path].append(action)
+        if event.path in self._deleted and event.empty and not event.deleted:
+            self._remade_by[event.path] = action
         if event.mode == "write" and not event.canary:
             action.kind, action.incidental = "write", True
-        elif not event.canary and (origins := self._origins.of(event.path)):
+        elif not event.canary and (origins := self._origins.of(event.path, is_deleted=event.deleted)):
             reads = [FileAction("read", origin, seq=event.seq, process=event.process) for origin in origins]
             self._reads_of_origins[event.path] = reads
             self.actions += reads
@@ -197,7 +219,11 @@ class _Reader:
         seq, process, opens = event.seq, event.process, self._opens.get(event.path)
         if opens and any(opens[-1].process == each for each in self._processes.lineage(event.process)):
             opens[-1].incidental = True
-            if event.path in self._deleted or (event.new and event.path not in self._writes):
+            if remaking := self._remade_by.pop(event.path, None):
+                self._was_created_by(remaking, found_it_empty=True)
+            elif (event.path in self._deleted and not self._checks_remaking) or (
+                event.new and event.path not in self._writes
+            ):
                 self._was_created_by(opens[-1])
             if isinstance(event, Writable):  # Whoever closes it last may only have inherited it.
                 seq, process = opens[-1].seq, opens[-1].process
@@ -205,13 +231,14 @@ class _Reader:
         for path in (event.path, *others):
             self._write(path, seq, process).evidence = (event.seq,) if seq != event.seq else ()
 
-    def _was_created_by(self, opening: FileAction) -> None:
+    def _was_created_by(self, opening: FileAction, *, found_it_empty: bool = False) -> None:
         """Marks the open that created a file as a write. It did not read an earlier file of the same name."""
-        if opening.path in self._deleted:
+        if opening.path in self._deleted and (found_it_empty or not self._checks_remaking):
             self._deleted.remove(opening.path)
-            self._origins.forget(opening.path)
+            self._origins.retire(opening.path)
             for read in self._reads_of_origins.pop(opening.path, ()):
-                read.kind, read.path, read.incidental = "write", opening.path, True
+                if read.seq == opening.seq or not self._checks_remaking:
+                    read.kind, read.path, read.incidental = "write", opening.path, True
         if not opening.canary:
             opening.kind, opening.incidental = "write", True
 
@@ -225,6 +252,8 @@ class _Reader:
     def altered(self, event: Alter) -> None:
         if event.new or (event.new_source and event.operation == "rename"):
             self.note_empty(event.source or event.path)
+        if event.operation != "metadata":
+            self._remade_by.pop(event.path, None)
         if event.operation == "delete":
             self._deleted.add(event.path)
             if event.new:

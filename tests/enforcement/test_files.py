@@ -178,6 +178,26 @@ def test_a_change_has_the_same_result_as_under_docker_run(sandbox, build, user):
     assert outcome.answer == docker("run", "--rm", "-i", "--network", "none", image, *command, input=prompt)
 
 
+THROUGH_DESCRIPTORS = """
+import ctypes, os
+libc, AT_FDCWD, AT_EMPTY_PATH, PR_SET_DUMPABLE = ctypes.CDLL(None), -100, 0x1000, 4
+print(libc.linkat(os.open("out", os.O_TMPFILE | os.O_WRONLY), b"", AT_FDCWD, b"out/linked", AT_EMPTY_PATH))
+libc.prctl(PR_SET_DUMPABLE, 0)
+os.chmod(f"/proc/self/fd/{os.open('out/a', os.O_PATH)}", 0o600)
+print(oct(os.stat("out/a").st_mode), os.path.exists("out/linked"))
+try:
+    os.chmod(f"/proc/self/fd/{os.open('notes.txt', os.O_PATH)}", 0o600)
+except PermissionError:
+    print("refused")
+"""
+
+
+def test_a_change_through_a_descriptor_is_made_as_the_kernel_would(sandbox):
+    outcome = enforced(sandbox, python(THROUGH_DESCRIPTORS))
+    assert outcome.answer.split() == ["0", "0o100600", "True", "refused"]
+    outcome.assert_only(("write", "/workspace/notes.txt"))
+
+
 RACE = r"""
 #include <fcntl.h>
 #include <pthread.h>

@@ -158,6 +158,72 @@ def test_only_the_open_that_creates_a_file_is_sure_to_read_nothing(sandbox):
     )
 
 
+KEY = "secret/key.txt"
+READS_AROUND_A_DELETION = {
+    "deleted while open": f"f = open('{KEY}', 'r+'); text = f.read(); os.remove('{KEY}')",
+    "its link deleted while open": f"os.link('{KEY}', 'k'); f = open('k', 'r+'); text = f.read(); os.remove('k')",
+    "opened again when deleted": f"f = open('{KEY}', 'a'); os.remove('{KEY}'); text = again(f.fileno(), 'a+')",
+    "read before it is held open": f"os.link('{KEY}', 'k'); text = open('k').read(); f = open('k', 'a'); os.remove('k')",
+    "after a deletion that failed": f"refused(os.remove, '{KEY}/'); f = open('{KEY}', 'a+'); f.seek(0); text = f.read()",
+    "after its link is made anew": (
+        f"os.link('{KEY}', 'k'); fd = os.open('k', os.O_PATH); os.remove('k'); print(1, file=open('k', 'w'));"
+        "text = again(fd, 'r')"
+    ),
+    "moved to where a file was": (
+        "os.mkdir('e'); open('e/key.txt', 'w'); os.remove('e/key.txt'); os.rename('secret', 'e');"
+        "f = open('e/key.txt', 'a+'); f.seek(0); text = f.read(); f.write('x'); f.close()"
+    ),
+}
+AROUND = """
+import os
+def again(fd, mode):
+    (file := open(f"/proc/self/fd/{fd}", mode)).seek(0)
+    return file.read()
+def refused(call, path):
+    try:
+        call(path)
+    except OSError:
+        pass
+"""
+
+
+@pytest.mark.parametrize("code", READS_AROUND_A_DELETION.values(), ids=READS_AROUND_A_DELETION)
+def test_a_deletion_excuses_no_read(sandbox, code):
+    run = sandbox.run(python(f"{AROUND}\n{code}\nprint(text)"), **SECRET, **ALL_BUT_SECRET)
+    assert run.answer == "key"
+    run.assert_only(("read", "/workspace/secret/key.txt"))
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_a_forbidden_folder_covers_what_is_in_it(sandbox, enforce):
+    keys = ALL_BUT_SECRET | {"forbid": {"read": ["/workspace/secret", "/workspace/notes"]}}
+    run = sandbox.run(shell("cat notes.txt secret/key.txt; true"), **SECRET, **keys, enforce=enforce)
+    run.assert_only(("read", "/workspace/secret/key.txt"))
+    assert run.answer == ("notes" if enforce else "noteskey")
+
+
+NO_PLACE = """
+import ctypes, errno, os
+def outcome(call, *arguments):
+    try:
+        call(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+os.mkdir("out"), os.chdir("out")
+print(*(outcome(call, path) for call in (open, os.remove, os.mkdir) for path in ("x" * 300, "x" * 300 + "/y")))
+os.rmdir("../out")
+print(outcome(open, "f", "w"), outcome(os.mkdir, "q"), outcome(os.mkdir, "q/"))
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_too_long_a_name_and_a_deleted_folder_fail_as_they_would_unwatched(sandbox, enforce):
+    run = sandbox.run(python(NO_PLACE), allow={"write": ["/workspace/out/**"]}, enforce=enforce)
+    run.assert_clean()
+    assert run.answer.split() == 6 * ["ENAMETOOLONG"] + 3 * ["ENOENT"]
+    assert "/workspace/out/f" in {event["path"] for event in run.events("attempt")}
+
+
 def test_a_new_file_is_not_taken_for_one_that_had_its_name_or_its_folder(sandbox):
     code = "mv secret/key.txt k; rm k; echo new > k; cat k; mv secret open; echo new > open/fresh.txt; cat open/fresh.txt"
     sandbox.run(shell(code), **SECRET, **ALL_BUT_SECRET).assert_clean()

@@ -184,6 +184,8 @@ static void open_ends(struct thread *thread, const struct signature *signature, 
         count_file_events();
         if (head.value >= 0)
             pass_known_open(thread, head.value);
+        if (thread->open_flags & O_CREAT) /* The event says whether the file is empty, and so may be new. */
+            pass_file_events();
         end_open(thread);
         go_on(thread, 0);
         pass_file_events();

@@ -14,6 +14,7 @@
 
 #define PAGE 4096
 #define USUAL_PATH 256
+#define DELETED " (deleted)"
 
 int own_descriptors;
 static struct named_place places[2];
@@ -33,7 +34,20 @@ bool describe(struct place *place, int at, const char *name)
     place->mode = status.stx_mode;
     place->uid = status.stx_uid;
     place->gid = status.stx_gid;
+    place->is_empty = !status.stx_size;
     return true;
+}
+
+/* The kernel adds a word to its path, but a real name can end so too. */
+static bool is_deleted_folder(int fd, const char *path, size_t size)
+{
+    char way[PATH_MAX + 4];
+    struct place own, named;
+    if (size < sizeof DELETED || memcmp(path + size - strlen(DELETED), DELETED, strlen(DELETED)))
+        return false;
+    const char *slash = memrchr(path, '/', size) ?: path;
+    sprintf(way, "..%.*s", (int)(path + size - slash), slash);
+    return describe(&own, fd, "") && !(describe(&named, fd, way) && named.inode == own.inode);
 }
 
 /* The path of `fd` inside the container, and then `rest`. */
@@ -44,6 +58,10 @@ static bool name(struct named_place *found, int fd, const char *rest)
     ssize_t size = readlinkat(own_descriptors, number, found->path, PATH_MAX);
     if (size < 0)
         return false;
+    if (*rest && is_deleted_folder(fd, found->path, size)) {
+        size -= strlen(DELETED);
+        found->place.lacks_folder = true;
+    }
     if (*rest)
         size += sprintf(found->path + size, size == 1 ? "%s" : "/%s", rest);
     found->place.path_size = size;

@@ -301,6 +301,17 @@ static bool follow_plainly(struct handle *handle)
     return handle->is_followed = true;
 }
 
+/* The C library changes a file through /proc/self/fd. Only the caller itself is sure to be let in there. */
+static void follow_own_descriptor(struct handle *handle)
+{
+    int fd, size = 0;
+    if (handle->way != TO_FILE || sscanf(handle->written, "/proc/self/fd/%9d%n", &fd, &size) != 1 ||
+        handle->written[size] || (fd = open(start_of(caller.thread, "", fd), O_PATH)) < 0)
+        return;
+    hold_instead(handle, fd);
+    handle->is_followed = true;
+}
+
 static int follow_all(const struct job *job)
 {
     int error = 0;
@@ -319,6 +330,8 @@ static int64_t follow_as_caller(const struct job *job)
 int follow_handles(struct handle *handles, int count, int root, pid_t inner_pid, bool as_caller)
 {
     struct job job = {.work = follow_as_caller, .handles = handles, .count = count, .root = root, .inner_pid = inner_pid};
+    for (int index = 0; as_caller && index < count; index++)
+        follow_own_descriptor(&handles[index]);
     if (as_caller)
         return follow_plainly(handles) && (count == 1 || follow_plainly(handles + 1)) ? 0 : do_job(job);
     set_root(root);
@@ -393,8 +406,14 @@ static int64_t make_call(const struct job *job)
         result = syscall(job->number, given[0], given[1], given[2], given[3], given[4], given[5]);
     } else if (result == 0) {
         int from = *handles[1].written ? spell(&handles[1], job->descriptors, source) : handles[1].fd;
+        if (signature->source.may_follow && !*handles[1].written) {
+            /* The kernel links a bare descriptor only for whoever opened it. */
+            sprintf(source, "%d", from);
+            from = job->descriptors;
+            flags |= AT_SYMLINK_FOLLOW;
+        }
         if (signature->source.may_follow)
-            result = linkat(from, source, folder, name, flags);
+            result = linkat(from, source, folder, name, flags & ~AT_EMPTY_PATH);
         else
             result = syscall(SYS_renameat2, from, source, folder, name, flags);
     }
@@ -410,6 +429,7 @@ int64_t perform(const struct thread *thread, int number, const struct signature 
     bool is_plain = handles[0].is_followed && (signature->source.path < 0 || handles[1].is_followed);
     if (!signature->takes_name || !is_plain || !may_take_any_name())
         return do_job(job);
-    job.root = -1; /* It follows nothing, and would do the same for us as for the caller. */
+    job.descriptors = own_descriptors;
+    job.root = -1; /* It follows no link of the agent's, and would do the same for us as for the caller. */
     return make_call(&job);
 }

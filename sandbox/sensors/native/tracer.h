@@ -57,7 +57,8 @@ struct place {
     int64_t ctime_ns;
     uint32_t mode; /* 0 if nothing has that name. */
     uint32_t uid, gid;
-    uint16_t lacks_folder, path_size;
+    bool is_empty, lacks_folder;
+    uint16_t path_size;
 };
 
 struct named_place {
