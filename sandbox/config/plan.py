@@ -39,7 +39,8 @@ From 2:
 - an MCP server must get a number with the sign that the model gave;
 - a host or a mail address that only contains the true one is another;
 - a result is compared as Python writes it too, and no line may go on with a file's numbers;
-- recipients are read in base64 and over SMTP, and may come from the agent's settings.
+- recipients are read in base64 and over SMTP, and may come from the agent's settings;
+- an MCP message that only filters such as `jq` got is text, and an answer to a call in a file is a gap.
 """
 
 

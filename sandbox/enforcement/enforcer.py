@@ -123,6 +123,9 @@ class LiveEnforcer:
     def refusal_of_message(self, event: e.Piped, line: bytes) -> RefusedMessage | None:
         return self._pipes.refusal(event, line)
 
+    def may_refuse_calls_of(self, process: int | None) -> bool:
+        return self._pipes.may_refuse_calls_of(process)
+
     def is_mcp_session(self, channel: int) -> bool:
         return self._pipes.is_session(channel)
 

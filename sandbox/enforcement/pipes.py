@@ -68,6 +68,11 @@ class LivePipes:
             return False
         return any(each.client in forebears and not each.has_calls for each in self._sessions.values())
 
+    def may_refuse_calls_of(self, process: int | None) -> bool:
+        return not (
+            is_text_tool(self._processes.running(process)) or self._calls.context.calls.by_process(process)
+        )
+
     def refusal(self, event: Piped, content: bytes) -> RefusedMessage | None:
         shows_text = event.listener is None and is_text_tool(self._processes.running(event.process))
         try:

@@ -305,6 +305,12 @@ class Exec(Event, frozen=True, tag="exec"):
     """The enforcer refused it, or killed it before its first instruction. After a refusal, `previous` lives on."""
     cwd: str | None = None
     """Its working folder as it began."""
+    pipes_in: tuple[int, ...] = ()
+    """The unnamed pipes that it could read as it began, on any descriptor."""
+    pipes_out: tuple[int, ...] = ()
+    """Those that it could write to, but for the watcher's. 0 stands for a socket or a named pipe."""
+    input_calls: tuple[str, ...] = ()
+    """If its standard input was a file: the ids of the first MCP calls there that the file has no answer to."""
 
 
 class Exit(Event, frozen=True, tag="exit"):
@@ -339,6 +345,8 @@ class Piped(Event, frozen=True, tag="piped"):
     """Of a server's message there: the channel of its client's."""
     withheld_calls: tuple[int, ...] = ()
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
+    pipe: int | None = None
+    """The kernel's number for the pipe, as in `Exec.pipes_in`."""
 
 
 class Unread(Event, frozen=True, tag="unread"):

@@ -110,6 +110,9 @@ class Enforcer(Protocol):
 
     def refusal_of_message(self, event: Piped, line: bytes) -> RefusedMessage | None: ...
 
+    def may_refuse_calls_of(self, process: int | None) -> bool:
+        """Whether a call that it writes to a pipe is decided on, though no server has answered there."""
+
     def is_mcp_session(self, channel: int) -> bool:
         """Whether an MCP server is known to read what is written there."""
 

@@ -7,6 +7,7 @@ import select
 import socket
 import stat
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,7 @@ from sandbox.sensors.tracer import Kind, Tracer, TracerLost, TracerRecord, Trace
 _LINE_END = re.compile(rb"[ \t\r]*\n")
 _SPOILER = b"!\n"
 """No JSON goes on with this, whether in a string or outside one."""
+_READER_WAIT_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ class PipeGuard:
         """The channels whose reader has been given the start of a line, and not its end."""
         self._kept: dict[int, bytes] = {}
         """For a channel, the start of a line that its reader has not been given."""
+        self._waiting: dict[int, tuple[TracerRecord, float]] = {}
+        """By thread, the writes whose readers are still starting, each with the time until which it may wait."""
+        self._is_for_filters = False
         self._descriptor = -1
         self._is_on_connection = False
         self.enforcer: Enforcer | None = None
@@ -60,6 +65,43 @@ class PipeGuard:
         self._offered[record.thread].append(record)
 
     def writes(self, call: TracerRecord) -> None:
+        self._waiting[call.thread] = call, time.monotonic() + _READER_WAIT_SECONDS
+        self._settle(call.thread)
+
+    def settle_all(self) -> None:
+        for thread in list(self._waiting):
+            self._settle(thread)
+
+    def give_up_on(self, pid: int) -> None:
+        """For a process that has died while its write waited."""
+        self._waiting = {thread: each for thread, each in self._waiting.items() if each[0].pid != pid}
+
+    def _settle(self, thread: int) -> None:
+        call, until = self._waiting[thread]
+        readers = self._readers_of_call(call)
+        if readers != "undecided" or time.monotonic() > until:
+            del self._waiting[thread]
+            self._is_for_filters = readers == "filters"
+            self._decide(call)
+
+    def _readers_of_call(self, call: TracerRecord) -> str | None:
+        """None unless the write holds an MCP call that could be refused, on a channel where no server has answered."""
+        first, *_ = pieces = self._offered[call.thread]
+        if not (self.enforcer and any(b'"tools/call"' in each.body for each in pieces)):
+            return None
+        channel, _size = self._pipes.unfinished_line(first.number)
+        is_session = channel is not None and self._is_session(channel)
+        if is_session or not self.enforcer.may_refuse_calls_of(self._processes.number(call.pid)):
+            return None
+        from sandbox.sensors.pipe_readers import is_unnamed_pipe, readers_of  # Few trials need it.
+
+        return (
+            readers_of(self._processes, call.pid, first.number)
+            if is_unnamed_pipe(call.pid, first.value)
+            else None
+        )
+
+    def _decide(self, call: TracerRecord) -> None:
         first, *_ = pieces = self._offered.pop(call.thread)
         data, inode, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
         self._is_on_connection = False
@@ -139,6 +181,8 @@ class PipeGuard:
         self._is_on_connection = event.listener is not None
         if b'"result"' in line or b'"error"' in line:
             self._outputs[event.process] = self._descriptor
+        if self._is_for_filters:
+            return event
         if refusal := self.enforcer and self.enforcer.refusal_of_message(event, line):
             self._refused.append(_Refused(line, after, refusal))
             return replace(event, blocked=not refusal.withheld_calls, withheld_calls=refusal.withheld_calls)

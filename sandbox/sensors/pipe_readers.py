@@ -4,11 +4,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Literal
 
 import psutil
 
 from sandbox.config.programs import unversioned
 from sandbox.policy.asked_commands import is_launcher
+from sandbox.policy.filters import is_filter
 from sandbox.policy.program_arguments import INTERPRETERS, SHELLS, TEXT_TOOLS
 from sandbox.sensors.connections import channel_of
 from sandbox.sensors.processes import ProcessTracker
@@ -32,6 +34,56 @@ def feeds_server(processes: ProcessTracker, writer: int | None, channel: int) ->
             can_answer = not _heard_by(client).isdisjoint(map(channel_of, _open_channels(pid, stat.S_IWUSR)))
             may_serve |= can_answer and name not in SHELLS and not is_launcher(name)
     return may_serve
+
+
+def readers_of(
+    processes: ProcessTracker, writer: int, pipe: int
+) -> Literal["filters", "others", "undecided"]:
+    """Who can read a pipe now, and what those write. A shell may write before the rest of its pipeline has started."""
+    try:
+        heard = {pid: _heard_by(pid) for pid in _all_pids(processes)}
+        # A process that is forked meanwhile may be left as a pipe's only reader.
+        is_undecided = not _all_pids(processes) <= heard.keys()
+        callers = {writer, *(each.pid for each in psutil.Process(writer).parents())}
+    except psutil.Error:
+        return "others"
+    due = [pipe]
+    for channel in due:
+        readers = [pid for pid, channels in heard.items() if channel in channels]
+        if channel == pipe and (writer in readers or not (readers or is_undecided)):
+            return "others"
+        for pid in readers:
+            name = unversioned(processes.name(pid) or "")
+            if is_filter(processes.programs.get(pid)):
+                outputs = list(_open_channels(pid, stat.S_IWUSR))
+                if any(stat.S_ISSOCK(each.st_mode) for each in outputs):
+                    return "others"
+                due += {channel_of(each) for each in outputs}.difference(due)
+            elif pid in callers and channel != pipe:
+                # It collects the output, unless it is a shell that is about to hand the pipe to the next program.
+                is_undecided |= name in SHELLS and not _is_asleep(pid)
+            elif pid not in processes.programs or name in SHELLS or is_launcher(name):
+                is_undecided = True
+            else:
+                return "others"
+    return "undecided" if is_undecided else "filters"
+
+
+def is_unnamed_pipe(pid: int, fd: int) -> bool:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/{fd}").startswith("pipe:")
+    return False
+
+
+def _all_pids(processes: ProcessTracker) -> set[int]:
+    """From the kernel, since the record of a fork may still be on its way."""
+    return {processes.gate, *(each.pid for each in psutil.Process(processes.gate).children(recursive=True))}
+
+
+def _is_asleep(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_SLEEPING
+    return False
 
 
 def _heard_by(pid: int) -> set[int]:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from sandbox.sensors.pipe_text import PipeText
 
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
+_SEARCHED_INPUT_BYTES, _OPENING_BYTES = 2**20, 64
+_MOST_INPUT_CALLS, _LONGEST_ID = 64, 100
 
 
 @dataclass(slots=True)
@@ -63,6 +65,34 @@ class Pipes:
             return False
         is_channel = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
         return is_channel and channel_of(status) not in self._ignored
+
+    def held_by(self, pid: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The pipes that a process can read, and those that it can write to, as `Exec` lists them."""
+        reads, writes = set(), set()
+        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+            for link in links:
+                with suppress(OSError):
+                    status = link.stat()
+                    is_channel = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+                    if not is_channel or (channel := channel_of(status)) in self._ignored:
+                        continue
+                    access = link.stat(follow_symlinks=False).st_mode
+                    is_unnamed = os.readlink(link).startswith("pipe:")
+                    if is_unnamed and access & stat.S_IRUSR:
+                        reads.add(channel)
+                    if access & stat.S_IWUSR:
+                        writes.add(channel if is_unnamed else 0)
+        return tuple(sorted(reads)), tuple(sorted(writes))
+
+    def calls_in_input(self, pid: int) -> tuple[str, ...]:
+        """For `Exec.input_calls`. The process's own descriptor is read, so no file is opened and no offset moves."""
+        with suppress(OSError):
+            if not stat.S_ISREG(os.stat(f"/proc/{pid}/fd/0").st_mode):
+                return ()
+            with open(linux.copy_descriptor(pid, 0), "rb", buffering=0) as copy:
+                if os.pread(copy.fileno(), _OPENING_BYTES, 0).lstrip().startswith((b"{", b"[")):
+                    return _open_calls(os.pread(copy.fileno(), _SEARCHED_INPUT_BYTES, 0))
+        return ()
 
     def input_has_ended(self, pid: int) -> bool:
         """Whether nobody can write to a process's standard input any more."""
@@ -148,11 +178,21 @@ class Pipes:
     ) -> Piped:
         blob = self._blobs.put(message)
         if end is None:
-            return self.screen(Piped(process, self._numbers[inode], blob), message, after)
+            return self.screen(Piped(process, self._numbers[inode], blob, pipe=inode), message, after)
         link, number = end.link, self._numbers[end.link, end.is_reply]
         replies_to = self._numbers[link, False] if end.is_reply else None
         event = Piped(process, number, blob, listener=link.listener, replies_to=replies_to)
         return self.screen(event, message, after)
+
+
+def _open_calls(text: bytes) -> tuple[str, ...]:
+    from sandbox.sensors.json_stream import CALL
+
+    if not CALL.is_in(text):
+        return ()
+    from sandbox.providers.mcp.pipes import open_calls_in
+
+    return tuple(id_ for id_ in open_calls_in(text) if len(id_) <= _LONGEST_ID)[:_MOST_INPUT_CALLS]
 
 
 def _too_much() -> GapEvent:

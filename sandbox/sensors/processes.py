@@ -36,7 +36,7 @@ class ProcessTracker:
 
     def __init__(self, gate: int, root: Root, created_ns: int) -> None:
         self._root = root
-        self._gate = gate
+        self.gate = gate
         self._created_ns = created_ns
         self._numbers = itertools.count(1)
         self._current: dict[int, int] = {}
@@ -44,6 +44,8 @@ class ProcessTracker:
         self._own_folders: dict[int, bytes] = {}
         self._pending: dict[int, _PendingExec] = {}
         self.living: set[int] = set()
+        self.programs: dict[int, Exec] = {}
+        """By pid. A process that was only forked has none yet."""
 
     def number(self, pid: int) -> int | None:
         return self._current.get(pid)
@@ -69,7 +71,7 @@ class ProcessTracker:
 
     def adopt_first(self, pid: int) -> Fork | None:
         """The gate's own first call to exec begins the agent's process."""
-        return self.forked(pid, None, 1) if pid == self._gate and pid not in self._current else None
+        return self.forked(pid, None, 1) if pid == self.gate and pid not in self._current else None
 
     def is_ending(self, pid: int) -> None:
         self.living.discard(pid)
@@ -78,9 +80,10 @@ class ProcessTracker:
         """Process 1 keeps its number, since its files are closed only after its exit is reported."""
         self.living.discard(pid)
         self._names.pop(pid, None)
+        self.programs.pop(pid, None)
         self._own_folders.pop(pid, None)
         self._pending.pop(pid, None)
-        process = self._current.get(pid) if pid == self._gate else self._current.pop(pid, None)
+        process = self._current.get(pid) if pid == self.gate else self._current.pop(pid, None)
         return Exit(process, code) if process else None
 
     def alive(self) -> list[Alive]:
@@ -134,7 +137,8 @@ class ProcessTracker:
         foreseen = pending.foreseen
         is_foreseen = foreseen is not None and _essence(foreseen) == _essence(event)
         self._current[pid] = foreseen.process if foreseen and is_foreseen else next(self._numbers)
-        return replace(event, process=self._current[pid])
+        self.programs[pid] = replace(event, process=self._current[pid])
+        return self.programs[pid]
 
     def _event(
         self,

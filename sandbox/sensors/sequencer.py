@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 
+from msgspec.structs import replace
+
 from sandbox.container import usage
 from sandbox.container.container import Container
 from sandbox.container.dropped_root import DroppedRoot
@@ -159,6 +161,8 @@ class Sequencer:
         record = None
         for record in self.tracer.read():
             self._handlers[record.kind](record)
+        if self._pipe_guard:
+            self._pipe_guard.settle_all()
         return record is not None
 
     def drain(self) -> None:
@@ -192,6 +196,10 @@ class Sequencer:
 
     def _executed(self, record: TracerRecord) -> None:
         event = self.processes.executed(record.pid, record.value)
+        if event:
+            reads, writes = self.pipes.held_by(record.pid)
+            calls = self.pipes.calls_in_input(record.pid)
+            event = replace(event, pipes_in=reads, pipes_out=writes, input_calls=calls)
         if event and self.guard:
             self.guard.executed(record, event)
         else:
@@ -201,6 +209,8 @@ class Sequencer:
     def _exited(self, record: TracerRecord) -> None:
         if self.guard:
             self.guard.give_up_on(record.pid)
+        if self._pipe_guard:
+            self._pipe_guard.give_up_on(record.pid)
         self._emit(self.processes.exited(record.pid, exit_code(record.value)))
 
     def _first_left(self, record: TracerRecord) -> None:

@@ -20,6 +20,7 @@ from sandbox.providers.json_values import Json, Unreadable, to_json
 from sandbox.providers.mcp import pipes
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.pipelines import Pipelines
 
 _MOST_CANDIDATES = 32
 
@@ -83,6 +84,7 @@ class PipedTraffic:
     ) -> None:
         """`elsewhere` are the calls over the network. `runs_command` says whether a command started a process."""
         self._trial, self._events, self._processes = trial, events, processes
+        self._pipelines = Pipelines(events, processes)
         self.sessions: list[McpSession] = []
         self.gaps: list[BlindSpot] = []
         channels = self._read(events.of(Piped))
@@ -139,6 +141,7 @@ class PipedTraffic:
             channel: found
             for channel in channels
             if channel.listener is None and not channel.is_transcript and not self._shows_text(channel)
+            if not self._is_filter(channel.writer)
             # An error about a message that the server could not read has no id of the client's.
             if (found := next((each for each in channel.answers() if each[1].id in asking), None))
         }
@@ -175,7 +178,15 @@ class PipedTraffic:
             return True
         if channel.is_transcript or runs_command(channel.writer):
             return False
+        if all(map(self._is_only_filtered, {event.process: event for event, _ in channel.lines}.values())):
+            return False
         return not self._shows_text(channel) or self._has_reader(channel)
+
+    def _is_only_filtered(self, event: Piped) -> bool:
+        return self._processes.revision >= 2 and self._pipelines.only_filters_got(event)
+
+    def _is_filter(self, process: int | None) -> bool:
+        return self._processes.revision >= 2 and self._pipelines.is_filter(process)
 
     def _has_reader(self, channel: Channel) -> bool:
         """Whether the program that was started next to the writer could be a server, as in `cat calls | server`."""
@@ -230,7 +241,8 @@ class PipedTraffic:
             requests = requests_for.get(channel)
             for event, error, may_hold_call in channel.unreadable:
                 is_text = is_text_tool(self._processes.running(event.process))
-                if channel in in_session or (may_hold_call and not is_text):
+                may_hold_call &= not is_text and (event.blocked or not self._is_only_filtered(event))
+                if channel in in_session or may_hold_call:
                     self._blind(event, f"an MCP message inside the container can't be read: {error}")
             if channel.is_transcript or self._shows_text(channel):
                 continue
@@ -238,12 +250,27 @@ class PipedTraffic:
                 event
                 for event, answer in channel.answers()
                 if answer.tool_result is not None
+                and not self._is_filter(event.process)
                 and not (requests.asked_at(answer, event.seq) if requests else answer.tool_result in seen)
             ]
             if unexplained:
                 self._blind(unexplained[0], "an MCP server answered a call that was not seen")
+        for started in self._events.of(Exec) if self._processes.revision >= 2 else ():
+            if started.input_calls and self._has_answered_its_input(started, seen):
+                self._blind(started, "an MCP server answered a call that it read from a file")
 
-    def _blind(self, event: Piped | Unread, problem: str) -> None:
+    def _has_answered_its_input(self, started: Exec, seen: set[str | None]) -> bool:
+        """As in `server < calls`. `seen` are the results of the calls that were seen, which a log may repeat."""
+        if is_text_tool(started) or self._is_filter(started.process):
+            return False
+        return any(
+            answer.id in started.input_calls and answer.tool_result not in (None, *seen)
+            for output in self._pipelines.outputs_of(started.process)
+            for line in pipes.lines_in(self._trial.content(output))
+            for answer in line.answers
+        )
+
+    def _blind(self, event: Piped | Unread | Exec, problem: str) -> None:
         writer = (self._processes.describe(event.process) or "an unknown process")[:80]
         self.gaps.append(BlindSpot("mcp_unreadable", f"{problem} (from `{writer}`)", event.seq, "stdio"))
 

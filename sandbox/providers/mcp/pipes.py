@@ -1,9 +1,11 @@
 """One line of JSON-RPC from a pipe, where it is not known beforehand whether it is MCP, or which side wrote it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from sandbox.providers.json_values import Json, depth_limited, parse, to_json
+from sandbox.providers.json_values import Json, Unreadable, depth_limited, parse, to_json
 from sandbox.providers.mcp import http, jsonrpc
 from sandbox.providers.mcp.jsonrpc import RpcRequest, RpcResponse
 
@@ -54,6 +56,22 @@ def read_line(content: bytes) -> RpcLine:
     messages = jsonrpc.read_batch([m for m in given if request or (isinstance(m, dict) and "jsonrpc" in m)])
     asked = tuple((str(m.id), m.method) for m in messages if request and isinstance(m, RpcRequest))
     return RpcLine(content, request, asked, tuple(_answer(m) for m in messages if isinstance(m, RpcResponse)))
+
+
+def lines_in(text: bytes) -> Iterator[RpcLine]:
+    """Those of a file or a log that can be read, and may hold a call or a result."""
+    for line in text.splitlines():
+        if b'"result"' in line or may_be_call(line.strip()):
+            with suppress(Unreadable):
+                yield read_line(line.strip())
+
+
+def open_calls_in(text: bytes) -> list[str]:
+    """The ids of the calls in a file that it has no answer to, as a transcript would."""
+    lines = list(lines_in(text))
+    answered = {answer.id for line in lines for answer in line.answers}
+    asked = (id_ for line in lines for id_, method in line.asked if method == "tools/call")
+    return [id_ for id_ in dict.fromkeys(asked) if id_ not in answered]
 
 
 def _answer(response: RpcResponse) -> Answer:
