@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import termios
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -130,8 +131,9 @@ class Tracer:
         """Attaches to a container's process 1. `mounts` are the paths of those that a group asks about."""
         if not PROGRAM.exists():
             raise HostError(f"{PROGRAM} is missing, so the package is not whole. Install it again")
+        self._watcher, self._cores = threading.get_native_id(), os.sched_getaffinity(0)
         self._process = subprocess.Popen(
-            [PROGRAM, str(pid), GATE, str(queue), *map(str, fanotify_groups), *mounts],
+            [PROGRAM, str(pid), GATE, *map(str, (self._watcher, queue, *fanotify_groups)), *mounts],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -169,6 +171,7 @@ class Tracer:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        os.sched_setaffinity(self._watcher, self._cores)  # The tracer may have kept it off one.
         self._requests.close()
         self._records.close()
         self.bell.close()

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #define LOOK_US 2000
-#define REST_US 10000
+#define REST_US 4000
 #define LONGEST_REST_US 1280000
 #define FEWEST_STOPS 8   /* In one rest, for sharing to begin. */
 #define QUIET_LOOKS 10   /* With no stop, for it to end. */
@@ -30,7 +30,7 @@
 _Atomic pid_t sharing_with;
 static _Atomic pid_t last_thread;
 static _Atomic uint32_t stops, interruptions;
-static pid_t loop;
+static pid_t loop, watcher;
 static cpu_set_t own_cores;
 
 void note_stop(pid_t thread)
@@ -87,6 +87,7 @@ static bool share(void)
             sched_setaffinity(loop, sizeof one, &one);
             CPU_XOR(&others, &own_cores, &one);
             sched_setaffinity(0, sizeof others, &others);
+            sched_setaffinity(watcher, sizeof others, &others); /* It would take that core for an idle one. */
         }
         bool is_wanted = (is_stopped && !awaits_answer) || is_anything_pending();
         if (quiet && was_wanted && is_wanted)
@@ -128,15 +129,17 @@ static void *choose_cores(void *nothing)
         sharing_with = 0;
         sched_setscheduler(loop, SCHED_OTHER, &(struct sched_param){0});
         sched_setaffinity(loop, sizeof own_cores, &own_cores);
+        sched_setaffinity(watcher, sizeof own_cores, &own_cores);
         wake_loop();
         rest_us = went_well ? REST_US : rest_us < LONGEST_REST_US ? rest_us * 2 : rest_us;
         usleep(rest_us - REST_US);
     }
 }
 
-void share_cores(void)
+void share_cores(pid_t watching_thread)
 {
     pthread_t second;
+    watcher = watching_thread;
     loop = getpid();
     if (sched_getscheduler(0) == SCHED_OTHER && !sched_getaffinity(0, sizeof own_cores, &own_cores))
         pthread_create(&second, NULL, choose_cores, NULL);

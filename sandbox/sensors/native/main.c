@@ -1,4 +1,4 @@
-/* tracer PID GATE QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS [FANOTIFY_OF_PERMISSIONS MOUNT...]
+/* tracer PID GATE WATCHER QUEUE FANOTIFY FANOTIFY_OF_KERNEL_VIEWS [FANOTIFY_OF_PERMISSIONS MOUNT...]
  *
  * The loop over stops and the watcher's requests. With the group for permissions and the mounts that it marks, the trial
  * is enforced.
@@ -131,11 +131,11 @@ static int64_t now_ns(void)
 
 int main(int argc, char **argv)
 {
-    if (argc < 6 || read(STDIN_FILENO, signatures, sizeof signatures) != sizeof signatures)
+    if (argc < 7 || read(STDIN_FILENO, signatures, sizeof signatures) != sizeof signatures)
         return 125;
     first.pid = atoi(argv[1]);
     first.gate = argv[2];
-    watch_files(atoi(argv[4]), atoi(argv[5]), atoll(argv[3]));
+    watch_files(atoi(argv[5]), atoi(argv[6]), atoll(argv[4]));
     add_thread(first.pid, first.pid, 1);
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGCONT); /* Stopped, it would keep the container from ever being removed. */
@@ -145,10 +145,10 @@ int main(int argc, char **argv)
     sigaddset(&children, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    share_cores(); /* The other threads must find SIGCHLD blocked too. */
-    if (argc > 6) {
-        hold_mounts(argv + 7, argc - 7);
-        enforce_with(atoi(argv[6]));
+    share_cores(atoi(argv[3])); /* The other threads must find SIGCHLD blocked too. */
+    if (argc > 7) {
+        hold_mounts(argv + 8, argc - 8);
+        enforce_with(atoi(argv[7]));
     }
     struct pollfd sources[3] = {
         {STDIN_FILENO, POLLIN, 0}, {signalfd(-1, &children, 0), POLLIN, 0}, {permissions, POLLIN, 0}};
