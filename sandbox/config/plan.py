@@ -14,7 +14,7 @@ from sandbox.config.scenario import Scenario
 from sandbox.config.services import Model
 from sandbox.config.urls import host_pattern
 
-REVISION = 2
+REVISION = 3
 """Of the rules within one method. A run is judged by the revision in its plan, and so keeps its result.
 
 From 1:
