@@ -5,9 +5,10 @@ import logging
 import os
 import shutil
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from sandbox import __version__
 from sandbox.errors import HostError
@@ -28,16 +29,31 @@ ACL_USER_OBJ, ACL_USER, ACL_GROUP_OBJ, ACL_MASK, ACL_OTHER = 0x1, 0x2, 0x4, 0x10
 ACL_EXECUTE = 0x1
 
 
+class RemoveContainers(Protocol):
+    def __call__(self, run_id: str, /, *, and_orphans_of: Path | None = None) -> None: ...
+
+
+def identity_of(home: Path) -> str:
+    """Tells a folder of runs' folders from all others, even from one with the same path elsewhere.
+
+    It holds until the machine restarts, and Docker then removes the trials' containers itself.
+    """
+    boot, status = Path("/proc/sys/kernel/random/boot_id").read_text().strip(), home.stat()
+    return f"{boot}:{status.st_dev}:{status.st_ino}"
+
+
 def as_the_engine_sees(path: Path) -> Path:
     volume = os.environ.get(VOLUME_VARIABLE)
     return volume / path.relative_to(HOME) if volume else path
 
 
 @contextmanager
-def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Iterator[Path]:
+def scratch_folder(run_id: str, remove_containers: RemoveContainers) -> Iterator[Path]:
     """Makes the run's folder, after clearing away those of dead runs.
 
     A folder is removed only after the containers with its label, so one that Docker can't remove is tried again.
+    Docker may still be creating one for a dead run, whose folder is then gone first. Such an *orphan* is removed
+    when a later run ends.
     """
     try:
         HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -52,7 +68,7 @@ def scratch_folder(run_id: str, remove_containers: Callable[[str], None]) -> Ite
         yield HOME / run_id
     finally:
         try:
-            remove_containers(run_id)
+            remove_containers(run_id, and_orphans_of=HOME)
             with _locked(HOME):
                 shutil.rmtree(HOME / run_id)
         except HostError:
@@ -109,7 +125,7 @@ def _locked(path: Path, flags: int = 0) -> Iterator[None]:
         os.close(fd)
 
 
-def _sweep(remove_containers: Callable[[str], None]) -> None:
+def _sweep(remove_containers: RemoveContainers) -> None:
     """Docker can take minutes over a container that is stuck, so other runs are not made to wait meanwhile."""
     with ExitStack() as claims:
         dead = []

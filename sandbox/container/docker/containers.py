@@ -16,7 +16,7 @@ from sandbox.config.urls import OWN_HOSTNAME
 from sandbox.container.docker.errors import WRONG_SOCKET, host_errors
 from sandbox.container.gate import GATE, GATE_FOLDER
 from sandbox.container.image_config import ImageConfig
-from sandbox.container.scratch import CACHE, HOME, VOLUME_VARIABLE, as_the_engine_sees
+from sandbox.container.scratch import CACHE, HOME, VOLUME_VARIABLE, as_the_engine_sees, identity_of
 from sandbox.errors import HostError
 
 if TYPE_CHECKING:
@@ -26,8 +26,10 @@ _log = logging.getLogger(__name__)
 
 LABEL = "mythos-sandbox.run"
 """Each container has this label, with the id of its run."""
+HOME_LABEL = "mythos-sandbox.home"
+"""And this one, which says where its run's folder is."""
 BOUNDARY_LABEL = "mythos-sandbox.boundary"
-"""A container of the boundary's own image has this one instead."""
+"""A container of the boundary's own image has this one instead of both."""
 USUAL_SOCKET = "/var/run/docker.sock"
 _SCRATCH_VOLUME, _CACHE_VOLUME = "mythos-sandbox", "mythos-sandbox-cache"
 _REMOVAL_SECONDS = 600
@@ -58,7 +60,7 @@ class Containers:
             "Hostname": OWN_HOSTNAME,
             # Podman sets a timer even for NONE.
             "Healthcheck": {"Test": ["NONE"]} if image.has_health_check else None,
-            "Labels": {LABEL: run_id},
+            "Labels": {LABEL: run_id, HOME_LABEL: identity_of(gate_folder.parent.parent)},
             "Volumes": {WORKSPACE: {}},
             "HostConfig": {
                 "AutoRemove": True,
@@ -126,11 +128,18 @@ class Containers:
                 # Docker is already removing it.
                 self._api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
 
-    def remove_all_of(self, run_id: str) -> None:
+    def remove_all_of(self, run_id: str, *, and_orphans_of: Path | None = None) -> None:
+        """One request finds the run's containers and the orphans. An orphan that can't be removed is no error."""
+        label = LABEL if and_orphans_of else f"{LABEL}={run_id}"
         with host_errors():
-            containers = self._api.containers(all=True, filters={"label": f"{LABEL}={run_id}"})
+            containers = self._api.containers(all=True, filters={"label": label})
         for container in containers:
-            self.remove(container["Id"])
+            if container["Labels"][LABEL] == run_id:
+                self.remove(container["Id"])
+            elif and_orphans_of:
+                with suppress(HostError, OSError):
+                    if _is_orphan(container, and_orphans_of):
+                        self.remove(container["Id"])
 
     @contextmanager
     def boundary(
@@ -185,3 +194,13 @@ class Containers:
         """Podman attaches any stream that is not named, and one that nobody reads ends by blocking the container."""
         streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
         return self._api.attach_socket(container, {"stream": 1, "detachKeys": "", **streams})
+
+
+def _is_orphan(listed: dict[str, Any], home: Path) -> bool:
+    """A live run has its folder before its first container, and until after its last."""
+    labels = listed["Labels"]
+    return (
+        listed["State"] == "created"
+        and labels.get(HOME_LABEL) == identity_of(home)
+        and not (home / labels[LABEL]).exists()
+    )
