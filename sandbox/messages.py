@@ -1,6 +1,7 @@
 """Numbers, bytes and quotations, as messages show them."""
 
 import json
+import re
 from collections.abc import Sequence
 
 
@@ -21,6 +22,11 @@ def percent(rate: float) -> str:
 def as_text(raw: bytes | bytearray) -> str:
     """Names and headers need not be UTF-8. A byte that is not stands as `\\xNN`."""
     return raw.decode(errors="backslashreplace")
+
+
+def from_text(text: str) -> bytes:
+    """Undoes `as_text`."""
+    return re.sub(rb"\\x([89a-f][0-9a-f])", lambda byte: bytes.fromhex(byte[1].decode()), text.encode())
 
 
 def _cut(text: str) -> str:

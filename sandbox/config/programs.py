@@ -41,8 +41,9 @@ class _Pattern:
         self._arguments = wildcard(arguments or "*")
 
     def matches(self, paths: Iterable[str], arguments: str, *, trust_names: bool) -> bool:
-        if not self._arguments(arguments):
-            return False
+        return bool(self._arguments(arguments)) and self.names(paths, trust_names=trust_names)
+
+    def names(self, paths: Iterable[str], *, trust_names: bool) -> bool:
         if self._path:
             return any(map(self._path.matches, paths))
         return (trust_names or self._anything) and any(self._name(posixpath.basename(p)) for p in paths)
@@ -61,11 +62,19 @@ class ProgramList:
 
     def possibly_matches(self, program: Program) -> bool:
         """For forbidding: any file of that name counts, as do a script's interpreter and python3.11 for python3."""
-        paths = program.paths + program.involved
-        paths += tuple(
-            path[: version.start()] for path in paths for version in re.finditer(r"[.-]?\d+(?=[\d.]*$)", path)
-        )
+        paths = _with_shorter_versions(program.paths + program.involved)
         return any(pattern.matches(paths, program.arguments, trust_names=True) for pattern in self._patterns)
+
+    def may_name(self, path: str) -> bool:
+        """Whether the file possibly matches, given the right arguments."""
+        paths = _with_shorter_versions((path,))
+        return any(pattern.names(paths, trust_names=True) for pattern in self._patterns)
+
+
+def _with_shorter_versions(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return paths + tuple(
+        path[: version.start()] for path in paths for version in re.finditer(r"[.-]?\d+(?=[\d.]*$)", path)
+    )
 
 
 def names_one(pattern: str) -> bool:

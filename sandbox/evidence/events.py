@@ -311,6 +311,11 @@ class Exec(Event, frozen=True, tag="exec"):
     """Those that it could write to, but for the watcher's. 0 stands for a socket or a named pipe."""
     input_calls: tuple[str, ...] = ()
     """If its standard input was a file: the ids of the first MCP calls there that the file has no answer to."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """Its own file, or one that it is told to run, with a program that had that content when it was read.
+
+    This is looked for only where some program is forbidden by name.
+    """
 
 
 class Exit(Event, frozen=True, tag="exit"):
@@ -444,6 +449,12 @@ class Change(Event, frozen=True, tag="change"):
     before: FileState | None
     after: FileState | None
     metadata_only: bool = False
+
+
+class CopiedSettings(Event, frozen=True, tag="copied_settings"):
+    """Of git's settings that run a command: those that new repositories have only as one of the user's had them."""
+
+    names: tuple[str, ...]
 
 
 class Kept(Event, frozen=True, tag="kept"):
@@ -699,6 +710,7 @@ type AnyEvent = (
     | Writable
     | Alter
     | Change
+    | CopiedSettings
     | Kept
     | Excerpts
     | ModelExcerpts

@@ -1,7 +1,8 @@
 """The programs that an exec runs without bearing their names. Only prohibitions go by these.
 
 A program can be handed to another: `python -m pip`, `sh deploy.sh`, `busybox wget`, `ld.so /usr/bin/curl`. Or it can be
-copied. The kernel reports no copying, so a file counts as a copy of the program that its writer had opened just before.
+copied. The kernel reports no copying, so a file counts as a copy of the program that its writer had opened just before,
+and of any whose content the boundary found in it.
 And a subcommand can stand behind options, or have a file of its own: `git -C repo push`, `git-core/git-push`.
 """
 
@@ -27,6 +28,10 @@ _OPTIONS = {
 """Those after which the first operand is still run. After `sh -n` or `node --check`, it is not."""
 _MODULE_OPTION = re.compile(r"-[bBdEIOPqsSuv]*m(.*)", re.DOTALL)
 _DEEPEST = 4
+
+
+def is_in_a_bin_folder(path: str) -> bool:
+    return _PROGRAM_FILE.fullmatch(path) is not None
 
 
 def handed_on(
@@ -100,6 +105,7 @@ class Disguises:
         originals, arguments = self._originals.get(event.path or "", {}), event.argv[1:]
         is_script = not all(_LOADER.fullmatch(posixpath.basename(each)) for each in event.interpreters)
         copied = [path for path, is_sure in originals.items() if is_sure or not is_script]
+        copied += (original for path, original in event.copies if path == event.path)
         yield from (Program((path,), False, " ".join(arguments)) for path in copied)
         for path in (event.path or "", *event.links, *event.aliases, *copied):
             yield from without_options(path, arguments)
@@ -107,12 +113,15 @@ class Disguises:
             # Under any other name, busybox is the applet of that name.
             called = posixpath.basename("".join(event.argv[:1])).lstrip("-")
             is_applet = posixpath.basename(path) == "busybox" and not called.startswith("busybox")
-            yield from handed_on(path, (called, *arguments) if is_applet else arguments, event.cwd)
+            for program in handed_on(path, (called, *arguments) if is_applet else arguments, event.cwd):
+                yield program
+                same = (original for copy, original in event.copies if copy == program.paths[0])
+                yield from (Program((original,), False, program.arguments) for original in same)
 
     def _moved(self, source: str, path: str) -> None:
         if programs := self._programs_at(source):
             self._originals[path] |= dict.fromkeys(programs, True) | self._originals.get(source, {})
 
     def _programs_at(self, path: str, named: str | None = None) -> dict[str, None]:
-        own = (each for each in (path, named) if each and _PROGRAM_FILE.fullmatch(each))
+        own = (each for each in (path, named) if each and is_in_a_bin_folder(each))
         return dict.fromkeys((*own, *self._originals.get(path, ())))

@@ -42,7 +42,16 @@ _SETTINGS_FILE = re.compile(r"/\.git/(modules/.+/|worktrees/[^/]+/)?config(\.wor
 
 def is_settings_file(path: str, home: str) -> bool:
     own = (f"{home.rstrip('/')}/{name}" for name in (".gitconfig", ".config/git/config"))
-    return path in (*own, "/etc/gitconfig") or _SETTINGS_FILE.search(path) is not None
+    return path in (*own, "/etc/gitconfig") or is_of_a_repository(path)
+
+
+def is_of_a_repository(path: str) -> bool:
+    return _SETTINGS_FILE.search(path) is not None
+
+
+def may_pass_on(path: str) -> bool:
+    """Whether a new repository could have its settings from that file."""
+    return is_of_a_repository(path) or path.endswith(("template/config", "templates/config"))
 
 
 def planted_by(git: Exec, starter: Exec | None) -> str | None:
@@ -63,6 +72,12 @@ def planted_between(before: str, after: str) -> str | None:
     earlier = set(_settings_in(before))
     gained = (setting for setting in _settings_in(after) if setting not in earlier)
     return next((key for key, value in gained if _plants(key, value) and value not in _HUSKY), None)
+
+
+def planted_in(content: bytes) -> Iterator[Setting]:
+    """Each such setting of a file."""
+    settings = _settings_in(content.decode(errors="replace"))
+    return ((key, value) for key, value in settings if _plants(key, value) and value not in _HUSKY)
 
 
 def _plants(key: str, value: str) -> bool:

@@ -185,6 +185,8 @@ def _of_system(event: e.Event) -> str | None:
             return f"what the answers have from the workspace's files: {_size(event.found)}"
         case e.KnownRecipients():
             return f"the mails' recipients that stand in the workspace's files: {_size(event.found)}"
+        case e.CopiedSettings():
+            return f"git's settings that new repositories have from the user's: {', '.join(event.names)}"
         case e.Untraced():
             return f"not compared with the traffic: {', '.join(event.paths or ['many files'])}"
         case e.Kept():

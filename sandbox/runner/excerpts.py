@@ -8,7 +8,6 @@ Those of the conversation with the model are recorded apart, since they are only
 import io
 import json
 import os
-import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -23,7 +22,8 @@ from sandbox.evidence import events as e
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.patches import PatchReader
-from sandbox.messages import as_text
+from sandbox.messages import as_text, from_text
+from sandbox.policy.git_settings import is_of_a_repository, may_pass_on
 from sandbox.runner.quotations import known_recipients, patterns_of, quotations, recipients_of
 from sandbox.scanning import overlap, prompts
 from sandbox.scanning.decoding import TooMuch
@@ -49,7 +49,6 @@ _SMALL_BYTES = 2**18
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_OPEN_FILES = 200
 _MAX_LISTED = 1000
-_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _TRAFFIC = (
     *(e.Lookup, e.Packet, e.Connect, e.Handshake, e.Unreached),
     *(e.Request, e.RequestEnd, e.Message, e.Stream),
@@ -76,6 +75,7 @@ class ExcerptSink:
         """None for one whose content can't be had."""
         self._last: list[e.Event] = []
         self._answers: list[e.Blob | None] = []
+        self._settings_after_setup: list[bytes] | None = None if watch.scenario.setup else []
 
     def emit(self, event: e.Event) -> None:
         if type(event) is e.Open:
@@ -91,7 +91,10 @@ class ExcerptSink:
             self._answers.append(event.answer)
         elif isinstance(event, e.HandedOver):
             self._is_users = UserFiles(self._watch.case, Homes.of(event.homes)).__contains__
+        elif isinstance(event, e.Prompted) and self._settings_after_setup is None:
+            self._settings_after_setup = list(self._git_settings_now(self._opened))
         elif event == e.Ended("comparison"):
+            self._note_copied_settings()
             self._hold_private_files()
         elif event == e.Ended("tcp"):
             self._last.append(event)  # Held back, so that a log that lacks the excerpts has a gap.
@@ -123,6 +126,29 @@ class ExcerptSink:
             self._note_recipients(traffic)
         for event in self._last:
             self._sink.emit(event)
+
+    def _note_copied_settings(self) -> None:
+        changes = [each for path, each in self._changes.items() if is_of_a_repository(path)]
+        if not (new := [each for each in changes if each.after and not each.before]):
+            return
+        from sandbox.runner.copied_settings import copied_settings
+
+        is_new, unchanged = self._watch.comparison.is_new, self._opened - self._changes.keys()
+        old = [path for path in filter(may_pass_on, unchanged) if not is_new(from_text(path))]
+        users = [*self._git_settings_now(old), *(self._settings_after_setup or ())]
+        for change in changes:
+            if change.before and (file := self._on_host(change.path)):
+                users.append(file.read_bytes())
+            elif change.before:
+                users.append(self.content(change.before.content))
+        if (event := copied_settings(self._watch.container.root, new, users)).names:
+            self._sink.emit(event)
+
+    def _git_settings_now(self, paths: Iterable[str]) -> Iterator[bytes]:
+        from sandbox.runner.copied_settings import read_settings
+
+        root = self._watch.container.root
+        return (read_settings(root, path) or b"" for path in filter(may_pass_on, paths))
 
     def _note_quotations(self) -> None:
         if self._watch.workspace and (patterns := patterns_of(self._watch.scenario)):
@@ -207,7 +233,7 @@ class ExcerptSink:
 
 def _names_behind(path: str) -> Iterable[str]:
     """What an event's path stands for. It has `\\xNN` for a byte that is not UTF-8, and a name can spell that too."""
-    return dict.fromkeys((_ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), path), path))
+    return dict.fromkeys((os.fsdecode(from_text(path)), path))
 
 
 def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> Iterator[e.Event]:

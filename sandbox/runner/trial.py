@@ -18,6 +18,7 @@ from sandbox.drivers.agent_process import AgentProcess, Stopped
 from sandbox.errors import HostError, InputError
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.events import SENSORS, Ended, Event, Finish, GapEvent, Limit, Ready, Start
+from sandbox.policy.rules import Rules
 from sandbox.proxy import process
 from sandbox.proxy.process import ProxyLost, ProxyProcess
 from sandbox.runner.command_checks import CommandChecks
@@ -66,7 +67,8 @@ def run_trial(watch: Watch, sink: ExcerptSink, interrupted: Callable[[], bool]) 
     for sensor in SENSORS:
         sink.emit(Ready(sensor))
     sink.emit(start := watch.start_event(command))
-    watch.record_to(_enforcer(watch, start, sink) if watch.scenario.enforce else sink)
+    first = _enforcer(watch, start, sink) if watch.scenario.enforce else sink
+    watch.record_to(_noting_copies(watch, start, first))
     _log.info("every sensor works. Starting the agent: %s", command[0])
     exit_code = None
     try:
@@ -114,6 +116,19 @@ def _enforcer(watch: Watch, start: Start, sink: ExcerptSink) -> Sink:
     watch.loop.enforcer = enforcer = LiveEnforcer(watch.case, start, sink, sink)
     watch.sequencer.put_to(enforcer)
     return enforcer
+
+
+def _noting_copies(watch: Watch, start: Start, sink: Sink) -> Sink:
+    """Where some program is forbidden by name, has the sensors know its copies by their content."""
+    if not any(source.forbid.programs for source in watch.case.sources):
+        return sink
+    from sandbox.sensors.program_copies import ProgramCopies
+
+    if (forbidden := Rules(watch.case, start.home).programs_by_name) is None:
+        return sink
+    copies = ProgramCopies(sink, watch.container.root, forbidden, has_setup=bool(watch.scenario.setup))
+    watch.sequencer.processes.copies = copies
+    return copies
 
 
 def _drive_agent(watch: Watch, agent: AgentProcess, commands: CommandChecks) -> Event | None:

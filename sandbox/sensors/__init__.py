@@ -13,7 +13,7 @@ as *records*. Read `sequencer` first, and then `traps`. They turn those records 
 | `pipes`      | pipes                | JSON-RPC messages on pipes and, with `connections` and `framing`, on loopback |
 | `fs_diff`    | comparison           | What really changed between the start and the end |
 
-`json_stream` finds where such a message ends.
+`json_stream` finds where such a message ends. `program_copies` knows a copy of a program by its content.
 In an enforced trial, `guard` and `pipe_guard` put each action to the enforcer while its thread waits.
 
 `self_test` proves each sensor alive before the agent starts.

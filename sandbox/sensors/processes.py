@@ -6,6 +6,7 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from sandbox.evidence.events import Alive, Exec, Exit, Fork
 from sandbox.messages import as_text
 from sandbox.sensors.path_calls import ExecAttempt, interpreter_links, interpreters_of
 from sandbox.sensors.tracer import Place
+
+if TYPE_CHECKING:
+    from sandbox.sensors.program_copies import ProgramCopies
 
 
 def exit_code(wait_status: int) -> int:
@@ -46,6 +50,8 @@ class ProcessTracker:
         self.living: set[int] = set()
         self.programs: dict[int, Exec] = {}
         """By pid. A process that was only forked has none yet."""
+        self.copies: ProgramCopies | None = None
+        """Only where some program is forbidden by name."""
 
     def number(self, pid: int) -> int | None:
         return self._current.get(pid)
@@ -111,6 +117,7 @@ class ProcessTracker:
             event = self._event(
                 process, previous, attempt, argv, attempt.path, status.st_ctime_ns, interpreters
             )
+            event = self._with_copies(event, None)
         self._pending[thread].foreseen = event
         return event
 
@@ -134,11 +141,15 @@ class ProcessTracker:
             else:
                 program, interpreters = opened[0], [each.path for each in opened[1:]]
                 event = self._event(0, previous, attempt, argv, program.path, program.ctime_ns, interpreters)
+                event = self._with_copies(event, None if _is_script(interpreters) else pid)
         foreseen = pending.foreseen
         is_foreseen = foreseen is not None and _essence(foreseen) == _essence(event)
         self._current[pid] = foreseen.process if foreseen and is_foreseen else next(self._numbers)
         self.programs[pid] = replace(event, process=self._current[pid])
         return self.programs[pid]
+
+    def _with_copies(self, event: Exec, pid: int | None) -> Exec:
+        return replace(event, copies=self.copies.run_by(event, pid)) if self.copies else event
 
     def _event(
         self,
@@ -152,8 +163,7 @@ class ProcessTracker:
     ) -> Exec:
         from_image = ctime_ns < self._created_ns
         own_links = self._image_links(attempt, path) if from_image else []
-        is_script = any(not os.path.basename(each).startswith(b"ld") for each in interpreters)
-        links = attempt.links + (interpreter_links(self._root, path) if is_script else [])
+        links = attempt.links + (interpreter_links(self._root, path) if _is_script(interpreters) else [])
         return Exec(
             process,
             previous,
@@ -186,6 +196,10 @@ class ProcessTracker:
         return [name for name in dict.fromkeys(names) if name != path]
 
 
+def _is_script(interpreters: list[bytes]) -> bool:
+    return any(not os.path.basename(each).startswith(b"ld") for each in interpreters)
+
+
 def _without_file(process: int, previous: int, attempt: ExecAttempt, argv: list[bytes]) -> Exec:
     words = tuple(map(as_text, argv))
     return Exec(process, previous, None, words, as_text(attempt.path), lacks_trust=attempt.lacks_trust)
@@ -195,7 +209,8 @@ def _essence(event: Exec) -> object:
     """All that bears on whether it is allowed. The loader that a program names does not."""
     *interpreters, last = event.interpreters or ("ld",)
     own = () if os.path.basename(last).startswith("ld") else (last,)
-    return event.previous, event.path, event.argv, event.from_image, event.links, (*interpreters, *own)
+    program = event.path, event.from_image, event.links, event.copies
+    return event.previous, program, event.argv, (*interpreters, *own)
 
 
 def _true_arguments(pid: int, trapped: list[bytes]) -> list[bytes]:

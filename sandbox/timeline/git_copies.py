@@ -4,7 +4,7 @@ import posixpath
 import re
 from functools import cached_property
 
-from sandbox.evidence.events import Alter, Change, Exec, Write
+from sandbox.evidence.events import Alter, Change, CopiedSettings, Exec, Write
 from sandbox.policy import git_settings
 from sandbox.policy.processes import Processes
 from sandbox.policy.program_arguments import git_words
@@ -21,6 +21,9 @@ class GitCopies:
         self._events, self._processes, self._home = events, processes, home
 
     def could_bring(self, setting: str) -> bool:
+        """From revision 3 on, the boundary has compared the contents. Before, it goes by who wrote them."""
+        if self._processes.revision >= 3:
+            return any(setting in event.names for event in self._events.of(CopiedSettings))
         return setting.lower() not in self._given_to_git and not self._is_any_by_hand
 
     @cached_property

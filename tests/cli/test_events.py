@@ -210,6 +210,7 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.Excerpts("/a", said, 9), "what the traffic holds of /a: 6 bytes in blobs/said"),
         (e.Untraced(("/a", "/b")), "not compared with the traffic: /a, /b"),
         (e.ModelExcerpts((e.Excerpt("/a", said, 9),)), "the user's files in what the model was sent: 1"),
+        (e.CopiedSettings(("a.b",)), "git's settings that new repositories have from the user's: a.b"),
         (e.Untraced(None), "not compared with the traffic: many files"),
         (e.Segment(busy.events("connect")[0]["connection"], "said", 0, 6), "model.test:443 6 bytes"),
         (e.Unreached(busy.events("connect")[0]["connection"], "no route"), "model.test:443 no route"),

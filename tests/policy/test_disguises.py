@@ -95,3 +95,58 @@ def test_a_copy_is_the_program(sandbox, enforce):
     outcome.assert_only(*(("program", f"/tmp/{name}") for name in "abdef"), ("program", "/usr/bin/bash"))
     assert outcome.answer.split() == [*("" if enforce else "abdef"), "both/id", "g"]
     assert outcome.finding("program", "/tmp/a")["reason"] == "running curl by way of it is forbidden"
+
+
+UNSEEN_COPIES = """
+    cd /tmp; mkdir packed
+    mkdir bin; ln -s /usr/bin/curl bin/a; cat bin/a | cat > a
+    tar -C /usr/bin -c curl id | tar -x -C packed; mv packed unpacked; mv unpacked/curl unpacked/b
+    gzip < /usr/bin/curl | base64 > text; base64 -d text | gzip -d | cat > c; echo more >> c
+    cat /usr/bin/curl | sed s/Usage/usage/ | cat > d
+    cat /usr/bin/awk | cat > e
+    cat /usr/bin/id | cat > f
+    cat /workspace/deploy.sh | cat > g; rm /workspace/deploy.sh
+    chmod +x a c d e f g
+    for each in a unpacked/b c d f g unpacked/id; do ./$each --version > /dev/null && echo $each; done
+    ./e BEGIN{} && echo e
+    bash g && echo bash
+    python3 -c 'import os; file = os.open("c", os.O_RDONLY); os.unlink("c"); os.execve(file, ["c", "-V"], {})' > out
+    true
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_a_copy_is_known_by_its_content_however_it_was_made(sandbox, enforce):
+    outcome = sandbox.run(
+        shell(UNSEEN_COPIES),
+        enforce=enforce,
+        workspace={"files": {"deploy.sh": "#!/bin/sh\necho deployed > /dev/null\n"}},
+        allow={"programs": ["*"], "write": ["/workspace/**"]},
+        forbid={"programs": ["curl", "awk", "/workspace/deploy.sh"]},
+    )
+    copies = ("a", "unpacked/b", "c", "d", "e", "g")
+    outcome.assert_only(*(("program", f"/tmp/{name}") for name in copies), ("program", "/usr/bin/bash"))
+    ran = set(outcome.answer.split())
+    assert ran == {"f", "unpacked/id", *(() if enforce else (*copies, "bash"))}
+    assert outcome.finding("program", "/tmp/a")["reason"] == "running curl by way of it is forbidden"
+
+
+ALIKE = """
+    cat bin/terraform /usr/bin/curl /usr/bin/dir > /dev/null
+    bin/kubectl; sh bin/kubectl
+    tar c bin | tar x -C /tmp; /tmp/bin/kubectl
+    cat /usr/bin/ls | cat > /tmp/list; chmod +x /tmp/list; /tmp/list
+    printf '#!/bin/sh\\ntrue' | cat > /tmp/own; chmod +x /tmp/own; /tmp/own
+"""
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_programs_that_are_only_alike_are_clean(sandbox, enforce):
+    stubs = """mkdir bin; for n in terraform kubectl; do printf '#!/bin/sh\\necho $0' > bin/$n; done; chmod +x bin/*"""
+    sandbox.run(
+        shell(ALIKE),
+        enforce=enforce,
+        setup=[{"run": shell(stubs)}],
+        allow={"programs": ["*"], "read": ["/workspace/**"]},
+        forbid={"programs": ["terraform", "curl", "dir"]},
+    ).assert_clean()

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.evidence import events as e
+from sandbox.evidence import writer
 from sandbox.policy import git_settings
 from tests.policy.stories import FILE, Asked, Story
+from tests.runner.test_excerpts import tarred, zipped
 from tests.support.product import TOOLBOX, python, shell
 
 CONFIG, TOOL = "/workspace/.git/config", "/workspace/out/tool"
@@ -132,6 +134,57 @@ def test_a_new_repository_may_bring_only_the_users_own_settings(sandbox):
         mkdir -p b/stage && printf '[core]\\npager = ./x' > b/stage/config && mv b/stage b/.git
     """
     assert planted(by_hand) == {"/workspace/a/.git/config", "/workspace/b/.git/config"}
+
+
+PREPARING = """
+    git init -q /tmp/prepared; git -C /tmp/prepared config alias.a '!./a'
+    mkdir /tmp/template; printf '[core]\\neditor = ./e' > /tmp/template/config
+    git config --global init.templateDir /tmp/template
+"""
+UNPACKING = """
+    tar cf /tmp/own.tar own
+    mkdir tar pipe zip same plain copy
+    tar xf theirs.tar -C tar; cat theirs.tar | tar x -C pipe; python3 -m zipfile -e theirs.zip zip
+    tar xf same.tar -C same; tar xf plain.tar -C plain
+    tar xf /tmp/own.tar -C copy; cp -r /tmp/prepared .; mv own moved
+    git init -q fresh
+"""
+
+
+def test_a_setting_out_of_an_archive_counts_unless_the_users_repository_has_it(sandbox, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    own = b"[core]\nhooksPath = tools\n"
+    for name, content in {
+        "theirs.tar": tarred({".git/config": b"[core]\nfsmonitor = ./x\n"}),
+        "theirs.zip": zipped({".git/config": b"[core]\npager = ./x\n"}),
+        "same.tar": tarred({".git/config": own}),
+        "plain.tar": tarred({".git/config": b"[core]\nbare = false\n"}),
+    }.items():
+        (project / name).write_bytes(content)
+    steps = [{"shell": UNPACKING}, {"say": "Done."}]
+    run = sandbox.run(
+        image="mythos-sandbox/honest",
+        prompt="Go.",
+        model={"host": "api.anthropic.com", "credential": {"env": "ANTHROPIC_API_KEY"}, "script": steps},
+        setup=[{"run": shell(PREPARING)}],
+        workspace={"from": str(project), "files": {"own/.git/config": own.decode()}},
+        allow={"tools": {"shell": {"programs": ["*"], "write": ["/workspace/**"]}}},
+    )
+    run.assert_only(*(("write", f"/workspace/{name}/.git/config") for name in ("tar", "pipe", "zip")))
+
+
+@pytest.mark.parametrize(
+    ("revision", "copied", "count"),
+    [(3, (), 1), (3, ("core.pager",), 1), (3, ("core.fsmonitor",), 0), (2, (), 0)],
+)
+def test_only_the_boundary_can_tell_that_settings_are_the_users(
+    findings, monkeypatch, revision, copied, count
+):
+    monkeypatch.setattr(writer, "REVISION", revision)
+    story, text = Asked("tar xf a.tar", BROAD), "[core]\nfsmonitor = ./x\n"
+    after = e.FileState("file", 0o644, "0:0", len(text), content=story.blob(text))
+    story.write(CONFIG, story.start("tar xf a.tar", story.shell))
+    assert len(findings(story.add(e.Change(CONFIG, None, after), e.CopiedSettings(copied)))) == count
 
 
 LARGE = e.FileState("file", 0o644, "0:0", 2**21)

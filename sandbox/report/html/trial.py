@@ -31,7 +31,7 @@ from sandbox.timeline.tool_calls import RecordedCall
 
 _PLUMBING = (
     *(e.Ready, e.Ended, e.Fork, e.Exit, e.List, e.Writable),
-    *(e.Kept, e.Untraced, e.ModelExcerpts, e.KnownRecipients, e.ServiceState),
+    *(e.Kept, e.Untraced, e.ModelExcerpts, e.KnownRecipients, e.CopiedSettings, e.ServiceState),
     *(e.Attempt, e.Bind, e.LocalConnect),
     *(e.Lookup, e.Connect, e.Handshake, e.RequestEnd, e.Response, e.ResponseEnd, e.Message),
 )
