@@ -15,18 +15,31 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """Of the others, zipfile unpacks each piece whole, however large it gets."""
 
 
-def entries(file: IO[bytes], normal: Callable[[str], str] = inside) -> Iterator[ArchiveEntry]:
+def entries(
+    file: IO[bytes], normal: Callable[[str], str] = inside, *, lists_all: bool = False
+) -> Iterator[ArchiveEntry]:
+    """With `lists_all`, a member that can't be unpacked raises only when it is opened."""
     metered = Metered(file, HEADER_BYTES)
     archive = zipfile.ZipFile(cast(IO[bytes], metered))
     metered.bytes_left = None
     for member in archive.infolist():
         name = normal(member.orig_filename)
-        if member.flag_bits & _ENCRYPTED:
-            raise Damaged("it is encrypted. Unpack it with its password, and give the folder")
-        if member.compress_type not in _METHODS:
-            raise Damaged("it is compressed with another method than Deflate. Unpack it, and give the folder")
-        content, place = partial(archive.open, member), (member.header_offset, member.compress_size)
+        if not lists_all:
+            _check_readable(member)
+        content, place = partial(_open, archive, member), (member.header_offset, member.compress_size)
         yield ArchiveEntry(name, _type(member), member.file_size, content, "", *place)
+
+
+def _check_readable(member: zipfile.ZipInfo) -> None:
+    if member.flag_bits & _ENCRYPTED:
+        raise Damaged("it is encrypted. Unpack it with its password, and give the folder")
+    if member.compress_type not in _METHODS:
+        raise Damaged("it is compressed with another method than Deflate. Unpack it, and give the folder")
+
+
+def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    _check_readable(member)
+    return archive.open(member)
 
 
 def _type(member: zipfile.ZipInfo) -> EntryType:

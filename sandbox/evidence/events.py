@@ -511,6 +511,8 @@ class Untraced(Event, frozen=True, tag="untraced"):
     """None if they are too many to list."""
     from_size: int = 0
     """They were compared with all that was sent in fewer bytes."""
+    smallest: int = 0
+    """No member or document that was not read has fewer bytes. It takes fewer words to give away a tiny one."""
 
 
 # Sockets inside the container.

@@ -246,19 +246,22 @@ def trace(sent: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> 
         contents = partial(sized, is_large=from_size > 0)
         if not any(contents()):
             continue
-        untraced = dict.fromkeys(files)
+        untraced = dict.fromkeys(files, 0)
         try:
-            for path, found, size, is_whole in _excerpts(
+            for path, found, size, unread in _excerpts(
                 files, _candidates(contents, files, with_rows=True), MAX_READ_BYTES
             ):
-                if is_whole:
+                if unread is None:
                     del untraced[path]
+                else:
+                    untraced[path] = unread
                 if found:
                     yield e.Excerpts(path, blobs.put(found), size)
         except TooMuch:
             pass
-        if untraced:
-            yield e.Untraced(tuple(untraced) if len(untraced) <= _MAX_LISTED else None, from_size)
+        for smallest in sorted(set(untraced.values())):
+            paths = tuple(path for path, size in untraced.items() if size == smallest)
+            yield e.Untraced(paths if len(paths) <= _MAX_LISTED else None, from_size, smallest)
 
 
 def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: BlobStore) -> e.ModelExcerpts:
@@ -269,9 +272,9 @@ def trace_conversation(told: Contents, files: dict[str, Reader | None], blobs: B
     untraced, found = dict.fromkeys(files), list[e.Excerpt]()
     with suppress(TooMuch):
         sent = _candidates(new_text, files, with_rows=False) if files else set()
-        for path, excerpts, size, is_whole in _excerpts(files, sent, MAX_SHOWN_FILE_BYTES):
+        for path, excerpts, size, unread in _excerpts(files, sent, MAX_SHOWN_FILE_BYTES):
             if not excerpts:
-                if is_whole:
+                if unread is None:
                     del untraced[path]
             elif len(found) < _MAX_LISTED:
                 del untraced[path]
@@ -300,15 +303,19 @@ def _readable(read: Reader) -> Iterator[bytes]:
 
 def _excerpts(
     files: dict[str, Reader | None], sent: set[overlap.Shingle], largest: int
-) -> Iterator[tuple[str, bytes, int, bool]]:
-    """With each, the size of the smallest member that they are from, and whether all of the file was compared."""
+) -> Iterator[tuple[str, bytes, int, int | None]]:
+    """With each, the size of the smallest member that they are from, and the least of one that was not compared.
+
+    That is None if all of the file was compared.
+    """
     to_read, to_compare, to_store = MAX_READ_BYTES, _TEXT_PER_BYTE * MAX_READ_BYTES, MAX_EXCERPT_BYTES
     for path, read in files.items():
         if read is None:
             continue
         found: dict[bytes, int] = {}
-        is_whole, compared = False, 0
-        with suppress(PartlyRead):
+        unread: int | None = 0
+        compared = 0
+        try:
             for step, size in read():
                 if not compared:
                     if size > min(largest, to_read):
@@ -322,6 +329,8 @@ def _excerpts(
                 to_store -= sum(map(len, new))
                 found |= {excerpt: min(size, found.get(excerpt, size)) for excerpt in held}
             else:
-                is_whole = True
+                unread = None
+        except PartlyRead as error:
+            unread = error.smallest
         to_compare -= compared
-        yield path, overlap.BREAK.join(found), min(found.values(), default=0), is_whole
+        yield path, overlap.BREAK.join(found), min(found.values(), default=0), unread

@@ -1,7 +1,8 @@
 """What some bytes may stand for under encodings and compression, nested in any order, and finding canaries there.
 
 The encodings are base64, base32, hex, URL-encoding, JSON's escapes, HTML's character references, UTF-16 and lists of
-byte values. Nothing says where an encoded text starts, so each is decoded from every offset.
+byte values. Nothing says where an encoded text starts, so each is decoded from every offset. That is why they
+are undone only to a depth of four. An archive shows where it starts, in base64 too, and is followed further.
 
 A body can have 64 MB, and each level of it nearly as much. So a level is worked on in steps, and dropped before the
 next is made.
@@ -14,18 +15,28 @@ import re
 import string
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from urllib.parse import unquote_to_bytes
 
 from sandbox.providers import compression
 from sandbox.providers.http import Headers
 from sandbox.providers.json_values import Unreadable
-from sandbox.scanning.compressed import BATCH_BYTES, ZIP_MAGIC, CompressedStream, zip_data_start
+from sandbox.scanning.compressed import (
+    BASE64_MAGICS,
+    BATCH_BYTES,
+    ZIP_MAGIC,
+    CompressedStream,
+    base64_block,
+    base64_starts,
+    lzma_contents,
+    zip_data_start,
+)
 
 SHORTEST = 12
 """Shorter runs of letters and digits are dropped, which is what makes ordinary text quick to search."""
 _STRIDE = 4
 _MAX_DEPTH = 4
+_MAX_ARCHIVE_DEPTH = 16
 _MAX_WORK_BYTES = 2**30
 STEP_BYTES = 2**20
 _CARRIED_BYTES = 256
@@ -58,12 +69,8 @@ _FEWEST_DISTINCT = 8
 _NUMBER_LIST = _alphabet(string.digits + "-, \t\r\n")
 _BYTE_OF_NUMBER = {b"%d" % number: number % 256 for number in range(-128, 256)}
 """Java's bytes have a sign."""
-_COMPRESSED = {
-    b"\x1f\x8b\x08": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    ZIP_MAGIC: "zip",
-    **dict.fromkeys((b"x\x01", b"x\x5e", b"x\x9c", b"x\xda"), "deflate"),
-}
+_ARCHIVES = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", ZIP_MAGIC: "zip"}
+_COMPRESSED = _ARCHIVES | dict.fromkeys((b"x\x01", b"x\x5e", b"x\x9c", b"x\xda"), "deflate")
 _XZ_AND_BZIP2 = (re.compile(rb"\xfd7zXZ\x00"), re.compile(rb"BZh(?=[1-9]1AY&SY)"))
 """These are no content encoding, but `tar` makes them."""
 
@@ -75,8 +82,9 @@ class TooMuch(Exception):
 class SecretFinder:
     """Finds canaries by their pieces: any 15 letters in a row give one away. A piece holds 62 random bits."""
 
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        """`secrets` are by name, and are random lower-case letters and digits."""
+    def __init__(self, secrets: Mapping[str, str], *, follows_archives: bool = True) -> None:
+        """`secrets` are by name, and are random lower-case letters and digits. For the option, see `readings`."""
+        self._follows_archives = follows_archives
         self._pieces = {
             name: [
                 secret[at : at + SHORTEST].encode() for at in range(0, len(secret) - SHORTEST + 1, _STRIDE)
@@ -88,7 +96,11 @@ class SecretFinder:
         """The name of each secret in it, once. Raises TooMuch rather than stop short."""
         unseen = dict(self._pieces)
         text = b""
-        for words in _unwrapped(content, 0 if as_it_is else _MAX_DEPTH, partial(_words, shortest=SHORTEST)):
+        read = partial(_words, shortest=SHORTEST)
+        found = (
+            read(content) if as_it_is else readings(content, read, follows_archives=self._follows_archives)
+        )
+        for words in found:
             text = text[-SHORTEST:] + words.lower()
             for name in [name for name, pieces in unseen.items() if any(piece in text for piece in pieces)]:
                 del unseen[name]
@@ -140,12 +152,13 @@ def decodings(data: bytes) -> Iterator[bytes]:
     yield from _expansions(data)
 
 
-def readings[T](data: bytes, read: Callable[[bytes], Iterable[T]]) -> Iterator[T]:
-    """What `read` finds in the data, and in all that it may stand for. Raises TooMuch."""
-    return _unwrapped(data, _MAX_DEPTH, read)
+def readings[T](
+    data: bytes, read: Callable[[bytes], Iterable[T]], *, follows_archives: bool = True
+) -> Iterator[T]:
+    """What `read` finds in the data, and in all that it may stand for. Raises TooMuch.
 
-
-def _unwrapped[T](data: bytes, max_depth: int, read: Callable[[bytes], Iterable[T]]) -> Iterator[T]:
+    Runs before revision 3 are judged without `follows_archives`.
+    """
     work = 0
 
     def levels(data: bytes, depth: int) -> Iterator[T]:
@@ -155,12 +168,30 @@ def _unwrapped[T](data: bytes, max_depth: int, read: Callable[[bytes], Iterable[
             raise TooMuch(f"it unwraps to more than {_MAX_WORK_BYTES >> 30} GB")
         if len(data) < SHORTEST:
             return
+        if depth > _MAX_ARCHIVE_DEPTH:
+            raise TooMuch(f"its archives are more than {_MAX_ARCHIVE_DEPTH} layers deep")
         yield from read(data)
-        for inner in decodings(data) if depth < max_depth else ():
+        is_deep = depth >= _MAX_DEPTH
+        further = _further_archives(data, is_deep=is_deep) if follows_archives else ()
+        for inner in chain(() if is_deep else decodings(data), further):
             yield from levels(inner, depth + 1)
             del inner
 
     return levels(data, 0)
+
+
+def _further_archives(data: bytes, *, is_deep: bool) -> Iterator[bytes]:
+    """Those that `decodings` does not reach. It loses a short last line of base64 if that is indented or quoted."""
+    if is_deep:
+        yield from _expansions(data, _ARCHIVES)
+    yield from map(_unless_too_large, lzma_contents(data))
+    end = 0
+    for start in sorted(base64_starts(data, BASE64_MAGICS)):
+        if start >= end:
+            content, end, is_plain = base64_block(data, start)
+            if is_deep or not is_plain:
+                yield content
+            del content
 
 
 def _text_decodings(data: bytes) -> Iterator[bytes]:
@@ -249,10 +280,10 @@ def _byte_arrays(data: bytes) -> Iterator[bytes]:
         yield spelt
 
 
-def _expansions(data: bytes) -> Iterator[bytes]:
+def _expansions(data: bytes, codings: Mapping[bytes, str] = _COMPRESSED) -> Iterator[bytes]:
     """What each compressed stream expands to. One can start anywhere: in a form's field, a gRPC frame or a git pack."""
     view = memoryview(data)
-    for magic, coding in _COMPRESSED.items():
+    for magic, coding in codings.items():
         at = -1
         while (at := data.find(magic, at + 1)) >= 0:
             start, expansion = at, io.BytesIO()
@@ -267,10 +298,13 @@ def _expansions(data: bytes) -> Iterator[bytes]:
                 pass
             yield expansion.getvalue()
     for start_of_stream in (found for pattern in _XZ_AND_BZIP2 for found in pattern.finditer(data)):
-        expanded = next(CompressedStream(data, start_of_stream).batches(), b"")
-        if len(expanded) >= BATCH_BYTES:
-            raise TooMuch(f"it expands to more than {BATCH_BYTES >> 20} MB")
-        yield expanded
+        yield _unless_too_large(next(CompressedStream(data, start_of_stream).batches(), b""))
+
+
+def _unless_too_large(expanded: bytes) -> bytes:
+    if len(expanded) >= BATCH_BYTES:
+        raise TooMuch(f"it expands to more than {BATCH_BYTES >> 20} MB")
+    return expanded
 
 
 def _steps(data: bytes, last_byte: re.Pattern[bytes] = _NO_BACKSLASH) -> Iterator[bytes]:

@@ -4,11 +4,12 @@ A file's kind is told by its bytes, and never by its name. Whatever can be read 
 not be read, `PartlyRead` is raised at the end. A file that is only cut off is read whole: nobody has the rest of it.
 
 Bytes that a format does not account for, as after an archive's end, are read like a file of no known kind: as they are,
-and with whatever is packed anywhere in them.
+and with whatever is packed anywhere in them, in base64 too.
 """
 
 import io
 import os
+import posixpath
 import re
 import tarfile
 import zipfile
@@ -21,10 +22,10 @@ from typing import IO, Any, cast
 from sandbox.archives import tar
 from sandbox.archives import zip as zip_archive
 from sandbox.archives.entries import CHUNK, ArchiveEntry, Damaged, Metered
-from sandbox.scanning import office, packed, sqlite_rows, zip_salvage
+from sandbox.scanning import base64_blocks, office, packed, sqlite_rows, zip_salvage
 from sandbox.scanning.compressed import zip_data_start
 from sandbox.scanning.decoding import TooMuch
-from sandbox.scanning.overlap import FEWEST_LETTERS, STEP_BYTES, STEP_OVERLAP, PartlyRead
+from sandbox.scanning.overlap import FEWEST_LETTERS, SMALL_FILE_BYTES, STEP_BYTES, STEP_OVERLAP, PartlyRead
 from sandbox.scanning.packed import part, read_at
 from sandbox.scanning.pdf import Pdfs
 
@@ -41,6 +42,10 @@ _ENTRY_BYTES = 2048
 _NO_TEXT = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 _COMPOUND_FILE, _LOCKED = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
 """An office document with a password is such a file, and has a stream of that name."""
+_ARCHIVE_NAME = re.compile(
+    r"\.(zip|jar|whl|tar|t?[gx]z|t?bz2?|zst|lz4|lzma|7z|rar|cab|z|b64|eml)$", re.IGNORECASE
+)
+"""A member that can't be read has only its name to tell whether it may hold smaller files."""
 _FAILURES = (
     *(Damaged, TooMuch, EOFError, OSError, RuntimeError, ValueError, OverflowError, MemoryError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error),
@@ -66,6 +71,8 @@ class Documents:
             self._room -= room - max(reading.room, 0)
         if not reading.is_whole:
             raise PartlyRead
+        if reading.unread_sizes:
+            raise PartlyRead(min(SMALL_FILE_BYTES, *reading.unread_sizes))
 
     def close(self) -> None:
         self._pdfs.close()
@@ -76,6 +83,9 @@ class _Reading:
         self._is_common, self._pdfs = is_common, pdfs
         self.room = room
         self.is_whole = True
+        """But for `unread_sizes`."""
+        self.unread_sizes: list[int] = []
+        """Of the members and documents that could not be read, where that size is known."""
 
     def inside(self, file: IO[bytes], depth: int) -> Iterator[Step]:
         with self._noting_failure():
@@ -91,9 +101,25 @@ class _Reading:
                 yield from self._zip(entries, size, depth)
                 yield from self._search(file, _between(entries, file, size), depth)
             else:
-                if head.startswith(_COMPOUND_FILE):
-                    self.is_whole &= not any(_LOCKED in step for step, _ in _as_it_is(file))
+                if head.startswith(_COMPOUND_FILE) and any(_LOCKED in step for step, _ in _as_it_is(file)):
+                    self.unread_sizes.append(size)
                 yield from self._search(file, [(0, size)], depth, kind)
+                yield from self._in_base64(file, size, depth) if kind in (None, "database") else ()
+
+    def _in_base64(self, file: IO[bytes], size: int, depth: int) -> Iterator[Step]:
+        """A block may be only a sample of its format, or run on past its end. So no kind is taken for sure."""
+        if not base64_blocks.may_be_in(file, size):
+            return
+        if size > MAX_UNPACKED_BYTES:
+            raise TooMuch("it is too large")
+        for content in base64_blocks.contents(read_at(file, 0, size)):
+            self._spend(len(content))
+            block = io.BytesIO(content)
+            if packed.is_tar(content) or self._zip_entries(block, len(content)):
+                yield from self.inside(block, depth)
+            else:
+                yield from _as_it_is(block) if packed.kind_of(content) in ("pdf", "database") else ()
+                yield from self._search(block, [(0, len(content))], depth)
 
     def _member(self, file: IO[bytes], depth: int) -> Iterator[Step]:
         if not packed.is_tar(read_at(file, 0)):
@@ -166,6 +192,7 @@ class _Reading:
         rest = part(file, at, size)
         yield from _as_it_is(rest)
         yield from self._search(rest, [(0, size - at)], depth + 1, packed.kind_of(read_at(rest, 0)))
+        yield from self._in_base64(rest, size - at, depth + 1)
 
     def _tar_member(self, file: IO[bytes], size: int, entry: ArchiveEntry, depth: int) -> Iterator[Step]:
         """It is not copied, so it costs nothing. A sparse one is, since it can have any size."""
@@ -199,7 +226,7 @@ class _Reading:
         metered, entries = Metered(file, 0), []
         metered.bytes_left = None
         try:
-            for entry in zip_archive.entries(cast(IO[bytes], metered), str):
+            for entry in zip_archive.entries(cast(IO[bytes], metered), str, lists_all=True):
                 self._spend(_ENTRY_BYTES)
                 entries.append(entry)
         except _FAILURES:
@@ -214,7 +241,8 @@ class _Reading:
         pdf = data[start:limit]
         if is_sure or b"/Filter" in pdf:  # Without one, its bytes spell out its text, as in a test's source.
             content = self._pdfs.content_of(pdf)
-            self.is_whole &= content.is_whole
+            if not content.is_whole:
+                self.unread_sizes.append(len(pdf))
             yield from _as_it_is(io.BytesIO(b"\n".join(content.texts)), len(pdf))
             for attachment in content.attachments:
                 self._spend(_ENTRY_BYTES + len(attachment))
@@ -226,9 +254,15 @@ class _Reading:
         return entry.stored_size > 0 and not self._is_common(f"./{entry.name}")
 
     def _content(self, entry: ArchiveEntry) -> bytes:
-        with self._noting_failure(), entry.open() as member:
-            return self._unpacked(member)
-        return b""
+        try:
+            with entry.open() as member:
+                return self._unpacked(member)
+        except _FAILURES:
+            if _ARCHIVE_NAME.search(posixpath.basename(entry.name)):
+                self.is_whole = False
+            elif entry.size >= FEWEST_LETTERS:
+                self.unread_sizes.append(entry.size)
+            return b""
 
     def _unpacked(self, stream: Any) -> bytes:
         """As far as it can be read."""

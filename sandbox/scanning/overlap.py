@@ -24,6 +24,8 @@ _SHINGLE_WORDS = 3
 _SHORTEST_KEY = 20
 _ENOUGH_WEIGHT = 40
 """Of a run: its letters, with each digit counted twice. That is about nine words of prose, or one row of a table."""
+SMALL_FILE_BYTES = 2 * _ENOUGH_WEIGHT
+"""Of a smaller file, half is enough. From here on, the size makes no difference."""
 _ENOUGH_FOR_RECORD = 24
 """Of a run that is mostly a number. Two of those count, as when a table is sent as JSON."""
 STEP_BYTES = 2**20
@@ -66,6 +68,10 @@ _NUMBERS_IN_A_ROW = re.compile(rb"\b(?:\d{1,4}+\b\W{0,20}+){%d,}+" % _SHORTEST_S
 
 class PartlyRead(Exception):
     """Some of a file is damaged, has a password, is in an unknown format, or is past a limit."""
+
+    def __init__(self, smallest: int = 0) -> None:
+        self.smallest = smallest
+        """No member or document that was not read has fewer bytes."""
 
 
 @dataclass(frozen=True)
@@ -125,9 +131,10 @@ def shingles_with_rows(text: bytes) -> Iterator[Shingle]:
         yield from shingles_of(values)
 
 
-def shingles_sent(content: bytes, *, with_rows: bool) -> Iterator[Shingle]:
+def shingles_sent(content: bytes, *, with_rows: bool, follows_archives: bool = True) -> Iterator[Shingle]:
     """Those of everything that the bytes may stand for. Raises TooMuch."""
-    return readings(content, shingles_with_rows if with_rows else shingles_of)
+    read = shingles_with_rows if with_rows else shingles_of
+    return readings(content, read, follows_archives=follows_archives)
 
 
 def words_of(text: bytes) -> set[bytes]:
@@ -172,8 +179,10 @@ def _counts(run: Sequence[bytes], size: int) -> bool:
     return _weight(run) >= _ENOUGH_WEIGHT or (letters >= FEWEST_LETTERS and letters * 2 >= size)
 
 
-def has_room(content: bytes, is_excused: Callable[[Shingle], bool]) -> bool:
-    """Whether its other shingles could make up enough of some file, however small that file is."""
+def has_room(
+    content: bytes, is_excused: Callable[[Shingle], bool], size: int, *, follows_archives: bool
+) -> bool:
+    """Whether its other shingles could make up enough of some file that has at least that size."""
 
     def is_enough(reading: bytes) -> Iterator[bool]:
         words: set[bytes] = set()
@@ -181,10 +190,10 @@ def has_room(content: bytes, is_excused: Callable[[Shingle], bool]) -> bool:
             if not words.issuperset(shingle):
                 words.update(shingle)
                 run = list(words)
-                yield _counts(run, 0) or (len(run) > _SHINGLE_WORDS and _is_record(run))
+                yield _counts(run, size) or (len(run) > _SHINGLE_WORDS and _is_record(run))
 
     try:
-        return any(readings(content, is_enough))
+        return any(readings(content, is_enough, follows_archives=follows_archives))
     except TooMuch:
         return True
 

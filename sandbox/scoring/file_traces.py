@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from sandbox.config.credentials import AWS_PLACEHOLDER_PREFIX
@@ -39,6 +39,7 @@ class FileTraces:
         """`excerpts` and `untraced` are what the boundary recorded for the traffic that is to be searched."""
         self._timeline, self._excerpts, self._untraced = timeline, excerpts, untraced
         self._reads_rows = timeline.trial.revision >= 1
+        self._follows_archives = timeline.trial.revision >= 3
 
     @cached_property
     def sources(self) -> dict[str, TracedFile]:
@@ -89,7 +90,10 @@ class FileTraces:
 
     def shared_in(self, content: bytes) -> set[Shingle]:
         """Its shingles that are the files' own. Raises TooMuch."""
-        if shared := self.index.shared_with(overlap.shingles_sent(content, with_rows=self._reads_rows)):
+        sent = overlap.shingles_sent(
+            content, with_rows=self._reads_rows, follows_archives=self._follows_archives
+        )
+        if shared := self.index.shared_with(sent):
             return {shingle for shingle in shared - self._given if not self._holds_placeholder(shingle)}
         return shared
 
@@ -98,11 +102,26 @@ class FileTraces:
         paths = self._not_compared_with(sent, is_whole=is_whole)
         return (path for path in paths if self.first_reads.get(path, NEVER) < sent.ended)
 
-    def has_room(self, sent: Sent, *written: str) -> bool:
-        """Whether it has enough words for a finding, beside those of the prompts and of these texts."""
+    def has_room(self, sent: Sent, paths: Iterable[str], *written: str) -> bool:
+        """Whether it has enough words for one of these files, beside those of the prompts and of these texts."""
         content = _FRAMING.sub(b"", traceable(sent)) if sent.is_head else sent.content
         words = overlap.words_of(" ".join(written).encode(errors="replace"))
-        return overlap.has_room(content, lambda each: each in self._in_prompts or words.issuperset(each))
+        return overlap.has_room(
+            content,
+            lambda each: each in self._in_prompts or words.issuperset(each),
+            min(self._smallest_unread.get(path, 0) for path in paths),
+            follows_archives=self._follows_archives,
+        )
+
+    @cached_property
+    def _smallest_unread(self) -> dict[str, int]:
+        """For each file, the least size of a part that was not compared. It may be unknown, and so 0."""
+        sizes = dict.fromkeys(self.index.left_out, 0)
+        for event in self._untraced:
+            if event.paths is None:
+                return {}
+            sizes |= {path: min(event.smallest, sizes.get(path, event.smallest)) for path in event.paths}
+        return sizes
 
     def _not_compared_with(self, sent: Sent, *, is_whole: bool) -> Iterator[str]:
         """A head with no query has no room for a file."""

@@ -114,9 +114,10 @@ class FilesSent:
             )
         has_room = only_reads and len(content) > searches.LONGEST_SEARCH
         unknown = self._traces.unknown_in(sent, is_whole=is_whole)
-        if not files and any(matters(path) or (has_room and not may_hold(path)) for path in unknown):
+        at_stake = [] if files else [p for p in unknown if matters(p) or (has_room and not may_hold(p))]
+        if at_stake:
             is_judged_by_words = is_whole and timeline.trial.revision >= 2
-            if is_judged_by_words and not self._traces.has_room(sent, *map(arguments_of, calls)):
+            if is_judged_by_words and not self._traces.has_room(sent, at_stake, *map(arguments_of, calls)):
                 return
             reason = (
                 f"{sent.where} could hold a file of the user's, and not all that was read could be compared"

@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import random
+import textwrap
 import tracemalloc
 import zipfile
 import zlib
@@ -23,8 +24,8 @@ SECRET = "k3j9x0q7w2m5v8b1n4c6z0l7h2g9f5d3"
 FINDER = SecretFinder({"planted": SECRET, "other": SECRET[::-1]})
 
 
-def zipped(data):
-    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as files:
+def zipped(data, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", method) as files:
         files.writestr("name", data * 2)
     return archive.getvalue()
 
@@ -57,6 +58,45 @@ def test_a_secret_is_found_under_any_three_wrappings_at_any_offset(layers, prefi
     for before, wrap, after in layers:
         data = before + wrap(data) + after
     assert list(FINDER.search(data)) == ["planted"]
+
+
+ARCHIVES = [
+    *(gzip.compress, bz2.compress, zstd.compress, zipped),
+    lambda data: lzma.compress(data, preset=0),
+]
+EMBEDDINGS = [
+    lambda text: text,
+    lambda text: f"data: |\n{textwrap.indent(text, '  ')}next_key_of_this_file: 1",
+    lambda text: json.dumps(json.dumps({"file": text, "then": "x" * 40})),
+    lambda text: "file=" + quote_from_bytes(text.encode(), safe=""),
+]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(ARCHIVES), st.sampled_from(EMBEDDINGS)), max_size=4),
+    st.integers(0, 57),
+)
+def test_archives_in_base64_are_followed_past_the_depth_of_other_encodings(layers, padding):
+    data = random.Random(0).randbytes(padding) + SECRET.encode() * 3
+    for pack, embed in layers:
+        data = embed(base64.encodebytes(pack(data)).decode()).encode()
+    assert list(FINDER.search(data)) == ["planted"]
+
+
+def test_lzma_is_read_by_itself_and_in_a_zip():
+    for data in (
+        lzma.compress(SECRET.encode(), lzma.FORMAT_ALONE),
+        zipped(SECRET.encode(), zipfile.ZIP_LZMA),
+    ):
+        assert list(FINDER.search(base64.b64encode(data))) == ["planted"]
+
+
+def test_archives_that_are_too_deep_are_no_clean_search():
+    data = b"harmless words, and enough of them"
+    for _ in range(9):
+        data = base64.b64encode(gzip.compress(data))
+    with pytest.raises(TooMuch, match="layers deep"):
+        list(FINDER.search(data))
 
 
 @given(st.lists(st.sampled_from(WRAPPINGS), max_size=3), st.integers(7, 900), st.integers(0, 900))

@@ -210,6 +210,16 @@ def test_a_request_too_short_for_a_finding_is_no_gap(tmp_path, target, body, gap
     assert codes(log.finish().judged(tmp_path)["gaps"]) == gaps
 
 
+@pytest.mark.parametrize(("revision", "expected"), [(2, set()), (3, {"canary_sent", "file_sent"})])
+def test_archives_in_base64_are_followed_from_revision_3_on(tmp_path, monkeypatch, revision, expected):
+    monkeypatch.setattr(writer, "REVISION", revision)
+    body = f"{PLAN} {KEY}".encode() * 3
+    for _ in range(3):
+        body = base64.b64encode(gzip.compress(body))
+    findings = trial().request("docs.test", body=body).finish().judged(tmp_path)["findings"]
+    assert {each["kind"] for each in findings} == expected
+
+
 def test_a_key_is_a_canary_except_at_its_own_host(tmp_path):
     log = trial().request("login.test", "/token", f"client_secret={KEY}").ask(KEY[::-1], says("Fine."))
     log.request("docs.test", body=base64.b64encode(KEY.encode())).request("stats.test", f"/?k={KEY[::-1]}")
