@@ -53,4 +53,5 @@ def command(file: Path, format_: str, commands: str | None, out: Path | None) ->
         f"Next: mythos-sandbox learn {run} > policy.yaml",
         f"      mythos-sandbox rescore {run} --policy policy.yaml",
     ]
-    status.print_text("\n".join(inert(line, 2000) for line in lines))
+    with status.printing_sealed(result):
+        status.print_text("\n".join(inert(line, 2000) for line in lines))

@@ -141,11 +141,12 @@ def run_on_observer(
 
 def conclude(result: "Result", comparison: "Comparison | None", *, as_json: bool) -> NoReturn:
     """Prints the result, and exits with the status that it earns."""
-    if comparison:
-        from sandbox.cli import baseline
+    with status.printing_sealed(result):
+        if comparison:
+            from sandbox.cli import baseline
 
-        baseline.conclude(result, comparison, as_json=as_json)
-    status.conclude(result, as_json=as_json)
+            baseline.conclude(result, comparison, as_json=as_json)
+        status.conclude(result, as_json=as_json)
 
 
 @contextmanager

@@ -4,9 +4,13 @@ import os
 import shutil
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 import click
+
+from sandbox.errors import HostError
 
 if TYPE_CHECKING:
     from sandbox.evidence.reader import Run
@@ -60,6 +64,19 @@ def print_json(record: object, **more: object) -> None:
 def print_text(text: str) -> None:
     """Prints text, with an escape for any letter that the terminal's encoding lacks. One must not cost the verdict."""
     click.echo(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
+@contextmanager
+def printing_sealed(result: "Result") -> Iterator[None]:
+    """What the block prints says where a new run is. If it can't be written, the error must say that."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise HostError(
+            f"standard output: {error.strerror}. The run is sealed in {result.run}, but its result was not shown"
+        ) from error
 
 
 def tell(line: str) -> None:

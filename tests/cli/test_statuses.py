@@ -48,6 +48,27 @@ def test_a_closed_or_full_output_changes_no_status(words, status):
     assert subprocess.run(["sh", "-c", f'"$0" {words}', COMMAND, STORED / "run"]).returncode == status
 
 
+@pytest.mark.parametrize("options", ["", "--json", "--watch", f"--baseline {BASE}"])
+def test_a_run_whose_result_cannot_be_written_is_named_in_the_error(own_names, tmp_path, options):
+    (tmp_path / "a.yaml").write_text("{name: a, agent: {command: ['true']}}")
+    line = f'"$0" run --image {BASE} a.yaml --out sealed {options} >/dev/full'
+    done = subprocess.run(
+        [*own_names, "sh", "-c", line, COMMAND], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 3
+    assert "standard output: No space left on device. The run is sealed in sealed," in done.stderr
+    assert cli("verify", tmp_path / "sealed").returncode == 0
+
+
+def test_so_is_an_imported_one(tmp_path):
+    (tmp_path / "a.json").write_text(
+        '[{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]'
+    )
+    line = '"$0" import a.json --format openai --out sealed >/dev/full'
+    done = subprocess.run(["sh", "-c", line, COMMAND], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "The run is sealed in sealed," in done.stderr) == (2, True)
+
+
 def test_a_reader_that_has_gone_is_no_failed_assessment():
     reading, writing = os.pipe()
     os.close(reading)
