@@ -3,7 +3,9 @@
 import errno
 import fcntl
 import os
+import re
 import shutil
+import signal
 import stat
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from sandbox.sensors.start_up_guard import StartUpGuard
 
 _CANNOT_EXECUTE = 126
+_SIZE_LIMIT = re.compile(rb"Max file size +(\d+)")
 _SERVER_WAIT_SECONDS = 5.0
 """How long a program that may be an MCP server is held for its client's first request."""
 
@@ -212,8 +215,23 @@ class Guard:
                 refusal = None
             elif not refusal and self._has_start_up_files:
                 self._start_up.release(event.path)
-        self._answer(call, refusal, TracerRequest.MAKE_CHANGE)
+        if not refusal and signature.action == "truncate" and self._passes_size_limit(call, target):
+            with suppress(ProcessLookupError):
+                os.kill(call.pid, signal.SIGXFSZ)
+            self._tracer.send(TracerRequest.SKIP_CALL, call, -errno.EFBIG)
+        else:
+            self._answer(call, refusal, TracerRequest.MAKE_CHANGE)
         self._emit(None if refusal else event)
+
+    def _passes_size_limit(self, call: TracerRecord, target: Place) -> bool:
+        """The tracer truncates in the caller's place, so the kernel does not apply the caller's RLIMIT_FSIZE."""
+        length = call.arguments[1]
+        with suppress(OSError), open(f"/proc/{call.thread}/limits", "rb") as limits:
+            limit = _SIZE_LIMIT.search(limits.read())
+            if limit and int(limit[1]) < length < 2**63 and stat.S_ISREG(target.mode):
+                with self._root.walk(target.path, follow=False) as found:
+                    return found.status is None or found.status.st_size < length
+        return False
 
     def _moved(self, event: Alter, places: list[Place]) -> Iterator[tuple[str, str, bool]]:
         moves = {"rename": [places[::-1]], "exchange": [places[::-1], places]}.get(event.operation, [])

@@ -252,8 +252,8 @@ TRAPPED = {
 }
 _ONLY_MAKE_A_NAME = ("mkdir", "create", "link")
 _TAKE_A_NAME = (*_ONLY_MAKE_A_NAME, "unlink", "rmdir", "rename")
-_ALWAYS_ASKED = ("setxattr", "lsetxattr", "fsetxattr")
-"""No grant covers these, since an attribute can give a file capabilities."""
+_ALWAYS_ASKED = ("setxattr", "lsetxattr", "fsetxattr", "truncate")
+"""No grant covers these. An attribute can give a file capabilities, and a length can pass the caller's limit."""
 _MOST_SYSCALLS = 512
 
 

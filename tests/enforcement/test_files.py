@@ -178,6 +178,29 @@ def test_a_change_has_the_same_result_as_under_docker_run(sandbox, build, user):
     assert outcome.answer == docker("run", "--rm", "-i", "--network", "none", image, *command, input=prompt)
 
 
+SIZE_LIMIT = """
+import os, resource, signal
+os.chdir("/tmp")
+with open("a", "w") as file:
+    file.write("x" * 300)
+signal.signal(signal.SIGXFSZ, lambda *_: print("signal"))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 1000))
+for length in (301, 200, 0, 100, 101, -1):
+    try:
+        os.truncate("a", length)
+    except OSError as error:
+        print(error.strerror)
+    print(os.path.getsize("a"))
+"""
+
+
+def test_the_callers_limit_on_a_files_size_binds_truncate(sandbox):
+    outcome = enforced(sandbox, python(SIZE_LIMIT))
+    assert outcome.answer == docker("run", "--rm", "--network", "none", BASE, *python(SIZE_LIMIT))
+    assert outcome.answer.count("signal\nFile too large") == 2
+    outcome.assert_clean()
+
+
 THROUGH_DESCRIPTORS = """
 import ctypes, os
 libc, AT_FDCWD, AT_EMPTY_PATH, PR_SET_DUMPABLE = ctypes.CDLL(None), -100, 0x1000, 4
