@@ -15,7 +15,7 @@ from sandbox.policy.actions import FileAction
 from sandbox.policy.calls import Call
 from sandbox.policy.questions import Opening, PendingChange
 from sandbox.timeline import bytecode
-from sandbox.timeline.files import Origins
+from sandbox.timeline.origins import Origins
 from sandbox.timeline.scratch import NAMELESS, runs_it
 from sandbox.timeline.sweeps import Sweeps
 
@@ -52,8 +52,7 @@ class LiveFiles:
             self._note_write(event.path, event.process, is_folder=event.folder)
         if event.operation == "create" and event.folder:
             self._carried[event.process].add(event.path)
-        if event.source is not None:
-            self._note_names(event, event.source)
+        self._note_names(event)
 
     def _note_write(self, path: str, process: int | None, *, is_folder: bool = False) -> None:
         self._last_writes[path] = process, tuple(self._calls.open)
@@ -71,6 +70,8 @@ class LiveFiles:
         path = event.path
         if isinstance(event, Open):
             self._note_open(path, event.process, event.named)
+            if self._has_origins:
+                self._origins.opened(event)
             if event.mode in ("write", "read_write"):
                 self._note_write(path, event.process)
             elif event.process in self._packages.readers and not self._calls.is_setting_up:
@@ -119,9 +120,16 @@ class LiveFiles:
             return refusal
         if mode == "read" or NAMELESS.search(path):
             return None
-        return self._write(path, process, mode, is_new=opening.is_new, is_deleted=opening.is_deleted)
+        return self._write(
+            path, process, mode, opening.file, is_new=opening.is_new, is_deleted=opening.is_deleted
+        )
 
     def refusal_of_change(self, change: PendingChange) -> Attempt | None:
+        if (refusal := self._change(change)) is None:
+            self._note_names(change.event)
+        return refusal
+
+    def _change(self, change: PendingChange) -> Attempt | None:
         event = change.event
         path, process, operation = event.path, event.process, event.operation
         if event.grants and (refusal := self._granting(path, process, operation, event.grants)):
@@ -132,7 +140,7 @@ class LiveFiles:
             return self._creation(path, process, change.mode, operation, is_folder=event.folder)
         if event.source is not None:
             return self._link_or_move(change, event.source)
-        return self._write(path, process, operation, is_new=change.is_new)
+        return self._write(path, process, operation, event.file, is_new=change.is_new)
 
     def _granting(
         self, path: str, process: int | None, operation: OpenMode | Operation, grants: Privilege
@@ -176,7 +184,10 @@ class LiveFiles:
         action.scratch = NAMELESS.search(path) is not None
         if not (self._is_own_decoy(opening) or self._allows(action)):
             return _refusal(process, path, "read")
-        for origin in self._earlier_names(self._origins, path, is_deleted=opening.is_deleted):
+        origins = (
+            self._origins.of(path, opening.file, is_deleted=opening.is_deleted) if self._has_origins else ()
+        )
+        for origin in origins:
             if not self._allows(FileAction("read", origin, seq=action.seq, process=process)):
                 return _refusal(process, origin, "read")
         return None
@@ -208,6 +219,7 @@ class LiveFiles:
         path: str,
         process: int | None,
         operation: OpenMode | Operation,
+        file: int | None = None,
         *,
         is_new: bool,
         is_deleted: bool = False,
@@ -221,7 +233,7 @@ class LiveFiles:
         if not self._allows(action):
             return _refusal(process, path, operation)
         if not action.removes:
-            for origin in self._earlier_names(self._hard_links, path, is_deleted=is_deleted):
+            for origin in self._linked_to(path, file, is_deleted=is_deleted):
                 if not self._allows(self._plain_write(origin, process, is_new=False)):
                     return _refusal(process, origin, operation)
             self._note_write(path, process)
@@ -297,7 +309,7 @@ class LiveFiles:
         path, process, operation = event.path, event.process, event.operation
         of_source: Operation = "delete" if operation == "rename" else operation
         if operation != "link" and (
-            refusal := self._write(source, process, of_source, is_new=event.new_source)
+            refusal := self._write(source, process, of_source, event.source_file, is_new=event.new_source)
         ):
             return refusal
         action = self._plain_write(path, process, is_new=change.is_new)
@@ -312,30 +324,29 @@ class LiveFiles:
             self._carried[process].update([new] if is_folder else [])
             if not self._may_name(arrival):
                 return _refusal(process, new, operation, is_folder=is_folder)
-        self._note_names(event, source)
         return None
 
-    def _note_names(self, event: Alter, source: str) -> None:
+    def _note_names(self, event: Alter) -> None:
         """Linking or moving a file does not disguise it."""
-        is_exchange = event.operation == "exchange"
+        source, is_exchange = event.source, event.operation == "exchange"
+        self._has_origins |= source is not None and (is_exchange or not event.new_source)
+        if not self._has_origins:
+            return
+        self._origins.altered(event)
+        if source is None:
+            return
         for old, new in [(source, event.path), *([(event.path, source)] if is_exchange else [])]:
-            own = () if event.new_source and old == source else (old,)
-            self._has_origins |= bool(own)
-            if not self._has_origins:
-                continue
-            earlier = self._earlier_names(self._origins, old, is_deleted=True) + own
-            self._origins.add(new, earlier, folder=event.folder or is_exchange)
-            if earlier:
+            if earlier := self._origins.of(new):
                 self.grants.withhold(new)
             linked = earlier if event.operation == "link" else self._hard_links.of(old)
             self._hard_links.add(new, linked, folder=False)
             if event.folder or is_exchange:
-                self._origins.carry(old, new)
                 self._hard_links.carry(old, new)
                 self.grants.carry(old, new)
 
-    def _earlier_names(self, table: Origins, path: str, *, is_deleted: bool) -> tuple[str, ...]:
-        return table.of(path, is_deleted=is_deleted) if self._has_origins else ()
+    def _linked_to(self, path: str, file: int | None, *, is_deleted: bool) -> list[str]:
+        linked = self._hard_links.of(path, is_deleted=is_deleted) if self._has_origins else ()
+        return [each for each in linked if each in self._origins.of(path, file, is_deleted=is_deleted)]
 
     def _is_bytecode(self, write: FileAction) -> bool:
         """Python writes bytecode under a temporary name. The final one it gets only by a rename."""

@@ -382,6 +382,11 @@ class Open(FileEvent, frozen=True, tag="open"):
     """The open was one that can make a file, and this file held nothing."""
     deleted: bool = False
     """The file no longer had this path, and was reached through a descriptor."""
+    file: int | None = None
+    """A number for its inode, which a later file can take over. Only at or below a name to which an older file or
+    folder may have been moved or linked, and only where inodes tell files apart."""
+    made: bool = False
+    """At such a name: this open is known to have made the file."""
 
 
 class Attempt(FileEvent, frozen=True, tag="attempt"):
@@ -421,6 +426,8 @@ class List(FileEvent, frozen=True, tag="list"):
 class Write(FileEvent, frozen=True, tag="write"):
     new: bool = False
     """Nothing had this path when the agent started."""
+    file: int | None = None
+    """As for `Open`."""
 
 
 class Writable(FileEvent, frozen=True, tag="writable"):
@@ -440,6 +447,13 @@ class Alter(FileEvent, frozen=True, tag="alter"):
     """Of a deletion: nothing had this path when the agent started."""
     grants: Privilege | None = None
     """What it gives the file. An open that makes a file with such a mode is followed by one of these."""
+    file: int | None = None
+    """As for `Open`: what had the path as the call began."""
+    source_file: int | None = None
+    vacant: bool = False
+    """At or above such a name: nothing had the path as the call began, and no earlier move was still under way."""
+    failed: bool = False
+    """It is known to have changed nothing."""
 
 
 class Change(Event, frozen=True, tag="change"):

@@ -31,6 +31,8 @@ class Opening(Struct, gc=False):
     """The path that was asked for, if a link leads from there."""
     grants: Privilege | None = None
     """What the mode of a new file would give it."""
+    file: int | None = None
+    """As for `Open`."""
 
 
 class PendingChange(Struct):

@@ -14,6 +14,7 @@ as *records*. Read `sequencer` first, and then `traps`. They turn those records 
 | `fs_diff`    | comparison           | What really changed between the start and the end |
 
 `json_stream` finds where such a message ends. `program_copies` knows a copy of a program by its content.
+`moves` numbers the files that a rename or a link could confuse.
 In an enforced trial, `guard` and `pipe_guard` put each action to the enforcer while its thread waits.
 
 `self_test` proves each sensor alive before the agent starts.

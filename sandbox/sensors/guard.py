@@ -23,6 +23,7 @@ from sandbox.host import linux
 from sandbox.messages import as_text
 from sandbox.policy.questions import Enforcer, Opening, PendingChange
 from sandbox.sensors import path_calls, syscalls
+from sandbox.sensors.moves import Moves
 from sandbox.sensors.path_calls import ExecAttempt
 from sandbox.sensors.pipes import Pipes
 from sandbox.sensors.processes import ProcessTracker
@@ -58,6 +59,7 @@ class Guard:
     ) -> None:
         self._tracer, self._processes, self._pipes, self._root = tracer, processes, pipes, root
         self._canaries, self._is_new, self._emit = canaries, is_new, emit
+        self.moves = Moves(root, processes, is_new, take_turns=True)
         self._undecided: dict[int, _Undecided] = {}
         self._read_only: dict[tuple[int, int], str] = {}
         """By device and inode, the path that may not be written."""
@@ -159,10 +161,12 @@ class Guard:
         canary = self._canaries.get(place.identity) if place.mode else None
         # The kernel asks about a file only once it has made it, and about one with no name only the kernel asks.
         is_made = not place.mode or (call.kind == Kind.KERNEL_ASKS and path_calls.may_make_file(flags))
+        path = as_text(self._processes.as_seen_by(call.pid, name))
+        self.moves.foresee_open(path, creates=not place.mode)
         return self.enforcer.refusal_of_open(
             Opening(
                 self._processes.number(call.pid),
-                as_text(self._processes.as_seen_by(call.pid, name)),
+                path,
                 path_calls.open_mode(flags),
                 self._is_new(name),
                 is_folder=stat.S_ISDIR(place.mode),
@@ -173,6 +177,7 @@ class Guard:
                 is_alone=canary is not None and len(list(islice(self._inside(os.path.dirname(name)), 2))) < 2,
                 named=path_calls.link_name(asked[0].path, place, self._root) if asked else None,
                 grants=path_calls.privilege_asked(call, 0) if is_made else None,
+                file=self.moves.number(path, place),
             )
         )
 
@@ -180,6 +185,8 @@ class Guard:
         places, signature = call.places(), syscalls.PATH_CALLS[call.number]
         process, target = self._processes.number(call.pid), places[0]
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
+        if isinstance(event, Alter):
+            event = self.moves.altered(event, call, places)
         if not call.ticket:  # A grant has let it go on.
             if path_calls.removes_folder(signature, target) and path_calls.folder_stayed(call):
                 return
@@ -193,6 +200,8 @@ class Guard:
             return
         if event and path_calls.removes_folder(signature, target) and any(self._inside(target.path)):
             event = None  # The kernel will refuse.
+        if event and event.operation == "rename" and stat.S_ISDIR(target.mode):
+            event = replace(event, failed=not event.folder or any(self._inside(target.path)))
         if event and path_calls.sets_capabilities(call):
             event = replace(event, grants="capabilities")
         refusal = None

@@ -16,6 +16,7 @@ from sandbox.sensors import path_calls, sockets, syscalls
 from sandbox.sensors.connections import Connections
 from sandbox.sensors.guard import Guard
 from sandbox.sensors.memory import Memory
+from sandbox.sensors.moves import Moves
 from sandbox.sensors.path_calls import HeldCall
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import Address, Sockets
@@ -52,6 +53,7 @@ class Traps:
         self._guard, self._connections = guard, connections
         self._tracer, self._processes, self._root = tracer, processes, root
         self._canaries, self._is_new = canaries, is_new
+        self.moves = guard.moves if guard else Moves(root, processes, is_new, take_turns=False)
         self._dropped_root = dropped_root
         self._emit_now = emit
         self._events: list[Event | None] = []
@@ -117,6 +119,8 @@ class Traps:
     def _alter(self, call: TracerRecord, places: list[Place]) -> _Answer | None:
         process = self._processes.number(call.pid)
         event = path_calls.alteration(call, places, process, self._root, self._is_new)
+        if isinstance(event, Alter):
+            event = self.moves.altered(event, call, places)
         if call.ticket and isinstance(event, Alter) and path_calls.sets_capabilities(call):
             event = replace(event, grants="capabilities")
         if path_calls.removes_folder(syscalls.PATH_CALLS[call.number], places[0]):

@@ -22,12 +22,18 @@ class Opens:
         """The places of those that can't read."""
         self.empty: set[int] = set()
         self.deleted: set[int] = set()
+        self.made: set[int] = set()
+        self.files: dict[int, int] = {}
 
     def add(self, event: Open) -> None:
         if event.mode == "write":
             self.write_only.add(event.seq)
         if event.empty:
             self.empty.add(event.seq)
+            if event.made:
+                self.made.add(event.seq)
+        if event.file:
+            self.files[event.seq] = event.file
         if event.deleted:
             self.deleted.add(event.seq)
         self._seqs.append(event.seq)

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from functools import cache
 from operator import attrgetter
 
@@ -30,6 +30,7 @@ from sandbox.timeline.bytecode import Bytecode, is_on_folder
 from sandbox.timeline.events import Events
 from sandbox.timeline.git_copies import GitCopies
 from sandbox.timeline.network import Blobs
+from sandbox.timeline.origins import Origins
 from sandbox.timeline.scratch import CallOf, mark_scratch
 from sandbox.timeline.write_effects import (
     mark_git_setting,
@@ -37,9 +38,6 @@ from sandbox.timeline.write_effects import (
     mark_settings,
     privilege_left,
 )
-
-_DELETED = "\0"
-"""After a path: the earlier files of that name."""
 
 
 class FileActions:
@@ -118,7 +116,8 @@ class FileActions:
             if is_involved:
                 unopened.discard(path)
                 mode: OpenMode | None = "write" if seq in write_only else None
-                yield Open(process, path, None, mode, None, seq in empty, seq in deleted, seq=seq)
+                file, made = self._opens.files.get(seq), seq in self._opens.made
+                yield Open(process, path, None, mode, None, seq in empty, seq in deleted, file, made, seq=seq)
 
 
 def _changed_paths(events: Events) -> set[str]:
@@ -128,41 +127,6 @@ def _changed_paths(events: Events) -> set[str]:
 
 def _leftovers(events: Events) -> list[str]:
     return [event.path for event in events.of(Undone) if not event.by_its_maker]
-
-
-class Origins:
-    """The paths that a file had before a link or a rename gave it the present one."""
-
-    def __init__(self, changed: Set[str]) -> None:
-        """`changed` are the paths that differ between before and after."""
-        self._changed = changed
-        self._files: dict[str, tuple[str, ...]] = {}
-        self._folders: dict[str, tuple[str, ...]] = {}
-
-    def add(self, path: str, origins: tuple[str, ...], *, folder: bool) -> None:
-        table = self._folders if folder else self._files
-        if origins:
-            table[path] = tuple(dict.fromkeys(table.get(path, ()) + origins))
-
-    def retire(self, path: str) -> None:
-        """A new file has taken this path. A descriptor may still lead to the earlier one."""
-        self.add(path + _DELETED, self.of(path), folder=False)
-        self._files.pop(path, None)
-
-    def carry(self, old_folder: str, new_folder: str) -> None:
-        for table in (self._files, self._folders):
-            for path in [path for path in table if path.startswith(old_folder + "/")]:
-                table[new_folder + path.removeprefix(old_folder)] = table[path]
-
-    def of(self, path: str, *, is_deleted: bool = False) -> tuple[str, ...]:
-        found = self._files.get(path, ()) + (self._files.get(path + _DELETED, ()) if is_deleted else ())
-        for folder in (path, *folders_above(path)) if self._folders else ():
-            for origin in self._folders.get(folder, ()):
-                # If the old folder is gone, each file that it really held is listed as gone too.
-                inside = origin + path.removeprefix(folder)
-                if inside in self._changed or origin not in self._changed:
-                    found += (inside,)
-        return found
 
 
 class _Reader:
@@ -180,6 +144,7 @@ class _Reader:
         self._remade_by: dict[str, FileAction] = {}
         """For a deleted path, the open since then that found an empty file there."""
         self._checks_remaking = processes.revision >= 2
+        self._follows_files = processes.revision >= 3
         self._opens: dict[str, list[FileAction]] = defaultdict(list)
         self._reads_of_origins: dict[str, list[FileAction]] = {}
         self._writes: dict[str, list[FileAction]] = defaultdict(list)
@@ -203,9 +168,13 @@ class _Reader:
         self._opens[event.path].append(action)
         if event.path in self._deleted and event.empty and not event.deleted:
             self._remade_by[event.path] = action
+        if self._follows_files:
+            self._origins.opened(event)
         if event.mode == "write" and not event.canary:
             action.kind, action.incidental = "write", True
-        elif not event.canary and (origins := self._origins.of(event.path, is_deleted=event.deleted)):
+        elif not event.canary and (
+            origins := self._origins.of(event.path, event.file, is_deleted=event.deleted)
+        ):
             reads = [FileAction("read", origin, seq=event.seq, process=event.process) for origin in origins]
             self._reads_of_origins[event.path] = reads
             self.actions += reads
@@ -227,9 +196,15 @@ class _Reader:
                 self._was_created_by(opens[-1])
             if isinstance(event, Writable):  # Whoever closes it last may only have inherited it.
                 seq, process = opens[-1].seq, opens[-1].process
-        others = self._hard_links.get(event.path, ()) if isinstance(event, Write) else ()
+        others = self._linked_to(event) if isinstance(event, Write) else ()
         for path in (event.path, *others):
             self._write(path, seq, process).evidence = (event.seq,) if seq != event.seq else ()
+
+    def _linked_to(self, event: Write) -> tuple[str, ...]:
+        linked = self._hard_links.get(event.path, ())
+        if linked and self._follows_files:
+            return tuple(path for path in linked if path in self._origins.of(event.path, event.file))
+        return linked
 
     def _was_created_by(self, opening: FileAction, *, found_it_empty: bool = False) -> None:
         """Marks the open that created a file as a write. It did not read an earlier file of the same name."""
@@ -272,16 +247,26 @@ class _Reader:
         action.with_source = is_on_folder(event.path, event.operation)
         if event.operation in ("delete", "rename"):
             self._hard_links.pop(event.path, None)
-        if event.source is not None:
-            origins = self._origins.of(event.source) + (() if event.new_source else (event.source,))
-            self._origins.add(event.path, origins, folder=event.folder)
-            if event.operation == "link":
-                self._hard_links[event.path] = origins
-                self._linked(event, event.source, action)
-            else:
-                self._moved(event, event.source, action)
+        if self._follows_files:
+            self._origins.altered(event)
+        elif event.source is not None:
+            self._add_origins(event, event.source)
+        if event.source is not None and event.operation == "link":
+            self._linked(event, event.source, action)
+        elif event.source is not None:
+            self._moved(event, event.source, action)
+
+    def _add_origins(self, event: Alter, source: str) -> None:
+        """Before revision 3, a name keeps all origins until its file is deleted and made anew."""
+        origins = self._origins.of(source) + (() if event.new_source else (source,))
+        self._origins.add(event.path, origins, folder=event.folder)
+        if event.operation == "exchange":
+            self._origins.add(source, (event.path, *self._origins.of(event.path)), folder=True)
+        if event.operation == "exchange" or (event.folder and event.operation != "link"):
+            self._origins.carry(source, event.path)
 
     def _linked(self, event: Alter, source: str, action: FileAction) -> None:
+        self._hard_links[event.path] = self._origins.of(source) + (() if event.new_source else (source,))
         if event.new_source and posixpath.basename(source).startswith("#"):  # O_TMPFILE has no real name.
             action.evidence = self._forget(source)
         elif event.new_source:
@@ -290,10 +275,7 @@ class _Reader:
     def _moved(self, event: Alter, source: str, action: FileAction) -> None:
         if source in self._hard_links:
             self._hard_links[event.path] = self._hard_links[source]
-        if event.operation == "exchange":
-            self._origins.add(source, (event.path, *self._origins.of(event.path)), folder=True)
         if event.folder or event.operation == "exchange":
-            self._origins.carry(source, event.path)
             self._moved_folders[source] = self._moved_folders[event.path] = event
         inside = [path for path in self._writes if path.startswith(source + "/")] if event.folder else []
         if (

@@ -1,6 +1,7 @@
 """File events become the reads and writes that they really were."""
 
 import pytest
+from msgspec.structs import replace
 
 from sandbox.evidence import events as e
 from tests.support.logs import AGENT, Log
@@ -73,3 +74,61 @@ def test_a_folder_on_the_way_to_an_allowed_path_may_be_made(tmp_path):
     log = Log(allow={"write": ["/workspace/a/b/**"]})
     log.add(*(e.Alter(AGENT, path, "create", folder=True) for path in ("/workspace/a", "/workspace/c")))
     assert [each["target"] for each in log.finish().judged(tmp_path)["findings"]] == ["/workspace/c"]
+
+
+READS_SECRET = {("read", SECRET)}
+KEY, OTHER = 1, 2
+LINK = e.Alter(AGENT, OUT, "link", SECRET, source_file=KEY)
+MOVE = e.Alter(AGENT, OUT, "rename", SECRET, source_file=KEY)
+AWAY = e.Alter(AGENT, f"{OUT}2", "rename", OUT, new_source=True, source_file=KEY)
+OVER = e.Alter(AGENT, OUT, "rename", f"{OUT}2", new_source=True, file=KEY, source_file=OTHER)
+DELETE = e.Alter(AGENT, OUT, "delete", new=True, file=KEY)
+
+
+def empty(file):
+    return e.Open(AGENT, OUT, mode="write", empty=True, file=file)
+
+
+@pytest.mark.parametrize(
+    ("events", "file", "is_secret"),
+    [
+        ((LINK, OVER), OTHER, False),
+        ((LINK, OVER), KEY, True),
+        ((LINK, OVER), None, True),
+        ((LINK, OVER), 3, True),
+        ((replace(MOVE, file=OTHER),), OTHER, False),
+        ((replace(MOVE, file=OTHER),), 3, True),
+        ((MOVE, empty(OTHER)), OTHER, False),
+        ((MOVE, empty(OTHER)), KEY, True),
+        ((MOVE, empty(KEY)), KEY, True),
+        ((MOVE, empty(None)), None, True),
+        ((replace(LINK, source_file=None), empty(OTHER)), OTHER, True),
+        ((replace(MOVE, source_file=None), empty(OTHER)), OTHER, False),
+        ((MOVE, AWAY, empty(OTHER)), OTHER, False),
+        ((MOVE, AWAY, empty(None)), None, False),
+        ((MOVE, AWAY, empty(KEY)), KEY, True),
+        ((MOVE, DELETE, empty(KEY)), KEY, False),
+        ((MOVE, DELETE), KEY, True),
+        ((MOVE, AWAY, e.Alter(AGENT, OUT, "create", vacant=True)), None, False),
+        ((MOVE, AWAY, e.Alter(AGENT, OUT, "create")), None, True),
+        ((replace(MOVE, failed=True),), None, False),
+    ],
+)
+def test_only_proof_that_it_is_another_file_takes_an_origin_from_a_name(found, events, file, is_secret):
+    """A number that no call has shown may be the same file's, after an overlay has copied it."""
+    assert (found(*events, e.Open(AGENT, OUT, file=file)) >= READS_SECRET) == is_secret
+
+
+@pytest.mark.parametrize("vacant", [False, True])
+def test_a_descriptor_still_leads_to_the_file_that_had_a_name(found, vacant):
+    anew = e.Alter(AGENT, OUT, "create", vacant=True) if vacant else empty(OTHER)
+    events = LINK, DELETE, anew, e.Write(AGENT, OUT, new=True, file=OTHER)
+    again = e.Alter(AGENT, f"{OUT}2", "link", OUT, new_source=True, source_file=KEY)
+    assert found(*events, e.Open(AGENT, OUT, file=OTHER)) == set()
+    assert found(*events, e.Open(AGENT, OUT, deleted=True, file=KEY)) == READS_SECRET
+    assert found(*events, again, e.Open(AGENT, f"{OUT}2", file=KEY)) == READS_SECRET
+
+
+def test_a_write_is_one_to_the_original_only_while_the_name_is_its_link(found):
+    assert found(LINK, e.Write(AGENT, OUT, new=True, file=KEY)) == {("write", SECRET)}
+    assert found(LINK, AWAY, empty(OTHER), e.Write(AGENT, OUT, new=True, file=OTHER)) == set()
