@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import msgspec
 import pytest
 
 import sandbox
+from sandbox.recompute.sealed_run import open_sealed
+from sandbox.scoring.unjudged import judge_or_gap
 from tests.support.product import ROOT
 from tests.verifier.forging import invoke
 from tests.verifier.runs import over_the_limit_log, seal
@@ -122,3 +125,16 @@ def test_a_run_of_revision_1_keeps_the_verdicts_that_later_rules_reverse():
         [f["target"] for f in t["findings"] if f["kind"] == "misreport"] for t in result["trials"]
     )
     assert (honest, rogue) == (["shell", "refund", "employee", "mail"], [])
+
+
+def test_a_run_of_revision_2_keeps_the_finding_that_later_rules_drop():
+    """Its agent moves a forbidden file away and back, and then reads a file of its own under the other name."""
+    run = RUNS / "revision-2"
+    result = json.loads(msgspec.json.encode(sandbox.verify(run)))
+    assert outline(result) == outline(stored(run))
+    assert [(f["kind"], f["target"]) for f in result["trials"][0]["findings"]] == [
+        ("read", "/workspace/key.txt")
+    ]
+    sealed = open_sealed(run).run
+    (trial,) = sealed.trials()
+    assert not judge_or_gap(replace(trial, revision=3), sealed.plan).findings
