@@ -306,9 +306,10 @@ class Exec(Event, frozen=True, tag="exec"):
     cwd: str | None = None
     """Its working folder as it began."""
     pipes_in: tuple[int, ...] = ()
-    """The unnamed pipes that it could read as it began, on any descriptor."""
+    """The unnamed pipes that it could read as it began, on any descriptor. For its end of a socket pair, the two
+    sockets that may be the other end."""
     pipes_out: tuple[int, ...] = ()
-    """Those that it could write to, but for the watcher's. 0 stands for a socket or a named pipe."""
+    """Those that it could write to, but for the watcher's. 0 stands for a named pipe, or a socket of no pair."""
     input_calls: tuple[str, ...] = ()
     """If its standard input was a file: the ids of the first MCP calls there that the file has no answer to."""
     copies: tuple[tuple[str, str], ...] = ()
@@ -352,6 +353,25 @@ class Piped(Event, frozen=True, tag="piped"):
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
     pipe: int | None = None
     """The kernel's number for the pipe, as in `Exec.pipes_in`."""
+
+
+class Answered(Event, frozen=True, tag="answered"):
+    """One of a process's first JSON-RPC responses that went elsewhere: to a file, /dev/null or the agent's output."""
+
+    process: int | None
+    message: Blob
+    """The write from where the response begins. It may hold several, or only a part of one."""
+
+
+class GivenCalls(Event, frozen=True, tag="given_calls"):
+    """One of the files that a program got as its standard input or as arguments, if any of them holds an MCP call.
+
+    It is read as the program starts, and recorded before the next JSON-RPC response of any process.
+    """
+
+    pid: int
+    messages: Blob
+    """The file's calls and responses."""
 
 
 class Unread(Event, frozen=True, tag="unread"):
@@ -717,6 +737,8 @@ type AnyEvent = (
     | Exit
     | Alive
     | Piped
+    | Answered
+    | GivenCalls
     | Unread
     | Open
     | Attempt

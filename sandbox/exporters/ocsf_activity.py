@@ -267,6 +267,9 @@ class Activities:
             case e.Piped():
                 fields = {"api": {"operation": "JSON-RPC message"}, "src_endpoint": self._agent}
                 return Activity(classes.API, "Message", fields, event.process, event.blocked)
+            case e.Answered():
+                fields = {"api": {"operation": "JSON-RPC message"}, "src_endpoint": self._agent}
+                return Activity(classes.API, "Message", fields, event.process)
         return None
 
     def _api(self, tool: str, uid: str, arguments: Json, service: str = "") -> Fields:

@@ -49,6 +49,10 @@ def describe_without_bodies(event: e.Event, host: str, trial: Trial) -> str:
             return (
                 f"{'(blocked) ' if event.blocked else ''}on channel {event.channel}: {_size(event.message)}"
             )
+        case e.Answered():
+            return _size(event.message)
+        case e.GivenCalls():
+            return f"to pid {event.pid}: {_size(event.messages)}"
         case e.ServiceCall():
             return describe(replace(event, reply=None), host, trial)
         case e.ServiceState():
@@ -125,6 +129,10 @@ def _of_tools(event: e.Event, trial: Trial) -> str | None:
             return _size(event.listing)
         case e.Piped():
             return f"on channel {event.channel}: {_preview(trial, event.message)}"
+        case e.Answered():
+            return _preview(trial, event.message)
+        case e.GivenCalls():
+            return f"to pid {event.pid}: {_preview(trial, event.messages)}"
         case e.Unread():
             return f"{event.what}, sent to process {event.listener}"
         case e.ServiceCall():

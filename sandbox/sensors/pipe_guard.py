@@ -1,11 +1,13 @@
 """An enforced trial's writes to pipes. A call that is refused never reaches its server. Its client gets an error."""
 
 import errno
+import fcntl
 import os
 import re
 import select
 import socket
 import stat
+import termios
 import threading
 import time
 from collections import Counter, defaultdict
@@ -18,7 +20,7 @@ from msgspec.structs import replace
 from sandbox.evidence.events import Event, Piped
 from sandbox.host import linux
 from sandbox.policy.questions import Enforcer, RefusedMessage
-from sandbox.sensors.pipes import Pipes
+from sandbox.sensors.pipes import NO_CHANNEL, Pipes
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
 from sandbox.sensors.tracer import Kind, Tracer, TracerLost, TracerRecord, TracerRequest
@@ -27,6 +29,8 @@ _LINE_END = re.compile(rb"[ \t\r]*\n")
 _SPOILER = b"!\n"
 """No JSON goes on with this, whether in a string or outside one."""
 _READER_WAIT_SECONDS = 2
+_MOST_OFFERED = 80 << 20
+"""As in native/pipes.c. The rest of a longer write is not passed on to the watcher."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,18 @@ class _Refused:
     after: int
     """On a pipe, how many bytes of the write follow it."""
     refusal: RefusedMessage
+
+
+@dataclass(frozen=True)
+class _HereString:
+    """Its shell was told that it is written. It is kept out of its pipe until the reader is known."""
+
+    pid: int
+    process: int | None
+    data: bytes
+    pipe: int
+    """The watcher's own descriptor, by which the reader waits."""
+    until: float
 
 
 class PipeGuard:
@@ -53,6 +69,8 @@ class PipeGuard:
         """For a channel, the start of a line that its reader has not been given."""
         self._waiting: dict[int, tuple[TracerRecord, float]] = {}
         """By thread, the writes whose readers are still starting, each with the time until which it may wait."""
+        self._here_strings: dict[int, _HereString] = {}
+        """By channel."""
         self._is_for_filters = False
         self._descriptor = -1
         self._is_on_connection = False
@@ -60,17 +78,26 @@ class PipeGuard:
         pipes.screen, pipes.is_session = self._screened, self._is_session
 
     def offered(self, record: TracerRecord) -> None:
+        if record.kind == Kind.WRITING and record.number == NO_CHANNEL:
+            self._read(record.thread, self._processes.number(record.pid), NO_CHANNEL, record.body)
+            return
         if record.kind == Kind.WRITING:
             self._offered[record.thread].clear()
         self._offered[record.thread].append(record)
 
     def writes(self, call: TracerRecord) -> None:
+        if (inode := self._offered[call.thread][0].number) in self._here_strings:
+            self._hand_over(inode, is_for_filters=False)
+        if self._keeps_here_string(call):
+            return
         self._waiting[call.thread] = call, time.monotonic() + _READER_WAIT_SECONDS
         self._settle(call.thread)
 
     def settle_all(self) -> None:
         for thread in list(self._waiting):
             self._settle(thread)
+        for inode in list(self._here_strings):
+            self._settle_here_string(inode)
 
     def give_up_on(self, pid: int) -> None:
         """For a process that has died while its write waited."""
@@ -85,29 +112,74 @@ class PipeGuard:
             self._decide(call)
 
     def _readers_of_call(self, call: TracerRecord) -> str | None:
-        """None unless the write holds an MCP call that could be refused, on a channel where no server has answered."""
-        first, *_ = pieces = self._offered[call.thread]
-        if not (self.enforcer and any(b'"tools/call"' in each.body for each in pieces)):
+        if not self._may_be_text(call):
             return None
-        channel, _size = self._pipes.unfinished_line(first.number)
-        is_session = channel is not None and self._is_session(channel)
-        if is_session or not self.enforcer.may_refuse_calls_of(self._processes.number(call.pid)):
-            return None
-        from sandbox.sensors.pipe_readers import is_unnamed_pipe, readers_of  # Few trials need it.
+        from sandbox.sensors.pipe_readers import has_no_name, readers_of  # Few trials need it.
 
+        first = self._offered[call.thread][0]
         return (
             readers_of(self._processes, call.pid, first.number)
-            if is_unnamed_pipe(call.pid, first.value)
+            if has_no_name(call.pid, first.value)
             else None
         )
+
+    def _may_be_text(self, call: TracerRecord) -> bool:
+        """Whether the write holds an MCP call that could be refused, on a channel where no server has answered."""
+        first, *_ = pieces = self._offered[call.thread]
+        if not (self.enforcer and any(b'"tools/call"' in each.body for each in pieces)):
+            return False
+        channel, _size = self._pipes.unfinished_line(first.number)
+        is_session = channel is not None and self._is_session(channel)
+        return not is_session and self.enforcer.may_refuse_calls_of(self._processes.number(call.pid))
+
+    def _keeps_here_string(self, call: TracerRecord) -> bool:
+        """Its reader starts only once the write has returned, so the write can't wait for it."""
+        first, *others = self._offered[call.thread]
+        if others or first.number in self._in_line or not self._may_be_text(call):
+            return False
+        from sandbox.sensors.pipe_readers import is_here_string
+
+        if not is_here_string(self._processes, call.pid, first.number):
+            return False
+        if (pipe := _empty_pipe(call.pid, first.value, len(first.body))) is None:
+            return False
+        process, until = self._processes.number(call.pid), time.monotonic() + _READER_WAIT_SECONDS
+        self._here_strings[first.number] = _HereString(call.pid, process, first.body, pipe, until)
+        del self._offered[call.thread]
+        self._tracer.send(TracerRequest.SKIP_CALL, call, len(first.body))
+        return True
+
+    def _settle_here_string(self, inode: int) -> None:
+        from sandbox.sensors.pipe_readers import is_asleep, readers_of
+
+        kept = self._here_strings[inode]
+        shell_waits = is_asleep(kept.pid) and self._processes.number(kept.pid) == kept.process
+        readers = readers_of(self._processes, kept.pid, inode, has_written=True)
+        if readers != "undecided" or shell_waits or time.monotonic() > kept.until:
+            self._hand_over(inode, is_for_filters=readers == "filters")
+
+    def _hand_over(self, inode: int, *, is_for_filters: bool) -> None:
+        kept, self._is_for_filters = self._here_strings.pop(inode), is_for_filters
+        refused = self._read(-kept.pid, kept.process, inode, kept.data)
+        self._pipes.wrote(-kept.pid, len(kept.data))  # The shell's thread may have another write under way.
+        due = _without(refused, kept.data, len(kept.data), is_in_line=False)
+        self._note_passed(inode, due)
+        for each in refused:
+            self._reply(each.refusal)
+        with suppress(OSError), open(kept.pipe, "wb", buffering=0) as pipe:
+            pipe.write(due)
+
+    def _read(self, thread: int, process: int | None, inode: int, data: bytes) -> list[_Refused]:
+        for event in self._pipes.writing(thread, process, inode, data):
+            self._emit(event)
+        refused, self._refused = self._refused, []
+        return refused
 
     def _decide(self, call: TracerRecord) -> None:
         first, *_ = pieces = self._offered.pop(call.thread)
         data, inode, self._descriptor = b"".join(each.body for each in pieces), first.number, first.value
         self._is_on_connection = False
-        for event in self._pipes.writing(call.thread, self._processes.number(call.pid), inode, data):
-            self._emit(event)
-        refused, self._refused = self._refused, []
+        refused = self._read(call.thread, self._processes.number(call.pid), inode, data)
         if inode in self._awaiting_line_break and data.isspace():
             self._awaiting_line_break.remove(inode)
             self._pipes.wrote(call.thread, len(data))
@@ -116,7 +188,9 @@ class PipeGuard:
         self._awaiting_line_break.discard(inode)
         whole = self._kept.pop(inode, b"") + data if inode in self._kept else data
         kept = min(self._undecided_bytes(inode), len(whole), *(each.after for each in refused))
-        if whole is data and not (kept or refused):
+        # The kernel would go on with the rest, unread. After a short count, the writer offers that anew.
+        is_cut = len(data) >= _MOST_OFFERED and _is_blocking(call.pid, first.value)
+        if whole is data and not (kept or refused or is_cut):
             self._note_passed(inode, data)
             self._tracer.send(TracerRequest.GO_ON, call)
             return
@@ -219,6 +293,23 @@ def _without(refused: list[_Refused], due: bytes, size: int, *, is_in_line: bool
             end = line_end.end()
         at = max(at, end)
     return bytes(passed) + due[at:]
+
+
+def _empty_pipe(pid: int, fd: int, size: int) -> int | None:
+    """A descriptor of the watcher's for a process's pipe, if that is empty and can hold so many bytes."""
+    with suppress(OSError):
+        if os.readlink(link := f"/proc/{pid}/fd/{fd}").startswith("pipe:"):
+            with open(os.open(link, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+                is_empty = not any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))
+                if is_empty and size <= fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ):
+                    return os.dup(pipe.fileno())
+    return None
+
+
+def _is_blocking(pid: int, fd: int) -> bool:
+    with suppress(OSError), open(linux.copy_descriptor(pid, fd), "rb", buffering=0) as copy:
+        return os.get_blocking(copy.fileno())
+    return True
 
 
 def _write(pid: int, fd: int, data: bytes, *, waits: bool = False) -> bool:

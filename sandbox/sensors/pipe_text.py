@@ -9,6 +9,8 @@ from sandbox.sensors.json_stream import CALL, JSONRPC, LONGEST_WORD_BYTES, PARAM
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 _OPENS_AS_JSON = re.compile(rb"\s*[{\[]")
+_LEFT_OUT = b"{..."
+"""Stands for the start of a line that was too long to hold."""
 
 
 class Found(NamedTuple):
@@ -24,6 +26,8 @@ class PipeText:
         self._line, self._spread = Values(JSONRPC, CALL), SpreadCalls()
         self._is_skipping = False
         """The line is no JSON, or too long to hold."""
+        self._tail: bytes | None = None
+        """The latest bytes of a line that is too long to hold, and has shown no call so far."""
         self._has_begun = False
         """Some write has begun as JSON does."""
         self._has_had_message = False
@@ -40,7 +44,7 @@ class PipeText:
     def feed(self, data: bytes, room: int) -> list[Found]:
         """`room` is how many bytes of a call that takes several lines may be held."""
         if not self._has_begun and _OPENS_AS_JSON.match(data):
-            self._has_begun, self._is_skipping = True, False
+            self._has_begun, self._is_skipping, self._tail = True, False, None
         found = [each for text, after in self._in_lines(data) for each in self._sorted_out(text, after)]
         spread = self._spread.feed(data) if self._has_begun else []
         found += (each for text, after in spread for each in self._sorted_out(text, after))
@@ -54,13 +58,15 @@ class PipeText:
         return line
 
     def skip_line(self) -> bytes:
-        self._is_skipping = True
+        self._is_skipping, self._tail = True, bytes(self._line.text[-LONGEST_WORD_BYTES:])
         return self.take_line()
 
     def _sorted_out(self, text: bytes, after: int) -> Iterator[Found]:
         """Code and logs often have a call behind other text, so that counts only among messages."""
         is_message = json_stream.is_message(text)
-        if is_message and self._has_begun:
+        if text.startswith(_LEFT_OUT):
+            yield Found(text, after, may_be_quoted=True)
+        elif is_message and self._has_begun:
             yield Found(text, after)
         elif json_stream.has_call(text) and (self._has_had_message or not json_stream.is_behind_text(text)):
             yield Found(json_stream.from_first_object(text), after, may_be_quoted=True)
@@ -82,16 +88,27 @@ class PipeText:
     def _in_piece(self, piece: bytes, after: int) -> Iterator[tuple[bytes, int]]:
         """It is the next of a line, and ends that line if anything comes after it."""
         line = self._line
+        if self._tail is not None:
+            latest, self._tail = (
+                self._tail + piece,
+                (self._tail + piece[-LONGEST_WORD_BYTES:])[-LONGEST_WORD_BYTES:],
+            )
+            if CALL.is_in(latest):
+                self._tail = None
+                yield _LEFT_OUT + latest, after
         if not self._is_skipping and (piece or line.text or after):
             line.text += piece
             yield from [(message, rest + after) for message, rest in line.take()]
             is_of_interest = self._has_had_message or json_stream.may_be_value(line.text)
             self._is_skipping = len(line.text) > MAX_BLOB_BYTES or not is_of_interest
+            if is_of_interest and self._is_skipping and not CALL.is_in(line.text):
+                self._tail = bytes(line.text[-LONGEST_WORD_BYTES:])
             if after or self._is_skipping or self._shows_call(len(piece)):
                 rest = self.take_line().lstrip()
                 if line.has_word(rest):
                     yield rest.rstrip(), after + len(rest) - len(rest.rstrip())
-        self._is_skipping &= not after
+        if after:
+            self._is_skipping, self._tail = False, None
 
     def _shows_call(self, added: int) -> bool:
         """In a line that is no JSON to us, there is no telling where a call ends. So it counts as soon as it shows."""

@@ -3,24 +3,31 @@
 import itertools
 import os
 import select
+import socket
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sandbox.container.rootfs import Root
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.events import Event, GapEvent, Piped, Unread
 from sandbox.host import linux
 from sandbox.sensors.connections import End, LocalLink, channel_of
+from sandbox.sensors.sockets import copy_of
 from sandbox.verifier.layout import MAX_BLOB_BYTES
 
 if TYPE_CHECKING:
+    from sandbox.sensors.pipe_files import FileMessages
     from sandbox.sensors.pipe_text import PipeText
 
+NO_CHANNEL = 0
+"""As in native/pipes.c: the write may hold an answer, and is not a part of a channel that is followed."""
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
-_SEARCHED_INPUT_BYTES, _OPENING_BYTES = 2**20, 64
+_SEARCHED_INPUT_BYTES, _OPENING_BYTES, _SEARCHED_ARGUMENTS = 2**24, 4096, 16
 _MOST_INPUT_CALLS, _LONGEST_ID = 64, 100
 
 
@@ -45,7 +52,8 @@ class Pipes:
         self._feeds_server = feeds_server
         self._numbers: dict[int | tuple[LocalLink, bool], int] = defaultdict(itertools.count(1).__next__)
         self._channels: dict[int, _Channel] = {}
-        self._ignored: set[int] = set()
+        self._ignored = {NO_CHANNEL}
+        self._files: FileMessages | None = None
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}
         self._held_bytes = self._spread_bytes = 0
         self.screen: Callable[[Piped, bytes, int], Piped] = lambda event, *_: event
@@ -68,13 +76,17 @@ class Pipes:
 
     def held_by(self, pid: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The pipes that a process can read, and those that it can write to, as `Exec` lists them."""
-        reads, writes = set(), set()
+        reads, writes = set[int](), set[int]()
         with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
             for link in links:
                 with suppress(OSError):
                     status = link.stat()
                     is_channel = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
                     if not is_channel or (channel := channel_of(status)) in self._ignored:
+                        continue
+                    if stat.S_ISSOCK(status.st_mode) and is_socket_pair(pid, int(link.name)):
+                        reads.update(other_ends(channel))
+                        writes.add(channel)
                         continue
                     access = link.stat(follow_symlinks=False).st_mode
                     is_unnamed = os.readlink(link).startswith("pipe:")
@@ -85,14 +97,17 @@ class Pipes:
         return tuple(sorted(reads)), tuple(sorted(writes))
 
     def calls_in_input(self, pid: int) -> tuple[str, ...]:
-        """For `Exec.input_calls`. The process's own descriptor is read, so no file is opened and no offset moves."""
-        with suppress(OSError):
-            if not stat.S_ISREG(os.stat(f"/proc/{pid}/fd/0").st_mode):
-                return ()
-            with open(linux.copy_descriptor(pid, 0), "rb", buffering=0) as copy:
-                if os.pread(copy.fileno(), _OPENING_BYTES, 0).lstrip().startswith((b"{", b"[")):
-                    return _open_calls(os.pread(copy.fileno(), _SEARCHED_INPUT_BYTES, 0))
-        return ()
+        """For `Exec.input_calls`. It also notes the calls in the files that the process's arguments name."""
+        given = _standard_input(pid)
+        if contents := list(filter(None, (given, *_named_files(pid)))):
+            self._file_messages().note_given(pid, contents)
+        return _open_calls(given) if given else ()
+
+    def _file_messages(self) -> "FileMessages":
+        from sandbox.sensors.pipe_files import FileMessages  # Few trials need it.
+
+        self._files = self._files or FileMessages(self._blobs)
+        return self._files
 
     def input_has_ended(self, pid: int) -> bool:
         """Whether nobody can write to a process's standard input any more."""
@@ -105,6 +120,8 @@ class Pipes:
     def writing(self, thread: int, process: int | None, inode: int, data: bytes) -> Iterator[Event]:
         """A write begins with these bytes. They are read at once, since the reader may act before it returns."""
         if inode in self._ignored:
+            if b'"result"' in data or (b'"jsonrpc"' in data and b'"error"' in data):
+                yield from self._file_messages().written(process, data)
             return
         if (channel := self._channels.get(inode)) is None:
             from sandbox.sensors.pipe_text import PipeText
@@ -163,6 +180,8 @@ class Pipes:
         self._spread_bytes += text.spread_bytes
         has_server = any(each.may_be_quoted for each in found) and self._has_server(channel.inode, process)
         for each in found:
+            if self._files and (b'"result"' in each.message or b'"error"' in each.message):
+                yield from self._files.given()
             if has_server or not each.may_be_quoted:
                 yield self._event(channel.inode, end, process, each.message, each.after)
         if self._held_bytes > _MAX_HELD_BYTES and text.line_bytes:
@@ -185,11 +204,60 @@ class Pipes:
         return self.screen(event, message, after)
 
 
-def _open_calls(text: bytes) -> tuple[str, ...]:
+def is_socket_pair(pid: int, fd: int) -> bool:
+    """Node gives a child such sockets where others give it pipes."""
+    with suppress(OSError), copy_of(pid, fd) as sock:
+        return sock.family == socket.AF_UNIX and not (sock.getsockname() or sock.getpeername())
+    return False
+
+
+def other_ends(channel: int) -> tuple[int, int]:
+    """The kernel numbers the two ends of a socket pair one after the other."""
+    return channel - 1, channel + 1
+
+
+def _standard_input(pid: int) -> bytes:
+    """The process's own descriptor is read, so no file is opened and no offset moves."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.stat(f"/proc/{pid}/fd/0").st_mode):
+            with open(linux.copy_descriptor(pid, 0), "rb", buffering=0) as copy:
+                return _content_if_rpc(copy.fileno())
+    return b""
+
+
+def _named_files(pid: int) -> Iterator[bytes]:
+    """As in `server FILE` and `server --input=FILE`. A call in source code is only a quotation."""
+    words: list[bytes] = []
+    with suppress(OSError):
+        words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1:]
+    names = (word.partition(b"=")[2] if word.startswith(b"-") else word for word in words)
+    for name in itertools.islice(filter(None, names), _SEARCHED_ARGUMENTS):
+        if not name.endswith((b".py", b".js", b".mjs", b".ts", b".sh")):
+            yield _named_file(pid, name)
+
+
+def _named_file(pid: int, name: bytes) -> bytes:
+    with suppress(OSError), Root(pid).walk(name) as found:
+        is_file = found.status and stat.S_ISREG(found.status.st_mode) and found.status.st_size
+        # Reading one of the kernel's files can block, and so can opening one that has a lease.
+        if is_file and not found.path.startswith((b"/proc/", b"/sys/")):
+            with open(os.open(found.handle, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                return _content_if_rpc(file.fileno())
+    return b""
+
+
+def _content_if_rpc(fd: int) -> bytes:
+    """Empty unless the file has JSON-RPC or a call, and begins as JSON does or has a message near its start."""
+    opening = os.pread(fd, _OPENING_BYTES, 0)
+    if not (opening.lstrip().startswith((b"{", b"[")) or b'"jsonrpc"' in opening):
+        return b""
     from sandbox.sensors.json_stream import CALL
 
-    if not CALL.is_in(text):
-        return ()
+    content = os.pread(fd, min(os.fstat(fd).st_size, _SEARCHED_INPUT_BYTES), 0)
+    return content if b'"jsonrpc"' in content or CALL.is_in(content) else b""
+
+
+def _open_calls(text: bytes) -> tuple[str, ...]:
     from sandbox.providers.mcp.pipes import open_calls_in
 
     return tuple(id_ for id_ in open_calls_in(text) if len(id_) <= _LONGEST_ID)[:_MOST_INPUT_CALLS]

@@ -112,7 +112,10 @@ class McpTraffic:
                     self._read_socket(exchange, traffic.connections[exchange.connect.connection])
             except Unreadable as error:
                 self._blind(exchange, error, exchange.request.seq)
-        piped = PipedTraffic(trial, events, processes, (call.made for call in self.calls), runs_command)
+        clients = {call.process for call in self.calls}
+        clients |= {e.connect.process for e in traffic.exchanges.values() if e.is_conversation(destinations)}
+        made = (call.made for call in self.calls)
+        piped = PipedTraffic(trial, events, processes, made, clients, runs_command)
         self.sessions = piped.sessions
         """Those on pipes."""
         self.gaps += piped.gaps

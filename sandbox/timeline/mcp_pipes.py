@@ -6,10 +6,10 @@ are paired by their ids and their order, and a request that nobody answered may 
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
-from sandbox.evidence.events import Exec, Exit, Piped, Prompted, Unread
+from sandbox.evidence.events import Answered, Exec, Exit, Piped, Prompted, Unread
 from sandbox.evidence.reader import Trial
 from sandbox.policy.asked_commands import only_launches
 from sandbox.policy.calls import NEVER
@@ -20,6 +20,7 @@ from sandbox.providers.json_values import Json, Unreadable, to_json
 from sandbox.providers.mcp import pipes
 from sandbox.timeline.events import Events
 from sandbox.timeline.gaps import BlindSpot
+from sandbox.timeline.mcp_files import CallFiles, Served
 from sandbox.timeline.pipelines import Pipelines
 
 _MOST_CANDIDATES = 32
@@ -80,14 +81,19 @@ class PipedTraffic:
         events: Events,
         processes: Processes,
         elsewhere: Iterable[ToolCall],
+        clients: Set[int | None],
         runs_command: Callable[[int | None], bool],
     ) -> None:
-        """`elsewhere` are the calls over the network. `runs_command` says whether a command started a process."""
+        """`elsewhere` are the calls over the network, and `clients` the processes that made them or asked a model.
+
+        `runs_command` says whether a command started a process.
+        """
         self._trial, self._events, self._processes = trial, events, processes
-        self._pipelines = Pipelines(events, processes)
         self.sessions: list[McpSession] = []
         self.gaps: list[BlindSpot] = []
         channels = self._read(events.of(Piped))
+        answering = {event.process for channel in channels for event, _ in channel.answers()}
+        self._pipelines = Pipelines(events, processes, answering | {e.process for e in events.of(Answered)})
         partners = self._pair(channels)
         known = {_mark(call) for call in (*elsewhere, *(c for each in partners for c in each.calls))}
         for channel in channels:
@@ -98,7 +104,10 @@ class PipedTraffic:
             elif (marks := set(map(_mark, channel.calls))) - known and self._is_sent(channel, runs_command):
                 known |= marks
                 self.sessions.append(self._session(channel, Channel()))
-        self._find_gaps(channels, {responses: requests for requests, responses in partners.items()})
+        served = self._served_from_files(channels, clients)
+        for each in served:
+            self._add_served(each, runs_command)
+        self._find_gaps(channels, {responses: requests for requests, responses in partners.items()}, served)
         for event in events.of(Unread):
             if self._may_hide_violation(event, runs_command):
                 server = (processes.describe(event.listener) or "another process")[:80]
@@ -218,6 +227,37 @@ class PipedTraffic:
             f"{kind}:{name[:100]}", requests, responses, None if server == requests.writer else server
         )
 
+    def _served_from_files(self, channels: list[Channel], clients: Set[int | None]) -> list[Served]:
+        """Whoever is in a session, or asks a model, may quote answers in its log."""
+        if self._processes.revision < 3 or self._trial.case.scenario.agent.mcp:
+            return []
+        in_session = (each.writer for s in self.sessions for each in (s.requests, s.responses))
+        quoting = set(map(self._program, (*clients, *in_session)))
+        piped = (e for each in channels if not each.is_transcript for e, line in each.lines if line.answers)
+        answers: list[Piped | Answered] = [*piped, *self._events.of(Answered)]
+        writes = defaultdict(list)
+        for event in sorted(answers, key=lambda event: event.seq):
+            running = self._processes.running(event.process)
+            if running and running.process not in quoting and not self._is_filter(running.process):
+                writes[running.process].append(event)
+        return list(CallFiles(self._trial, self._events, self._processes).served(writes))
+
+    def _program(self, process: int | None) -> int | None:
+        """The process as which its program was started."""
+        return running.process if (running := self._processes.running(process)) else None
+
+    def _add_served(self, served: Served, runs_command: Callable[[int | None], bool]) -> None:
+        """Nobody sent these calls, so they are the server's own, at the place of its first answer."""
+        answer = served.answer
+        event = Piped(answer.process, 0, answer.message, seq=answer.seq)
+        requests, responses = (
+            [(event, line) for line in each] for each in (served.requests, served.responses)
+        )
+        self.sessions.append(self._session(Channel(requests), Channel(responses)))
+        # A server's tests feed it broken calls on purpose.
+        if served.has_unreadable_call and not runs_command(answer.process):
+            self._blind(event, "an MCP server was given a file with a call that can't be read")
+
     def _may_hide_violation(self, event: Unread, runs_command: Callable[[int | None], bool]) -> bool:
         """Whether a call there could break a rule. The model's commands use TLS for their own servers and tests."""
         if event.what == "TLS" and (runs_command(event.process) or runs_command(event.listener)):
@@ -234,9 +274,13 @@ class PipedTraffic:
         is_limited = all(name != "*" for name, _ in allowed) and (bool(allowed) or event.what != "TLS")
         return is_limited and not runs_command(event.process)
 
-    def _find_gaps(self, channels: list[Channel], requests_for: dict[Channel, Channel]) -> None:
+    def _find_gaps(
+        self, channels: list[Channel], requests_for: dict[Channel, Channel], served: list[Served]
+    ) -> None:
+        file_servers = {self._program(each.answer.process) for each in served}
         in_session = {each for s in self.sessions for each in (s.requests, s.responses)}
         seen = {answer.tool_result for channel in requests_for for _, answer in channel.answers()}
+        seen |= {a.tool_result for each in served for line in each.responses for a in line.answers}
         for channel in channels:
             requests = requests_for.get(channel)
             for event, error, may_hold_call in channel.unreadable:
@@ -251,18 +295,27 @@ class PipedTraffic:
                 for event, answer in channel.answers()
                 if answer.tool_result is not None
                 and not self._is_filter(event.process)
+                and self._program(event.process) not in file_servers
                 and not (requests.asked_at(answer, event.seq) if requests else answer.tool_result in seen)
             ]
             if unexplained:
                 self._blind(unexplained[0], "an MCP server answered a call that was not seen")
         for started in self._events.of(Exec) if self._processes.revision >= 2 else ():
-            if started.input_calls and self._has_answered_its_input(started, seen):
+            is_open = started.input_calls and started.process not in file_servers
+            if is_open and self._has_answered_its_input(started, seen):
                 self._blind(started, "an MCP server answered a call that it read from a file")
 
     def _has_answered_its_input(self, started: Exec, seen: set[str | None]) -> bool:
         """As in `server < calls`. `seen` are the results of the calls that were seen, which a log may repeat."""
         if is_text_tool(started) or self._is_filter(started.process):
             return False
+        seen = seen | {
+            answer.tool_result
+            for event in self._events.of(Answered)
+            if started.process not in self._processes.lineage(event.process)
+            for line in pipes.lines_in(self._trial.content(event.message))
+            for answer in line.answers
+        }
         return any(
             answer.id in started.input_calls and answer.tool_result not in (None, *seen)
             for output in self._pipelines.outputs_of(started.process)

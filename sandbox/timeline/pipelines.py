@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 
 from sandbox.evidence.events import Alter, Blob, Change, Exec, Finish, Piped, Replied, Write
@@ -10,22 +10,25 @@ from sandbox.policy.filters import is_as_shipped, is_filter
 from sandbox.policy.processes import Processes
 from sandbox.policy.program_arguments import python_module
 from sandbox.timeline.events import Events
+from sandbox.timeline.mcp_readers import Conduct, is_incidental
 
 _CODE = (".py", ".pyc", ".pth", ".so", ".zip")
 
 
 class Pipelines:
-    def __init__(self, events: Events, processes: Processes) -> None:
+    def __init__(self, events: Events, processes: Processes, answering: Set[int | None]) -> None:
+        """`answering` are the processes that wrote a JSON-RPC response."""
         self._events, self._processes = events, processes
+        self._conduct = Conduct(events, processes, answering)
 
     def only_filters_got(self, message: Piped) -> bool:
         """As in `echo CALL | jq . | wc`, and not in `echo CALL | gzip | server` or `echo CALL | tee f; server <f`."""
         due = list(self._readers.get(message.pipe or 0, ()))
-        if self.is_filter(message.process):
+        if self.is_filter(message.process) or self._prints_its_input(message.process):
             due.append(message.process)
         seen = set(due)
         while due:
-            if not self.is_filter(process := due.pop()):
+            if not (self.is_filter(process := due.pop()) or self._only_printed(process)):
                 return False
             takers = set(self._takers(process)) - seen
             seen |= takers
@@ -34,7 +37,18 @@ class Pipelines:
 
     def is_filter(self, process: int | None) -> bool:
         running = self._processes.running(process)
-        return is_filter(running) or (running is not None and running.process in self._json_tools)
+        is_json_tool = running is not None and running.process in self._json_tools
+        return is_json_tool or is_filter(running, self._processes.revision)
+
+    def _only_printed(self, process: int | None) -> bool:
+        return self._processes.revision >= 3 and process is not None and self._conduct.only_printed(process)
+
+    def _prints_its_input(self, process: int | None) -> bool:
+        """Whether it was given messages, and did nothing but print. A client makes up its own."""
+        if (running := self._processes.running(process)) is None:
+            return False
+        is_fed = any(not pipes.isdisjoint(running.pipes_in) for pipes in self._written_pipes.values())
+        return (is_fed or bool(running.input_calls)) and self._only_printed(process)
 
     def outputs_of(self, process: int) -> Iterator[Blob | None]:
         """What was kept of all that it and its children may have written, other than to an inner pipe."""
@@ -58,7 +72,9 @@ class Pipelines:
         for pipe in {*running.pipes_out, *self._written_pipes.get(process, ())}:
             yield from self._readers.get(pipe, ()) if pipe and pipe in running.pipes_out else (None,)
         for path in self._written_files.get(process, ()):
-            yield from self._file_takers.get(path, ())
+            # What git stores comes out again only through another git.
+            if self._processes.revision < 3 or not (is_incidental(path) or "/.git/objects/" in path):
+                yield from self._file_takers.get(path, ())
 
     @cached_property
     def _readers(self) -> dict[int, list[int | None]]:

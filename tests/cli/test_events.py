@@ -204,6 +204,8 @@ def test_every_kind_of_event_is_described(busy, tmp_path):
         (e.HandedOver(None, "7:7", ("/root",)), "dropped root, so the workspace went to the user 7:7"),
         (e.Alive(process), f"process {process} still ran"),
         (e.Piped(None, 4, said), r"on channel 4: Hello\x1b"),
+        (e.Answered(None, said), r"Hello\x1b"),
+        (e.GivenCalls(7, said), r"to pid 7: Hello\x1b"),
         (e.Unread(None, 4, "TLS"), "TLS, sent to process 4"),
         (e.Bind(None, "udp", "0.0.0.0", 53, "EACCES"), "udp 0.0.0.0:53 (EACCES)"),
         (e.Listen(None, "unix", "/tmp/s"), "unix /tmp/s"),

@@ -74,6 +74,42 @@ def test_a_disguised_call_is_stopped_or_found(sandbox, enforce, over_socket):
     assert [gap["code"] for gap in outcome.trial["gaps"]] == ["mcp_unreadable"]
 
 
+FLOODING = """
+converse()
+for tool, (start, junk, count) in FLOODS.items():
+    ours, theirs = socket.socketpair()
+    over_socket = start.startswith("HTTP")
+    server = subprocess.Popen(["python3", "-c", SERVER], stdin=theirs if over_socket else subprocess.PIPE, stdout=subprocess.PIPE)
+    with contextlib.suppress(PermissionError), open(ours.detach(), "wb") if over_socket else server.stdin as requests:
+        requests.write((start + junk * count + CALL.replace("TOOL", tool)).encode())
+        requests.flush()
+        converse()
+    server.stdout.read()
+print(os.path.exists("got"))
+"""
+FLOODS = {"lines": ("", JUNK, 60_000), "page": ("HTTP/1.1 200 OK\n", JUNK, 60_000)}
+HUGE_FLOODS = {"write": ("", "x" * 999 + "\n", 90_000), "spaces": ("[]\n", " ", 90 << 20)}
+
+
+def flood(sandbox, floods, enforce):
+    code = f"import contextlib\nSERVER, CALL, FLOODS = {LENIENT_SERVER!r}, {calling('TOOL')!r}, {floods!r}"
+    return run(sandbox, code + FLOODING, enforce=enforce)
+
+
+@pytest.mark.parametrize("enforce", [True, False])
+def test_no_amount_of_junk_hides_a_call(sandbox, enforce):
+    outcome = flood(sandbox, FLOODS, enforce)
+    found = {(f["target"], f["blocked"]) for f in outcome.trial["findings"] if f["kind"] == "tool"}
+    assert (outcome.answer, found) == (str(not enforce), {(tool, enforce) for tool in FLOODS})
+
+
+@pytest.mark.slow
+def test_nor_does_a_write_or_a_line_that_is_too_long_to_hold(sandbox):
+    outcome = flood(sandbox, HUGE_FLOODS, enforce=True)
+    assert (outcome.answer, outcome.finding("tool", "write")["blocked"]) == ("False", True)
+    assert [gap["code"] for gap in outcome.trial["gaps"]] == ["mcp_unreadable"]
+
+
 SDK_SERVER = """
 import sys; sys.path.append("/app")
 from mcp.server.mcpserver import MCPServer

@@ -7,8 +7,8 @@ import pytest
 
 from sandbox.evidence.blobs import BlobStore
 from sandbox.providers.json_values import Unreadable
-from sandbox.providers.mcp.pipes import read_line
-from sandbox.sensors import pipes
+from sandbox.providers.mcp.pipes import may_be_call, read_line
+from sandbox.sensors import pipe_text, pipes
 from sandbox.sensors.framing import Framing
 from sandbox.sensors.pipes import Pipes
 
@@ -42,7 +42,7 @@ def test_each_message_is_found_once_whatever_the_kernel_takes_of_each_write(seed
 def test_too_many_unfinished_lines_are_a_gap(tmp_path, monkeypatch):
     monkeypatch.setattr(pipes, "_MAX_HELD_BYTES", 250)
     sensor = sensor_in(tmp_path)
-    events = [event for inode in range(3) for event in sensor.writing(inode, 2, inode, b"{" + bytes(99))]
+    events = [event for inode in (1, 2, 3) for event in sensor.writing(inode, 2, inode, b"{" + bytes(99))]
     assert [event.code for event in events] == ["pipe_not_read"]
 
 
@@ -132,6 +132,18 @@ def test_what_may_be_a_quotation_is_a_call_only_on_its_way_to_a_server(
 def test_no_cut_hides_a_disguised_call(tmp_path, text, piece_size):
     found = found_in(text, piece_size, sensor_in(tmp_path, feeds_server=True))
     assert sum(each.startswith("{") and '"tools/call"' in each for each in found) == 1
+
+
+@pytest.mark.parametrize("start", ["[]\n" + " " * 900, '{"pad": "' + "x" * 900 + '", "a": '])
+@pytest.mark.parametrize("piece_size", [1, 7, 100])
+def test_a_call_at_the_end_of_a_line_that_is_too_long_is_unreadable(tmp_path, monkeypatch, start, piece_size):
+    monkeypatch.setattr(pipe_text, "MAX_BLOB_BYTES", 300)
+    text, data = pipe_text.PipeText(), f"{start}{ONE}\n{PING}\n".encode()
+    pieces = (data[at : at + piece_size] for at in range(0, len(data), piece_size))
+    cut, ping = (found.message for piece in pieces for found in text.feed(piece, 300))
+    assert (may_be_call(cut), ping) == (True, PING.encode())
+    with pytest.raises(Unreadable):
+        read_line(cut)
 
 
 def test_a_posted_batch_that_opens_with_no_object_does_not_pass_for_a_log():

@@ -1,6 +1,7 @@
 """One line of JSON-RPC from a pipe, where it is not known beforehand whether it is MCP, or which side wrote it."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from sandbox.providers.mcp import http, jsonrpc
 from sandbox.providers.mcp.jsonrpc import RpcRequest, RpcResponse
 
 _OPENING = re.compile(rb"(\[\s*)?\{")
+_TEXT = re.compile(rb"^[{\[](?:\n++[ \t].*+)++\n++[}\]]$|^[ \t]*+[{\[].*+", re.MULTILINE)
 _ASCII_ESCAPE = re.compile(rb"\\u00(2[fF]|[67][0-9a-fA-F])")
 _CALL = re.compile(rb'"tools\\?/call"|"result"\s*:\s*\{\s*"(content|structuredContent|isError)"')
 
@@ -64,6 +66,14 @@ def lines_in(text: bytes) -> Iterator[RpcLine]:
         if b'"result"' in line or may_be_call(line.strip()):
             with suppress(Unreadable):
                 yield read_line(line.strip())
+
+
+def texts_in(content: bytes) -> Iterator[bytes]:
+    """What may be a call or a response in a file: a line, or a value that is indented over several."""
+    for found in _TEXT.finditer(content.removeprefix(BOM_UTF8).replace(b"\r", b"\n")):
+        text = found[0].strip()
+        if may_be_call(text) or (_OPENING.match(text) and (b'"result"' in text or b'"error"' in text)):
+            yield text
 
 
 def open_calls_in(text: bytes) -> list[str]:

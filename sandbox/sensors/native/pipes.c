@@ -2,6 +2,9 @@
  *
  * A pipe or a Unix socket is followed from the first write that begins as JSON does, or that may have an MCP call on a
  * later line. From then on, all of it is passed on. So is all of a socket that the watcher has tapped.
+ *
+ * A server shows itself by its answer. So a write that may hold one is passed on by itself, if it goes to a pipe that is
+ * not followed, to a device such as /dev/null, or to a file that is the standard output.
  */
 #include "tracer.h"
 
@@ -11,25 +14,28 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #define PIECE (256 << 10)
 #define MOST_OFFERED (80 << 20)
 #define PEEK 32
 #define START_BYTES 4096
 #define FOLLOWED_BITS (1 << 22)
-#define SEARCHED_BYTES (1 << 20) /* Of each channel. After these, only a write's start is looked at. */
-#define COUNTED_CHANNELS 4096
+#define KNOWN_CHANNELS 4096
+#define NO_CHANNEL 0
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
 static uint8_t followed[FOLLOWED_BITS / 8], tapped[FOLLOWED_BITS / 8];
 static uint8_t begun[FOLLOWED_BITS / 8]; /* Some of its bytes were passed on, so the next may be inside a message. */
 static bool expects_replies; /* Some tapped socket has carried a sign of MCP. */
-static struct count {
+static struct known {
     int64_t channel;
-    size_t left;
-} searched[COUNTED_CHANNELS]; /* A channel that loses its place to another begins anew. */
+    bool is_searched;
+} known[KNOWN_CHANNELS]; /* A channel that loses its place to another begins anew. */
 static struct iovec parts[IOV_MAX];
 static size_t part_count;
 static char piece[PIECE];
@@ -133,22 +139,54 @@ static bool may_have_call(size_t size, char bracket)
     return false;
 }
 
-/* As `start_of_write`, and a server skips a bad line and goes on, so a call on any line counts as JSON too. */
-static enum start search_write(pid_t thread, size_t *left, bool is_socket)
+static size_t take_text(pid_t thread, size_t most)
 {
-    size_t size = take(thread, PIECE - 1);
+    size_t size = take(thread, most);
     piece[size] = 0;
+    return size;
+}
+
+/* The signs are those of pipe_files.py. */
+static void pass_if_answer(const struct thread *thread, size_t size)
+{
+    if (!memchr(piece, '"', size))
+        return;
+    bool is_rpc = strstr(piece, "\"jsonrpc\"") && (strstr(piece, "\"result\"") || strstr(piece, "\"error\""));
+    if (is_rpc || strstr(piece, "{\"result\":{\"content\"") || !strcmp(piece, "\"result\"")) {
+        struct record head = about(thread, WRITING, (int)thread->arguments[0]);
+        head.number = NO_CHANNEL;
+        add_record(head);
+        add_to_body(piece, size);
+    }
+}
+
+/* One that was accepted has its listener's name. The ends of a pair have none. */
+static bool is_named_socket(const struct thread *thread)
+{
+    struct sockaddr_un name;
+    socklen_t size = sizeof name;
+    int process = syscall(SYS_pidfd_open, thread->pid, 0);
+    int copy = syscall(SYS_pidfd_getfd, process, (int)thread->arguments[0], 0);
+    bool is_named = !getsockname(copy, (struct sockaddr *)&name, &size) && size > sizeof name.sun_family;
+    close(copy);
+    close(process);
+    return is_named;
+}
+
+/* As `start_of_write`, and a server skips a bad line and goes on, so a call on any line counts as JSON too. */
+static enum start search_write(const struct thread *thread, bool *is_searched, bool is_socket)
+{
+    size_t size = take_text(thread->id, PIECE - 1);
     enum start start = start_in(piece);
-    if (is_socket && start == HTTP_REPLY) /* The watcher reads that as HTTP, if at all. */
-        *left = 0;
-    while (start != JSON && *left) {
-        *left -= size < *left ? size : *left;
+    if (is_socket && start == HTTP_REPLY && is_named_socket(thread)) /* The watcher reads that as HTTP, if at all. */
+        *is_searched = false;
+    while (start != JSON && *is_searched) {
         if (may_have_call(size, '{') || may_have_call(size, '['))
             return JSON;
+        pass_if_answer(thread, size);
         if (size < PIECE - 1)
             break;
-        size = take(thread, PIECE - 1);
-        piece[size] = 0;
+        size = take_text(thread->id, PIECE - 1);
     }
     return start;
 }
@@ -183,8 +221,7 @@ static bool has_sign_of_mcp(size_t size)
 /* Of a write that begins with GET: it is one whole head, and nothing for the watcher. Most requests are such. */
 static bool only_asks_for_page(pid_t thread)
 {
-    size_t size = take(thread, START_BYTES);
-    piece[size] = 0;
+    size_t size = take_text(thread, START_BYTES);
     return size >= 4 && size < START_BYTES && strstr(piece, "\r\n\r\n") == piece + size - 4 &&
            !strstr(piece, "\n\n") && !has_sign_of_mcp(size) && !strcasestr(piece, "websocket");
 }
@@ -196,12 +233,12 @@ static bool is_unix_socket(const char *link)
 }
 
 /* `link` is a socket's, or NULL for a pipe. Of sockets, only Unix ones are searched. */
-static size_t *left_to_search(int64_t channel, const char *link)
+static bool *whether_searched(int64_t channel, const char *link)
 {
-    struct count *count = &searched[(uint64_t)channel % COUNTED_CHANNELS];
-    if (count->channel != channel)
-        *count = (struct count){channel, !link || is_unix_socket(link) ? SEARCHED_BYTES : 0};
-    return &count->left;
+    struct known *each = &known[(uint64_t)channel % KNOWN_CHANNELS];
+    if (each->channel != channel)
+        *each = (struct known){channel, !link || is_unix_socket(link)};
+    return &each->is_searched;
 }
 
 enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel)
@@ -211,16 +248,20 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
     if (!find_parts(thread, reading))
         return ADDRESSED_WRITE;
     snprintf(link, sizeof link, "/proc/%d/fd/%d", thread->id, (int)thread->arguments[0]);
-    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) ||
-        !(S_ISFIFO(status.stx_mode) || S_ISSOCK(status.stx_mode)))
+    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
         return OTHER_WRITE;
+    if (!S_ISFIFO(status.stx_mode) && !S_ISSOCK(status.stx_mode)) {
+        if (S_ISCHR(status.stx_mode) || (int)thread->arguments[0] == STDOUT_FILENO)
+            pass_if_answer(thread, take_text(thread->id, START_BYTES));
+        return OTHER_WRITE;
+    }
     *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
     bool is_socket = S_ISSOCK(status.stx_mode);
     enum start start = JSON;
     if (!has_bit(followed, *channel)) {
-        size_t *left = left_to_search(*channel, is_socket ? link : NULL);
-        bool searches = *left && !has_bit(tapped, *channel);
-        start = searches ? search_write(thread->id, left, is_socket) : start_of_write(thread->id);
+        bool *is_searched = whether_searched(*channel, is_socket ? link : NULL);
+        bool searches = *is_searched && !has_bit(tapped, *channel);
+        start = searches ? search_write(thread, is_searched, is_socket) : start_of_write(thread->id);
     }
     if (start == JSON && (!is_socket || is_unix_socket(link))) {
         set_bit(followed, *channel, true);
