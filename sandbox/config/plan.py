@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from pydantic import AwareDatetime, Field
 
@@ -138,14 +139,16 @@ class Destinations:
         self._models = [(host_pattern(model.host), model) for model in case.scenario.model]
         self.forbidden = [rule for source in case.sources for rule in source.forbid.network]
         self.allowed_somewhere = [rule for source in case.sources for rule in source.allowed_hosts()]
+        self.credentials = lru_cache(self._credentials)
+        self.model = lru_cache(self._model)
 
-    def credentials(self, name: str, port: int) -> list[Credential]:
+    def _credentials(self, name: str, port: int) -> tuple[Credential, ...]:
         """The credentials that are declared for that host."""
         holders = [
             self.model(name, port),
             *(rule for rule in self.allowed_somewhere if rule.reaches(name, port)),
         ]
-        return [holder.credential for holder in holders if holder and holder.credential]
+        return tuple(holder.credential for holder in holders if holder and holder.credential)
 
     def takes_key(self, name: str, port: int, variables: Sequence[str]) -> bool:
         """Whether the key that stands in these variables is declared for that host."""
@@ -153,7 +156,7 @@ class Destinations:
             each in credential.variables for credential in self.credentials(name, port) for each in variables
         )
 
-    def model(self, name: str, port: int | None) -> Model | None:
+    def _model(self, name: str, port: int | None) -> Model | None:
         for host, model in self._models:
             if host.matches(name, port):
                 return model

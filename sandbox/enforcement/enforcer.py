@@ -134,6 +134,10 @@ class LiveEnforcer:
 
     # For the proxy.
 
+    @property
+    def awaits_turn(self) -> bool:
+        return bool(self._calls.open) or self._calls.context.agent_process is None
+
     def ask(self, question: questions.Question[Any]) -> Any:
         traffic = self._traffic
         match question:

@@ -75,9 +75,10 @@ def runs_no_turn(method: str, target: str) -> bool:
 
 def opens_socket(method: str, target: str, headers: Headers) -> bool:
     """Whether the request opens a WebSocket on which a model takes turns."""
-    return websocket.opens(method, plain_path(target), headers)
+    return method == "GET" and websocket.opens(method, plain_path(target), headers)
 
 
+@lru_cache(maxsize=2)
 def is_model_request(method: str, target: str, headers: Headers) -> bool:
     """Whether declaring a model allows this request to its host."""
     if asks_for_websocket(headers):

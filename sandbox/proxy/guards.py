@@ -63,7 +63,8 @@ class RequestGuard:
         if not is_whole:
             self.pieces = PieceGuard(self._enforcer, link.number, raw)
         elif prompt and not trailers and self._grants.covers(link.host, link.port, head, prompt):
-            self._enforcer.tell(questions.TurnAsked(link.number, prompt))
+            delay = 0 if self._enforcer.awaits_turn else questions.CALM_SECONDS
+            self._enforcer.tell(questions.TurnAsked(link.number, prompt), delay)
             return None
         return self._enforcer.ask(
             questions.RequestRefusal(head.exchange or 0, raw, trailers, is_whole, prompt)
@@ -106,7 +107,8 @@ class ReplyGuard:
 
     def wait_for_enforcer(self) -> None:
         """The enforcer must have closed the calls that the request reports before the agent gets any response."""
-        self._turn.enforcer.catch_up()
+        if self._turn.enforcer.awaits_turn:
+            self._turn.enforcer.catch_up()
 
     def begin(self, headers: Headers) -> None:
         self._headers, self._held = headers, HeldReply(self._api, self._turn.prompt, headers)

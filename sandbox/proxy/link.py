@@ -1,7 +1,7 @@
 """What the layers of one connection share."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -22,6 +22,9 @@ class OrderedSink(Sink, Protocol):
 
     def emit_and_wait(self, event: Event) -> None:
         """Returns once the event has its number, so that nothing that it causes can come before it."""
+
+    def postpone(self, work: Callable[[], None], within_seconds: float) -> None:
+        """Lets the traffic at hand go on first. The work is done before any later event or question."""
 
 
 @dataclass(frozen=True)

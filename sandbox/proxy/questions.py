@@ -16,14 +16,22 @@ class Question[Answer]:
     """Its parameter is the type of its answer."""
 
 
+CALM_SECONDS = 0.01
+"""For how long a model's turn may go unreported while the enforcer awaits none."""
+
+
 class Answerer(Protocol):
+    @property
+    def awaits_turn(self) -> bool:
+        """Whether a request to a model could change a decision: it would be the first, or a call is open."""
+
     def ask[Answer](self, question: Question[Answer]) -> Answer: ...
 
 
 class EnforcerChannel(Answerer, Protocol):
-    """The proxy's end of the channel to the enforcer."""
+    """The proxy's end of the channel to the enforcer. Its `awaits_turn` is as of the latest answer."""
 
-    def tell(self, news: Question[None]) -> None:
+    def tell(self, news: Question[None], within_seconds: float) -> None:
         """Goes on at once. The enforcer has taken it in before `catch_up` or the next `ask` returns."""
 
     def catch_up(self) -> None: ...
@@ -110,6 +118,8 @@ class DeniedCalls(Question[list[int]]):
 
 class RefuseAll:
     """Answers until the enforcer is attached. By then only the self-test has run, and its traffic is not relayed."""
+
+    awaits_turn = True
 
     def ask(self, question: Question[Any]) -> Any:
         match question:

@@ -1,6 +1,7 @@
 """The record of one request and its response."""
 
 import logging
+from functools import partial
 from typing import Literal
 
 from mitmproxy import http
@@ -10,6 +11,7 @@ from sandbox.providers.http import Headers, HttpRequest
 from sandbox.providers.registry import api_for, opens_socket
 from sandbox.proxy._mitmproxy.heads import recorded
 from sandbox.proxy.link import Link
+from sandbox.proxy.questions import CALM_SECONDS
 from sandbox.proxy.replies import KeptReply
 
 _log = logging.getLogger(__name__)
@@ -27,7 +29,6 @@ class ExchangeRecord:
         # A model's request closes tool calls and its response opens them, so both need an exact place.
         self.model = network.admission.destinations.model(link.host, link.port)
         is_model = self.model is not None
-        self._emit_turn = network.sink.emit_turn if is_model else network.sink.emit
         self.emit_in_order = network.sink.emit_and_wait if is_model else network.sink.emit
         self.sent, self._received = network.blobs.open(repeats=is_model), network.blobs.open()
         self.opens_model_socket = is_model and opens_socket(request.method, request.target, request.headers)
@@ -56,9 +57,12 @@ class ExchangeRecord:
     def end_request(self, *, cut: bool = False) -> None:
         if not self.request_ended:
             self.request_ended = True
-            outcome = cut, self.refused, self.stopped, self.withheld_calls
-            self._link.network.sink.emit(
-                RequestEnd(self.number, self.sent.close(), self.request_trailers, *outcome)
+            sink = self._link.network.sink
+            rest = self.request_trailers, cut, self.refused, self.stopped, self.withheld_calls
+            # The server can work while the body is stored.
+            sink.postpone(
+                lambda: sink.emit(RequestEnd(self.number, self.sent.close(), *rest)),
+                CALM_SECONDS if self._is_calm else 0,
             )
             self._release()
 
@@ -98,6 +102,21 @@ class ExchangeRecord:
     def close(self) -> None:
         self.end_request(cut=True)
         self.end_response(cut_by="agent")
+
+    @property
+    def _is_calm(self) -> bool:
+        """Whether it is with a model, and its exact place among the other events bears on nothing."""
+        enforcer = self._link.network.admission.enforcer
+        return self.model is not None and enforcer is not None and not enforcer.awaits_turn
+
+    def _emit_turn(self, event: Request | Response) -> None:
+        sink = self._link.network.sink
+        if self._is_calm:
+            sink.postpone(partial(sink.emit_turn, event), CALM_SECONDS)
+        elif self.model:
+            sink.emit_turn(event)
+        else:
+            sink.emit(event)
 
     def _release(self) -> None:
         if self.request_ended and self.response_ended:

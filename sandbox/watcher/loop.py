@@ -108,7 +108,7 @@ class Loop:
             self._sequencer.drain()
         answer = self.enforcer.ask(question)
         with suppress(ConnectionError):  # The end of its events says so.
-            process.send(self._questions, answer)
+            process.send(self._questions, (answer, self.enforcer.awaits_turn))
 
     def _read_report(self) -> None:
         try:

@@ -99,6 +99,9 @@ class Proxy:
     def _attach_enforcer(self, case):
         return None
 
+    def postpone(self, work, within_seconds):
+        work()
+
     def start(self):
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(),), daemon=True)
@@ -202,7 +205,9 @@ class EnforcedProxy(Proxy):
         self.enforcer = LiveEnforcer(case, start, self, SimpleNamespace(emit=self.events.append))
         self.emit = self.emit_turn = self.emit_and_wait = self.enforcer.emit
         self.asked = []
-        return SimpleNamespace(ask=self._ask, tell=self._ask, catch_up=lambda: None)
+        return SimpleNamespace(
+            ask=self._ask, tell=lambda news, _: self._ask(news), catch_up=lambda: None, awaits_turn=True
+        )
 
     def _ask(self, question):
         self.asked.append(type(question).__name__)

@@ -22,13 +22,16 @@ def sender(sock: socket.socket) -> int | None:
 class AgentSocket:
     """Serves as both the StreamReader and the StreamWriter of an accepted socket."""
 
+    _wanted: tuple[int, asyncio.Future[bytes]]
+    """The most bytes that the latest read takes, and where they go."""
+
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
         self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
         self._has_room = asyncio.Event()
         self._has_room.set()
-        self._ending = self._closing = self._probed = False
+        self._ending = self._closing = self._probed = self._is_watched = False
         self.ended = False
         """All that the agent sent has been read."""
         port, address = struct.unpack(">2xH4s8x", sock.getsockopt(socket.SOL_IP, SO_ORIGINAL_DST, 16))
@@ -39,13 +42,30 @@ class AgentSocket:
         return self.destination if name in ("peername", "sockname") else default
 
     async def read(self, size: int) -> bytes:
-        await asyncio.sleep(0)  # A socket that is always ready must not starve the others.
-        try:
-            data = await self._loop.sock_recv(self._socket, size)
-        except OSError:
-            data = b""
+        """Always waits for the loop, so that a socket which is always ready can't starve the others."""
+        self._wanted = size, (arrival := self._loop.create_future())
+        if self._socket.fileno() < 0:
+            arrival.set_result(b"")
+        elif not self._is_watched:
+            self._is_watched = True
+            self._loop.add_reader(self._socket, self._receive)
+        data: bytes = await arrival
         self.ended = not data
         return data
+
+    def _receive(self) -> None:
+        """The socket stays watched from one read to the next, unless it has more than is wanted."""
+        size, arrival = self._wanted
+        if arrival.done():
+            self._is_watched = False
+            self._loop.remove_reader(self._socket)
+            return
+        try:
+            arrival.set_result(self._socket.recv(size))
+        except BlockingIOError:
+            pass
+        except OSError:
+            arrival.set_result(b"")
 
     def is_abandoned(self) -> bool:
         """Whether the agent has closed its socket, and not just the sending side.

@@ -10,7 +10,9 @@ import socket
 import sys
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from mitmproxy import http, options, version
@@ -173,6 +175,20 @@ def _options() -> options.Options:
     return settings
 
 
+def _with_sends_joined(given: Iterable[commands.Command]) -> layer.CommandGenerator[None]:
+    """A head and the body that came with it go out in one write, which wakes their reader once."""
+    for connection, run in groupby(given, _sent_to):
+        if connection:
+            pieces = [command.data for command in run if isinstance(command, commands.SendData)]
+            yield commands.SendData(connection, b"".join(pieces))
+        else:
+            yield from run
+
+
+def _sent_to(command: commands.Command) -> Connection | None:
+    return command.connection if isinstance(command, commands.SendData) else None
+
+
 class _Hooks(layer.Layer):
     """Answers the TLS layer's hooks on the spot, so that no event is left waiting when the agent hangs up."""
 
@@ -181,6 +197,9 @@ class _Hooks(layer.Layer):
         self._child = Sniffer(context, link)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        return _with_sends_joined(self._commands(event))
+
+    def _commands(self, event: events.Event) -> Iterator[commands.Command]:
         pending = deque([event])
         while pending:
             for command in self._child.handle_event(pending.popleft()):

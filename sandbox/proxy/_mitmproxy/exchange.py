@@ -51,7 +51,7 @@ class ExchangeLayer(layer.Layer):
         self._withholding: ReplyFilter | None = None
         self._timer: commands.RequestWakeup | None = None
         self._size_at_wakeup = 0
-        self._is_cut = self._is_relayed = False
+        self._is_cut = False
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         """Never waits, so the agent's bytes are on record even while the handler waits for its server."""
@@ -79,12 +79,6 @@ class ExchangeLayer(layer.Layer):
                 if self._handler is None:
                     self._admit_whole()
                 yield from self._screen(is_whole=True)
-                if self._is_relayed and not (self._record.refused or self._record.stopped):
-                    # The server can work while the body is stored.
-                    self._held.append(event)
-                    yield from self._hand_over()
-                    self._record.end_request()
-                    return
                 self._record.end_request()
             case http.RequestProtocolError():
                 if self._handler is None:
@@ -158,7 +152,7 @@ class ExchangeLayer(layer.Layer):
             disposition = admission.request(link.host, link.port, link.tls, head)
             if not isinstance(disposition, str) and self._may_be_login():
                 self._admitted, disposition = disposition, None
-        if declared or to_model:
+        if declared or (to_model and shown):
             target, headers = keyring.for_the_record(head.target, head.headers, declared, to_model=to_model)
             head = replace(head, target=target, headers=headers)
         self._record = ExchangeRecord(link, head, request.http_version, names, _refusal(disposition))
@@ -175,7 +169,7 @@ class ExchangeLayer(layer.Layer):
         link, head = self.link, self._head
         to_model = link.network.admission.is_model(link.host, link.port)
         infers = to_model and registry.is_model_request(head.method, head.target, head.headers)
-        return logins.may_be_login(head) and not infers
+        return not infers and logins.may_be_login(head)
 
     def _admit_whole(self) -> None:
         """Decides on a request that was held until its body was whole."""
@@ -209,11 +203,11 @@ class ExchangeLayer(layer.Layer):
                 record.holds_calls = True
         record.refused = _refusal(disposition)
         fate = f"refused ({record.refused})" if record.refused else "answered by a stand-in"
-        self._is_relayed = isinstance(disposition, Route)
-        fate = "relayed" if self._is_relayed else fate
+        is_relayed = isinstance(disposition, Route)
+        fate = "relayed" if is_relayed else fate
         _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
         next_layer = partial(self._layer_for, disposition)
-        is_screened = self._is_relayed or (guard and not record.refused)
+        is_screened = is_relayed or (guard and not record.refused)
         if is_screened and self._head.method.upper() == "POST":
             self._handler = PostScreen(
                 self.context, self._stream_id, link, record, self._head, whole_body, next_layer

@@ -60,7 +60,7 @@ class Swap:
         request, keyring, login = self._request, self._keyring, self._login()
         if keyring.secrets or (login and login.is_certain):
             request.headers["accept-encoding"] = "identity"
-        tokens = self._tokens_in_head()
+        tokens = self._tokens_in_head() if keyring.tokens else []
         for token in tokens:
             self._put_in_token(token)
         for credential in self._credentials:

@@ -59,6 +59,9 @@ class Tokens:
         self._by_real: dict[str, IssuedToken] = {}
         self._issuers_trusted_by: dict[str, set[str]] = defaultdict(set)
 
+    def __len__(self) -> int:
+        return len(self._by_placeholder)
+
     def __contains__(self, placeholder: str) -> bool:
         return placeholder in self._by_placeholder
 

@@ -22,6 +22,8 @@
 #define KEEP_NS 10000000
 #define POLL_NS 1000000
 #define SPIN_NS 200000
+#define BURST 8 /* So many stops with no longer gap than the next. A request to a server makes fewer. */
+#define BURST_GAP_NS 2000000
 #define SLOW_YIELD_NS 1000000
 #define CROWDED_NS 20000000
 #define OPTIONS                                                                                               \
@@ -157,7 +159,7 @@ int main(int argc, char **argv)
 
     /* A question waits until the watcher has read all before it, so there must never be much. */
     int64_t tick_ns = permissions < 0 ? TICK_MS * 1000000 : ENFORCED_TICK_NS;
-    for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0, last_poll = 0, kept_since = 0;;) {
+    for (int64_t last_stop = 0, last_tick = 0, crowded_at = 0, last_poll = 0, kept_since = 0, burst = 0;;) {
         int64_t now = now_ns();
         if (now - last_tick > tick_ns) {
             pass_all_file_events();
@@ -174,7 +176,7 @@ int main(int argc, char **argv)
         last_poll = now;
         /* Calls come in bursts, and a wake-up would delay each one. But where others want this core, whoever
          * yields it waits for a whole time slice, and whoever sleeps does not. */
-        bool is_busy = !sharing_with && now - last_stop < SPIN_NS && now - crowded_at > CROWDED_NS;
+        bool is_busy = !sharing_with && burst >= BURST && now - last_stop < SPIN_NS && now - crowded_at > CROWDED_NS;
         if (poll(sources, 3, is_busy ? 0 : TICK_MS) <= 0) {
             if (is_busy && !sched_yield() && now_ns() - now > SLOW_YIELD_NS)
                 crowded_at = now;
@@ -189,6 +191,8 @@ int main(int argc, char **argv)
             while (serve_stops())
                 continue;
         }
-        last_stop = now_ns();
+        now = now_ns();
+        burst = now - last_stop < BURST_GAP_NS ? burst + 1 : 0;
+        last_stop = now;
     }
 }
