@@ -258,19 +258,21 @@ class Sequencer:
         if stat.S_ISDIR(place.mode):
             self._sink.emit(List(process, path))
             return
-        canary = self._canaries.get(place.identity)
+        canary, moves = self._canaries.get(place.identity), self._traps.moves
         if mask & fanotify.FAN_OPEN_EXEC:
             self.processes.opened_to_run(record.thread, place._replace(path=name))
         if mask & fanotify.FAN_OPEN and (canary or process is None or not mask & fanotify.FAN_OPEN_EXEC):
             mode = None if record.value < 0 else path_calls.open_mode(record.value)
             named = path_calls.link_name(asked[0].path, place, self._root) if asked else None
             empty = place.is_empty and record.value >= 0 and path_calls.may_make_file(record.value)
-            self._sink.emit(Open(process, path, canary, mode, named, empty, deleted=real_name != place.path))
+            opened = Open(process, path, canary, mode, named, empty, deleted=real_name != place.path)
+            self._sink.emit(moves.opened(opened, record, place) if moves.names else opened)
             if place.mode & _PRIVILEGE_BITS and self._has_made(name, record.value):
                 self._sink.emit(Alter(process, path, "metadata", grants=privilege_gained(0, place.mode)))
         if mask & fanotify.FAN_MODIFY and key not in self._writing:
             self._writing.add(key)
-            self._sink.emit(Write(process, path, self._is_new(name)))
+            file = moves.number(path, place) if moves.names else None
+            self._sink.emit(Write(process, path, self._is_new(name), file))
         if mask & fanotify.FAN_CLOSE_WRITE:
             if key not in self._writing:
                 self._sink.emit(Writable(process, path, self._is_new(name)))
