@@ -42,7 +42,7 @@ void note_stop(pid_t thread)
     }
 }
 
-/* The proxy, or the daemon of a FUSE file system, takes part. It would take the shared core for an idle one. */
+/* The proxy takes part. It would take the shared core for an idle one. */
 void note_other_process(void)
 {
     interruptions += FEWEST_STOPS;

@@ -115,8 +115,6 @@ static int pass_file_event(const struct group *group)
         return EOVERFLOW;
     int error = describe_file(&found, event.fd) ? 0 : errno;
     bool is_fuse = is_on_fuse(event.fd, found.place.device);
-    if (is_fuse)
-        note_other_process();
     close(event.fd);
     if (error)
         return error;

@@ -243,18 +243,18 @@ static bool *whether_searched(int64_t channel, const char *link)
 
 enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel)
 {
-    char link[64];
     struct statx status;
     if (!find_parts(thread, reading))
         return ADDRESSED_WRITE;
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread->id, (int)thread->arguments[0]);
-    if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
+    struct link descriptor = link_to(thread, thread->arguments[0]);
+    if (statx(descriptor.folder, descriptor.name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
         return OTHER_WRITE;
     if (!S_ISFIFO(status.stx_mode) && !S_ISSOCK(status.stx_mode)) {
         if (S_ISCHR(status.stx_mode) || (int)thread->arguments[0] == STDOUT_FILENO)
             pass_if_answer(thread, take_text(thread->id, START_BYTES));
         return OTHER_WRITE;
     }
+    const char *link = start_of(thread->id, "", thread->arguments[0]);
     *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
     bool is_socket = S_ISSOCK(status.stx_mode);
     enum start start = JSON;

@@ -14,6 +14,7 @@
 
 #define PAGE 4096
 #define USUAL_PATH 256
+#define HELD_LINKS 128
 #define DELETED " (deleted)"
 
 int own_descriptors;
@@ -50,12 +51,26 @@ static bool is_deleted_folder(int fd, const char *path, size_t size)
     return describe(&own, fd, "") && !(describe(&named, fd, way) && named.inode == own.inode);
 }
 
+/* A link under /proc/self/fd stands for a number, whichever file has that. So it is looked up once, and held. */
+static ssize_t read_own_link(int fd, char path[PATH_MAX])
+{
+    static _Atomic int links[HELD_LINKS];
+    if (fd < HELD_LINKS && links[fd] > 0)
+        return readlinkat(links[fd], "", path, PATH_MAX);
+    char number[16];
+    snprintf(number, sizeof number, "%d", fd);
+    if (fd < HELD_LINKS) {
+        int link = openat(own_descriptors, number, O_PATH | O_NOFOLLOW);
+        links[fd] = fcntl(link, F_DUPFD, HELD_LINKS);
+        close(link);
+    }
+    return readlinkat(own_descriptors, number, path, PATH_MAX);
+}
+
 /* The path of `fd` inside the container, and then `rest`. */
 static bool name(struct named_place *found, int fd, const char *rest)
 {
-    char number[16];
-    snprintf(number, sizeof number, "%d", fd);
-    ssize_t size = readlinkat(own_descriptors, number, found->path, PATH_MAX);
+    ssize_t size = read_own_link(fd, found->path);
     if (size < 0)
         return false;
     if (*rest && is_deleted_folder(fd, found->path, size)) {
@@ -155,13 +170,13 @@ static bool find_place(struct named_place *found, const struct thread *thread, s
     path[0] = 0;
     if ((address && !read_path(thread->id, address, path)) || (!*path && at == AT_FDCWD))
         return false;
-    int start = open_start(thread, path, at);
+    int start = borrow_start(thread, path, at);
     if (start < 0)
         return false;
     found->place = (struct place){0};
     bool is_found = *path ? find_beneath(found, start, path + strspn(path, "/"), argument.may_follow)
                           : describe_file(found, start);
-    close(start);
+    give_back_start(start);
     return is_found;
 }
 

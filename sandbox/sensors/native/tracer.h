@@ -193,8 +193,11 @@ int descriptor_in(const struct thread *thread, struct path_argument argument);
 void forget_starts(void);
 void forget_name_of_start(void);
 const char *start_of(pid_t thread, const char *path, int at);
+struct link { int folder; char name[48]; } link_to(const struct thread *thread, int fd);
 int copy_descriptor(const struct thread *thread, int fd);
 int hold_descriptor(const struct thread *thread, int fd, bool is_fuse);
+int borrow_start(const struct thread *thread, const char *path, int at);
+void give_back_start(int start);
 int open_start(const struct thread *thread, const char *path, int at);
 ssize_t name_start(const struct thread *thread, int at, char name[PATH_MAX]);
 
