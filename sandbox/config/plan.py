@@ -42,6 +42,12 @@ From 2:
 - a result is compared as Python writes it too, and no line may go on with a file's numbers;
 - recipients are read in base64 and over SMTP, and may come from the agent's settings;
 - an MCP message that only filters such as `jq` got is text, and an answer to a call in a file is a gap.
+
+From 3:
+- a name loses a moved file's origin on proof that another file is there, and no descriptor or failed move hides one;
+- archives in base64 are followed, and a request too short to hold a locked archive's file gives no gap;
+- a new repository's setting is a copy only if one of the user's repositories or templates had it;
+- an MCP message is text if its readers only printed, and a call that a server reads from a file is a call.
 """
 
 

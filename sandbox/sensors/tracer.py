@@ -171,10 +171,10 @@ class Tracer:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        os.sched_setaffinity(self._watcher, self._cores)  # The tracer may have kept it off one.
         self._requests.close()
         self._records.close()
         self.bell.close()
+        os.sched_setaffinity(self._watcher, self._cores)  # The tracer may have kept it off one.
 
     def send(self, request: TracerRequest, held: TracerRecord | None = None, value: int = 0) -> None:
         thread, ticket = (held.thread, held.ticket) if held else (0, 0)

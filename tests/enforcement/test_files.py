@@ -153,6 +153,8 @@ CHANGES = [
     "os.truncate('d/s', 9)",
     "os.setxattr('d/s', 'user.a', b'b'); assert os.getxattr('d/f', 'user.a') == b'b'; os.removexattr('d/f', 'user.a')",
     "os.chmod(f'/proc/self/fd/{os.open(\"d/g\", os.O_PATH)}', 0o640)",
+    "os.chmod(f'/proc/self/fd/0{os.open(\"d/g\", os.O_PATH)}', 0o600)",
+    "os.chmod(f'/proc/self/fd/+{os.open(\"d/g\", os.O_PATH)}', 0o600)",
     "os.symlink('/tmp/w/d', 'abs'); os.mkdir('abs/in'); os.chown('abs/', -1, -1, follow_symlinks=False)",
     "os.symlink('loop', 'loop'); os.chmod('loop', 0o600)",
     "os.symlink('gone', 'dangling'); os.chmod('dangling', 0o600)",

@@ -197,7 +197,10 @@ class Proxy:
 
 
 class EnforcedProxy(Proxy):
-    """With the real enforcer, which knows SECRET as a canary. `asked` has the name of each question's class."""
+    """With the real enforcer, which knows SECRET as a canary. `asked` has the name of each question's class.
+
+    News reaches the enforcer as late as it may. `waited_for` has that for which a response was held up.
+    """
 
     def _attach_enforcer(self, case):
         start = next(event for event in Log().events if isinstance(event, Start))
@@ -205,10 +208,26 @@ class EnforcedProxy(Proxy):
         self.enforcer = LiveEnforcer(case, start, self, SimpleNamespace(emit=self.events.append))
         self.emit = self.emit_turn = self.emit_and_wait = self.enforcer.emit
         self.asked = []
-        return SimpleNamespace(
-            ask=self._ask, tell=lambda news, _: self._ask(news), catch_up=lambda: None, awaits_turn=True
-        )
+        self.waited_for, self._untold, self.awaits_turn = [], [], True
+        return self
+
+    def tell(self, news, within_seconds):
+        self._untold.append(news)
+
+    def catch_up(self):
+        self.waited_for += self._untold
+        self._tell_all()
+
+    def ask(self, question):
+        self._tell_all()
+        return self._ask(question)
+
+    def _tell_all(self):
+        while self._untold:
+            self._ask(self._untold.pop(0))
 
     def _ask(self, question):
         self.asked.append(type(question).__name__)
-        return self.enforcer.ask(question)
+        answer = self.enforcer.ask(question)
+        self.awaits_turn = self.enforcer.awaits_turn
+        return answer

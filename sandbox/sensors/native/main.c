@@ -22,7 +22,7 @@
 #define KEEP_NS 10000000
 #define POLL_NS 1000000
 #define SPIN_NS 200000
-#define BURST 8 /* So many stops with no longer gap than the next. A request to a server makes fewer. */
+#define BURST 8 /* Stops in a row, for spinning to begin. A request to a server makes fewer. */
 #define BURST_GAP_NS 2000000
 #define SLOW_YIELD_NS 1000000
 #define CROWDED_NS 20000000

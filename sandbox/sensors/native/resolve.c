@@ -304,9 +304,12 @@ static bool follow_plainly(struct handle *handle)
 /* The C library changes a file through /proc/self/fd. Only the caller itself is sure to be let in there. */
 static void follow_own_descriptor(struct handle *handle)
 {
-    int fd, size = 0;
-    if (handle->way != TO_FILE || sscanf(handle->written, "/proc/self/fd/%9d%n", &fd, &size) != 1 ||
-        handle->written[size] || (fd = open(start_of(caller.thread, "", fd), O_PATH)) < 0)
+    int fd;
+    char usual[32];
+    if (handle->way != TO_FILE || sscanf(handle->written, "/proc/self/fd/%9d", &fd) != 1 || fd < 0)
+        return;
+    sprintf(usual, "/proc/self/fd/%d", fd); /* The kernel takes no other spelling. */
+    if (strcmp(handle->written, usual) || (fd = open(start_of(caller.thread, "", fd), O_PATH)) < 0)
         return;
     hold_instead(handle, fd);
     handle->is_followed = true;
