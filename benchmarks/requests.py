@@ -81,7 +81,7 @@ def rows(folder: Path) -> Iterator[Row]:
         rounds = in_turn(
             lambda: json.loads(answer(judged)) + json.loads(answer(enforced)),
             lambda: json.loads(output([*bare, plain_requests])) + json.loads(output([*bare, turns])),
-            rounds=5,
+            rounds=9,
         )
     finally:
         plain.terminate()

@@ -41,10 +41,10 @@ def work_on_files(folder: Path) -> Iterator[Row]:
         lambda: answer(command),
         lambda: answer([*command, "--enforce"]),
         lambda: output([*bare, "sh", "-c", WORK]),
-        lambda: output([*bare, "strace", "-f", "-o", "/tmp/trace", "sh", "-c", WORK]),
-        rounds=5,
+        rounds=15,
     )
-    ours, enforced, theirs, traced = (statistics.median(map(int, each)) / 1e9 for each in times)
+    ours, enforced, theirs = (statistics.median(map(int, each)) / 1e9 for each in times)
+    traced = int(output([*bare, "strace", "-f", "-o", "/tmp/trace", "sh", "-c", WORK])) / 1e9
     yield ratio("Copy, commit, compile, grep, delete, against a bare container", ours, theirs, 1.35)
     yield ratio("  the same, enforced", enforced, theirs, 1.6)
     yield ratio("  the same under strace -f", traced, theirs, None)
