@@ -23,6 +23,7 @@ from mitmproxy.proxy.layers import tls
 
 from sandbox.config.urls import endpoint, normal_name
 from sandbox.evidence.events import GapEvent, Handshake, Unreached
+from sandbox.proxy._mitmproxy import heads
 from sandbox.proxy._mitmproxy.agent_socket import AgentSocket, sender
 from sandbox.proxy._mitmproxy.http import Http
 from sandbox.proxy._mitmproxy.linked_server import LinkedServer, link_of
@@ -41,6 +42,7 @@ _HUNG_UP = ("connection closed", "The client disconnected")
 version.MITMPROXY = "gateway"
 # It checks the types of a message's fields, as a help to those who write addons, and takes longer than the parsing.
 http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+http.Headers.get_all = heads.values_named  # type: ignore[method-assign,assignment]
 
 
 class AgentConnection(server.LiveConnectionHandler):

@@ -21,6 +21,12 @@ def recorded(headers: http.Headers) -> Headers:
     return tuple((as_text(name), as_text(value)) for name, value in headers.fields)
 
 
+def values_named(headers: http.Headers, name: str | bytes) -> list[str]:
+    """In place of `Headers.get_all`, which makes a call for each field. An exchange looks up dozens of names."""
+    wanted = (name.encode(errors="surrogateescape") if isinstance(name, str) else name).lower()
+    return [value.decode(errors="surrogateescape") for key, value in headers.fields if key.lower() == wanted]
+
+
 def plain(request: http.Request) -> HttpRequest:
     target = as_text(request.data.path or request.data.authority)
     return HttpRequest(as_text(request.data.method), target, recorded(request.headers))
