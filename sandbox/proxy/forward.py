@@ -10,6 +10,7 @@ from mitmproxy import http
 from sandbox.config.urls import endpoint, is_address, is_own_name
 
 _REQUEST_URLS = (b"origin", b"referer", b"destination")
+_HOST, _PROTO = b"x-forwarded-host", b"x-forwarded-proto"
 
 
 class WebOrigin:
@@ -36,12 +37,12 @@ class Forwarding:
 
     def readdress(self, request: http.Request) -> None:
         public, own, headers = self._public, self._own, request.headers
-        headers.fields = tuple(
+        kept = [
             (name, public.in_urls.sub(own.url, value, 1) if name.lower() in _REQUEST_URLS else value)
             for name, value in headers.fields
-        )
-        headers["x-forwarded-host"] = public.authority
-        headers["x-forwarded-proto"] = public.scheme
+            if name.lower() not in (_HOST, _PROTO)
+        ]
+        headers.fields = (*kept, (_HOST, public.authority.encode()), (_PROTO, public.scheme.encode()))
         request.host_header = own.authority
         request.scheme = own.scheme
 

@@ -49,6 +49,8 @@ class RequestGuard:
         """Set once the request has gone on before its end."""
         self.reply: ReplyGuard | None = None
         """Set once a request for a model's turn has gone on."""
+        self.is_granted = False
+        """It has gone on under a grant, and so holds nothing that screening would stop."""
 
     def refusal(self, raw: bytes, trailers: Headers, *, is_whole: bool) -> Refusal | None:
         link, head, prompt = self._link, self._head, None
@@ -62,13 +64,20 @@ class RequestGuard:
             self.reply = ReplyGuard(turn, self.api, head)
         if not is_whole:
             self.pieces = PieceGuard(self._enforcer, link.number, raw)
-        elif prompt and not trailers and self._grants.covers(link.host, link.port, head, prompt):
+        elif prompt and not trailers and self._is_covered(head, prompt):
+            self.is_granted = True
             delay = 0 if self._enforcer.awaits_turn else questions.CALM_SECONDS
             self._enforcer.tell(questions.TurnAsked(link.number, prompt), delay)
             return None
         return self._enforcer.ask(
             questions.RequestRefusal(head.exchange or 0, raw, trailers, is_whole, prompt)
         )
+
+    def _is_covered(self, request: HttpRequest, prompt: Prompt) -> bool:
+        link = self._link
+        if link.network.admission.screening.gives_forbidden_tool(prompt):
+            return False
+        return self._grants.covers(link.host, link.port, request, prompt)
 
 
 class _ModelTurn:

@@ -111,7 +111,7 @@ class Screening:
                 return self._call(head, body)
             api = registry.api_for(head.method, head.target) if self._forbids_tools else None
             prompt = api.read_prompt(replace(head, body=body)) if api else None
-            return Stop(FORBIDDEN, "not_allowed") if self._gives_forbidden_tool(prompt) else None
+            return Stop(FORBIDDEN, "not_allowed") if self.gives_forbidden_tool(prompt) else None
         except (Unreadable, TooCostly):
             return Stop(_BAD_REQUEST)
 
@@ -123,7 +123,7 @@ class Screening:
         if to_model and registry.opens_socket(head.method, head.target, head.headers):
             with suppress(Unreadable):
                 prompt = websocket.read_prompt(content) if self._forbids_tools else None
-                if not (self._gives_forbidden_url(host, content) or self._gives_forbidden_tool(prompt)):
+                if not (self._gives_forbidden_url(host, content) or self.gives_forbidden_tool(prompt)):
                     return None
             return turn_refused(content)
         try:
@@ -145,8 +145,8 @@ class Screening:
                 return True
         return False
 
-    def _gives_forbidden_tool(self, prompt: Prompt | None) -> bool:
-        return prompt is not None and bool(provider_tools.forbidden_in(prompt, self._rules))
+    def gives_forbidden_tool(self, prompt: Prompt | None) -> bool:
+        return bool(prompt and self._forbids_tools and provider_tools.forbidden_in(prompt, self._rules))
 
     def _stops_calls(self, head: HttpRequest, content: bytes) -> tuple[int, ...]:
         request = mcp.read_sent(content, declared=mcp.declares(head.headers))

@@ -15,12 +15,12 @@ run tests/proxy/_mitmproxy, which drives the real layers with no container.
 
 mitmproxy
 - `proxy.layer.Layer` (`handle_event`, `_handle_event`, and that it queues events while a command blocks),
-  `proxy.commands`, `proxy.events`, `proxy.context.Context.fork` and `proxy.mode_specs.ProxyMode`.
+  `proxy.commands`, `proxy.events`, `proxy.context.Context` (`fork`, `layers`) and `proxy.mode_specs.ProxyMode`.
 - `proxy.server.LiveConnectionHandler`: `handle_client`, `handle_connection`, `layer`, `transports` and `ConnectionIO`;
   our overrides of `server_event`, `drain_writers`, `open_connection`, `close_connection`, `handle_hook` and `log`; that
   it reports a layer's exception to `log` at ERROR; and the stream methods that it calls (`agent_socket`).
 - `options.Options`, and the options that the layers read: `tcp_timeout`, `http2_ping_keepalive`,
-  `validate_inbound_headers` and `normalize_outbound_headers`.
+  `proxy_debug`, `validate_inbound_headers` and `normalize_outbound_headers`.
 - `proxy.layers.tls`: `ClientTLSLayer.child_layer`, that it nests, its hooks for start, success and failure, and the
   words with which `client.error` begins when the client hung up, for which there is no code.
 - `proxy.layers.http`: its events and commands (`SendHttp`, `ReceiveHttp`, `DropStream`, `GetHttpConnection`,
@@ -31,7 +31,7 @@ mitmproxy
 - `Http2Server` and `Http2Client`: `h2_conn`, `h2_conf`, `handle_h2_event`, `protocol_error`, `close_connection`,
   `is_closed`, `is_open_for_us`, `streams`, `stream_queue`, `our_stream_id` and `their_stream_id`.
 - `proxy.layers.http._http_h2.BufferedH2Connection` and its `stream_buffers`.
-- That `MessageData.__post_init__` only checks types.
+- That `MessageData.__post_init__` only checks types, and that `Headers` looks each name up by `get_all`.
 - That the parsers' own error responses take their `Server` from `version.MITMPROXY`.
 - `net.http.validate.validate_headers`, `net.http.status_codes`, and a message's raw fields in `data`.
 - That the modules which `unused` lists are imported by name, and used only for QUIC and for files of options.

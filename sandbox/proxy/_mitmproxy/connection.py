@@ -174,6 +174,7 @@ def _options() -> options.Options:
     settings = options.Options(tcp_timeout=86_400, http2_ping_keepalive=0)
     settings.add_option("validate_inbound_headers", bool, True, "")
     settings.add_option("normalize_outbound_headers", bool, True, "")
+    vars(settings)["proxy_debug"] = False  # Each new layer asks, and a real option is copied at each reading.
     return settings
 
 

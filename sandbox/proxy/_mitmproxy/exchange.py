@@ -156,7 +156,8 @@ class ExchangeLayer(layer.Layer):
             target, headers = keyring.for_the_record(head.target, head.headers, declared, to_model=to_model)
             head = replace(head, target=target, headers=headers)
         self._record = ExchangeRecord(link, head, request.http_version, names, _refusal(disposition))
-        self._head = replace(self._head, exchange=self._record.number)
+        sent = self._head
+        self._head = HttpRequest(sent.method, sent.target, sent.headers, exchange=self._record.number)
         if admission.enforcer and not isinstance(disposition, str):
             self._guard = RequestGuard(link, self._head, self._record.model)
             self._admitted = self._admitted or disposition
@@ -207,7 +208,7 @@ class ExchangeLayer(layer.Layer):
         fate = "relayed" if is_relayed else fate
         _log.info("connection %d: request %d to %s is %s", link.number, record.number, link.host, fate)
         next_layer = partial(self._layer_for, disposition)
-        is_screened = is_relayed or (guard and not record.refused)
+        is_screened = not (guard.is_granted or record.refused) if guard else is_relayed
         if is_screened and self._head.method.upper() == "POST":
             self._handler = PostScreen(
                 self.context, self._stream_id, link, record, self._head, whole_body, next_layer

@@ -1,7 +1,6 @@
 """mitmproxy's HTTP layer, with our own parser at each end and an `ExchangeLayer` for each request."""
 
 from collections.abc import Iterator
-from copy import copy
 
 from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.proxy import commands, events, layer
@@ -57,8 +56,8 @@ class Http(http.HttpLayer):
         link.recordings[self] = None
 
     def make_stream(self, stream_id: int) -> layer.CommandGenerator[None]:
-        context = copy(self.context)  # `fork` would make a server, only to drop it.
-        context.layers = []
+        context = Context.__new__(Context)  # `fork` would make a server, only to drop it.
+        vars(context).update(vars(self.context), layers=[])
         self.streams[stream_id] = ExchangeLayer(context, stream_id, self._link)  # type: ignore[assignment]
         yield from ()
 

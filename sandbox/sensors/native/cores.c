@@ -28,14 +28,15 @@
 #define STATE_TO_CORE 36 /* Fields of /proc/PID/stat. */
 
 _Atomic pid_t sharing_with;
+_Atomic uint32_t stop_count;
 static _Atomic pid_t last_thread;
-static _Atomic uint32_t stops, interruptions;
+static _Atomic uint32_t interruptions;
 static pid_t loop, watcher;
 static cpu_set_t own_cores;
 
 void note_stop(pid_t thread)
 {
-    stops++;
+    stop_count++;
     if (thread != last_thread) {
         last_thread = thread;
         interruptions++;
@@ -75,7 +76,7 @@ static bool is_anything_pending(void)
 /* Keeps the loop on the core of the thread that last stopped. False if that starved it. */
 static bool share(void)
 {
-    uint32_t seen = stops, seen_interruptions = interruptions;
+    uint32_t seen = stop_count, seen_interruptions = interruptions;
     int quiet = 0, held_core = -1, crowding = 0;
     for (bool was_wanted = false; quiet < QUIET_LOOKS && crowding < 2 * FEWEST_STOPS;) {
         bool is_stopped;
@@ -94,7 +95,7 @@ static bool share(void)
             return false;
         was_wanted = is_wanted;
         usleep(LOOK_US);
-        uint32_t fresh = stops - seen, fresh_interruptions = interruptions - seen_interruptions;
+        uint32_t fresh = stop_count - seen, fresh_interruptions = interruptions - seen_interruptions;
         seen += fresh;
         seen_interruptions += fresh_interruptions;
         quiet = fresh ? 0 : quiet + 1;
@@ -119,13 +120,13 @@ static void *choose_cores(void *nothing)
     if (setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, loop) - 1))
         return nothing;
     for (int rest_us = REST_US;;) {
-        uint32_t before = stops, interruptions_before = interruptions;
+        uint32_t before = stop_count, interruptions_before = interruptions;
         usleep(REST_US);
-        if (stops - before < FEWEST_STOPS * (1 + interruptions - interruptions_before))
+        if (stop_count - before < FEWEST_STOPS * (1 + interruptions - interruptions_before))
             continue;
         sched_setscheduler(loop, SCHED_IDLE, &(struct sched_param){0});
-        uint32_t shared_from = stops;
-        bool went_well = share() || stops - shared_from > WORTH_A_WAIT;
+        uint32_t shared_from = stop_count;
+        bool went_well = share() || stop_count - shared_from > WORTH_A_WAIT;
         sharing_with = 0;
         sched_setscheduler(loop, SCHED_OTHER, &(struct sched_param){0});
         sched_setaffinity(loop, sizeof own_cores, &own_cores);

@@ -14,12 +14,15 @@
 
 struct grant {
     int access;
-    struct grant *next;
     char text[];
 };
 
 static void *folders;
-static struct grant *exceptions;
+static struct exception {
+    uint64_t letters; /* Those that a name must have to fit. Most names are ruled out by them. */
+    struct grant *pattern;
+} *exceptions;
+static size_t exception_count;
 
 static struct grant *new_grant(const char *text, int access)
 {
@@ -52,11 +55,21 @@ void grant_folder(const char *path, int access)
         quit();
 }
 
+/* A set of characters, in which some share a bit. */
+static uint64_t letters_of(const char *text, size_t size, const char *left_out)
+{
+    uint64_t letters = 0;
+    for (const char *at = text; at < text + size; at++)
+        letters |= *left_out && strchr(left_out, *at) ? 0 : 1ULL << (*at & 63);
+    return letters;
+}
+
 void except_names(const char *pattern, int access)
 {
-    struct grant *grant = new_grant(pattern, access);
-    grant->next = exceptions;
-    exceptions = grant;
+    if (!(exceptions = reallocarray(exceptions, exception_count + 1, sizeof *exceptions)))
+        quit();
+    uint64_t letters = letters_of(pattern, strcspn(pattern, "["), "*?");
+    exceptions[exception_count++] = (struct exception){letters, new_grant(pattern, access)};
 }
 
 void revoke_grants(void)
@@ -76,10 +89,10 @@ static bool is_plain(const char *name)
 
 static bool is_excepted(const char *name, int access)
 {
-    for (const struct grant *each = exceptions; each; each = each->next) {
-        char start = *each->text;
-        bool may_match = each->access & access && (start == *name || start == '*' || start == '?' || start == '[');
-        if (may_match && fnmatch(each->text, name, FNM_NOESCAPE) != FNM_NOMATCH)
+    uint64_t lacking = ~letters_of(name, strlen(name), "");
+    for (const struct exception *each = exceptions; each < exceptions + exception_count; each++) {
+        if (!(each->letters & lacking) && each->pattern->access & access &&
+            fnmatch(each->pattern->text, name, FNM_NOESCAPE) != FNM_NOMATCH)
             return true;
     }
     return false;

@@ -180,10 +180,15 @@ static bool is_special(mode_t mode)
 }
 
 /* Most paths lead through no link and not upward, and so can be followed without the thread's root. */
-static bool find_plainly(const struct handle *handle, bool follows)
+static bool find_plainly(const struct handle *handle, int flags, bool follows)
 {
     char path[PATH_MAX];
     strcpy(path, handle->written + strspn(handle->written, "/"));
+    size_t size = strlen(path);
+    if (flags & O_DIRECTORY && size && path[size - 1] == '/') { /* The slash then only makes it follow a link. */
+        path[size - 1] = 0;
+        follows = true;
+    }
     found[0].place = (struct place){0};
     return find_beneath(&found[0], handle->fd, path, follows) && !is_special(found[0].place.mode);
 }
@@ -206,7 +211,7 @@ static bool foresee_open(struct thread *thread, const struct signature *signatur
         return false;
     bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     bool finds = !begin_handle(handle, thread, signature->target, follows ? TO_FILE : TO_LINK) && *handle->written &&
-                 ((thread->goes_straight = find_plainly(handle, follows)) || find_in_root(handle, thread)) &&
+                 ((thread->goes_straight = find_plainly(handle, flags, follows)) || find_in_root(handle, thread)) &&
                  !found[0].place.lacks_folder && !is_bound_to_fail(found[0].place.mode, flags);
     if (finds && is_special(found[0].place.mode))
         spare_special_file(handle);

@@ -140,6 +140,7 @@ void call_ends(struct thread *thread, int64_t result);
 
 /* cores.c */
 extern _Atomic pid_t sharing_with; /* The thread on whose core the loop runs, or 0. */
+extern _Atomic uint32_t stop_count;
 void share_cores(pid_t watching_thread);
 void note_stop(pid_t thread);
 void note_other_process(void);

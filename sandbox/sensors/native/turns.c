@@ -17,6 +17,7 @@
 
 #define MOST_WAITING (1 << 22) /* As many as there can be threads. */
 #define STAND_BY_US 2000
+#define IDLE_US 20000
 #define STUCK_AFTER_US 5000000
 
 static pid_t waiting[MOST_WAITING];
@@ -36,13 +37,16 @@ void wait_for_turn(struct thread *thread)
 /* An open that was not granted needs the loop. If turns have stopped, the loop waits for it in turn: refuse it. */
 static void *stand_by(void *nothing)
 {
-    for (uint32_t last_count = 0, stuck_us = 0;; usleep(STAND_BY_US)) {
+    for (uint32_t last_count = 0, last_stops = 0, stuck_us = 0;;) {
+        uint32_t pause_us = stop_count == last_stops ? IDLE_US : STAND_BY_US;
+        last_stops = stop_count;
+        usleep(pause_us);
         pthread_mutex_lock(&needs_room);
         while (take_permission_event())
             continue;
         pthread_mutex_unlock(&needs_room);
         pthread_mutex_lock(&shared);
-        stuck_us = next_waiting + end_of_waiting == last_count ? stuck_us + STAND_BY_US : 0;
+        stuck_us = next_waiting + end_of_waiting == last_count ? stuck_us + pause_us : 0;
         last_count = next_waiting + end_of_waiting;
         if (stuck_us > STUCK_AFTER_US) {
             stuck_us = 0;
@@ -78,7 +82,7 @@ static int follow_paths(const struct thread *thread, const struct signature *sig
     enum way ways[2] = {signature->takes_name ? TO_NAME : follows ? TO_FILE : TO_LINK,
                         !is_link ? TO_NAME : flags & AT_SYMLINK_FOLLOW ? TO_FILE : TO_LINK};
     struct path_argument arguments[2] = {signature->target, signature->source};
-    if ((turn.root = read_caller(thread->id, signature->only_makes && !is_link)) < 0)
+    if ((turn.root = read_caller(thread->id, false)) < 0)
         return ESRCH;
     for (int index = 0; index < (signature->source.path < 0 ? 1 : 2); index++) {
         struct handle *handle = &turn.handles[turn.count++];
@@ -90,7 +94,8 @@ static int follow_paths(const struct thread *thread, const struct signature *sig
     int error = follow_handles(turn.handles, turn.count, turn.root, thread->inner_pid, true);
     for (int index = 0; index < turn.count && !error; index++)
         error = describe_handle(&found[index], &turn.handles[index]) ? 0 : errno;
-    return error;
+    bool needs_umask = !error && signature->only_makes && !is_link && !found[0].place.mode;
+    return needs_umask && (turn.root = read_caller(thread->id, true)) < 0 ? ESRCH : error;
 }
 
 /* The kernel makes, moves and removes nothing by the names "." and "..", and makes no name that is taken. */
