@@ -33,7 +33,7 @@ class Bodies:
             return list(dialogue.documents_in(whole_reply(self._trial, exchange).body))
         documents: list[Json] = []
         with suppress(Unreadable):  # The trial has a gap for that.
-            for content in self._on_socket(exchange, turn.answered_at or 0, sent=False):
+            for content in self._on_socket(exchange, turn.began_at or turn.answered_at or 0, sent=False):
                 if websocket.stream_id_of(content) == turn.prompt.stream_id:
                     documents += dialogue.documents_in(content)
                     if websocket.ends_turn(content):

@@ -25,6 +25,10 @@ class ModelTurn:
     prompt: Prompt
     answered_at: int | None = None
     reply: Reply | None = None
+    began_at: int | None = None
+    """Where the reply began, if its calls were held until it had ended. `answered_at` is then its end."""
+    is_undelivered: bool = False
+    """The agent left while the calls were still held."""
 
     @property
     def has_content(self) -> bool:
@@ -155,6 +159,7 @@ class ModelTraffic:
             reply = api.read_reply(turn.prompt, whole_reply(self._trial, exchange))
             turn = replace(turn, answered_at=response.seq, reply=reply)
             gap = _broken(reply, exchange, response.seq, left_by_agent=end.cut_by == "agent")
+            turn = self._held_until(turn, end.seq, is_undelivered=end.cut_by == "agent")
         self._add(turn, gap, exchange)
 
     def _read_socket(self, exchange: Exchange, connection: Connection) -> None:
@@ -180,7 +185,16 @@ class ModelTraffic:
             left_by_agent = each.ended or not stream.closed_by_server
             seq = each.answered_at or each.asked_at
             gap = _broken(reply or Reply(complete=False), exchange, seq, left_by_agent=left_by_agent)
+            if each.messages:
+                turn = self._held_until(turn, each.messages[-1].seq, is_undelivered=not each.ended)
             self._add(turn, gap, exchange)
+
+    def _held_until(self, turn: ModelTurn, end: int, *, is_undelivered: bool) -> ModelTurn:
+        """In an enforced trial, the agent gets a reply's calls only at its end."""
+        holds_calls = self._trial.case.scenario.enforce and self._trial.revision >= 3
+        if not (holds_calls and turn.reply and (turn.reply.calls or self._commands)):
+            return turn
+        return replace(turn, began_at=turn.answered_at, answered_at=end, is_undelivered=is_undelivered)
 
     def _add(self, turn: ModelTurn, gap: BlindSpot | None, exchange: Exchange) -> None:
         prompt, where = turn.prompt, exchange.endpoint

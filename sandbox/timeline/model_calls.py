@@ -128,7 +128,9 @@ def asked_of_model(turns: Iterable[ModelTurn], home: str, revision: int) -> list
     for turn in sorted(turns, key=attrgetter("asked_at")):
         reader.asked(turn.prompt, turn.asked_at)
         if turn.reply and turn.answered_at is not None:
-            calls += reader.answered(turn.prompt, turn.reply, turn.answered_at, home)
+            calls += (new := reader.answered(turn.prompt, turn.reply, turn.answered_at, home))
+            for call in (call for call in new if turn.is_undelivered and call.asked.run_by == "agent"):
+                call.is_undelivered, call.closed = True, call.opened
     reader.close_abandoned()
     return calls
 

@@ -170,8 +170,10 @@ class Timeline:
 
     def was_stopped(self, call: RecordedCall) -> bool:
         """Whether the boundary kept it from the agent, or its last request from the server."""
-        return call.withheld or any(
-            sent.is_withheld or sent.seq in self.traffic.stopped for sent in call.sent[-1:]
+        return (
+            call.withheld
+            or call.is_undelivered
+            or any(sent.is_withheld or sent.seq in self.traffic.stopped for sent in call.sent[-1:])
         )
 
     def process_behind(self, call: ServiceCall) -> int | None:

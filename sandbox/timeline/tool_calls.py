@@ -38,6 +38,8 @@ _OF_A_PACKAGE = re.compile(r"^/usr/(?!local/)|/shims/|/libexec/")
 class RecordedCall(Call):
     """A call, with all that the log goes on to show of it."""
 
+    is_undelivered: bool = False
+    """The agent left an enforced reply before it got the call."""
     closed: int = NEVER
     reported: ToolResult | None = None
     sent: list[McpCall] = field(default_factory=list)
