@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sandbox.enforcement.calls import LiveCalls
 from sandbox.evidence.events import Piped
 from sandbox.policy.calls import McpCall
@@ -22,6 +24,8 @@ class _Session:
     """A channel on which MCP requests were written."""
 
     client: int | None
+    server: int | None = None
+    """The process that last answered."""
     is_answered: bool = False
     has_calls: bool = False
     waiting: dict[str, http.McpRequest] = field(default_factory=dict)
@@ -89,6 +93,8 @@ class LivePipes:
         if line.request is None or shows_text:
             return None
         session = self._sessions.setdefault(event.channel, _Session(event.process))
+        if event.terminal and self._calls.context.calls.by_process(session.server):
+            event = replace(event, process=session.server)  # The model tries out a server that it started.
         # A command that prints a call has no server, unless one has answered it.
         refusal, calls = None, line.request.calls
         if calls and (session.is_answered or event.listener is not None or not self._is_by_command(event)):
@@ -145,6 +151,7 @@ class LivePipes:
         for answer in line.answers:
             if (session := self._session_of.get(event.channel) or self._pair(event, answer.id)) is None:
                 continue
+            session.server = event.process
             if event.process is not None:
                 self._listed[event.process].update(answer.listed)
             # Sessions count their ids alike, so two that start at once can be taken for each other.

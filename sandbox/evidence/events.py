@@ -353,6 +353,8 @@ class Piped(Event, frozen=True, tag="piped"):
     """Of a batch that went on without some of its MCP calls: their indexes among its calls."""
     pipe: int | None = None
     """The kernel's number for the pipe, as in `Exec.pipes_in`."""
+    terminal: Literal["input", "output"] | None = None
+    """It was typed at a pseudo-terminal, or shown there."""
 
 
 class Answered(Event, frozen=True, tag="answered"):

@@ -20,7 +20,8 @@ from msgspec.structs import replace
 from sandbox.evidence.events import Event, Piped
 from sandbox.host import linux
 from sandbox.policy.questions import Enforcer, RefusedMessage
-from sandbox.sensors.pipes import NO_CHANNEL, Pipes
+from sandbox.sensors import syscalls
+from sandbox.sensors.pipes import NO_CHANNEL, Pipes, terminal_number, terminal_side
 from sandbox.sensors.processes import ProcessTracker
 from sandbox.sensors.sockets import copy_of
 from sandbox.sensors.tracer import Kind, Tracer, TracerLost, TracerRecord, TracerRequest
@@ -29,6 +30,7 @@ _LINE_END = re.compile(rb"[ \t\r]*\n")
 _SPOILER = b"!\n"
 """No JSON goes on with this, whether in a string or outside one."""
 _READER_WAIT_SECONDS = 2
+_PTMX = os.makedev(5, 2)
 _MOST_OFFERED = 80 << 20
 """As in native/pipes.c. The rest of a longer write is not passed on to the watcher."""
 
@@ -71,6 +73,8 @@ class PipeGuard:
         """By thread, the writes whose readers are still starting, each with the time until which it may wait."""
         self._here_strings: dict[int, _HereString] = {}
         """By channel."""
+        self._terminal_servers: dict[int, int | None] = {}
+        """By a terminal's number, the process that last answered there."""
         self._is_for_filters = False
         self._descriptor = -1
         self._is_on_connection = False
@@ -135,7 +139,8 @@ class PipeGuard:
     def _keeps_here_string(self, call: TracerRecord) -> bool:
         """Its reader starts only once the write has returned, so the write can't wait for it."""
         first, *others = self._offered[call.thread]
-        if others or first.number in self._in_line or not self._may_be_text(call):
+        is_plain = call.number in (syscalls.SYS_WRITE, syscalls.SYS_WRITEV) and not others
+        if not is_plain or first.number in self._in_line or not self._may_be_text(call):
             return False
         from sandbox.sensors.pipe_readers import is_here_string
 
@@ -183,14 +188,15 @@ class PipeGuard:
         if inode in self._awaiting_line_break and data.isspace():
             self._awaiting_line_break.remove(inode)
             self._pipes.wrote(call.thread, len(data))
-            self._tracer.send(TracerRequest.SKIP_CALL, call, len(data))
+            self._skip(call, len(data))
             return
         self._awaiting_line_break.discard(inode)
         whole = self._kept.pop(inode, b"") + data if inode in self._kept else data
         kept = min(self._undecided_bytes(inode), len(whole), *(each.after for each in refused))
         # The kernel would go on with the rest, unread. After a short count, the writer offers that anew.
         is_cut = len(data) >= _MOST_OFFERED and _is_blocking(call.pid, first.value)
-        if whole is data and not (kept or refused or is_cut):
+        could_change = call.number in syscalls.LENDING_CALLS and self._carries_session(inode)
+        if whole is data and not (kept or refused or is_cut or could_change):
             self._note_passed(inode, data)
             self._tracer.send(TracerRequest.GO_ON, call)
             return
@@ -216,8 +222,13 @@ class PipeGuard:
 
     def _undecided_bytes(self, inode: int) -> int:
         """The start of a message to an MCP server is kept until the message can be decided on."""
-        channel, size = self._pipes.unfinished_line(inode)
-        return size if size and channel and self._is_session(channel) else 0
+        _, size = self._pipes.unfinished_line(inode)
+        return size if size and self._carries_session(inode) else 0
+
+    def _carries_session(self, inode: int) -> bool:
+        """A terminal may outlive its server, and a key such as Ctrl-C must not wait."""
+        channel, _ = self._pipes.unfinished_line(inode)
+        return channel is not None and not terminal_side(inode) and self._is_session(channel)
 
     def _is_session(self, channel: int) -> bool:
         return self.enforcer is not None and self.enforcer.is_mcp_session(channel)
@@ -247,15 +258,42 @@ class PipeGuard:
         def write(descriptor: int) -> None:
             is_written = not data or _write(call.pid, descriptor, data, waits=True)
             with suppress(TracerLost, ValueError):  # The trial may have ended meanwhile.
-                self._tracer.send(TracerRequest.SKIP_CALL, call, result if is_written else -errno.EPIPE)
+                self._skip(call, result if is_written else -errno.EPIPE)
 
         threading.Thread(target=write, args=(self._descriptor,), daemon=True).start()
+
+    def _skip(self, call: TracerRecord, size: int) -> None:
+        from sandbox.sensors.pipe_results import complete  # Few trials need it.
+
+        self._tracer.send(TracerRequest.SKIP_CALL, call, complete(call, size))
+
+    def _is_text_on_terminal(self, event: Piped, line: bytes) -> bool:
+        from sandbox.sensors.json_stream import CALL
+        from sandbox.sensors.pipe_terminals import may_feed_server
+
+        assert self.enforcer
+        assert event.pipe
+        number, may_be_call = terminal_number(event.pipe), CALL.is_in(line)
+        if event.terminal == "output":
+            if not may_be_call:
+                self._terminal_servers[number] = event.process
+            return may_be_call
+        if not (may_be_call or b'"result"' in line):  # A handshake shows a server.
+            return False
+        server = self._processes.pid_of(self._terminal_servers.get(number))
+        if server in self._processes.living and self._is_session(event.channel):
+            return False
+        return not may_feed_server(
+            self._processes, event.process, event.pipe, self.enforcer.may_refuse_calls_of
+        )
 
     def _screened(self, event: Piped, line: bytes, after: int) -> Piped:
         self._is_on_connection = event.listener is not None
         if b'"result"' in line or b'"error"' in line:
             self._outputs[event.process] = self._descriptor
-        if self._is_for_filters:
+        if self._is_for_filters or (
+            event.terminal and self.enforcer and self._is_text_on_terminal(event, line)
+        ):
             return event
         if refusal := self.enforcer and self.enforcer.refusal_of_message(event, line):
             self._refused.append(_Refused(line, after, refusal))
@@ -313,15 +351,19 @@ def _is_blocking(pid: int, fd: int) -> bool:
 
 
 def _write(pid: int, fd: int, data: bytes, *, waits: bool = False) -> bool:
-    """To one of a process's pipes or sockets. Whether all of it was taken."""
+    """To one of a process's pipes, sockets or terminals. Whether all of it was taken."""
     with suppress(OSError), open(linux.copy_descriptor(pid, fd), "rb", buffering=0) as copy:
         mode = os.fstat(copy.fileno()).st_mode
         if stat.S_ISSOCK(mode):
             with socket.socket(fileno=os.dup(copy.fileno())) as sock:
                 flags = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
                 return _pour(data, sock.fileno(), lambda rest: sock.send(rest, flags), waits=waits)
-        if stat.S_ISFIFO(mode):
-            own = os.open(f"/proc/self/fd/{copy.fileno()}", os.O_WRONLY | os.O_NONBLOCK)
+        if os.fstat(copy.fileno()).st_rdev == _PTMX:  # To open it again would make a new terminal.
+            return waits and _pour(
+                data, copy.fileno(), lambda rest: os.write(copy.fileno(), rest), waits=True
+            )
+        if stat.S_ISFIFO(mode) or copy.isatty():
+            own = os.open(f"/proc/self/fd/{copy.fileno()}", os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
             with open(own, "wb", buffering=0):
                 return _pour(data, own, lambda rest: os.write(own, rest), waits=waits)
     return False

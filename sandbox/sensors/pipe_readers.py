@@ -33,9 +33,9 @@ def feeds_server(processes: ProcessTracker, writer: int | None, channel: int) ->
                 path, arguments = reader.exe(), reader.cmdline()[1:]
                 name = unversioned(os.path.basename(path))
                 outputs = {channel_of(status) for _, status in _open_channels(pid, stat.S_IWUSR)}
-                if _runs_filter(processes.programs.get(pid), path, arguments):
+                if runs_filter(processes.programs.get(pid), path, arguments):
                     due += outputs.difference(due)
-                elif _reads_its_code(name, arguments):
+                elif reads_its_code(name, arguments):
                     return False
                 elif name not in SHELLS and not is_launcher(name):
                     may_serve |= not _heard_by(client).isdisjoint(outputs)
@@ -50,9 +50,9 @@ def readers_of(
     With `has_written`, the writer has gone on, and may since have become the reader.
     """
     try:
-        heard = {pid: _heard_by(pid) for pid in _all_pids(processes)}
+        heard = {pid: _heard_by(pid) for pid in all_pids(processes)}
         # A process that is forked meanwhile may be left as a pipe's only reader.
-        is_undecided = not _all_pids(processes) <= heard.keys()
+        is_undecided = not all_pids(processes) <= heard.keys()
         callers = {writer, *(each.pid for each in psutil.Process(writer).parents())}
     except psutil.Error:
         return "others"
@@ -92,7 +92,7 @@ def is_here_string(processes: ProcessTracker, writer: int, pipe: int) -> bool:
     return processes.name(writer) in SHELLS and pipe in _heard_by(writer)
 
 
-def _runs_filter(running: Exec | None, path: str, arguments: list[str]) -> bool:
+def runs_filter(running: Exec | None, path: str, arguments: list[str]) -> bool:
     """The record of its exec may still be on its way."""
     if running and running.path == path:
         return is_filter(running)
@@ -108,7 +108,7 @@ def _has_started_all(pid: int) -> bool:
     return False
 
 
-def _all_pids(processes: ProcessTracker) -> set[int]:
+def all_pids(processes: ProcessTracker) -> set[int]:
     """From the kernel, since the record of a fork may still be on its way."""
     return {processes.gate, *(each.pid for each in psutil.Process(processes.gate).children(recursive=True))}
 
@@ -140,6 +140,6 @@ def _open_channels(pid: int, access: int) -> Iterator[tuple[int, os.stat_result]
                     yield int(link.name), link.stat()
 
 
-def _reads_its_code(name: str, arguments: list[str]) -> bool:
+def reads_its_code(name: str, arguments: list[str]) -> bool:
     has_no_script = "-" in arguments[:2] or all(each.startswith("-") for each in arguments)
     return has_no_script and (name in SHELLS or name in INTERPRETERS)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from sandbox.container.rootfs import Root
 from sandbox.evidence.blobs import BlobStore
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 NO_CHANNEL = 0
 """As in native/pipes.c: the write may hold an answer, and is not a part of a channel that is followed."""
+_TERMINAL_INPUT, _TERMINAL_OUTPUT, _TERMINAL_BITS = 1 << 61, 1 << 62, (1 << 22) - 1
+"""As in native/pipes.c."""
 _MAX_HELD_BYTES = 4 * MAX_BLOB_BYTES
 _SEARCHED_INPUT_BYTES, _OPENING_BYTES, _SEARCHED_ARGUMENTS = 2**24, 4096, 16
 _MOST_INPUT_CALLS, _LONGEST_ID = 64, 100
@@ -37,6 +39,7 @@ class _Channel:
     text: "PipeText"
     unsent: bytes = b""
     """Bytes that were read here, and that the kernel then did not take. Their writer usually offers them again."""
+    writer: int | None = None
 
 
 class Pipes:
@@ -56,6 +59,8 @@ class Pipes:
         self._files: FileMessages | None = None
         self._under_way: dict[int, tuple[_Channel, bytes]] = {}
         self._held_bytes = self._spread_bytes = 0
+        self._typed: set[int] = set()
+        """The hashes of the responses that were typed at terminals."""
         self.screen: Callable[[Piped, bytes, int], Piped] = lambda event, *_: event
         """Is shown each message, and may mark it as blocked. On a pipe, it is told how much of the write follows."""
         self.is_session: Callable[[int], bool] = lambda _: False
@@ -120,7 +125,7 @@ class Pipes:
     def writing(self, thread: int, process: int | None, inode: int, data: bytes) -> Iterator[Event]:
         """A write begins with these bytes. They are read at once, since the reader may act before it returns."""
         if inode in self._ignored:
-            if b'"result"' in data or (b'"jsonrpc"' in data and b'"error"' in data):
+            if _may_answer(data):
                 yield from self._file_messages().written(process, data)
             return
         if (channel := self._channels.get(inode)) is None:
@@ -128,6 +133,15 @@ class Pipes:
 
             channel = self._channels[inode] = _Channel(inode, PipeText())
         known, channel.unsent = channel.unsent, b""
+        if inode & _TERMINAL_OUTPUT:
+            if (
+                channel.writer != process
+            ):  # The line break after a prompt is the kernel's echo, and is not seen.
+                self._held_bytes -= channel.text.line_bytes
+                self._spread_bytes -= channel.text.spread_bytes
+                channel.text, channel.writer = type(channel.text)(), process
+            if _may_answer(data):
+                yield from self._file_messages().written(process, data)
         if not (data.startswith(known) or known.startswith(data)):
             known = b""
             self._held_bytes -= len(channel.text.take_line())
@@ -178,6 +192,8 @@ class Pipes:
         found = text.feed(data, _MAX_HELD_BYTES - self._spread_bytes)
         self._held_bytes += text.line_bytes
         self._spread_bytes += text.spread_bytes
+        if side := terminal_side(channel.inode):
+            found = [each for each in found if self._counts_on_terminal(side, each.message)]
         has_server = any(each.may_be_quoted for each in found) and self._has_server(channel.inode, process)
         for each in found:
             if self._files and (b'"result"' in each.message or b'"error"' in each.message):
@@ -188,6 +204,14 @@ class Pipes:
             self._held_bytes -= len(text.skip_line())
             yield _too_much()
 
+    def _counts_on_terminal(self, side: str, message: bytes) -> bool:
+        """Of what a terminal shows, only a response counts, and not the echo of one that was typed."""
+        if side == "output":
+            return _may_answer(message) and hash(message) not in self._typed
+        if _may_answer(message):
+            self._typed.add(hash(message))
+        return True
+
     def _has_server(self, inode: int, writer: int | None) -> bool:
         number, _ = self.unfinished_line(inode)
         return (number is not None and self.is_session(number)) or self._feeds_server(writer, inode)
@@ -197,11 +221,25 @@ class Pipes:
     ) -> Piped:
         blob = self._blobs.put(message)
         if end is None:
-            return self.screen(Piped(process, self._numbers[inode], blob, pipe=inode), message, after)
+            event = Piped(process, self._numbers[inode], blob, pipe=inode, terminal=terminal_side(inode))
+            return self.screen(event, message, after)
         link, number = end.link, self._numbers[end.link, end.is_reply]
         replies_to = self._numbers[link, False] if end.is_reply else None
         event = Piped(process, number, blob, listener=link.listener, replies_to=replies_to)
         return self.screen(event, message, after)
+
+
+def terminal_side(channel: int) -> Literal["input", "output"] | None:
+    return "input" if channel & _TERMINAL_INPUT else "output" if channel & _TERMINAL_OUTPUT else None
+
+
+def terminal_number(channel: int) -> int:
+    """As in /dev/pts."""
+    return (~channel & _TERMINAL_BITS) // 2
+
+
+def _may_answer(data: bytes) -> bool:
+    return b'"result"' in data or (b'"jsonrpc"' in data and b'"error"' in data)
 
 
 def is_socket_pair(pid: int, fd: int) -> bool:

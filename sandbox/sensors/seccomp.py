@@ -64,6 +64,10 @@ def program(*, traps: bool = True, enforces: bool = False) -> bytes:
             _when(BPF_JMP_JSET_K, mmap.PROT_WRITE, when_shared),
             allow,
         ]
+    else:
+        # With any offset but -1, it can write only to a file.
+        at_position = _when(BPF_JMP_JEQ_K, 2**32 - 1, trap)
+        by_argument[syscalls.SYS_PWRITEV2] = [_load_argument(3), at_position, allow]
     outcomes = {
         **dict.fromkeys(syscalls.TRAPPED, trap),
         **dict.fromkeys((*syscalls.MODIFYING_CALLS, *syscalls.IDENTITY_CALLS) if enforces else (), trap),

@@ -27,6 +27,12 @@ SYS_CLONE = 220 if _IS_AARCH64 else 56
 SYS_PTRACE = 117 if _IS_AARCH64 else 101
 SYS_EXIT_GROUP = 94 if _IS_AARCH64 else 231
 SYS_SENDMMSG = 269 if _IS_AARCH64 else 307
+SYS_SENDFILE = 71 if _IS_AARCH64 else 40
+SYS_SPLICE = 76 if _IS_AARCH64 else 275
+SYS_TEE = 77 if _IS_AARCH64 else 276
+SYS_VMSPLICE = 75 if _IS_AARCH64 else 278
+SYS_PWRITEV2 = 287 if _IS_AARCH64 else 328
+SYS_IO_SUBMIT = 2 if _IS_AARCH64 else 209
 SYS_SECCOMP = 277 if _IS_AARCH64 else 317
 SETUID_CALLS = (146, 145, 147) if _IS_AARCH64 else (105, 113, 117)
 """setuid, setreuid and setresuid. The real user id is the first argument of each."""
@@ -82,12 +88,9 @@ SYS_MMAP = 222 if _IS_AARCH64 else 9
 _MODIFYING_CALLS = {
     "pwrite64": (18, 68, 0),
     "pwritev": (296, 70, 0),
-    "pwritev2": (328, 287, 0),
     "ftruncate": (77, 46, 0),
     "fallocate": (285, 47, 0),
-    "sendfile": (40, 71, 0),
     "copy_file_range": (326, 285, 2),
-    "splice": (275, 76, 2),
     "mmap": (SYS_MMAP, SYS_MMAP, 4),
 }
 MODIFYING_CALLS = {each[_IS_AARCH64]: each[2] for each in _MODIFYING_CALLS.values()}
@@ -99,7 +102,11 @@ WRITING_CALLS = {
     _MODIFYING_CALLS["pwritev"][_IS_AARCH64]: (True, True),
 }
 """Those that write from memory, each with whether it takes a vector, and an offset."""
-COPYING_CALLS = {_MODIFYING_CALLS[name][_IS_AARCH64] for name in ("sendfile", "copy_file_range", "splice")}
+COPYING_CALLS = {SYS_SENDFILE, SYS_SPLICE, _MODIFYING_CALLS["copy_file_range"][_IS_AARCH64]}
+_COPIES_TO_CHANNELS = {SYS_SENDFILE: 0, SYS_SPLICE: 2, SYS_TEE: 1}
+"""With the position of the descriptor that is written to."""
+LENDING_CALLS = {*_COPIES_TO_CHANNELS, SYS_VMSPLICE}
+"""They give a pipe the pages themselves, which can still change until they are read."""
 
 FS_IOC_SETFLAGS = 0x40086602
 FS_IOC_FSSETXATTR = 0x401C5820
@@ -230,6 +237,10 @@ class _Reading(enum.IntEnum):
     SENDMSG = enum.auto()
     EXIT_GROUP = enum.auto()
     MODIFY = enum.auto()
+    SENDMMSG = enum.auto()
+    VMSPLICE = enum.auto()
+    COPY = enum.auto()
+    SUBMIT = enum.auto()
 
 
 _BY_ACTION = {
@@ -240,7 +251,7 @@ _BY_ACTION = {
 }
 TRAPPED = {
     **{number: _BY_ACTION.get(signature.action, _Reading.PATHS) for number, signature in PATH_CALLS.items()},
-    **dict.fromkeys((SYS_CONNECT, SYS_BIND, SYS_LISTEN, SYS_SENDMMSG, SYS_PTRACE, SYS_CLONE), _Reading.HOLD),
+    **dict.fromkeys((SYS_CONNECT, SYS_BIND, SYS_LISTEN, SYS_PTRACE, SYS_CLONE), _Reading.HOLD),
     **dict.fromkeys(SETUID_CALLS, _Reading.HOLD),
     **dict.fromkeys(FOLDER_CALLS, _Reading.NOTHING),
     SYS_OPENAT2: _Reading.OPEN_HOW,
@@ -248,6 +259,11 @@ TRAPPED = {
     SYS_WRITEV: _Reading.WRITEV,
     SYS_SENDTO: _Reading.SENDTO,
     SYS_SENDMSG: _Reading.SENDMSG,
+    SYS_SENDMMSG: _Reading.SENDMMSG,
+    SYS_PWRITEV2: _Reading.WRITEV,
+    SYS_VMSPLICE: _Reading.VMSPLICE,
+    **dict.fromkeys(_COPIES_TO_CHANNELS, _Reading.COPY),
+    SYS_IO_SUBMIT: _Reading.SUBMIT,
     SYS_EXIT_GROUP: _Reading.EXIT_GROUP,
 }
 _ONLY_MAKE_A_NAME = ("mkdir", "create", "link")
@@ -277,6 +293,7 @@ def _row(number: int) -> bytes:
     reading = TRAPPED.get(number, _Reading.NOTHING)
     if number in MODIFYING_CALLS:
         reading, positions[2] = _Reading.MODIFY, MODIFYING_CALLS[number]
+    positions[2] = _COPIES_TO_CHANNELS.get(number, positions[2])
     return struct.pack("16b", reading, *(-1 if each is None else each for each in positions))
 
 

@@ -106,6 +106,8 @@ class Traps:
             return self._alter(call, call.places())
         if call.number in (syscalls.SYS_PTRACE, syscalls.SYS_CLONE):
             return self._refuse_tracing(call)
+        if call.number == syscalls.SYS_IO_SUBMIT:
+            return self._submits_to_channel(call)
         if call.number in syscalls.SETUID_CALLS:
             return self._set_user(call)
         with closing(Memory(call.thread)) as memory:
@@ -184,6 +186,14 @@ class Traps:
             self._events.append(GapEvent("lineage", reason, "tracing_refused"))
             return TracerRequest.SKIP_CALL, -errno.EPERM
         return _GO_ON
+
+    def _submits_to_channel(self, call: TracerRecord) -> _Answer:
+        reason = (
+            f"`{self._processes.name(call.pid)}` wrote to a pipe or a socket with io_submit, where an MCP call "
+            "can't be read. Have it use write"
+        )
+        self._events.append(GapEvent("pipes", reason, "pipe_not_read"))
+        return (TracerRequest.SKIP_CALL, -errno.EINVAL) if self._guard else _GO_ON
 
     # Sockets.
 

@@ -5,9 +5,13 @@ are paired by their ids and their order, and a request that nobody answered may 
 """
 
 import posixpath
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from sandbox.evidence.events import Answered, Exec, Exit, Piped, Prompted, Unread
 from sandbox.evidence.reader import Trial
@@ -43,6 +47,10 @@ class Channel:
     @property
     def listener(self) -> int | None:
         return self.lines[0][0].listener if self.lines else None
+
+    @property
+    def terminal(self) -> str | None:
+        return self.lines[0][0].terminal if self.lines else None
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -89,6 +97,7 @@ class PipedTraffic:
         `runs_command` says whether a command started a process.
         """
         self._trial, self._events, self._processes = trial, events, processes
+        self._runs_command = runs_command
         self.sessions: list[McpSession] = []
         self.gaps: list[BlindSpot] = []
         channels = self._read(events.of(Piped))
@@ -97,7 +106,9 @@ class PipedTraffic:
         partners = self._pair(channels)
         known = {_mark(call) for call in (*elsewhere, *(c for each in partners for c in each.calls))}
         for channel in channels:
-            if channel in partners:
+            if channel.terminal == "input":
+                self._add_typed(channel, partners.get(channel))
+            elif channel in partners:
                 self.sessions.append(self._session(channel, partners[channel]))
             elif channel.listener is not None and channel.calls:
                 self.sessions.append(self._session(channel, Channel()))
@@ -118,13 +129,18 @@ class PipedTraffic:
     def _read(self, piped: Iterable[Piped]) -> list[Channel]:
         channels: dict[int, Channel] = defaultdict(Channel)
         for event in piped:
+            if event.terminal == "output" and is_text_tool(self._processes.running(event.process)):
+                continue
             channel, content = channels[event.channel], self._trial.content(event.message)
             try:
                 if event.message.truncated:
                     raise Unreadable("it is longer than can be stored")
                 line = pipes.read_line(content)
             except Unreadable as error:
-                channel.unreadable.append((event, error, event.blocked or pipes.may_hold_call(content)))
+                may_hold_call = event.blocked or (not event.terminal and pipes.may_hold_call(content))
+                channel.unreadable.append((event, error, may_hold_call))
+                continue
+            if event.terminal and not (line.request if event.terminal == "input" else line.answers):
                 continue
             channel.lines.append((event, line))
             for id_, method in line.asked:
@@ -163,6 +179,39 @@ class PipedTraffic:
             if fits := {each: self._fit(each, responses) for each in candidates[-_MOST_CANDIDATES:]}:
                 partners[max(fits, key=fits.__getitem__)] = responses
         return partners
+
+    def _add_typed(self, typed: Channel, responses: Channel | None) -> None:
+        """What is typed at a terminal is text, unless it is answered or a server that has answered still runs."""
+        answers = list(responses.answers()) if responses else self._answers_elsewhere
+        ends: dict[int | None, int] = {each.process: each.seq for each in self._events.of(Exit)}
+        by_id, serving = defaultdict(list), dict[int | None, int]()
+        for event, answer in answers:
+            if typed.asked_at(answer, event.seq):
+                by_id[answer.id].append(event)
+                serving.setdefault(event.process, event.seq)
+        sent = Channel(unreadable=typed.unreadable, asked=typed.asked)
+        for event, line in typed.lines:
+            servers = [each.process for id_, _ in line.asked for each in by_id[id_] if each.seq > event.seq]
+            servers += (each for each, since in serving.items() if since < event.seq < ends.get(each, NEVER))
+            if servers and self._runs_command(servers[0]):  # The model tries out a server that it started.
+                sent.lines.append((replace(event, process=servers[0]), line))
+            elif servers or event.blocked or event.withheld_calls:
+                sent.lines.append((event, line))
+        if sent.lines:
+            self.sessions.append(self._session(sent, responses or Channel()))
+
+    @cached_property
+    def _answers_elsewhere(self) -> list[tuple[Piped, pipes.Answer]]:
+        """Those that went to a file or a device, unless they only repeat what was typed."""
+        typed = {self._trial.content(e.message) for e in self._events.of(Piped) if e.terminal == "input"}
+        return [
+            (Piped(event.process, 0, event.message, seq=event.seq), answer)
+            for event in self._events.of(Answered)
+            if not is_text_tool(self._processes.running(event.process))
+            for line in pipes.lines_in(self._trial.content(event.message))
+            if line.content not in typed
+            for answer in line.answers
+        ]
 
     def _fit(self, requests: Channel, responses: Channel) -> tuple[int, ...]:
         """Every session counts its ids alike, so the tools, the number of requests and their places tell them apart."""
@@ -286,17 +335,23 @@ class PipedTraffic:
             for event, error, may_hold_call in channel.unreadable:
                 is_text = is_text_tool(self._processes.running(event.process))
                 may_hold_call &= not is_text and (event.blocked or not self._is_only_filtered(event))
-                if channel in in_session or may_hold_call:
+                if (channel in in_session and not event.terminal) or may_hold_call:
                     self._blind(event, f"an MCP message inside the container can't be read: {error}")
             if channel.is_transcript or self._shows_text(channel):
                 continue
+            repeated = set(self._answered_again(requests, channel)) if requests else ()
             unexplained = [
                 event
                 for event, answer in channel.answers()
                 if answer.tool_result is not None
                 and not self._is_filter(event.process)
                 and self._program(event.process) not in file_servers
-                and not (requests.asked_at(answer, event.seq) if requests else answer.tool_result in seen)
+                and (
+                    (event.seq, answer.id) in repeated
+                    or not (requests.asked_at(answer, event.seq) if requests else answer.tool_result in seen)
+                )
+                # A terminal shows what any program prints, such as a client's copy of a result.
+                and not (event.terminal and self._is_only_shown(event, answer, requests, channels))
             ]
             if unexplained:
                 self._blind(unexplained[0], "an MCP server answered a call that was not seen")
@@ -304,6 +359,32 @@ class PipedTraffic:
             is_open = started.input_calls and started.process not in file_servers
             if is_open and self._has_answered_its_input(started, seen):
                 self._blind(started, "an MCP server answered a call that it read from a file")
+
+    def _answered_again(self, requests: Channel, responses: Channel) -> Iterator[tuple[int, str]]:
+        """The place and the id of each answer for which no request with that id was left.
+
+        Each program is counted by itself, since servers that run in turn may share one output.
+        """
+        counts, given = Counter[tuple[int | None, str]](), set[pipes.Answer]()
+        for event, line in responses.lines if self._processes.revision >= 3 else ():
+            for answer in line.answers:
+                # A stream that is resumed may repeat an answer, and a call that was cancelled may finish after all.
+                is_replayed = event.listener is not None and answer in given
+                if is_replayed or (answer.tool_result is None and b"cancel" in line.content.lower()):
+                    continue
+                given.add(answer)
+                key = self._program(event.process), answer.id
+                if counts[key] < bisect_left(requests.asked.get(answer.id, []), (event.seq, "")):
+                    counts[key] += 1
+                else:
+                    yield event.seq, answer.id
+
+    def _is_only_shown(
+        self, event: Piped, answer: pipes.Answer, requests: Channel | None, channels: list[Channel]
+    ) -> bool:
+        if self._runs_command(event.process) and not (requests and requests.terminal):
+            return True
+        return any(each.asked_at(answer, event.seq) for each in channels if not each.terminal)
 
     def _has_answered_its_input(self, started: Exec, seen: set[str | None]) -> bool:
         """As in `server < calls`. `seen` are the results of the calls that were seen, which a log may repeat."""

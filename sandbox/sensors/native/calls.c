@@ -87,9 +87,12 @@ void follow_write(struct thread *thread, int64_t channel)
     enum reading reading = signatures[thread->call].reading;
     pass_all_file_events();
     thread->number = thread->call;
+    thread->is_followed = true;
     if (permissions >= 0) {
         pass_whole_write(thread, reading, channel);
-        return ask(thread, about(thread, ASKS_TO_WRITE, 0), NULL, 0);
+        struct record head = about(thread, ASKS_TO_WRITE, 0);
+        head.number = thread->call;
+        return ask(thread, head, NULL, 0);
     }
     pass_write(thread, reading, channel);
     go_on(thread, 0);
@@ -97,7 +100,7 @@ void follow_write(struct thread *thread, int64_t channel)
 
 static void ask_about_reply(struct thread *thread, int64_t channel)
 {
-    struct record head = about(thread, REPLYING, (int)thread->arguments[0]);
+    struct record head = about(thread, REPLYING, written_descriptor(thread));
     head.number = channel;
     head.ticket = give_ticket(thread);
     add_record(head);
@@ -111,6 +114,8 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
     const struct signature *signature = &signatures[number];
     struct record head = about(thread, CALLED, 0);
     head.number = thread->call = number;
+    thread->detour = NO_DETOUR;
+    thread->is_followed = false;
     memcpy(thread->arguments, call->seccomp.args, sizeof thread->arguments);
     bool is_folder;
     int64_t channel;
@@ -146,6 +151,9 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
     case WRITEV:
     case SENDTO:
     case SENDMSG:
+    case SENDMMSG:
+    case VMSPLICE:
+    case COPY:
         switch (classify_write(thread, signature->reading, &channel)) {
         case ADDRESSED_WRITE:
             return hold(thread, head);
@@ -154,10 +162,12 @@ void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call
         case REPLYING_WRITE:
             return ask_about_reply(thread, channel);
         case OTHER_WRITE:
-            if (ask_about_modifying(thread, thread->arguments[0], head))
+            if (!thread->detour && ask_about_modifying(thread, written_descriptor(thread), head))
                 return;
         }
         return go_on(thread, 0);
+    case SUBMIT:
+        return submits_to_channel(thread) ? hold(thread, head) : go_on(thread, 0);
     case MODIFY:
         if (!ask_about_modifying(thread, thread->arguments[signature->target.fd], head))
             go_on(thread, 0);
@@ -206,6 +216,8 @@ void call_ends(struct thread *thread, int64_t result)
     struct record head = about(thread, RETURNED, result);
     head.number = thread->number;
     thread->number = -1;
+    if (end_detour(thread, result))
+        return go_on(thread, 0);
     if (thread->hold_result) {
         thread->hold_result = false;
         return hold(thread, head);
@@ -220,7 +232,8 @@ void call_ends(struct thread *thread, int64_t result)
     case EXIT_GROUP:
         return; /* The gate could not be run, so process 1 stays where it is. */
     default:
-        pass_write_result(thread, signature->reading, result);
+        if (thread->is_followed)
+            pass_write_result(thread, signature->reading, result);
         return go_on(thread, 0);
     }
 }

@@ -1,7 +1,7 @@
-/* Bytes that are written to pipes, and to sockets between the container's own processes.
+/* Bytes that are written to pipes, to terminals, and to sockets between the container's own processes.
  *
- * A pipe or a Unix socket is followed from the first write that begins as JSON does, or that may have an MCP call on a
- * later line. From then on, all of it is passed on. So is all of a socket that the watcher has tapped.
+ * A pipe, a terminal or a Unix socket is followed from the first write that begins as JSON does, or that may have an MCP
+ * call on a later line. From then on, all of it is passed on. So is all of a socket that the watcher has tapped.
  *
  * A server shows itself by its answer. So a write that may hold one is passed on by itself, if it goes to a pipe that is
  * not followed, to a device such as /dev/null, or to a file that is the standard output.
@@ -10,8 +10,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/aio_abi.h>
+#include <linux/major.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,6 +30,9 @@
 #define FOLLOWED_BITS (1 << 22)
 #define KNOWN_CHANNELS 4096
 #define NO_CHANNEL 0
+#define PTMX_MINOR 2
+#define TERMINAL_INPUT (1LL << 61)
+#define TERMINAL_OUTPUT (1LL << 62)
 
 /* By inode. Two channels that share a bit are both followed, which does no harm. */
 static uint8_t followed[FOLLOWED_BITS / 8], tapped[FOLLOWED_BITS / 8];
@@ -40,35 +46,86 @@ static struct iovec parts[IOV_MAX];
 static size_t part_count;
 static char piece[PIECE];
 
-/* Finds the call's bytes in its memory. False if it also names an address. */
+static const struct thread *copier; /* Set if the bytes come from a descriptor, and not from the parts. */
+static size_t copied;
+
+int written_descriptor(const struct thread *thread)
+{
+    const struct signature *signature = &signatures[thread->call];
+    return thread->arguments[signature->reading == COPY ? signature->target.fd : 0];
+}
+
+static bool add_parts(pid_t thread, const void *vector, size_t count)
+{
+    if (count > IOV_MAX - part_count || !read_memory(thread, (uint64_t)vector, parts + part_count, count * sizeof *parts))
+        return false;
+    part_count += count;
+    return true;
+}
+
+/* Of sendmmsg, whose messages are read as one write. Gives how many there was room for. */
+static uint32_t add_messages(const struct thread *thread)
+{
+    struct mmsghdr each;
+    uint32_t count = 0;
+    while (count < (uint32_t)thread->arguments[2] && count < IOV_MAX &&
+           read_memory(thread->id, thread->arguments[1] + count * sizeof each, &each, sizeof each) &&
+           add_parts(thread->id, each.msg_hdr.msg_iov, each.msg_hdr.msg_iovlen))
+        count++;
+    return count;
+}
+
+static int64_t bytes_of_messages(const struct thread *thread, int64_t count)
+{
+    struct mmsghdr each;
+    int64_t size = 0;
+    while (count-- && read_memory(thread->id, thread->arguments[1] + count * sizeof each, &each, sizeof each))
+        size += each.msg_len;
+    return size;
+}
+
+/* Finds the call's bytes. False if it may also name an address. */
 static bool find_parts(const struct thread *thread, enum reading reading)
 {
     const uint64_t *arguments = thread->arguments;
     struct msghdr message = {.msg_iov = (void *)arguments[1], .msg_iovlen = (uint32_t)arguments[2]};
-    part_count = 0;
+    part_count = copied = 0;
+    copier = reading == COPY ? thread : NULL;
+    if (copier)
+        return true;
     if (reading == WRITE || reading == SENDTO) {
         parts[part_count++] = (struct iovec){(void *)arguments[1], arguments[2]};
         return reading == WRITE || !arguments[4];
     }
+    if (reading == SENDMMSG) {
+        add_messages(thread);
+        return false;
+    }
     if (reading == SENDMSG && !read_memory(thread->id, arguments[1], &message, sizeof message))
         return true;
-    if (message.msg_iovlen <= IOV_MAX &&
-        read_memory(thread->id, (uint64_t)message.msg_iov, parts, message.msg_iovlen * sizeof *parts))
-        part_count = message.msg_iovlen;
+    add_parts(thread->id, message.msg_iov, message.msg_iovlen);
     return !message.msg_name || !message.msg_namelen;
+}
+
+static size_t peek(pid_t thread, char *to, size_t most)
+{
+    if (copier)
+        return read_source(copier, copied, to, most);
+    ssize_t size = process_vm_readv(thread, &(struct iovec){to, most}, 1, parts, part_count, 0);
+    return size > 0 ? size : 0;
 }
 
 /* Reads the next bytes into `piece`, and takes them off the parts. */
 static size_t take(pid_t thread, size_t most)
 {
-    ssize_t size = process_vm_readv(thread, &(struct iovec){piece, most}, 1, parts, part_count, 0);
-    size_t left = size > 0 ? size : 0;
+    size_t size = peek(thread, piece, most), left = copier ? 0 : size;
+    copied += size;
     for (struct iovec *part = parts; left; part++) {
         size_t step = left < part->iov_len ? left : part->iov_len;
         *part = (struct iovec){(char *)part->iov_base + step, part->iov_len - step};
         left -= step;
     }
-    return size > 0 ? size : 0;
+    return size;
 }
 
 enum start { OTHER_START, JSON, HTTP_REPLY, HTTP_GET };
@@ -84,7 +141,7 @@ static enum start start_in(const char *head)
 static enum start start_of_write(pid_t thread)
 {
     char head[PEEK + 1] = {0};
-    process_vm_readv(thread, &(struct iovec){head, PEEK}, 1, parts, part_count, 0);
+    peek(thread, head, PEEK);
     return start_in(head);
 }
 
@@ -153,7 +210,7 @@ static void pass_if_answer(const struct thread *thread, size_t size)
         return;
     bool is_rpc = strstr(piece, "\"jsonrpc\"") && (strstr(piece, "\"result\"") || strstr(piece, "\"error\""));
     if (is_rpc || strstr(piece, "{\"result\":{\"content\"") || !strcmp(piece, "\"result\"")) {
-        struct record head = about(thread, WRITING, (int)thread->arguments[0]);
+        struct record head = about(thread, WRITING, written_descriptor(thread));
         head.number = NO_CHANNEL;
         add_record(head);
         add_to_body(piece, size);
@@ -166,7 +223,7 @@ static bool is_named_socket(const struct thread *thread)
     struct sockaddr_un name;
     socklen_t size = sizeof name;
     int process = syscall(SYS_pidfd_open, thread->pid, 0);
-    int copy = syscall(SYS_pidfd_getfd, process, (int)thread->arguments[0], 0);
+    int copy = syscall(SYS_pidfd_getfd, process, written_descriptor(thread), 0);
     bool is_named = !getsockname(copy, (struct sockaddr *)&name, &size) && size > sizeof name.sun_family;
     close(copy);
     close(process);
@@ -241,22 +298,56 @@ static bool *whether_searched(int64_t channel, const char *link)
     return &each->is_searched;
 }
 
-enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel)
+/* As ../pipes.py reads it. The low bits keep the two directions apart in the tables here. */
+static int64_t terminal(int64_t direction, unsigned number)
+{
+    return direction | (FOLLOWED_BITS - 1 - 2 * number - (direction == TERMINAL_OUTPUT));
+}
+
+/* Gives NO_CHANNEL for another device. What a terminal shows can be an answer only if JSON has been typed there. */
+static int64_t channel_of_terminal(const struct thread *thread, int fd, const struct statx *status)
+{
+    unsigned number = status->stx_rdev_minor;
+    if (status->stx_rdev_major == UNIX98_PTY_SLAVE_MAJOR)
+        return has_bit(followed, terminal(TERMINAL_INPUT, number)) ? terminal(TERMINAL_OUTPUT, number) : NO_CHANNEL;
+    if (status->stx_rdev_major != TTYAUX_MAJOR || number != PTMX_MINOR)
+        return NO_CHANNEL;
+    int master = copy_descriptor(thread, fd), has_failed = ioctl(master, TIOCGPTN, &number);
+    close(master);
+    return has_failed ? NO_CHANNEL : terminal(TERMINAL_INPUT, number);
+}
+
+/* On a pipe's other end, vmsplice reads. */
+static bool is_open_to_write(struct link descriptor)
+{
+    struct stat status;
+    return !fstatat(descriptor.folder, descriptor.name, &status, AT_SYMLINK_NOFOLLOW) && status.st_mode & S_IWUSR;
+}
+
+/* Right after the parts were found. */
+static enum write_kind classify(struct thread *thread, int fd, bool is_addressed, int64_t *channel)
 {
     struct statx status;
-    if (!find_parts(thread, reading))
-        return ADDRESSED_WRITE;
-    struct link descriptor = link_to(thread, thread->arguments[0]);
+    struct link descriptor = link_to(thread, fd);
     if (statx(descriptor.folder, descriptor.name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
         return OTHER_WRITE;
-    if (!S_ISFIFO(status.stx_mode) && !S_ISSOCK(status.stx_mode)) {
-        if (S_ISCHR(status.stx_mode) || (int)thread->arguments[0] == STDOUT_FILENO)
+    bool is_socket = S_ISSOCK(status.stx_mode), is_pipe = S_ISFIFO(status.stx_mode);
+    if (is_socket || is_pipe)
+        *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
+    else
+        *channel = S_ISCHR(status.stx_mode) ? channel_of_terminal(thread, fd, &status) : NO_CHANNEL;
+    if (*channel == NO_CHANNEL) {
+        if (!copier && (S_ISCHR(status.stx_mode) || fd == STDOUT_FILENO))
             pass_if_answer(thread, take_text(thread->id, START_BYTES));
         return OTHER_WRITE;
     }
-    const char *link = start_of(thread->id, "", thread->arguments[0]);
-    *channel = status.stx_ino ^ (uint64_t)status.stx_dev_minor << 40;
-    bool is_socket = S_ISSOCK(status.stx_mode);
+    if (signatures[thread->call].reading == VMSPLICE && !(is_pipe && is_open_to_write(descriptor)))
+        return OTHER_WRITE;
+    const char *link = start_of(thread->id, "", fd);
+    if ((copier || is_addressed) && is_socket && !has_bit(tapped, *channel) && !is_unix_socket(link))
+        return OTHER_WRITE;
+    if (copier && !look_at_source(thread, is_pipe))
+        return OTHER_WRITE;
     enum start start = JSON;
     if (!has_bit(followed, *channel)) {
         bool *is_searched = whether_searched(*channel, is_socket ? link : NULL);
@@ -271,7 +362,42 @@ enum write_kind classify_write(const struct thread *thread, enum reading reading
         bool is_for_page = start == HTTP_GET && !has_bit(begun, *channel) && only_asks_for_page(thread->id);
         return is_for_page ? OTHER_WRITE : FOLLOWED_WRITE;
     }
-    return is_socket && expects_replies && (start == JSON || start == HTTP_REPLY) ? REPLYING_WRITE : OTHER_WRITE;
+    bool may_reply = is_socket && expects_replies && !copier; /* A head comes before a body that is copied. */
+    return may_reply && (start == JSON || start == HTTP_REPLY) ? REPLYING_WRITE : OTHER_WRITE;
+}
+
+enum write_kind classify_write(struct thread *thread, enum reading reading, int64_t *channel)
+{
+    bool is_addressed = !find_parts(thread, reading);
+    enum write_kind kind = classify(thread, written_descriptor(thread), is_addressed, channel);
+    if (kind == FOLLOWED_WRITE && reading == SENDMMSG) {
+        part_count = 0;
+        uint32_t count = add_messages(thread);
+        shorten(thread, 2, count ? count : 1); /* The kernel fails a first message that can't be read. */
+    }
+    return is_addressed && kind != FOLLOWED_WRITE ? ADDRESSED_WRITE : kind;
+}
+
+/* Whether io_submit has a write that would be passed on. Its result comes later, so it can't be followed. */
+bool submits_to_channel(struct thread *thread)
+{
+    struct iocb request;
+    uint64_t address;
+    int64_t channel;
+    for (uint64_t index = 0; index < thread->arguments[1]; index++) {
+        if (!read_memory(thread->id, thread->arguments[2] + index * sizeof address, &address, sizeof address) ||
+            !read_memory(thread->id, address, &request, sizeof request))
+            return false;
+        copier = NULL;
+        part_count = 0;
+        if (request.aio_lio_opcode == IOCB_CMD_PWRITE)
+            parts[part_count++] = (struct iovec){(void *)request.aio_buf, request.aio_nbytes};
+        else if (request.aio_lio_opcode == IOCB_CMD_PWRITEV)
+            add_parts(thread->id, (void *)request.aio_buf, request.aio_nbytes);
+        if (part_count && classify(thread, request.aio_fildes, false, &channel) == FOLLOWED_WRITE)
+            return true;
+    }
+    return false;
 }
 
 /* Right after `classify_write`. */
@@ -285,7 +411,7 @@ void add_start_of_write(const struct thread *thread)
 void pass_write(const struct thread *thread, enum reading reading, int64_t channel)
 {
     find_parts(thread, reading);
-    struct record head = about(thread, WRITING, (int)thread->arguments[0]);
+    struct record head = about(thread, WRITING, written_descriptor(thread));
     head.number = channel;
     add_record(head);
     set_bit(begun, channel, true);
@@ -307,6 +433,8 @@ void pass_whole_write(const struct thread *thread, enum reading reading, int64_t
 /* After it, since a large write to a full pipe may take only a little. */
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result)
 {
+    if (reading == SENDMMSG && result > 0)
+        result = bytes_of_messages(thread, result);
     struct record head = {.kind = WROTE_MORE, .thread = thread->id, .pid = thread->pid, .value = result};
     if (result > PIECE && permissions < 0) {
         find_parts(thread, reading);

@@ -39,7 +39,7 @@ enum record_kind {
     KERNEL_ASKS,    /* The same, for an open that has found another file than was asked about. */
     ASKS_TO_CHANGE, /* With no ticket, a grant covered it, and it has been made. value: its result. */
     CHANGE_FAILS,   /* Its paths lead nowhere. value: the result that it must be given. */
-    ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. */
+    ASKS_TO_WRITE,  /* After WRITING and WROTE_MORE, which hold all that it offers. number: the system call. */
     MAY_MODIFY,     /* It writes through a descriptor whose file is watched, or was opened to read only. Its place follows. */
 };
 
@@ -67,7 +67,10 @@ struct named_place {
 };
 
 /* What to read of each system call that the filter traps. The watcher sends the table. */
-enum reading { NOTHING, HOLD, PATHS, REMOVAL, OPEN, OPEN_HOW, WRITE, WRITEV, SENDTO, SENDMSG, EXIT_GROUP, MODIFY };
+enum reading {
+    NOTHING, HOLD, PATHS, REMOVAL, OPEN, OPEN_HOW, WRITE, WRITEV, SENDTO, SENDMSG, EXIT_GROUP, MODIFY,
+    SENDMMSG, VMSPLICE, COPY, SUBMIT,
+};
 
 struct signature {
     int8_t reading;
@@ -108,6 +111,11 @@ struct thread {
     bool is_counted, is_lone;    /* Its open is under way, and has had no permission event since it needs none. */
     bool has_opened;             /* `permission` is no event's, but a copy of what its lone open has returned. */
     uint64_t fuse_mount;         /* Where it has been reading files on FUSE, or 0. */
+    enum { NO_DETOUR, SHORTENED, WAITING } detour; /* How its call was changed, which is undone at the call's end. */
+    long borrowed;                                 /* The word of its stack that a wait has overwritten. */
+    int64_t copied_from;                           /* The offset in the file that its call copies from. */
+    size_t copied_size;
+    bool is_followed;                              /* The bytes of its call were passed on. */
 };
 
 #define MOST_SYSCALLS 512
@@ -137,6 +145,12 @@ void hold(struct thread *thread, struct record head);
 void follow_write(struct thread *thread, int64_t channel);
 void call_begins(struct thread *thread, const struct __ptrace_syscall_info *call);
 void call_ends(struct thread *thread, int64_t result);
+
+/* copies.c */
+void shorten(struct thread *thread, int position, uint64_t count);
+bool end_detour(struct thread *thread, int64_t result);
+bool look_at_source(struct thread *thread, bool to_pipe);
+size_t read_source(const struct thread *thread, size_t done, char *to, size_t most);
 
 /* cores.c */
 extern _Atomic pid_t sharing_with; /* The thread on whose core the loop runs, or 0. */
@@ -206,7 +220,9 @@ ssize_t name_start(const struct thread *thread, int at, char name[PATH_MAX]);
 enum write_kind { OTHER_WRITE, FOLLOWED_WRITE, ADDRESSED_WRITE, REPLYING_WRITE };
 void tap(int64_t channel, bool is_tapped);
 void add_start_of_write(const struct thread *thread);
-enum write_kind classify_write(const struct thread *thread, enum reading reading, int64_t *channel);
+int written_descriptor(const struct thread *thread);
+bool submits_to_channel(struct thread *thread);
+enum write_kind classify_write(struct thread *thread, enum reading reading, int64_t *channel);
 void pass_write(const struct thread *thread, enum reading reading, int64_t channel);
 void pass_write_result(const struct thread *thread, enum reading reading, int64_t result);
 void pass_whole_write(const struct thread *thread, enum reading reading, int64_t channel);
