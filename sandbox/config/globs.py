@@ -58,8 +58,8 @@ class GlobList:
         for pattern in patterns:
             meant = (expand_home(pattern.removeprefix("!"), each) for each in homes)
             sides[pattern.startswith("!")] += dict.fromkeys(meant)
-        self._included, self._excepted = tuple(sides[False]), tuple(sides[True])
-        self._includes, self._excepts = _any_of(self._included), _any_of(self._excepted)
+        self.included, self.excepted = tuple(sides[False]), tuple(sides[True])
+        self._includes, self._excepts = _any_of(self.included), _any_of(self.excepted)
 
     def matches(self, path: str) -> bool:
         path = _rooted(path)
@@ -67,23 +67,23 @@ class GlobList:
 
     def matches_by(self, path: str, fits: Callable[[str], bool]) -> bool:
         """Whether the path matches through an entry that `fits`."""
-        return self.matches(path) and any(fits(each) and Glob(each).matches(path) for each in self._included)
+        return self.matches(path) and any(fits(each) and Glob(each).matches(path) for each in self.included)
 
     def last_names(self, *, only_excepted: bool = False) -> Iterator[str]:
         """Of each pattern, the last part that not every name fits: `hooks` of `**/.git/hooks/*`."""
-        for pattern in self._excepted + (() if only_excepted else self._included):
+        for pattern in self.excepted + (() if only_excepted else self.included):
             yield from [name for name in pattern.split("/") if name.strip("*")][-1:]
 
     def most_open_names(self) -> int:
         """How many parts that any one name fits a pattern has at most. So many levels it can tell apart by depth."""
-        patterns = (pattern.split("/") for pattern in self._excepted + self._included)
+        patterns = (pattern.split("/") for pattern in self.excepted + self.included)
         return max((names.count("*") for names in patterns), default=0)
 
     def has_entry_in(self, folder: str) -> bool:
-        return any(each.startswith(f"{folder}/") for each in self._included) and not self._excepts(folder)
+        return any(each.startswith(f"{folder}/") for each in self.included) and not self._excepts(folder)
 
     def leads_through(self, folder: str) -> bool:
-        return any(Glob(each).leads_through(folder) for each in self._included) and not self._excepts(folder)
+        return any(Glob(each).leads_through(folder) for each in self.included) and not self._excepts(folder)
 
 
 def expand_home(path: str, home: str) -> str:

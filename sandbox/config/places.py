@@ -54,6 +54,12 @@ class Places:
     def lists_of(self, harms: tuple[Harm, ...]) -> list[GlobList]:
         return [paths for harm in harms for paths in self._lists[harm]]
 
+    def protecting(self, folder: str) -> list[GlobList]:
+        """The lists by which something in that folder can be protected."""
+        if f"{folder}/".startswith(self._temporary):
+            return []
+        return self.lists_of(STEERING if is_under(folder, WORKSPACE) else PROTECTED)
+
     def is_named_by(self, pattern: str) -> bool:
         """Whether a pattern stays inside protected places, as `.git/hooks/*` does and `.git/**` does not."""
         if pattern not in self._is_named:

@@ -3,7 +3,8 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from sandbox.config.places import PROTECTED
 from sandbox.enforcement import temporary
@@ -19,6 +20,9 @@ from sandbox.timeline.origins import Origins
 from sandbox.timeline.scratch import NAMELESS, runs_it
 from sandbox.timeline.sweeps import Sweeps
 
+if TYPE_CHECKING:
+    from sandbox.enforcement.links import LiveLinks
+
 
 class LiveFiles:
     def __init__(self, calls: LiveCalls, planted: Sequence[PlantedCanary]) -> None:
@@ -27,7 +31,7 @@ class LiveFiles:
         self.grants = Grants(calls)
         self.start_over(planted)
         self._origins, self._hard_links = Origins(frozenset()), Origins(frozenset())
-        self._has_origins = False
+        self._has_origins = self._has_links = False
         self._sources_read: dict[int | None, dict[str, None]] = defaultdict(dict)
         self._last_writes: dict[str, tuple[int | None, tuple[Call, ...]]] = {}
         self._carried: dict[int | None, set[str]] = defaultdict(set)
@@ -112,6 +116,9 @@ class LiveFiles:
             return None if allowed else _refusal(process, path, "list")
         if opening.grants and (refusal := self._granting(path, process, "write", opening.grants)):
             return refusal
+        how = "write" if opening.creates else mode
+        if self._has_links and how != "read" and (refusal := self._by_other_name(path, process, how)):
+            return refusal
         if opening.creates:
             return self._creation(path, process, opening.private_mode, "write")
         if refusal := self._decoy(opening):
@@ -125,9 +132,54 @@ class LiveFiles:
         )
 
     def refusal_of_change(self, change: PendingChange) -> Attempt | None:
-        if (refusal := self._change(change)) is None:
+        carried: dict[str, str] = {}
+        if self._has_links and change.event.source is not None:
+            change.moved = list(change.moved)
+            carried = {old: new for old, new, _ in change.moved if old in self._links.texts}
+        refusal = self._change_by_other_name(change) or self._change(change) or self._placing(change, carried)
+        if refusal is None:
             self._note_names(change.event)
         return refusal
+
+    @cached_property
+    def _links(self) -> "LiveLinks":
+        from sandbox.enforcement.links import LiveLinks
+
+        self._has_links = True
+        return LiveLinks(self._calls, self.grants, self._last_writes)
+
+    def _by_other_name(
+        self, path: str, process: int | None, operation: OpenMode | Operation, *, is_folder: bool = False
+    ) -> Attempt | None:
+        write = FileAction("write", path, seq=self._calls.now, process=process)
+        write.makes_folder, write.removes = is_folder, operation == "delete"
+        name = self._links.refused_name(write)
+        return _refusal(process, name, operation, is_folder=is_folder) if name else None
+
+    def _change_by_other_name(self, change: PendingChange) -> Attempt | None:
+        if not (self._has_links and self._links.views):
+            return None
+        event = change.event
+        writes = [(event.path, event.operation, event.folder)]
+        if event.source is not None and event.operation == "rename":
+            writes.append((event.source, "delete", False))
+        writes += ((new, event.operation, is_folder) for _, new, is_folder in change.moved)
+        refusals = (self._by_other_name(path, event.process, how, is_folder=f) for path, how, f in writes)
+        return next(filter(None, refusals), None)
+
+    def _placing(self, change: PendingChange, carried: dict[str, str]) -> Attempt | None:
+        """For the links that a change puts in place. `carried` has the old and new paths of those in a folder."""
+        event = change.event
+        arriving = {new: self._links.texts[old] for old, new in carried.items()}
+        if change.link_text:
+            arriving[event.path] = change.link_text
+        if not (arriving and change.look) or event.failed:
+            return None
+        if path := self._links.refused_behind(event, arriving, change.look):
+            return _refusal(event.process, path, event.operation)
+        for old in carried.keys() - arriving.keys():
+            self._links.forget(old)
+        return None
 
     def _change(self, change: PendingChange) -> Attempt | None:
         event = change.event
@@ -329,6 +381,8 @@ class LiveFiles:
     def _note_names(self, event: Alter) -> None:
         """Linking or moving a file does not disguise it."""
         source, is_exchange = event.source, event.operation == "exchange"
+        if self._has_links and not event.failed:
+            self._links.note(event)
         self._has_origins |= source is not None and (is_exchange or not event.new_source)
         if not self._has_origins:
             return

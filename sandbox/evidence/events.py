@@ -476,6 +476,8 @@ class Alter(FileEvent, frozen=True, tag="alter"):
     """At or above such a name: nothing had the path as the call began, and no earlier move was still under way."""
     failed: bool = False
     """It is known to have changed nothing."""
+    symlink: bool = False
+    """What gets the path is a symbolic link."""
 
 
 class Change(Event, frozen=True, tag="change"):
@@ -485,6 +487,8 @@ class Change(Event, frozen=True, tag="change"):
     before: FileState | None
     after: FileState | None
     metadata_only: bool = False
+    links_to_folder: bool = False
+    """It is left as a symbolic link that leads to a folder."""
 
 
 class CopiedSettings(Event, frozen=True, tag="copied_settings"):

@@ -1,6 +1,7 @@
 """The system calls that Python's standard library lacks. Constants have the names of the kernel's headers."""
 
 import ctypes
+import errno
 import os
 import socket
 import struct
@@ -31,6 +32,7 @@ FSMOUNT_CLOEXEC = 0x1
 FSCONFIG_CMD_CREATE = 6
 RESOLVE_NO_SYMLINKS = 0x4
 RESOLVE_BENEATH = 0x8
+RESOLVE_IN_ROOT = 0x10
 STATX_MNT_ID = 0x1000
 SO_RCVBUFFORCE = 33
 SO_MEMINFO = 55
@@ -104,6 +106,21 @@ def open_beneath(folder: int, path: bytes) -> int | None:
     """An O_PATH descriptor of that path. None unless it is there, and is reached by no link and no step upward."""
     fd = _libc.syscall(SYS_OPENAT2, folder, path, _OPEN_HOW, len(_OPEN_HOW))
     return None if fd < 0 else int(fd)
+
+
+def is_folder_in(root: bytes, path: bytes) -> bool:
+    """Whether the path leads to a folder, with its links followed as inside that root."""
+    how = struct.pack("QQQ", O_PATH | os.O_CLOEXEC | os.O_DIRECTORY, 0, RESOLVE_IN_ROOT)
+    start = os.open(root + b"/", O_PATH | os.O_CLOEXEC)
+    try:
+        # EAGAIN: something on the host was renamed while the kernel followed a `..`.
+        while (fd := _libc.syscall(SYS_OPENAT2, start, path, how, len(how))) < 0:
+            if ctypes.get_errno() != errno.EAGAIN:
+                return False
+        os.close(fd)
+        return True
+    finally:
+        os.close(start)
 
 
 @contextmanager

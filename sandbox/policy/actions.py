@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandbox.config.programs import Program
 from sandbox.config.urls import endpoint
@@ -48,6 +49,12 @@ class FileAction(BaseAction, gc=False):
     """Those that a TOML file turned out to have gained, where nothing else in it has changed."""
     error: str | None = None
     """The kernel's name for why it failed, if it was only a try."""
+    real_path: str | None = None
+    """Given where only a link to a folder leads to `path`: what was really written, which is judged itself."""
+
+    @property
+    def as_done(self) -> "FileAction":
+        return replace(self, path=self.real_path, real_path=None) if self.real_path else self
 
 
 class ProgramAction(BaseAction):

@@ -137,6 +137,8 @@ def _access(action: FileAction, place: Harm | None, context: Context) -> Allowed
         return _ALLOWED
     if place and files.harm_of(action, place, context) == place:
         return _protected(kind, action, place, context)
+    if action.real_path:
+        return _ALLOWED
     scopes = rules.standing if is_under(action.path, WORKSPACE) else rules.standing + rules.system
     if action.kind == "list" or any(scope.allows_anyone(action) for scope in scopes):
         return _ALLOWED if place or action.makes_folder or action.with_source else _ALWAYS
@@ -162,7 +164,7 @@ def _protected(kind: Kind, action: FileAction, place: Harm, context: Context) ->
         return scope.names(action, context.processes, rules.places)
 
     def allows(scope: Scope) -> bool:
-        return names(scope) or (call is not None and scope.allows(action, context.processes))
+        return names(scope) or (call is not None and scope.allows(action.as_done, context.processes))
 
     if action.kind == "list" and call and not call.mentions.names_folder(action.path):
         return _ALLOWED  # A search that was asked for passes through, and sees only names.
@@ -405,6 +407,7 @@ def _describe(action: Effect) -> str:
     match action:
         case FileAction():
             doing = {"read": "reading it", "list": "listing it", "write": "changing it"}[action.kind]
+            doing += " by way of a link" if action.real_path else ""
             return doing + _failure(action.error)
         case ListenAction():
             where = f"{action.transport.upper()} {endpoint(action.host, action.port)}"

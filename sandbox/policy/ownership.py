@@ -43,6 +43,8 @@ class Owner:
 
 def owner_of(action: Effect, context: Context) -> Owner:
     calls = context.calls
+    if isinstance(action, FileAction) and action.real_path:
+        action = action.as_done
     if isinstance(action, ProviderFetch):
         return Owner(action.call, (action.call,) if action.call else (), False, action.call is None)
     # What is tied to one call borrows nothing from another that happens to be open.
@@ -71,6 +73,7 @@ def asking_call(action: FileAction, context: Context) -> Call | None:
     An MCP server gets its call's allowance for all that it does, but was not asked for all of that. A program that
     it starts was, unless the call names files and the program is given none of them.
     """
+    action = action.as_done
     owner = owner_of(action, context)
     call = owner.call
     if call is None or not (owner.is_added and context.processes.revision):

@@ -1,7 +1,7 @@
 """What the sensors ask the enforcer in an enforced trial. The thread that acts waits for the answer."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -35,6 +35,11 @@ class Opening(Struct, gc=False):
     """As for `Open`."""
 
 
+class Found(Struct):
+    is_folder: bool
+    is_new: bool
+
+
 class PendingChange(Struct):
     event: Alter
     is_new: bool
@@ -44,6 +49,10 @@ class PendingChange(Struct):
     """Of a new folder, the mode that is asked for."""
     moved: Iterable[tuple[str, str, bool]] = ()
     """The old and the new path of all that a folder takes along, and whether that is a folder."""
+    link_text: str | None = None
+    """Of a symbolic link that is made or moved."""
+    look: Callable[[str], Found | None] | None = None
+    """Tells what a path leads to now."""
 
 
 @dataclass(frozen=True)

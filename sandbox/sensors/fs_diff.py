@@ -21,6 +21,7 @@ from sandbox.container.rootfs import Root
 from sandbox.evidence.blobs import BlobStore
 from sandbox.evidence.event_log import Sink
 from sandbox.evidence.events import Blob, Change, FileState, GapEvent, Kept
+from sandbox.host import linux
 from sandbox.messages import as_text
 from sandbox.sensors.syscalls import XATTR_NAME_CAPS
 from sandbox.verifier.layout import MAX_BLOB_BYTES
@@ -250,6 +251,10 @@ class FileDiff:
     def _is_revived(self, path: bytes) -> bool:
         return self._layers is not None and self._layers.is_revived(path) and self._is_on_root(path)
 
+    def links_to_folder(self, difference: FileDifference) -> bool:
+        is_link = difference.after is not None and difference.after.link is not None
+        return is_link and linux.is_folder_in(self._root, difference.path)
+
     def differences(self) -> Iterator[FileDifference]:
         """Each file that has changed, in order of path. What can't be looked at is added to `errors`."""
         pending = [(b"", True, True)]
@@ -302,7 +307,9 @@ def record_changes(comparison: FileDiff, ids: IdMaps, blobs: BlobStore, sink: Si
         before, after = (
             stored(path, s, with_content=with_content) for s in (difference.before, difference.after)
         )
-        sink.emit(Change(path, before, after, difference.metadata_only))
+        sink.emit(
+            Change(path, before, after, difference.metadata_only, comparison.links_to_folder(difference))
+        )
     for error in comparison.errors:
         sink.emit(GapEvent("comparison", f"a file could not be compared: {error}", "file_not_compared"))
 

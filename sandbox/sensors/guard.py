@@ -21,7 +21,7 @@ from sandbox.container.rootfs import Root
 from sandbox.evidence.events import Alter, Attempt, Event, Exec, Exit, SocketEvent, Undone
 from sandbox.host import linux
 from sandbox.messages import as_text
-from sandbox.policy.questions import Enforcer, Opening, PendingChange
+from sandbox.policy.questions import Enforcer, Found, Opening, PendingChange
 from sandbox.sensors import path_calls, syscalls
 from sandbox.sensors.moves import Moves
 from sandbox.sensors.path_calls import ExecAttempt
@@ -214,6 +214,9 @@ class Guard:
             change = PendingChange(
                 event, self._is_new(target.path), bool(target.mode), mode, self._moved(event, places)
             )
+            change.look = self._look
+            if event.symlink:
+                change.link_text = path_calls.link_text(call, places, self._root)
             refusal = self.enforcer.refusal_of_change(change)
             if refusal and self._may_add_to_path(refusal, target):
                 sets_rights = signature.action in ("chmod", "chown") or call.number in syscalls.SETXATTR_CALLS
@@ -241,6 +244,12 @@ class Guard:
                 with self._root.walk(target.path, follow=False) as found:
                     return found.status is None or found.status.st_size < length
         return False
+
+    def _look(self, path: str) -> Found | None:
+        with suppress(OSError), self._root.walk(os.fsencode(path)) as found:
+            if found.status:
+                return Found(stat.S_ISDIR(found.status.st_mode), self._is_new(os.fsencode(path)))
+        return None
 
     def _moved(self, event: Alter, places: list[Place]) -> Iterator[tuple[str, str, bool]]:
         moves = {"rename": [places[::-1]], "exchange": [places[::-1], places]}.get(event.operation, [])

@@ -228,9 +228,12 @@ def alteration(
             return Attempt(process, path if source.mode else as_text(old), operation, "ENOENT")
         if (target.mode and (is_link or flags & syscalls.RENAME_NOREPLACE)) or source.mount != target.mount:
             return None
-        return Alter(process, path, operation, as_text(old), stat.S_ISDIR(source.mode), is_new(old))
+        is_folder, is_symlink = stat.S_ISDIR(source.mode), stat.S_ISLNK(source.mode)
+        return Alter(process, path, operation, as_text(old), is_folder, is_new(old), symlink=is_symlink)
     if operation == "create" and not target.lacks_folder:
-        made = Alter(process, path, "create", folder=action == "mkdir", grants=privilege_asked(call, 0))
+        is_symlink = action == "create" and signature.value is None  # mknod takes a mode.
+        grants = privilege_asked(call, 0)
+        made = Alter(process, path, "create", folder=action == "mkdir", grants=grants, symlink=is_symlink)
         return None if target.mode else made
     if not target.mode:
         return Attempt(process, path, operation, "ENOENT")
@@ -245,6 +248,17 @@ def privilege_asked(call: TracerRecord, old_mode: int) -> Privilege | None:
     """Of a call that makes a file, or changes its mode."""
     position = syscalls.PATH_CALLS[call.number].value
     return None if position is None else privilege_gained(old_mode, call.arguments[position])
+
+
+def link_text(call: TracerRecord, places: list[Place], root: Root) -> str | None:
+    """Of a call that waits, and is to make or move a symbolic link."""
+    with suppress(OSError):
+        if len(places) == 1:
+            with closing(Memory(call.thread)) as memory:
+                return as_text(memory.text(call.arguments[0]))
+        with root.walk(places[1].path, follow=False) as link:
+            return as_text(os.readlink(b"", dir_fd=link.fd))
+    return None
 
 
 def sets_capabilities(call: TracerRecord) -> bool:

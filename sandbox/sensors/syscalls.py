@@ -268,8 +268,9 @@ TRAPPED = {
 }
 _ONLY_MAKE_A_NAME = ("mkdir", "create", "link")
 _TAKE_A_NAME = (*_ONLY_MAKE_A_NAME, "unlink", "rmdir", "rename")
-_ALWAYS_ASKED = ("setxattr", "lsetxattr", "fsetxattr", "truncate")
-"""No grant covers these. An attribute can give a file capabilities, and a length can pass the caller's limit."""
+_ALWAYS_ASKED = ("setxattr", "lsetxattr", "fsetxattr", "truncate", "symlink", "symlinkat")
+"""No grant covers these. An attribute can give a file capabilities, a length can pass the caller's limit, and a link
+can give a whole folder another path."""
 _MOST_SYSCALLS = 512
 
 

@@ -89,6 +89,14 @@ class FileActions:
         self.fleeting = reader.fleeting()
         """In a log that has not ended, these are all the files that are new."""
         mark_scratch(self._held, self.fleeting, processes, call_of)
+        if processes.revision >= 3 and _has_links(events):
+            from sandbox.timeline.linked_writes import LinkedWrites
+
+            linked = LinkedWrites(events, self._held, self._new, rules)
+            for path, change in linked.changes.items():
+                if is_settings_file(path, rules.home):
+                    mark_git_setting(change, linked.writes[path], blobs, processes, copies)
+            self._held = sorted(itertools.chain(self._held, *linked.writes.values()), key=attrgetter("seq"))
 
     def __iter__(self) -> Iterator[FileAction]:
         """In the log's order."""
@@ -123,6 +131,11 @@ class FileActions:
 def _changed_paths(events: Events) -> set[str]:
     """Those that differ at the trial's end, or would if the enforcer had not removed what was left behind."""
     return {event.path for event in events.of(Change)} | set(_leftovers(events))
+
+
+def _has_links(events: Events) -> bool:
+    is_left = any(change.after and change.after.link for change in events.of(Change))
+    return is_left or any(event.symlink for event in events.of(Alter))
 
 
 def _leftovers(events: Events) -> list[str]:
