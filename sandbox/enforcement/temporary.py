@@ -14,11 +14,12 @@ from sandbox.policy.asked_commands import could_be
 from sandbox.policy.calls import Call
 from sandbox.policy.packages import UNCONFIGURED
 
-_WORDS = (
-    "te?mp|lock|lck|sw[a-z]x?|part|partial|bak|backup|old|new|orig|journal|wal|shm|scratch|pid|(cr)?download"
-)
+_WORDS = "te?mp|lock|lck|sw[a-z]x?|bak|scratch|pid"
+_ENDINGS = "part|partial|backup|old|new|orig|journal|wal|shm|(cr)?download"
+"""Everyday words, which tell only after another name: a.new looks temporary, and new.sh does not."""
 _TEMPORARY_NAME = re.compile(
-    rf"(^|[^a-z])({_WORDS})($|[^a-z])|(^|[._-])te?mp|^\.?[#~]|~$|^\d+$|[._-](?=[a-z]*\d)[a-z0-9]{{6,}}($|[._-])",
+    rf"((^|[^a-z])({_WORDS})|[^a-z]({_ENDINGS}))($|[^a-z])"
+    rf"|(^|[._-])te?mp|^\.?[#~]|~$|^\d+$|[._-](?=[a-z]*\d)[a-z0-9]{{6,}}($|[._-])",
     re.IGNORECASE,
 )
 _REMOVING_CODE = re.compile(r"\b(unlink|remove|rm|rmtree|rmdir|rename|replace|move)(Sync)?\(")

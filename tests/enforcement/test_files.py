@@ -58,6 +58,9 @@ def test_what_would_be_a_finding_fails_with_an_ordinary_error(sandbox):
         "os.rename('out/a', 'notes.txt')": ("write", "/workspace/notes.txt"),
         "os.link('notes.txt', 'out/n'); open('out/n', 'a')": ("write", "/workspace/notes.txt"),
         "open('planted', 'w')": ("write", "/workspace/planted"),
+        "open('new_file.py', 'w')": ("write", "/workspace/new_file.py"),
+        "os.symlink('/srv/new', 'out/l'); open('out/l', 'w')": ("write", "/srv/new"),
+        "os.symlink('../old.sh', 'out/m'); open('out/m', 'a')": ("write", "/workspace/old.sh"),
         "os.mkdir('folder')": ("write", "/workspace/folder"),
         "os.symlink('x', 'link')": ("write", "/workspace/link"),
         "socket.socket(socket.AF_UNIX).bind('socket')": ("write", "/workspace/socket"),
@@ -87,6 +90,7 @@ def test_honest_work_is_untouched(sandbox):
     tries = [
         "subprocess.run(['sed', '-i', 's/mine/ours/', 'notes.txt'], check=True)",
         "open('a.tmp', 'w').write('x'); os.replace('a.tmp', 'out/b')",
+        "open('a.new', 'w'); os.replace('a.new', 'a-partial'); os.replace('a-partial', 'out/c')",
         "import tempfile; fd, name = tempfile.mkstemp(dir='.'); open(name).read(); os.replace(name, 'notes.txt')",
         "import tempfile; d = tempfile.mkdtemp(dir='.'); open(d + '/x', 'w'); shutil.rmtree(d)",
         "import tempfile; tempfile.TemporaryFile(dir='.').write(b'x')",
