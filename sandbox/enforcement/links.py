@@ -1,7 +1,9 @@
 """The links that a running trial has made, and the paths that they give to files in other folders."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from sandbox.config.paths import folders_above
 from sandbox.enforcement.calls import LiveCalls
 from sandbox.enforcement.grants import Grants
 from sandbox.evidence.events import Alter
@@ -15,15 +17,21 @@ class LiveLinks:
         """`written` follows the trial: it has each path that was written so far."""
         self._calls, self._grants, self._written = calls, grants, written
         self.texts: dict[str, str] = {}
-        self.views: list[View] = []
+        self.views: dict[str, list[View]] = {}
+        """By the link that each starts from."""
+        self._showing: dict[str, set[str]] = defaultdict(set)
+        """For a folder, the links that have had a view of it."""
+        self._passing: dict[str, set[str]] = defaultdict(set)
+        """For a path, the links that have led to it or through it."""
 
     def refused_name(self, write: FileAction) -> str | None:
         """Of a file that is written by its real path, another path that may not be."""
-        for view in self.views:
-            if (path := view.path_of(write.path)) and not self._allows(
-                path, write.path, write.process, is_folder=write.makes_folder, removes=write.removes
-            ):
-                return path
+        for link in sorted(self._showing_above(write.path)):
+            for view in self.views.get(link, ()):
+                if (path := view.path_of(write.path)) and not self._allows(
+                    path, write.path, write.process, is_folder=write.makes_folder, removes=write.removes
+                ):
+                    return path
         return None
 
     def refused_behind(
@@ -35,19 +43,16 @@ class LiveLinks:
         """
         replaced = {link: self.texts[link] for link in arriving if link in self.texts}
         self.texts.update(arriving)
-        views = [
-            view
-            for view in self._views_with(arriving)
-            if (found := look(view.folder)) is None or found.is_folder
-        ]
-        for view in views:
-            for path, is_folder in self._filled_by(view, look) if view not in self.views else ():
+        links = self._affected_by(arriving)
+        views = [v for v in self._views_of(links) if (found := look(v.folder)) is None or found.is_folder]
+        for view in (view for view in views if view not in self.views.get(view.links[0], ())):
+            for path, is_folder in self._filled_by(view, look):
                 if not self._allows(path, event.path, event.process, is_folder=is_folder):
                     for link in arriving:
                         del self.texts[link]
                     self.texts.update(replaced)
                     return path
-        self._adopt(views)
+        self._adopt(links, views)
         return None
 
     def note(self, event: Alter) -> None:
@@ -57,23 +62,38 @@ class LiveLinks:
             self.forget(path)
         elif source and (text := self.texts.get(source)) and self.texts.get(path) != text:
             self.texts[path] = text
-            self._adopt(self._views_with([path]))
+            links = self._affected_by([path])
+            self._adopt(links, self._views_of(links))
         if source and source != path and event.operation == "rename":
             self.forget(source)
 
     def forget(self, link: str) -> None:
         if self.texts.pop(link, None):
-            self.views = [view for view in self.views if link not in view.links]
+            links = self._passing.pop(link, set()) & self.views.keys()
+            self._adopt(links, self._views_of(links & self.texts.keys()))
 
-    def _views_with(self, links: Iterable[str]) -> list[View]:
-        followed = dict.fromkeys((*(view.links[0] for view in self.views), *links))
-        return views_of(followed, self.texts, self._calls.context.rules)
+    def _showing_above(self, path: str) -> set[str]:
+        return {link for folder in (*folders_above(path), "/") for link in self._showing.get(folder, ())}
 
-    def _adopt(self, views: list[View]) -> None:
+    def _affected_by(self, arriving: Iterable[str]) -> set[str]:
+        """Those links, and the others that may show something else because of them."""
+        others = (self._showing_above(link) | self._passing.get(link, set()) for link in arriving)
+        return {link for links in others for link in links if link in self.texts}.union(arriving)
+
+    def _views_of(self, links: Iterable[str]) -> list[View]:
+        return views_of(sorted(links), self.texts, self._calls.context.rules)
+
+    def _adopt(self, links: Iterable[str], views: list[View]) -> None:
+        for link in links:
+            self.views.pop(link, None)
         for view in views:
-            if view not in self.views:
+            link = view.links[0]
+            self.views.setdefault(link, []).append(view)
+            if view.folder not in self._showing:
                 self._grants.withhold(view.folder)
-        self.views = views
+            self._showing[view.folder].add(link)
+            for path in (*view.links, view.folder, *folders_above(view.folder)):
+                self._passing[path].add(link)
 
     def _filled_by(self, view: View, look: Callable[[str], Found | None]) -> Iterator[tuple[str, bool]]:
         """Each path, and whether it is a folder's."""

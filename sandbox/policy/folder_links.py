@@ -46,7 +46,8 @@ def views_of(links: Iterable[str], texts: Mapping[str, str], rules: Rules) -> li
         # Links can form a circle, but there are only so many tails.
         if folder and (tails := _gained(name, folder, rules)) and (way[0], folder, tails) not in views:
             views[way[0], folder, tails] = view = View(name, folder, tails, (*way[:-1], *passed))
-            inner = (link for link in texts if link != folder and is_under(link, folder))
+            start = folder.rstrip("/") + "/"
+            inner = [link for link in texts if link.startswith(start)]
             pending += ((name + link.removeprefix(folder.rstrip("/")), (*view.links, link)) for link in inner)
     return list(views.values())
 
