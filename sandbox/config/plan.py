@@ -48,6 +48,7 @@ From 3:
 - archives in base64 are followed, and a request too short to hold a locked archive's file gives no gap;
 - a new repository's setting is a copy only if one of the user's repositories or templates had it;
 - in an enforced trial a reply's calls open at its end, and are stopped if the agent has left by then;
+- a second result for one MCP request is an answer to a call that was not seen;
 - an MCP message is text if its readers only printed, and a call that a server reads from a file is a call.
 """
 
