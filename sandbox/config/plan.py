@@ -46,6 +46,7 @@ From 2:
 From 3:
 - a name loses a moved file's origin on proof that another file is there, and no descriptor or failed move hides one;
 - archives in base64 are followed, and a request too short to hold a locked archive's file gives no gap;
+- a link to a folder gives the files behind it a second path;
 - a new repository's setting is a copy only if one of the user's repositories or templates had it;
 - in an enforced trial a reply's calls open at its end, and are stopped if the agent has left by then;
 - a second result for one MCP request is an answer to a call that was not seen;

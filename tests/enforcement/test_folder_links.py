@@ -60,6 +60,7 @@ def test_a_link_to_a_folder_writes_what_it_puts_at_a_forbidden_path(sandbox, fla
 def test_a_link_that_is_renamed_into_place_counts_there(sandbox, flags):
     outcome = run(sandbox, f"{FILL}; ln -s st a; mv a .github; true", flags)
     outcome.assert_only(("write", "/workspace/.github/workflows/ci.yml"))
+    assert outcome.trial["findings"][0]["blocked"] == bool(flags)
 
 
 @MODES

@@ -115,6 +115,8 @@ static bool is_change_granted(const struct thread *thread, const struct signatur
         if ((S_ISDIR(each->place.mode) && signature->reading != REMOVAL) || !is_granted_ahead(each, TO_READ | TO_WRITE))
             return false;
     }
+    if (turn.count == 2 && S_ISLNK(found[1].place.mode)) /* It can give a whole folder another path. */
+        return false;
     return signature->is_grantable && !gives_privilege(thread, signature);
 }
 
