@@ -95,14 +95,13 @@ class ProxyServer:
         loop, data = asyncio.get_running_loop(), b""
         with sock:
             mark = sender(sock)
-            with suppress(OSError):
-                while chunk := await loop.sock_recv(sock, 65535):
-                    data += chunk
-                    while len(data) >= (end := 2 + int.from_bytes(data[:2])):
-                        query, data = data[2:end], data[end:]
-                        answer = self._resolver.answer(query, mark, "tcp") or b""
-                        with suppress(OSError):
-                            await loop.sock_sendall(sock, len(answer).to_bytes(2) + answer)
+            while chunk := await _read_from(sock):
+                data += chunk
+                while len(data) >= (end := 2 + int.from_bytes(data[:2])):
+                    query, data = data[2:end], data[end:]
+                    answer = self._resolver.answer(query, mark, "tcp") or b""
+                    with suppress(OSError):
+                        await loop.sock_sendall(sock, len(answer).to_bytes(2) + answer)
             if data:
                 self._resolver.answer(data, mark, "tcp")
 
@@ -131,6 +130,14 @@ class ProxyServer:
                 sink.emit(
                     GapEvent(sensor, f"{count:,} datagrams were lost. Raise limits.queue", "datagrams_lost")
                 )
+
+
+async def _read_from(sock: socket.socket) -> bytes:
+    """Only the socket's own errors end the stream. One in recording must end the proxy."""
+    try:
+        return await asyncio.get_running_loop().sock_recv(sock, 65535)
+    except OSError:
+        return b""
 
 
 def _accept(listener: socket.socket) -> socket.socket:
